@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(safecuda VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SAFECUDA_TESTS "Build the tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/Component.cmake)
+find_package(fmt REQUIRED)
+
+add_library(safecuda_settings INTERFACE)
+target_include_directories(safecuda_settings INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(safecuda_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers
+                                                   -fno-semantic-interposition)
+target_link_libraries(safecuda_settings INTERFACE fmt::fmt)
+
+add_subdirectory(base)
+add_subdirectory(ir)
+add_subdirectory(frontend)
+add_subdirectory(checker)
+add_subdirectory(codegen)
+add_subdirectory(runtime)
+
+if(SAFECUDA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,84 @@
+// Errors and warnings about a program, as data.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/source.h"
+
+namespace safecuda {
+
+enum class Code : uint8_t {
+  Syntax,
+  Name,
+  Type,
+  Level,
+  Resource,
+  Divergence,
+  Race,
+  Bounds,
+  Overflow,
+  Contract,
+  Deadlock,
+  Unproved,
+  Limit,
+};
+
+std::string_view name_of(Code code);
+
+enum class Severity : uint8_t { Error, Warning };
+
+// A second place that takes part in a diagnostic.
+struct Note {
+  Span span;
+  std::string message;
+};
+
+// A launch that shows the fault, in a form that the CPU device can replay.
+struct Example {
+  struct Scalar {
+    std::string name;
+    int64_t value = 0;
+  };
+  struct Element {
+    std::string array;
+    std::vector<int64_t> coordinates;
+    int64_t value = 0;
+  };
+
+  std::string function;
+  std::vector<Scalar> scalars;    // Every integer parameter.
+  std::vector<Element> elements;  // The inputs that matter; others may hold anything.
+  int64_t blocks = 0;             // The launcher's choice under `block >= n`, else 0.
+  // False where reaching the fault also takes values that the checker does not track.
+  bool complete = true;
+};
+
+struct Diagnostic {
+  Code code = Code::Syntax;
+  Span span;
+  std::string message;
+  std::string label{};  // Printed beside the span's underline.
+  std::vector<Note> notes{};
+  std::vector<std::string> remarks{};  // The "= ..." lines: the example in words, a sum, and last the fix.
+  std::optional<Example> example{};
+  Severity severity = Severity::Error;
+};
+
+class Diagnostics {
+ public:
+  // Drops a diagnostic with the code, span and message of an earlier one.
+  void report(Diagnostic diagnostic);
+
+  const std::vector<Diagnostic>& all() const { return all_; }
+  int error_count() const { return error_count_; }
+
+ private:
+  std::vector<Diagnostic> all_;
+  int error_count_ = 0;
+};
+
+}  // namespace safecuda

@@ -1,0 +1,35 @@
+# safecuda_component(NAME [USES component...] [LINKS library...])
+#
+# Makes the library safecuda_NAME from every source under the current folder. A source that includes a
+# header of a component outside USES stops the configuration, which keeps the data flowing one way.
+function(safecuda_component name)
+  cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.h)
+  list(JOIN ARG_USES "|" allowed)
+  foreach(source IN LISTS sources)
+    file(STRINGS ${source} includes REGEX "^#include \"[a-z]+/")
+    list(FILTER includes EXCLUDE REGEX "\"(${name}|${allowed})/")
+    if(includes)
+      message(FATAL_ERROR "${source} reaches outside what ${name} may use: ${includes}")
+    endif()
+  endforeach()
+
+  add_library(safecuda_${name} STATIC ${sources})
+  set_target_properties(safecuda_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  list(TRANSFORM ARG_USES PREPEND safecuda_)
+  target_link_libraries(safecuda_${name} PUBLIC safecuda_settings ${ARG_USES} PRIVATE ${ARG_LINKS})
+endfunction()
+
+# safecuda_unit_tests(NAME [USES component...] [LINKS library...])
+#
+# Makes one GoogleTest program from every source under the current folder, and registers it with CTest.
+function(safecuda_unit_tests name)
+  cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_tests ${sources})
+  list(TRANSFORM ARG_USES PREPEND safecuda_)
+  target_link_libraries(${name}_tests PRIVATE ${ARG_USES} ${ARG_LINKS} GTest::gtest_main)
+  target_compile_definitions(${name}_tests PRIVATE SAFECUDA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_compile_options(${name}_tests PRIVATE -O0)
+  gtest_discover_tests(${name}_tests TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST)
+endfunction()

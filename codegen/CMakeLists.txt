@@ -1,0 +1,1 @@
+safecuda_component(codegen USES base ir)

@@ -1,0 +1,36 @@
+name: safecuda
+channels:
+  - conda-forge
+dependencies:
+  # Compiler and build
+  - gxx=14
+  - lld=22
+  - cmake
+  - ninja
+  - ccache
+  # Libraries
+  - llvmdev=22
+  - libz3=5.1
+  - cli11
+  - fmt
+  - nlohmann_json
+  - zlib
+  - zstd
+  - dlpack
+  - nanobind
+  # CUDA: libdevice, ptxas, cuda.h and the disassembler
+  - cuda-version=13.0
+  - cuda-nvvm-impl
+  - cuda-nvcc-tools
+  - cuda-cudart-dev
+  - cuda-cuobjdump
+  - cuda-nvdisasm
+  # Tests and linters
+  - gtest
+  - clang-tools=22
+  - python=3.12
+  - numpy
+  - pytest
+  - scikit-build-core
+  - ruff
+  - mypy

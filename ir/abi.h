@@ -1,0 +1,48 @@
+// What compiled code and the launcher agree on.
+//
+// A compiled kernel's parameters are, in order: for each parameter of the plan, its address or its fields;
+// the address of a CheckFailure, if it has a run-time check; the address of its state, if it has any; and,
+// if its grid has two or three extents, a 32-bit flag that says that the grid was launched flat, along x,
+// because y or z is past the hardware's limit. A Bool field takes one byte.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "ir/function.h"
+
+namespace safecuda::ir {
+
+// The first failed check of a launch. It starts as zeros, and the thread that sets `check` fills the rest.
+struct CheckFailure {
+  uint32_t check = 0;  // One more than the index of the Check operation.
+  uint32_t block = 0;
+  uint32_t thread = 0;
+  uint32_t unused = 0;
+  std::array<Bits, kMaxShownValues> shown{};
+};
+
+inline constexpr int kWideAccessBytes = 16;
+
+// One kernel's machine code, and what its launch needs beyond the plan.
+struct CompiledKernel {
+  std::string symbol;
+  std::string ptx;
+  int64_t shared_bytes = 0;  // Dynamic: the plan's, and the barriers' own.
+  bool reports_failures = false;
+};
+
+// Which code is compiled. The aligned variant may assume that each base and each stride that its function's
+// `AlignmentNeeds` lists is a multiple of kWideAccessBytes.
+enum class Variant : uint8_t { Aligned, General };
+
+struct AlignmentNeeds {
+  struct Stride {
+    int parameter = 0;
+    int dimension = 0;
+  };
+  std::vector<int> bases;  // Array parameters.
+  std::vector<Stride> strides;
+};
+
+}  // namespace safecuda::ir

@@ -1,0 +1,182 @@
+// The constant data that an operation carries beside its operands. ir/ops.def says which has which.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/diagnostic.h"
+#include "ir/type.h"
+
+namespace safecuda::ir {
+
+// An operation, and the value that it gives.
+using OpId = Id<struct OpTag>;
+
+using None = std::monostate;
+
+enum class Axis : uint8_t { X, Y, Z };
+
+enum class MathFunction : uint8_t {
+#define MATH(kind, name, operands) kind,
+#include "ir/math.def"
+#undef MATH
+};
+
+// Warps and warpgroups are counted in threads.
+enum class Unit : uint8_t { Thread, Block, Grid };
+
+struct Level {
+  Unit unit = Unit::Thread;
+  int count = 1;
+
+  auto operator<=>(const Level&) const = default;
+};
+
+struct Named {
+  std::string name;
+};
+
+struct ParamRef {
+  int parameter = 0;
+  int field = 0;
+};
+
+struct StorageInfo {
+  std::string name;
+  int64_t bytes = 0;
+  // The compiler's own, for a broadcast or a counter: ordered even under --no-auto-sync.
+  bool internal = false;
+  bool budgeted = true;  // False if it counts only against the target's limit.
+  // A multiple of 16. State: from the start of the launch's state. Shared: set by ir/shared_memory.h.
+  int64_t offset = 0;
+};
+
+struct ArrayInfo {
+  std::string name;  // "points", or "points.x" for a member.
+  Type element = Type::Void;
+  int rank = 0;
+  int64_t offset = 0;  // In bytes, within the storage.
+};
+
+// Take adds to an I64 counter that saturates at kCounterLimit. Cas has two values: expected, then desired.
+enum class AtomicKind : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, Cas, Load, Store, Take };
+enum class MemoryOrder : uint8_t { Relaxed, Acquire, Release, AcqRel };
+
+inline constexpr int64_t kCounterLimit = int64_t{1} << 62;
+
+struct AccessInfo {
+  Span view{};          // The lowering that it goes through, if any.
+  bool unsafe = false;  // The race proof leaves it out, and no Check guards it.
+  bool streaming = false;
+  AtomicKind atomic = AtomicKind::Add;
+  MemoryOrder order = MemoryOrder::Relaxed;
+};
+
+struct LoopInfo {
+  // For: the loop runs while counter < bound, or counter > bound going down, or equal to it if inclusive.
+  bool down = false;
+  bool inclusive = false;
+  std::string counter{};
+  std::optional<int> unroll{};  // From `#pragma unroll`; 0 means fully.
+};
+
+// A declared `SMEM` clause.
+struct SharedBudget {
+  int64_t bytes = 0;
+  Span span;
+};
+
+struct CallInfo {
+  std::string name;
+  std::optional<SharedBudget> shared_budget{};
+  bool checked_alone = false;  // The module has a Definition of it, so a new error inside is the caller's.
+  bool has_body = true;
+};
+
+// One name of a pattern: within each `period` units of the parent, the `size` units from `offset`. The
+// caller of a function that is checked alone has a group of unknown size, and gives the largest here.
+struct InvokeInfo {
+  Unit unit = Unit::Thread;
+  int size = 1;
+  int offset = 0;
+  int period = 1;
+  int repetitions = 1;        // The most that one parent has within one block.
+  int pattern = 0;            // Siblings have the same number, and other offsets.
+  std::string what{};         // For messages: "`invoke(left)`", "the call to `scan`".
+  int64_t shared_stride = 0;  // Set by ir/shared_memory.h.
+};
+
+struct ExitInfo {
+  OpId target;
+};
+
+struct GapInfo {
+  // The checker has proved that a barrier can stand here. It tries only where that may matter.
+  bool uniform = false;
+};
+
+enum class BarrierReach : uint8_t {
+  Warp,   // The threads of the current group that share the thread's warp.
+  Group,  // The current group: some threads, a block, a cluster or the grid.
+  Block,  // The thread's block, in a scope of a block or more.
+};
+
+struct BarrierInfo {
+  BarrierReach reach = BarrierReach::Group;
+  std::string what{};  // For messages: "`sync()`", "`broadcast`".
+  // The two accesses for which the checker inserted it. Both are empty for a barrier in the source.
+  Span after{};
+  Span before{};
+};
+
+enum class ShuffleKind : uint8_t { Index, Up, Down, Xor };
+enum class VoteKind : uint8_t { Ballot, All, Any, MatchAny };
+
+// Text with the operation's shown values between its pieces: {"index ", " is outside `a`"}.
+using Message = std::vector<std::string>;
+
+enum class CheckKind : uint8_t {
+  Bounds,  // An index, window or divisor: error[bounds] where it is refuted.
+  Assert,  // Never refuted.
+};
+
+struct CheckInfo {
+  CheckKind kind = CheckKind::Bounds;
+  Message message;  // At most kMaxShownValues values.
+  std::string fix{};
+  Span view{};  // The lowering that the index goes through, if any.
+  bool proved = false;
+};
+
+inline constexpr int kMaxShownValues = 4;
+
+struct RequireInfo {
+  Code code = Code::Contract;
+  Message message;
+  std::string fix{};
+  Note origin{};  // Where the need was stated, if elsewhere.
+};
+
+struct UniformInfo {
+  Level level;
+  std::string what;  // For messages: "`count`", "the index of `part`".
+};
+
+struct PrintfInfo {
+  std::string format;  // Checked against the values, with string arguments already in place.
+};
+
+struct AsmInfo {
+  std::string text;                      // With %0, %1, ... and %%, as in CUDA.
+  std::vector<std::string> constraints;  // One for each operand: "=r", "+f", "l".
+  int outputs = 0;
+};
+
+using Attribute =
+    std::variant<None, Bits, Axis, MathFunction, Named, ParamRef, StorageInfo, ArrayInfo, AccessInfo,
+                 LoopInfo, CallInfo, InvokeInfo, ExitInfo, GapInfo, BarrierInfo, ShuffleKind, VoteKind,
+                 CheckInfo, RequireInfo, UniformInfo, PrintfInfo, AsmInfo>;
+
+}  // namespace safecuda::ir

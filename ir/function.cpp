@@ -1,0 +1,42 @@
+#include "ir/function.h"
+
+#include <fmt/format.h>
+
+namespace safecuda::ir {
+
+ArrayParts array_parts(const Op& array) {
+  const std::span<const OpId> operands = array.operands;
+  const size_t rank = array.info<ArrayInfo>().rank;
+  return {operands[0], operands.subspan(1, rank), operands.subspan(1 + rank)};
+}
+
+AccessParts access_parts(const Function& function, const Op& access) {
+  const std::span<const OpId> operands = access.operands;
+  const Op& array = function[operands[0]];
+  const size_t rank = array.info<ArrayInfo>().rank;
+  return {operands[0], array.operands[0], operands[1], operands.subspan(2, rank), operands.subspan(2 + rank)};
+}
+
+std::optional<Scalar> constant_of(const Function& function, OpId value) {
+  const Op& op = function[value];
+  if (op.kind != OpKind::Const) return std::nullopt;
+  return Scalar{op.type, op.info<Bits>()};
+}
+
+void walk(const Function& function, const Region& region, const std::function<void(OpId)>& visit) {
+  for (const OpId id : region) {
+    visit(id);
+    for (const Region& inner : function[id].regions) walk(function, inner, visit);
+  }
+}
+
+std::string format_message(const Message& message, std::span<const Wide> shown) {
+  std::string text;
+  for (size_t i = 0; i < message.size(); i++) {
+    text += message[i];
+    if (i < shown.size()) text += fmt::to_string(shown[i]);
+  }
+  return text;
+}
+
+}  // namespace safecuda::ir

@@ -1,0 +1,67 @@
+// Functions and modules: structured control over single-assignment values, with every call inlined.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "ir/op.h"
+#include "ir/plan.h"
+
+namespace safecuda::ir {
+
+enum class FunctionKind : uint8_t {
+  Kernel,
+  // A device function under a caller that stands for all those its annotation admits. It is never run.
+  Definition,
+};
+
+struct Function {
+  FunctionKind kind = FunctionKind::Kernel;
+  std::string name;  // With its template arguments: "gemm<128, 256>".
+  Span span;
+  Plan plan;
+  std::optional<SharedBudget> shared_budget;
+
+  Store<OpId, Op> ops;
+  // Scalar code over the parameters, with no loop, memory access or thread id, and then the parameters'
+  // arrays. The launcher runs it, and refuses a launch in which a signed or converted integer would wrap or
+  // a divisor is zero, so its arithmetic is exact. The body sees its values, which a device computes again.
+  Region setup;
+  OpId block_size;  // An I32 of the setup: `plan.threads`, except in a Definition.
+  Region body;      // Its current group is the grid.
+
+  Op& operator[](OpId id) { return ops[id]; }
+  const Op& operator[](OpId id) const { return ops[id]; }
+};
+
+struct Module {
+  std::vector<Function> functions;  // Definitions come before their callers.
+};
+
+// The operands of an Array, by role.
+struct ArrayParts {
+  OpId storage;
+  std::span<const OpId> extents;
+  std::span<const OpId> strides;
+};
+ArrayParts array_parts(const Op& array);
+
+// The operands of an access, by role.
+struct AccessParts {
+  OpId array;
+  OpId storage;
+  OpId guard;
+  std::span<const OpId> coordinates;
+  std::span<const OpId> values;
+};
+AccessParts access_parts(const Function& function, const Op& access);
+
+// The value of a Const.
+std::optional<Scalar> constant_of(const Function& function, OpId value);
+
+// Visits a region's operations in program order, each before those inside it.
+void walk(const Function& function, const Region& region, const std::function<void(OpId)>& visit);
+
+std::string format_message(const Message& message, std::span<const Wide> shown);
+
+}  // namespace safecuda::ir

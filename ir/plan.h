@@ -1,0 +1,67 @@
+// The launch plan: what an entry point asks of its arguments. The checker assumes it, and the launcher
+// enforces it. Its expressions are values of the function's setup region.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/attributes.h"
+
+namespace safecuda::ir {
+
+inline constexpr int64_t kMaxArrayBytes = int64_t{1} << 40;
+inline constexpr int64_t kMaxBlocks = (int64_t{1} << 31) - 1;
+inline constexpr int64_t kMaxChosenBlocks = 65536;
+
+// An I64 value of the setup region, with its source text for messages.
+struct Expression {
+  OpId value;
+  std::string text;
+};
+
+// One scalar of a parameter or of its elements.
+struct Field {
+  std::string name;  // Empty unless it is a struct's: "x", "corner.y", "v[2]".
+  Type type = Type::Void;
+  int64_t offset = 0;
+};
+
+struct Parameter {
+  std::string name;
+  Span span;
+  std::string type_name;  // Of the scalar or the element, as a user would write it.
+  int64_t element_bytes = 0;
+  int64_t alignment = 0;
+  std::vector<Field> fields;
+
+  // Arrays only. Extents and strides are not negative, an array spans at most kMaxArrayBytes, and a
+  // writable one overlaps neither another nor itself.
+  std::vector<Expression> extents{};
+  std::vector<Expression> strides{};  // In elements. Empty means row-major.
+  bool writable = false;
+
+  bool is_array() const { return !extents.empty(); }
+};
+
+struct Plan {
+  std::vector<Parameter> parameters;
+
+  // `block == (x, y, z)`: one to three extents, not negative, with a product of at most kMaxBlocks.
+  std::vector<Expression> grid;
+  // With no `grid`, the launcher picks a multiple of `block_multiple` from `min_blocks` to kMaxChosenBlocks.
+  int min_blocks = 1;
+  int block_multiple = 1;
+
+  int threads = 256;  // For a Definition, the most that it admits.
+  std::optional<int> max_registers;
+  int cluster_size = 1;
+  bool cooperative = false;  // It has a grid barrier, which owns the first kGridBarrierBytes of the state.
+  int64_t state_bytes = 0;   // Global memory that the launcher zeroes for each launch.
+  // Set by ir/shared_memory.h: the language's sum for one block, and the bytes that the layout takes.
+  int64_t budgeted_shared_bytes = 0;
+  int64_t shared_bytes = 0;
+};
+
+inline constexpr int64_t kGridBarrierBytes = 16;
+
+}  // namespace safecuda::ir
