@@ -1,0 +1,286 @@
+#include "ir/primitive.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <type_traits>
+
+#include "base/error.h"
+#include "ir/float_format.h"
+#include "ir/math_functions.h"
+
+namespace safecuda::ir {
+namespace {
+
+template <Type T>
+using Tag = std::integral_constant<Type, T>;
+
+// Calls `choose` with the type as a constant.
+template <typename Choose>
+Evaluator with_type(Type type, Choose choose) {
+  switch (type) {
+    case Type::Void: return nullptr;
+    case Type::Bool: return choose(Tag<Type::Bool>{});
+    case Type::I8: return choose(Tag<Type::I8>{});
+    case Type::U8: return choose(Tag<Type::U8>{});
+    case Type::I16: return choose(Tag<Type::I16>{});
+    case Type::U16: return choose(Tag<Type::U16>{});
+    case Type::I32: return choose(Tag<Type::I32>{});
+    case Type::U32: return choose(Tag<Type::U32>{});
+    case Type::I64: return choose(Tag<Type::I64>{});
+    case Type::U64: return choose(Tag<Type::U64>{});
+    case Type::E4M3: return choose(Tag<Type::E4M3>{});
+    case Type::E5M2: return choose(Tag<Type::E5M2>{});
+    case Type::F16: return choose(Tag<Type::F16>{});
+    case Type::BF16: return choose(Tag<Type::BF16>{});
+    case Type::F32: return choose(Tag<Type::F32>{});
+    case Type::F64: return choose(Tag<Type::F64>{});
+  }
+  return nullptr;
+}
+
+constexpr int width_of(Type type) { return type == Type::Bool ? 1 : 8 * size_of(type); }
+
+// Keeps the low bits, and extends them as Bits asks.
+constexpr Bits extend(Bits bits, int width, bool is_signed) {
+  const Bits high = bits << (64 - width);
+  return is_signed ? static_cast<Bits>(static_cast<int64_t>(high) >> (64 - width)) : high >> (64 - width);
+}
+
+template <Type T>
+Bits wrap(Bits bits) {
+  constexpr int kWidth = width_of(T);
+  constexpr bool kSigned = is_signed_integer(T);
+  return extend(bits, kWidth, kSigned);
+}
+
+inline double decode(Type type, Bits bits) {
+  if (type == Type::F64) return std::bit_cast<double>(bits);
+  if (type == Type::F32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  return decode_narrow(type, bits);
+}
+
+// A double is more than twice as precise as the other formats, so a sum, product, quotient or root that is
+// computed in one and then encoded is correctly rounded.
+inline Bits encode(Type type, double value) {
+  if (type == Type::F64) return std::bit_cast<Bits>(value);
+  if (type == Type::F32) return std::bit_cast<uint32_t>(static_cast<float>(value));
+  return encode_narrow(type, value);
+}
+
+// Host is int64_t or uint64_t.
+template <typename Host>
+Bits quotient(Host a, Host b) {
+  if (b == 0) return 0;
+  return std::is_signed_v<Host> && b == Host(-1) ? -static_cast<Bits>(a) : static_cast<Bits>(a / b);
+}
+
+template <typename Host>
+Bits rest(Host a, Host b) {
+  return b == 0 || (std::is_signed_v<Host> && b == Host(-1)) ? 0 : static_cast<Bits>(a % b);
+}
+
+template <typename Host>
+Bits ceiling_quotient(Host a, Host b) {
+  const bool rounded_down = rest(a, b) != 0 && (a > 0) == (b > 0);
+  return quotient(a, b) + (rounded_down ? 1 : 0);
+}
+
+#define MEANING(kind, result)                                                                                \
+  if (wanted == OpKind::kind) {                                                                              \
+    return []([[maybe_unused]] Bits a, [[maybe_unused]] Bits b, Bits) { return static_cast<Bits>(result); }; \
+  }
+
+// The primitives whose meaning does not depend on the width.
+template <typename Host>
+Evaluator on_any_width(OpKind wanted) {
+  MEANING(Rem, rest<Host>(a, b))
+  MEANING(Min, std::min<Host>(a, b))
+  MEANING(Max, std::max<Host>(a, b))
+  MEANING(And, a & b)
+  MEANING(Or, a | b)
+  MEANING(Xor, a ^ b)
+  MEANING(Eq, a == b)
+  MEANING(Ne, a != b)
+  MEANING(Lt, static_cast<Host>(a) < static_cast<Host>(b))
+  MEANING(Le, static_cast<Host>(a) <= static_cast<Host>(b))
+  return nullptr;
+}
+
+template <Type T>
+Evaluator on_integers(OpKind wanted) {
+  using Host = std::conditional_t<is_signed_integer(T), int64_t, uint64_t>;
+  constexpr int kWidth = width_of(T);
+  MEANING(Add, wrap<T>(a + b))
+  MEANING(Sub, wrap<T>(a - b))
+  MEANING(Mul, wrap<T>(a * b))
+  MEANING(Div, wrap<T>(quotient<Host>(a, b)))
+  MEANING(CeilDiv, wrap<T>(ceiling_quotient<Host>(a, b)))
+  MEANING(Neg, wrap<T>(-a))
+  MEANING(Abs, wrap<T>(static_cast<Host>(a) > 0 ? a : -a))
+  MEANING(Not, wrap<T>(~a))
+  MEANING(Shl, wrap<T>(a << (b % kWidth)))
+  MEANING(Shr, static_cast<Host>(a) >> (b % kWidth))
+  MEANING(Popcount, std::popcount(extend(a, kWidth, false)))
+  MEANING(CountlZero, std::countl_zero(extend(a, kWidth, false)) - (64 - kWidth))
+  MEANING(CountrZero, a == 0 ? kWidth : std::countr_zero(a))
+  return on_any_width<Host>(wanted);
+}
+
+// One NaN is ignored, and -0 is below +0.
+double smaller(double a, double b) { return a < b || std::isnan(b) || (a == b && std::signbit(a)) ? a : b; }
+double larger(double a, double b) { return a > b || std::isnan(b) || (a == b && std::signbit(b)) ? a : b; }
+
+template <Type T>
+Evaluator on_floats(OpKind wanted) {
+  constexpr Bits kSign = Bits{1} << (width_of(T) - 1);
+  MEANING(Add, encode(T, decode(T, a) + decode(T, b)))
+  MEANING(Sub, encode(T, decode(T, a) - decode(T, b)))
+  MEANING(Mul, encode(T, decode(T, a) * decode(T, b)))
+  MEANING(Div, encode(T, decode(T, a) / decode(T, b)))
+  MEANING(Min, encode(T, smaller(decode(T, a), decode(T, b))))
+  MEANING(Max, encode(T, larger(decode(T, a), decode(T, b))))
+  MEANING(Neg, a ^ kSign)
+  MEANING(Abs, a & ~kSign)
+  MEANING(Eq, decode(T, a) == decode(T, b))
+  MEANING(Ne, decode(T, a) != decode(T, b))
+  MEANING(Lt, decode(T, a) < decode(T, b))
+  MEANING(Le, decode(T, a) <= decode(T, b))
+  return nullptr;
+}
+
+#undef MEANING
+
+// The product of two floats of 32 bits or fewer is exact in a double.
+template <Type T>
+Bits narrow_fma(Bits a, Bits b, Bits c) {
+  return encode(T, sum_rounded_to_odd(decode(T, a) * decode(T, b), decode(T, c)));
+}
+
+template <Type T, MathFunction Function>
+Bits math(Bits a, Bits b, Bits c) {
+  return encode(T, evaluate_math(Function, decode(T, a), decode(T, b), decode(T, c)));
+}
+
+Evaluator math_evaluator(Type type, MathFunction function) {
+  static constexpr std::array kTable = {
+#define MATH(kind, name, operands) \
+  std::array<Evaluator, 2>{math<Type::F32, MathFunction::kind>, math<Type::F64, MathFunction::kind>},
+#include "ir/math.def"
+#undef MATH
+  };
+  if (function == MathFunction::Fma) {
+    if (type == Type::F16) return narrow_fma<Type::F16>;
+    if (type == Type::BF16) return narrow_fma<Type::BF16>;
+    if (type == Type::F32) return narrow_fma<Type::F32>;
+  }
+  if (type != Type::F32 && type != Type::F64) return nullptr;
+  return kTable[static_cast<size_t>(function)][type == Type::F64 ? 1 : 0];
+}
+
+Bits integer_to_float(Type type, Wide value) {
+  const auto high = static_cast<double>(static_cast<int64_t>(value >> 32)) * 0x1p32;
+  const auto low = static_cast<double>(static_cast<uint32_t>(value));
+  return encode(type, type == Type::F64 ? high + low : sum_rounded_to_odd(high, low));
+}
+
+Bits convert_float(Type to, double value) {
+  if (is_float(to)) return encode(to, value);
+  if (to == Type::Bool) return value != 0 ? 1 : 0;
+  if (std::isnan(value)) return 0;
+  const auto whole = static_cast<Wide>(std::clamp(value, -0x1p64, 0x1p64));
+  return static_cast<Bits>(std::clamp(whole, min_of(to), max_of(to)));
+}
+
+template <Type From, Type To>
+Bits convert(Bits a, Bits, Bits) {
+  if constexpr (is_float(From)) {
+    return convert_float(To, decode(From, a));
+  } else if constexpr (is_float(To)) {
+    return integer_to_float(To, integer_value({From, a}));
+  } else if constexpr (To == Type::Bool) {
+    return a != 0 ? 1 : 0;
+  } else {
+    return wrap<To>(a);
+  }
+}
+
+Evaluator convert_evaluator(Type from, Type to) {
+  return with_type(from, [to]<Type From>(Tag<From>) {
+    // Integers are held extended, so only their sign matters.
+    using Source = Tag<is_float(From) || From == Type::U64 ? From : Type::I64>;
+    return with_type(to, []<Type To>(Tag<To>) -> Evaluator { return convert<Source::value, To>; });
+  });
+}
+
+Evaluator find_evaluator(const Primitive& primitive) {
+  const OpKind kind = primitive.kind;
+  if (kind == OpKind::Select) return [](Bits condition, Bits a, Bits b) { return condition != 0 ? a : b; };
+  if (kind == OpKind::Math) return math_evaluator(primitive.result, primitive.math);
+  if (kind == OpKind::Convert) return convert_evaluator(primitive.operand, primitive.result);
+  if (kind == OpKind::BitCast) {
+    return with_type(primitive.result, []<Type T>(Tag<T>) -> Evaluator {
+      return [](Bits a, Bits, Bits) { return wrap<T>(a); };
+    });
+  }
+  return with_type(primitive.operand, [kind]<Type T>(Tag<T>) {
+    if constexpr (is_float(T)) {
+      return on_floats<T>(kind);
+    } else {
+      return on_integers<T>(kind);
+    }
+  });
+}
+
+}  // namespace
+
+Scalar integer_scalar(Type type, Wide value) {
+  if (type == Type::Bool) return {type, value != 0 ? Bits{1} : Bits{0}};
+  return {type, extend(static_cast<Bits>(value), width_of(type), is_signed_integer(type))};
+}
+
+Scalar float_scalar(Type type, double value) { return {type, encode(type, value)}; }
+
+Wide integer_value(Scalar scalar) {
+  return scalar.type == Type::U64 ? Wide{scalar.bits} : Wide{static_cast<int64_t>(scalar.bits)};
+}
+
+double float_value(Scalar scalar) { return decode(scalar.type, scalar.bits); }
+
+std::string to_string(Scalar scalar) {
+  if (scalar.type == Type::Bool) return scalar.bits != 0 ? "true" : "false";
+  if (!is_float(scalar.type)) return fmt::to_string(integer_value(scalar));
+  const double value = float_value(scalar);
+  return scalar.type == Type::F64 ? fmt::to_string(value) : fmt::to_string(static_cast<float>(value));
+}
+
+Evaluator evaluator_of(const Primitive& primitive) {
+  if (const Evaluator evaluator = find_evaluator(primitive)) return evaluator;
+  throw InternalError(
+      fmt::format("`{}` has no meaning on {}", traits_of(primitive.kind).name, name_of(primitive.operand)));
+}
+
+bool is_exact(const Primitive& primitive, Bits left, Bits right) {
+  if (!is_integer(primitive.result) || !is_integer(primitive.operand)) return true;
+  const auto fits = [&](Wide value) {
+    return value >= min_of(primitive.result) && value <= max_of(primitive.result);
+  };
+  const OpKind kind = primitive.kind;
+  const Wide a = integer_value({primitive.operand, left});
+  const Wide b = integer_value({primitive.operand, right});
+  Wide product = 0;
+  if (kind == OpKind::Add) return fits(a + b);
+  if (kind == OpKind::Sub) return fits(a - b);
+  if (kind == OpKind::Mul) return !__builtin_mul_overflow(a, b, &product) && fits(product);
+  if (kind == OpKind::Div || kind == OpKind::CeilDiv) return b != 0 && (b != -1 || fits(-a));
+  if (kind == OpKind::Rem) return b != 0;
+  if (kind == OpKind::Neg) return fits(-a);
+  if (kind == OpKind::Abs) return a >= 0 || fits(-a);
+  if (kind == OpKind::Shl) return fits(a * (Wide{1} << (right % width_of(primitive.result))));
+  return kind != OpKind::Convert || fits(a);
+}
+
+}  // namespace safecuda::ir
