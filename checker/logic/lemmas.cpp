@@ -1,0 +1,207 @@
+#include "checker/logic/lemmas.h"
+
+#include <map>
+#include <set>
+
+#include "checker/logic/rewrite.h"
+
+namespace safecuda::checker {
+namespace {
+
+constexpr size_t kMaxLemmas = 400;
+constexpr int kRounds = 3;
+
+class Lemmas {
+ public:
+  explicit Lemmas(Terms& terms) : t_(terms) {}
+
+  Term collect(Term formula) {
+    for (int round = 0; round < kRounds; round++) {
+      const size_t before = lemmas_.size();
+      survey(round == 0 ? formula : t_.all(lemmas_));
+      if (round == 0) {
+        survey(t_.all(lemmas_));  // Definitions bring products of their own.
+        relate_pairs();
+        scale_comparisons();
+      }
+      for (const Term side : std::exchange(unfactored_, {})) factor(side);
+      if (lemmas_.size() == before) break;
+    }
+    return t_.all(lemmas_);
+  }
+
+ private:
+  void survey(Term root) {
+    visit_subterms(t_, root, [&](Term term) {
+      if (!seen_.insert(term).second) return false;
+      const Node& node = t_[term];
+      if (node.kind == Kind::Product) {
+        products_.insert(term);
+        unfactored_.push_back(term);
+      } else if (node.kind == Kind::NotNegative || node.kind == Kind::Zero) {
+        sides_.push_back(node.args[0]);
+        unfactored_.push_back(node.args[0]);
+      } else if (node.kind == Kind::Overflow || node.kind == Kind::Wrap) {
+        unfactored_.push_back(node.args[0]);
+      } else if ((node.kind == Kind::Quotient || node.kind == Kind::Remainder) &&
+                 !t_.value_of(node.args[1])) {
+        define_division(node.args[0], node.args[1]);
+      } else if (node.kind >= Kind::BitAnd && node.kind <= Kind::BitXor) {
+        bound_bits(term);
+      }
+      return true;
+    });
+  }
+
+  void define_division(Term a, Term b) {
+    const Term q = t_.quotient(a, b);
+    const Term r = t_.remainder(a, b);
+    const Term size = t_.max(b, t_.scale(b, -1));
+    const Term zero = t_.constant(0);
+    lemmas_.push_back(t_.implies(t_.zero(b), t_.all({t_.zero(q), t_.zero(r)})));
+    lemmas_.push_back(t_.implies(
+        t_.negation(t_.zero(b)),
+        t_.all({t_.eq(a, t_.add(t_.mul(b, q), r)), t_.lt(r, size), t_.lt(t_.scale(size, -1), r),
+                t_.implies(t_.le(zero, a), t_.le(zero, r)), t_.implies(t_.le(a, zero), t_.le(r, zero))})));
+    relate(b, q);
+    relate(q, b);
+  }
+
+  void bound_bits(Term term) {
+    const Node& node = t_[term];
+    const Term a = node.args[0];
+    const Term b = node.args[1];
+    const Term both = t_.bitwise(Kind::BitAnd, a, b);
+    if (node.kind == Kind::BitAnd) {
+      for (const Term side : {a, b}) {
+        lemmas_.push_back(
+            t_.implies(t_.not_negative(side), t_.all({t_.not_negative(term), t_.le(term, side)})));
+      }
+      return;
+    }
+    lemmas_.push_back(
+        t_.eq(term, t_.sum({0, {{a, 1}, {b, 1}, {both, node.kind == Kind::BitXor ? -2 : -1}}})));
+    if (node.kind != Kind::BitXor) return;
+    // Any two of a, b and a ^ b fix the third.
+    for (const Term other : xors_) {
+      const std::array<Term, 3> theirs{t_[other].args[0], t_[other].args[1], other};
+      std::array<size_t, 3> order{0, 1, 2};
+      do {
+        const Term x = t_.eq(a, theirs.at(order[0]));
+        const Term y = t_.eq(b, theirs.at(order[1]));
+        const Term z = t_.eq(term, theirs.at(order[2]));
+        lemmas_.push_back(t_.all(
+            {t_.implies(t_.all({x, y}), z), t_.implies(t_.all({x, z}), y), t_.implies(t_.all({y, z}), x)}));
+      } while (std::ranges::next_permutation(order).found && lemmas_.size() < kMaxLemmas);
+    }
+    xors_.push_back(term);
+  }
+
+  // z * q is at least z away from zero, on the side that the signs give, unless q is zero.
+  void relate(Term z, Term q) {
+    if (t_.value_of(q) || t_.value_of(z) || lemmas_.size() >= kMaxLemmas || !related_.insert({z, q}).second)
+      return;
+    const Term product = t_.mul(z, q);
+    const Term zero = t_.constant(0);
+    std::vector<Term> cases{t_.implies(t_.any({t_.zero(q), t_.zero(z)}), t_.zero(product)),
+                            t_.implies(t_.eq(q, t_.constant(1)), t_.eq(product, z))};
+    for (const Wide sign : {1, -1}) {
+      const Term size = t_.scale(z, sign);
+      const Term signed_product = t_.scale(product, sign);
+      cases.push_back(t_.implies(t_.all({t_.le(zero, size), t_.lt(zero, q)}), t_.le(size, signed_product)));
+      cases.push_back(
+          t_.implies(t_.all({t_.le(zero, size), t_.lt(q, zero)}), t_.le(signed_product, t_.scale(size, -1))));
+    }
+    lemmas_.push_back(t_.all(std::move(cases)));
+  }
+
+  Term product_of(const std::vector<Term>& factors) {
+    Term product = t_.constant(1);
+    for (const Term factor : factors) product = t_.mul(product, factor);
+    return product;
+  }
+
+  std::optional<Term> cofactor(Term monomial, const std::vector<Term>& divisor) {
+    const std::vector<Term> factors = t_.factors(monomial);
+    if (!std::ranges::includes(factors, divisor)) return std::nullopt;
+    std::vector<Term> rest;
+    std::ranges::set_difference(factors, divisor, std::back_inserter(rest));
+    return product_of(rest);
+  }
+
+  // Reads a polynomial as z * q + rest, for each factor z of its products.
+  void factor(Term side) {
+    const Polynomial polynomial = t_.polynomial(side);
+    std::map<Term, std::vector<Term>> common;  // For each atom, what all the products with it share.
+    for (const auto& [monomial, coefficient] : polynomial.parts) {
+      if (t_[monomial].kind != Kind::Product) continue;
+      for (const Term atom : t_[monomial].args) {
+        std::vector<Term>& shared = common.try_emplace(atom, t_[monomial].args).first->second;
+        std::vector<Term> both;
+        std::ranges::set_intersection(shared, t_[monomial].args, std::back_inserter(both));
+        shared = both;
+      }
+    }
+    for (const auto& [atom, shared] : common) {
+      factor_by(polynomial, {atom});
+      if (shared.size() > 1) factor_by(polynomial, shared);
+    }
+  }
+
+  void factor_by(const Polynomial& polynomial, const std::vector<Term>& divisor) {
+    Polynomial parts;
+    for (const auto& [monomial, coefficient] : polynomial.parts) {
+      if (const auto rest = cofactor(monomial, divisor)) parts.parts.emplace_back(*rest, coefficient);
+    }
+    Polynomial q = t_.polynomial(t_.sum(parts));
+    Wide common = 0;
+    for (const auto& part : q.parts) common = gcd(common, part.second);
+    if (common == 0) return;
+    relate(product_of(divisor), t_.sum(q));
+    for (auto& part : q.parts) part.second /= common;
+    q.constant = floor_div(q.constant, common);
+    relate(product_of(divisor), t_.sum(q));
+  }
+
+  // Products that share a factor are ordered as their other factors are.
+  void relate_pairs() {
+    for (const Term a : products_) {
+      for (const Term b : products_) {
+        if (b <= a) continue;
+        std::vector<Term> shared;
+        std::ranges::set_intersection(t_[a].args, t_[b].args, std::back_inserter(shared));
+        if (!shared.empty()) relate(product_of(shared), t_.sub(*cofactor(a, shared), *cofactor(b, shared)));
+      }
+    }
+  }
+
+  // Multiplies a comparison by a factor, where that speaks of products that the formula has already.
+  void scale_comparisons() {
+    std::set<Term> atoms;
+    for (const Term product : products_) atoms.insert(t_[product].args.begin(), t_[product].args.end());
+    for (const Term side : sides_) {
+      for (const Term z : atoms) {
+        const Polynomial scaled = t_.polynomial(t_.mul(z, side));
+        const auto is_product = [&](const auto& part) { return t_[part.first].kind == Kind::Product; };
+        const auto is_known = [&](const auto& part) { return products_.contains(part.first); };
+        const auto known = std::ranges::count_if(scaled.parts, is_known);
+        if (known > 0 && std::ranges::count_if(scaled.parts, is_product) - known < known) relate(z, side);
+      }
+    }
+  }
+
+  Terms& t_;
+  std::vector<Term> lemmas_;
+  std::set<Term> seen_;
+  std::set<Term> products_;
+  std::set<std::pair<Term, Term>> related_;
+  std::vector<Term> sides_;
+  std::vector<Term> unfactored_;
+  std::vector<Term> xors_;
+};
+
+}  // namespace
+
+Term lemmas_for(Terms& terms, Term formula) { return Lemmas(terms).collect(formula); }
+
+}  // namespace safecuda::checker

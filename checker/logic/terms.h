@@ -1,0 +1,186 @@
+// Formulas over mathematical integers, shared and kept in a normal form.
+//
+// Equal formulas get one id, integers are polynomials over atoms, and every integer knows its range. Most of
+// the checker's questions are therefore answered as they are built, and never reach the solver.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "checker/logic/interval.h"
+#include "ir/attributes.h"
+
+namespace safecuda::checker {
+
+using Term = Id<struct TermTag>;
+using LeafId = Id<struct LeafTag>;
+
+enum class Role : uint8_t {
+  Parameter,  // Fixed by the launch, or by a caller.
+  Thread,
+  Block,
+  Iteration,
+  Exit,  // The iteration in which a loop ends, where that depends on no data.
+  Loaded,
+  Taken,        // What a counter handed out.
+  Opaque,       // Any other value that is not tracked.
+  Placeholder,  // A variable at the head of a loop that is still being summarised.
+};
+
+// A symbol, or an uninterpreted function.
+struct Leaf {
+  Role role = Role::Opaque;
+  Interval range;
+  std::string name{};
+  ir::OpId op{};
+};
+
+// What occurs somewhere in a term.
+using Traits = uint16_t;
+inline constexpr Traits kThread = 1;
+inline constexpr Traits kBlock = 2;
+inline constexpr Traits kIteration = 4;
+inline constexpr Traits kExit = 8;
+inline constexpr Traits kData = 16;  // A Loaded, Taken or Opaque leaf.
+inline constexpr Traits kTaken = 32;
+inline constexpr Traits kPlaceholder = 64;
+inline constexpr Traits kParameter = 128;
+inline constexpr Traits kOverflow = 256;
+inline constexpr Traits kNonlinear = 512;
+inline constexpr Traits kBitwise = 1024;
+
+enum class Kind : uint8_t {
+  Constant,   // value
+  Apply,      // The leaf numbered `value`, of args.
+  Sum,        // value + coefficients[i] * args[i], of atoms and Products.
+  Product,    // Of atoms.
+  Div,        // args[0] / value, rounded down; value > 1.
+  Mod,        // The remainder of that.
+  Quotient,   // args[0] / args[1], rounded toward zero; 0 for a zero divisor.
+  Remainder,  // The remainder of that, likewise.
+  Wrap,       // args[0] wrapped into the ir::Type numbered `value`, as unsigned arithmetic means to.
+  Overflow,   // The same, by signed arithmetic or a narrowing conversion.
+  Min,
+  BitAnd,
+  BitOr,
+  BitXor,
+  Choice,  // args[0] ? args[1] : args[2]
+  Table,   // args[1 + args[0]], with the index clamped to the entries.
+  True,
+  NotNegative,  // args[0] >= 0
+  Zero,         // args[0] == 0
+  Not,
+  And,
+};
+
+struct Node {
+  Kind kind = Kind::Constant;
+  Wide value = 0;
+  std::vector<Term> args{};
+  std::vector<Wide> coefficients{};
+
+  // These follow from the fields above.
+  Interval range{};
+  Traits traits = 0;
+  bool tabular = false;  // A constant, or made only of Tables of constants.
+  int size = 1;          // As a tree, up to a cap.
+
+  bool is_boolean() const { return kind >= Kind::True; }
+  LeafId leaf() const { return {static_cast<int32_t>(value)}; }
+  ir::Type type() const { return static_cast<ir::Type>(value); }
+};
+
+// A term seen as a constant plus multiples of other terms, in order of id.
+struct Polynomial {
+  Wide constant = 0;
+  std::vector<std::pair<Term, Wide>> parts;
+};
+
+// A formula has outgrown what the checker handles.
+struct TooLarge : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+class Terms {
+ public:
+  Terms();
+
+  const Node& operator[](Term term) const { return nodes_[term]; }
+  const Leaf& operator[](LeafId leaf) const { return leaves_[leaf]; }
+  Interval range(Term term) const { return nodes_[term].range; }
+  bool has(Term term, Traits traits) const { return (nodes_[term].traits & traits) != 0; }
+  std::optional<Wide> value_of(Term term) const;
+  Polynomial polynomial(Term term) const;
+  std::vector<Term> factors(Term monomial) const;
+
+  LeafId declare(Leaf leaf) { return leaves_.add(std::move(leaf)); }
+  Term apply(LeafId leaf, std::vector<Term> args = {});
+  Term symbol(Leaf leaf) { return apply(declare(std::move(leaf))); }
+
+  // Polynomials.
+  Term constant(Wide value);
+  Term sum(Polynomial polynomial);
+  Term add(Term a, Term b) { return sum({0, {{a, 1}, {b, 1}}}); }
+  Term add(Term a, Wide b) { return sum({b, {{a, 1}}}); }
+  Term sub(Term a, Term b) { return sum({0, {{a, 1}, {b, -1}}}); }
+  Term scale(Term a, Wide factor) { return sum({0, {{a, factor}}}); }
+  Term mul(Term a, Term b);
+
+  // Division and bits.
+  Term div(Term a, Wide divisor);
+  Term mod(Term a, Wide divisor);
+  Term quotient(Term a, Term b);
+  Term remainder(Term a, Term b);
+  Term wrap(Kind kind, Term a, ir::Type type);
+  Term bitwise(Kind kind, Term a, Term b);
+
+  // Choices.
+  Term min(Term a, Term b);
+  Term max(Term a, Term b) { return scale(min(scale(a, -1), scale(b, -1)), -1); }
+  Term choice(Term condition, Term then, Term otherwise);
+  Term table(Term index, std::vector<Term> entries);
+
+  // Conditions. `flag` and `truth` convert to and from the integers 0 and 1.
+  Term boolean(bool value) const { return value ? true_ : false_; }
+  bool is(Term term, bool value) const { return term == boolean(value); }
+  Term flag(Term condition);
+  Term truth(Term flag);
+  Term not_negative(Term a);
+  Term zero(Term a);
+  Term le(Term a, Term b) { return not_negative(sub(b, a)); }
+  Term lt(Term a, Term b) { return not_negative(sum({-1, {{b, 1}, {a, -1}}})); }
+  Term eq(Term a, Term b) { return zero(sub(a, b)); }
+  Term inside(Term a, Interval interval);
+  Term negation(Term a);
+  Term all(std::vector<Term> conditions);
+  Term any(std::vector<Term> conditions);
+  Term implies(Term a, Term b) { return any({negation(a), b}); }
+  std::vector<Term> conjuncts(Term condition) const;
+  // The condition less those of its conjuncts that `known` has too.
+  Term without(Term condition, Term known);
+
+  // A term like this one, of other arguments.
+  Term rebuild(Term term, std::vector<Term> args);
+
+ private:
+  Term intern(Node node);
+  Term monomial(Term a, Term b);
+  std::optional<Term> first_table(Term term) const;
+  Term entry(Term term, Term index, size_t position);
+  // Applies an operation to each entry of a Table in `a` or `b`, which makes it linear.
+  Term by_entry(Term table, Term a, Term b, const std::function<Term(Term, Term)>& operation);
+  std::optional<Term> masked(Term a, Wide mask);
+  std::optional<Term> split_high_bits(Kind kind, Term a, Term small);
+
+  Store<LeafId, Leaf> leaves_;
+  Store<Term, Node> nodes_;
+  std::unordered_multimap<size_t, Term> by_hash_;
+  Term true_;
+  Term false_;
+};
+
+}  // namespace safecuda::checker

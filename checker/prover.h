@@ -1,0 +1,42 @@
+// Decides formulas, trying the cheapest method first.
+#pragma once
+
+#include <map>
+
+#include "checker/logic/model.h"
+#include "checker/smt/solver.h"
+
+namespace safecuda::checker {
+
+enum class Effort : uint8_t {
+  Quick,  // For a question whose answer only sharpens another.
+  Full,
+};
+
+struct Answer {
+  Verdict verdict = Verdict::Unknown;
+  std::optional<Model> model{};  // Where it is Possible: one in which the formula truly holds.
+};
+
+class Prover {
+ public:
+  Prover(Terms& terms, Solver& solver) : terms_(terms), solver_(solver), start_(solver.effort_spent()) {}
+
+  // Whether the goal can hold together with those facts that bear on it. Possible may therefore be wrong,
+  // but only where the other facts contradict each other.
+  Verdict decide(Term goal, const std::vector<Term>& facts, Effort effort);
+
+  Answer solve(Term formula, Effort effort);
+
+ private:
+  Answer attempt(Term formula, Term helped, Theory theory, unsigned steps);
+  const std::vector<LeafId>& leaves_of(Term term);
+
+  Terms& terms_;
+  Solver& solver_;
+  uint64_t start_;
+  std::map<std::pair<Term, Effort>, Verdict> verdicts_;
+  std::unordered_map<Term, std::vector<LeafId>> leaves_;
+};
+
+}  // namespace safecuda::checker

@@ -1,0 +1,53 @@
+#include "checker/smt/solver.h"
+
+#include "checker/smt/encoding.h"
+
+namespace safecuda::checker {
+namespace {
+
+// The steps that the solver's context has taken so far.
+uint64_t steps_taken(const z3::solver& solver) {
+  const z3::stats statistics = solver.statistics();
+  for (unsigned i = 0; i < statistics.size(); i++) {
+    if (statistics.key(i) != "rlimit count") continue;
+    return statistics.is_uint(i) ? statistics.uint_value(i)
+                                 : static_cast<uint64_t>(statistics.double_value(i));
+  }
+  return 0;
+}
+
+z3::solver solver_for(z3::context& context, Theory theory) {
+  if (theory != Theory::BitVectors) return {context, z3::solver::simple()};
+  const auto step = [&](const char* name) { return z3::tactic(context, name); };
+  return (step("simplify") & step("solve-eqs") & step("ackermannize_bv") & step("simplify") &
+          step("bit-blast") & step("sat"))
+      .mk_solver();
+}
+
+}  // namespace
+
+struct Solver::State {
+  z3::context context;
+};
+
+Solver::Solver() = default;
+Solver::~Solver() = default;
+
+Solution Solver::solve(const Terms& terms, Term formula, Theory theory, unsigned effort) {
+  if (!state_) state_ = std::make_unique<State>();
+  z3::context& context = state_->context;
+  const std::unique_ptr<Encoding> encoding =
+      theory == Theory::BitVectors ? bit_vector_encoding(context, terms)
+                                   : integer_encoding(context, terms, theory == Theory::Nonlinear);
+  z3::solver solver = solver_for(context, theory);
+  solver.set("rlimit", effort);
+  solver.set("ctrl_c", false);
+  solver.add(encoding->encode(formula));
+  const z3::check_result result = solver.check();
+  effort_spent_ = steps_taken(solver);
+  if (result == z3::unknown) return {Verdict::Unknown};
+  if (result == z3::unsat) return {Verdict::Impossible};
+  return {Verdict::Possible, encoding->leaf_values(solver.get_model())};
+}
+
+}  // namespace safecuda::checker
