@@ -1,0 +1,112 @@
+// A kernel as flat instructions over registers, so that a thread is only a position and some numbers.
+#pragma once
+
+#include <vector>
+
+#include "ir/function.h"
+#include "ir/primitive.h"
+
+namespace safecuda::runtime::emulator {
+
+using Register = uint32_t;
+
+// The registers that the scheduler fills. Each of the last two is the first of three, for x, y and z.
+inline constexpr Register kThreadId = 0;
+inline constexpr Register kBlockId = 1;
+inline constexpr Register kBlockCount = 2;
+inline constexpr Register kBlockIndex = 3;
+inline constexpr Register kGridDim = 6;
+inline constexpr Register kFixedRegisters = 9;
+
+// The comments name an Instruction's fields.
+enum class Opcode : uint8_t {
+  Evaluate,     // result = evaluator(a, b, c)
+  Copy,         // result = a
+  Param,        // result = the operation's field
+  AddScaled,    // result = a + b * c
+  ClearLocal,   // Zeroes the b bytes of the thread's memory from a.
+  NameShared,   // result = a number for this execution of a Shared, the same in all its threads
+  Access,       // Of the site `index`.
+  Jump,         // To `index`,
+  JumpUnless,   // where a is false.
+  EnterLoop,    // Begins to count the iterations of the loop at `depth`.
+  Repeat,       // Jumps back to `index`.
+  TestCounter,  // Jumps to `index` unless evaluator(b, c).
+  StepCounter,  // Moves the counter in `result` by a and jumps back to `index`, or goes on if it cannot fit.
+  Invoke,       // Notes that the thread enters the group `index`.
+  Barrier,      // Of the group `index`.
+  Exchange,     // result = the shuffle or vote of a, with b, in a warp of c lanes
+  Check,        // a must hold; `index` names the registers that the message shows.
+  Uniform,      // a is the same wherever b is.
+  Relayed,      // a is the b of thread c.
+  Exact,        // The operation does not wrap on a and b, whose type is `index`.
+  InRange,      // a is within the operation's range.
+  Printf,       // Of the registers `index`.
+  Stop,
+};
+
+struct Instruction {
+  Opcode opcode = Opcode::Stop;
+  uint16_t depth = 0;  // The number of loops around it.
+  Register result = 0;
+  Register a = 0;
+  Register b = 0;
+  Register c = 0;
+  uint32_t index = 0;
+  ir::Evaluator evaluator = nullptr;
+  const ir::Op* op = nullptr;
+};
+
+enum class Space : uint8_t { Global, Shared, Local };
+
+// How an access takes part in races. Two conflict if one writes, unless both are atomic.
+enum class Touch : uint8_t { Write, Read, AtomicRead, AtomicWrite };
+
+// One access in the kernel.
+struct Site {
+  struct Dimension {
+    Register coordinate;
+    Register extent;
+    Register stride;
+  };
+
+  const ir::Op* op = nullptr;
+  const ir::ArrayInfo* array = nullptr;
+  Space space = Space::Global;
+  Touch touch = Touch::Read;
+  bool watched = true;        // For races.
+  int size = 0;               // Of an element.
+  int buffer = 0;             // Global: the parameter, or one past the last for the launch's state.
+  int64_t storage_bytes = 0;  // Where the storage is a part of its space, else the largest number.
+  Register base = 0;          // The storage's place in its space.
+  Register shared_name = 0;
+  Register guard = 0;
+  std::vector<Dimension> dimensions{};
+  std::vector<Register> values{};
+  ir::Evaluator combine = nullptr;  // An atomic's arithmetic.
+};
+
+// The current group of some code. The registers mean nothing for the grid.
+struct Group {
+  ir::Unit unit = ir::Unit::Grid;
+  Register first = 0;
+  Register size = 0;
+};
+
+struct Program {
+  std::vector<Instruction> code;  // The setup, which ends in a Stop, and then the body.
+  uint32_t body = 0;
+  std::vector<ir::Bits> registers;        // With the constants in place.
+  std::vector<Register> setup_variables;  // The body may assign them, so each thread starts them afresh.
+  std::vector<Site> sites;
+  std::vector<Group> groups;
+  std::vector<std::vector<Register>> register_lists;
+  int64_t local_bytes = 0;
+  int loop_depth = 0;
+  bool has_narrow_barriers = false;  // Of less than a block.
+};
+
+// The program points into the kernel. Throws LaunchError for what only a GPU can run.
+Program assemble(const ir::Function& kernel);
+
+}  // namespace safecuda::runtime::emulator

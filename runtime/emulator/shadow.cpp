@@ -1,0 +1,108 @@
+#include "runtime/emulator/shadow.h"
+
+#include <algorithm>
+#include <bitset>
+
+#include "base/target.h"
+
+namespace safecuda::runtime::emulator {
+namespace {
+
+bool conflict(Touch a, Touch b) {
+  const auto is_either = [&](Touch touch) { return a == touch || b == touch; };
+  return is_either(Touch::Write) || (is_either(Touch::Read) && is_either(Touch::AtomicWrite));
+}
+
+void keep_last_of_each_thread(std::vector<Stamp>& stamps) {
+  std::bitset<kMaxBlockSize> seen;
+  const auto kept = std::remove_if(stamps.rbegin(), stamps.rend(), [&](Stamp stamp) {
+    const bool is_older = seen[stamp.thread()];
+    seen.set(stamp.thread());
+    return is_older;
+  });
+  stamps.erase(stamps.begin(), kept.base());
+}
+
+}  // namespace
+
+Stamp* Shadow::find(Touch touch, size_t cell) {
+  const auto& pages = pages_[static_cast<size_t>(touch)];
+  const size_t page = cell / kPageCells;
+  return page < pages.size() && pages[page] ? &(*pages[page])[cell % kPageCells] : nullptr;
+}
+
+Stamp& Shadow::at(Touch touch, size_t cell) {
+  if (Stamp* const entry = find(touch, cell)) return *entry;
+  auto& pages = pages_[static_cast<size_t>(touch)];
+  const size_t page = cell / kPageCells;
+  if (page >= pages.size()) pages.resize(page + 1);
+  pages[page] = std::make_unique<Page>();
+  return (*pages[page])[cell % kPageCells];
+}
+
+Distance Shadow::distance(Stamp stamp) const {
+  return space_ == Space::Shared ? Distance::Block : order_->distance(stamp.time);
+}
+
+bool Shadow::precedes(Stamp earlier, Stamp later) const {
+  return order_->precedes_thread(earlier.time, distance(earlier), earlier.thread(), later.thread());
+}
+
+std::optional<Stamp> Shadow::unordered(Touch touch, size_t cell, Stamp later) {
+  const Stamp* const entry = find(touch, cell);
+  if (entry == nullptr) return std::nullopt;
+  if (entry->time != 0) return precedes(*entry, later) ? std::nullopt : std::optional(*entry);
+  if (const Crowd* const crowd = crowd_of(*entry)) {
+    const Stamp last = crowd->stamps.back();
+    if (!crowd->spans_blocks && order_->precedes_block(last.time, distance(last))) return std::nullopt;
+    for (const Stamp earlier : crowd->stamps) {
+      if (!precedes(earlier, later)) return earlier;
+    }
+  }
+  return std::nullopt;
+}
+
+// An access that precedes the new one can be forgotten: what races with it races with the new one too.
+void Shadow::remember(Stamp& entry, Stamp stamp) {
+  if (Crowd* const crowd = crowd_of(entry)) return join(*crowd, stamp);
+  if (entry.time == 0 || precedes(entry, stamp)) {
+    entry = stamp;
+    return;
+  }
+  crowds_.push_back({{entry, stamp}, distance(entry) != Distance::Block});
+  entry = {0, static_cast<uint32_t>(crowds_.size())};
+}
+
+// Blocks, clusters and the grid nest, so two unordered accesses from different ones stand for any number:
+// nothing follows both until a barrier that all the others precede too. Threads' groups do not nest.
+void Shadow::join(Crowd& crowd, Stamp stamp) const {
+  std::vector<Stamp>& stamps = crowd.stamps;
+  const Stamp last = stamps.back();
+  const Distance apart = distance(last);
+  const bool all_precede = crowd.spans_blocks ? precedes(stamps.front(), stamp) && precedes(last, stamp)
+                                              : order_->precedes_block(last.time, apart);
+  if (all_precede) {
+    stamps.assign(1, stamp);
+    crowd.spans_blocks = false;
+  } else if (crowd.spans_blocks) {
+    if (distance(stamps.front()) == Distance::Grid) stamps.back() = stamp;
+  } else if (apart != Distance::Block) {
+    crowd = {{last, stamp}, true};
+  } else if (last.thread() == stamp.thread()) {
+    stamps.back() = stamp;
+  } else if (has_narrow_barriers_ || stamps.size() < 2) {
+    if (stamps.size() == size_t{2} * kMaxBlockSize) keep_last_of_each_thread(stamps);
+    stamps.push_back(stamp);
+  }
+}
+
+std::optional<Stamp> Shadow::touch(size_t cell, Touch touch, Stamp stamp) {
+  for (const Touch earlier : {Touch::Write, Touch::Read, Touch::AtomicRead, Touch::AtomicWrite}) {
+    if (pages_[static_cast<size_t>(earlier)].empty() || !conflict(earlier, touch)) continue;
+    if (const std::optional<Stamp> other = unordered(earlier, cell, stamp)) return other;
+  }
+  remember(at(touch, cell), stamp);
+  return std::nullopt;
+}
+
+}  // namespace safecuda::runtime::emulator

@@ -1,0 +1,66 @@
+// Finds races in one stretch of memory, by remembering who has touched each cell of it.
+//
+// A cell keeps its last plain write and, for each other kind of touch, enough accesses that whatever races
+// with a forgotten one also races with a kept one. So a race is found under any schedule.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "runtime/emulator/bytecode.h"
+#include "runtime/emulator/order.h"
+
+namespace safecuda::runtime::emulator {
+
+// One access. With no time it is none, or else `who` is one more than the index of a crowd.
+struct Stamp {
+  Time time = 0;
+  uint32_t who = 0;
+
+  static constexpr int kThreadBits = 10;
+  static constexpr size_t kMaxSites = size_t{1} << (32 - kThreadBits);
+
+  static Stamp of(Time time, uint32_t site, int thread) { return {time, site << kThreadBits | thread}; }
+  int thread() const { return static_cast<int>(who & ((1 << kThreadBits) - 1)); }
+  uint32_t site() const { return who >> kThreadBits; }
+};
+
+class Shadow {
+ public:
+  // Shared memory is only ever touched by its own block, and by finished ones whose place it took.
+  Shadow(const Order& order, Space space, bool has_narrow_barriers)
+      : order_(&order), space_(space), has_narrow_barriers_(has_narrow_barriers) {}
+
+  // Records an access of the running block, and gives an earlier one that it races with.
+  std::optional<Stamp> touch(size_t cell, Touch touch, Stamp stamp);
+
+ private:
+  static constexpr size_t kPageCells = 1024;
+  using Page = std::array<Stamp, kPageCells>;
+
+  // Accesses of one kind to one cell, oldest first: any number from one block, or two from different ones.
+  struct Crowd {
+    std::vector<Stamp> stamps;
+    bool spans_blocks = false;
+  };
+
+  Stamp* find(Touch touch, size_t cell);
+  Stamp& at(Touch touch, size_t cell);
+  Crowd* crowd_of(Stamp entry) {
+    return entry.time == 0 && entry.who != 0 ? &crowds_[entry.who - 1] : nullptr;
+  }
+
+  Distance distance(Stamp stamp) const;
+  bool precedes(Stamp earlier, Stamp later) const;
+  std::optional<Stamp> unordered(Touch touch, size_t cell, Stamp later);
+  void remember(Stamp& entry, Stamp stamp);
+  void join(Crowd& crowd, Stamp stamp) const;
+
+  const Order* order_;
+  Space space_;
+  bool has_narrow_barriers_;
+  std::array<std::vector<std::unique_ptr<Page>>, 4> pages_;  // For each Touch, made on first use.
+  std::vector<Crowd> crowds_;
+};
+
+}  // namespace safecuda::runtime::emulator
