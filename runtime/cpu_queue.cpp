@@ -1,0 +1,89 @@
+#include "runtime/cpu_queue.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "runtime/emulator/emulator.h"
+#include "runtime/kernel.h"
+#include "runtime/launch_fault.h"
+
+namespace safecuda::runtime {
+namespace {
+
+constexpr std::align_val_t kAlignment{256};
+
+// Enough for a first block, a last one and one between.
+constexpr int64_t kFewBlocks = 3;
+
+int64_t few_blocks(const Launcher& launcher) {
+  int64_t wanted = kFewBlocks;
+  while (launcher.choose_blocks(wanted) < kFewBlocks) wanted++;
+  return launcher.choose_blocks(wanted);
+}
+
+}  // namespace
+
+CpuQueue::CpuQueue(CpuSettings settings) : settings_(std::move(settings)) {
+  if (!settings_.print) {
+    settings_.print = [](std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); };
+  }
+  if (!settings_.warn) {
+    settings_.warn = [](const Diagnostic& warning, const Sources& sources) {
+      std::fputs(render_without_code(warning, sources).c_str(), stderr);
+    };
+  }
+}
+
+int CpuQueue::memory() const { return kHostMemory; }
+
+std::optional<std::string> CpuQueue::why_unreachable(const void* /*data*/, int64_t /*bytes*/,
+                                                     int memory) const {
+  if (memory < 0) return std::nullopt;
+  return fmt::format("is on GPU {}, but the launch is on the CPU device", memory);
+}
+
+Queue::Memory CpuQueue::allocate(int64_t bytes) {
+  if (bytes == 0) return {nullptr, {this}};
+  void* memory = ::operator new(bytes, kAlignment, std::nothrow);
+  if (memory == nullptr) throw LaunchError(fmt::format("out of memory: cannot allocate {} bytes", bytes));
+  return {memory, {this}};
+}
+
+void CpuQueue::release(void* memory) noexcept { ::operator delete(memory, kAlignment); }
+
+void CpuQueue::zero(void* to, int64_t bytes) {
+  if (bytes != 0) std::memset(to, 0, bytes);
+}
+
+void CpuQueue::copy(void* to, const void* from, int64_t bytes) {
+  if (bytes != 0) std::memcpy(to, from, bytes);
+}
+
+void CpuQueue::submit(const Kernel& kernel, Binding& binding) {
+  const ir::Function& function = settings_.lowered ? kernel.image().lowered : kernel.image().checked;
+  if (function.plan.grid.empty()) binding.launch.grid[0] = few_blocks(kernel.launcher());
+  const std::vector<Fault> faults = emulator::run(function, binding.launch, {.print = settings_.print});
+  std::fflush(stdout);
+
+  std::vector<Diagnostic> errors;
+  for (const Fault& fault : faults) {
+    Diagnostic diagnostic = describe(fault, function.name);
+    if (diagnostic.severity == Severity::Warning) {
+      settings_.warn(diagnostic, *kernel.sources());
+    } else {
+      errors.push_back(std::move(diagnostic));
+    }
+  }
+  if (!errors.empty()) throw LaunchFault(std::move(errors), kernel.sources());
+}
+
+double CpuQueue::seconds_of(const std::function<void()>& submit_work) {
+  const auto start = std::chrono::steady_clock::now();
+  submit_work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace safecuda::runtime

@@ -1,0 +1,22 @@
+// The GPUs of this machine.
+#pragma once
+
+#include <string>
+
+#include "base/target.h"
+
+namespace safecuda::runtime::cuda {
+
+// The GPU of the thread's current context, or else GPU 0.
+inline constexpr int kCurrentGpu = -1;
+
+// The best target that the GPU can run. Null where there is no driver or GPU, or it is older than every
+// target.
+const Target* present_target(int gpu = kCurrentGpu);
+
+// Whether code for `target` runs on a GPU of this compute capability.
+bool runs_on(const Target& target, int capability);
+
+std::string name_of_gpu(int gpu);
+
+}  // namespace safecuda::runtime::cuda

@@ -1,0 +1,201 @@
+#include "runtime/cuda/stream_queue.h"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <utility>
+
+#include "base/error.h"
+#include "runtime/cuda/api.h"
+#include "runtime/kernel.h"
+
+namespace safecuda::runtime::cuda {
+namespace {
+
+constexpr int64_t kMaxGridHeight = 65535;
+
+struct DestroyEvent {
+  void operator()(CUevent event) const { api().cuEventDestroy(event); }
+};
+using Event = std::unique_ptr<CUevent_st, DestroyEvent>;
+
+Event make_event() {
+  CUevent event = nullptr;
+  check(api().cuEventCreate(&event, CU_EVENT_DEFAULT), "make an event");
+  return Event(event);
+}
+
+void choose_grid(const Kernel& kernel, const Module& module, Binding& binding) {
+  const ir::Function& function = kernel.image().lowered;
+  std::array<int64_t, 3>& grid = binding.launch.grid;
+  if (function.plan.grid.empty()) grid[0] = kernel.launcher().choose_blocks(module.resident_blocks);
+  if (const int64_t blocks = grid[0] * grid[1] * grid[2];
+      function.plan.cooperative && blocks > module.resident_blocks) {
+    kernel.launcher().refuse(
+        function.span,
+        fmt::format("its grid barrier needs {} blocks to be resident together, and this GPU holds {}", blocks,
+                    module.resident_blocks),
+        &binding);
+  }
+}
+
+// In the order of ir/abi.h. The driver reads each value's own size from the start of its ir::Bits.
+std::vector<void*> parameter_addresses(const ir::Plan& plan, Launch& launch, Module& module, void*& state,
+                                       uint32_t& flat) {
+  std::vector<void*> addresses;
+  addresses.reserve(launch.arguments.size() + 3);
+  for (size_t i = 0; i < launch.arguments.size(); i++) {
+    if (plan.parameters[i].is_array()) addresses.push_back(&launch.arguments[i].data);
+    for (ir::Bits& field : launch.arguments[i].fields) addresses.push_back(&field);
+  }
+  if (module.failure != nullptr) addresses.push_back(&module.failure);
+  if (state != nullptr) addresses.push_back(&state);
+  if (plan.grid.size() > 1) addresses.push_back(&flat);
+  return addresses;
+}
+
+}  // namespace
+
+StreamQueue::StreamQueue(void* stream, int gpu) : stream_(static_cast<CUstream>(stream)) {
+  const Api& driver = api();
+  check(driver.cuCtxGetCurrent(&context_.handle), "find the current context");
+  if (context_.handle != nullptr) check(driver.cuCtxGetDevice(&context_.gpu), "find the current GPU");
+  if (context_.handle == nullptr || (gpu != kCurrentGpu && gpu != context_.gpu)) {
+    displaced_ = context_.handle;
+    context_.gpu = std::max(gpu, 0);
+    context_.handle = primary_context_of(context_.gpu);
+    check(driver.cuCtxSetCurrent(context_.handle), "open the GPU");
+  }
+  check(driver.cuCtxGetId(context_.handle, &context_.id), "find the current context");
+}
+
+StreamQueue::~StreamQueue() {
+  if (displaced_ != nullptr) api().cuCtxSetCurrent(displaced_);
+}
+
+std::optional<std::string> StreamQueue::why_unreachable(const void* data, int64_t bytes, int memory) const {
+  // Memory that a graph allocates does not exist until the graph runs.
+  if (memory == context_.gpu || (memory == kUnknownMemory && is_capturing())) return std::nullopt;
+  if (memory == kUnknownMemory) {
+    unsigned type = 0;
+    unsigned managed = 0;
+    CUdeviceptr start = 0;
+    size_t size = 0;
+    std::array names = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    std::array<void*, names.size()> values = {&type, &managed, &memory, &start, &size};
+    check(api().cuPointerGetAttributes(names.size(), names.data(), values.data(), address_of(data)),
+          "query a pointer");
+    if (type == 0)
+      return fmt::format("is not in memory that CUDA allocated, but the launch is on GPU {}", context_.gpu);
+    if (address_of(data) + bytes > start + size) {
+      return fmt::format("spans {} bytes, but its allocation ends after {}", bytes,
+                         start + size - address_of(data));
+    }
+    if (type == CU_MEMORYTYPE_HOST || managed != 0 || memory == context_.gpu) return std::nullopt;
+  }
+  return fmt::format("is {}, but the launch is on GPU {}",
+                     memory == kHostMemory ? "in host memory" : fmt::format("on GPU {}", memory),
+                     context_.gpu);
+}
+
+Queue::Memory StreamQueue::allocate(int64_t bytes) {
+  CUdeviceptr address = 0;
+  if (bytes != 0) {
+    const CUresult result = api().cuMemAllocFromPoolAsync(&address, bytes, pool_of(context_.gpu), stream_);
+    if (result != CUDA_SUCCESS) fail(result, fmt::format("allocate {} bytes on GPU {}", bytes, context_.gpu));
+  }
+  return {std::bit_cast<void*>(address), {this}};
+}
+
+void StreamQueue::release(void* memory) noexcept { api().cuMemFreeAsync(address_of(memory), stream_); }
+
+void StreamQueue::zero(void* to, int64_t bytes) {
+  if (bytes != 0) check(api().cuMemsetD8Async(address_of(to), 0, bytes, stream_), "clear memory");
+}
+
+void StreamQueue::copy(void* to, const void* from, int64_t bytes) {
+  if (bytes != 0) check(api().cuMemcpyAsync(address_of(to), address_of(from), bytes, stream_), "copy memory");
+}
+
+// The driver is done with ordinary host memory when the copy returns, but a graph would read it again.
+void StreamQueue::write(void* to, const void* host, int64_t bytes) {
+  if (is_capturing()) throw LaunchError("a CUDA graph cannot capture a write from the host");
+  copy(to, host, bytes);
+}
+
+void StreamQueue::read(void* host, const void* from, int64_t bytes) {
+  if (is_capturing()) throw LaunchError("a CUDA graph cannot capture a read by the host, which has to wait");
+  copy(host, from, bytes);
+  wait();
+}
+
+void StreamQueue::submit(const Kernel& kernel, Binding& binding) {
+  const ir::Plan& plan = kernel.image().lowered.plan;
+  Module& module = kernel.modules().load(kernel, context_, kernel.variant_for(binding));
+  if (is_capturing()) {
+    module.captured = true;
+  } else if (module.has_failed()) {
+    kernel.throw_failed_check();
+  }
+  choose_grid(kernel, module, binding);
+
+  // A cluster's blocks are neighbours along x.
+  auto [x, y, z] = binding.launch.grid;
+  uint32_t flat = y > kMaxGridHeight || z > kMaxGridHeight || x % plan.cluster_size != 0;
+  if (flat != 0) x *= std::exchange(y, 1) * std::exchange(z, 1);
+
+  const Memory state = allocate(plan.state_bytes);
+  void* state_address = state.get();
+  zero(state_address, plan.state_bytes);
+
+  std::array<CUlaunchAttribute, 2> attributes{};
+  CUlaunchConfig config{static_cast<unsigned>(x),
+                        static_cast<unsigned>(y),
+                        static_cast<unsigned>(z),
+                        static_cast<unsigned>(plan.threads),
+                        1,
+                        1,
+                        module.shared_bytes,
+                        stream_,
+                        attributes.data(),
+                        0};
+  if (plan.cluster_size > 1) {
+    attributes[config.numAttrs++] = {
+        .id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+        .value = {.clusterDim = {static_cast<unsigned>(plan.cluster_size), 1, 1}}};
+  }
+  if (plan.cooperative)
+    attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
+
+  std::vector<void*> parameters = parameter_addresses(plan, binding.launch, module, state_address, flat);
+  const CUresult result = api().cuLaunchKernelEx(&config, module.function, parameters.data(), nullptr);
+  if (result != CUDA_SUCCESS) fail(result, fmt::format("launch `{}`", kernel.function().name));
+}
+
+// The driver hands what kernels have printed to the C library here.
+void StreamQueue::wait() {
+  check(api().cuStreamSynchronize(stream_), "finish the GPU's work");
+  std::fflush(stdout);
+}
+
+double StreamQueue::seconds_of(const std::function<void()>& submit_work) {
+  const Event start = make_event();
+  const Event end = make_event();
+  check(api().cuEventRecord(start.get(), stream_), "record an event");
+  submit_work();
+  check(api().cuEventRecord(end.get(), stream_), "record an event");
+  wait();
+  float milliseconds = 0;
+  check(api().cuEventElapsedTime(&milliseconds, start.get(), end.get()), "read an event");
+  return milliseconds / 1e3;
+}
+
+bool StreamQueue::is_capturing() const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  check(api().cuStreamIsCapturing(stream_, &status), "query the stream");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+}  // namespace safecuda::runtime::cuda

@@ -1,0 +1,49 @@
+#include "runtime/program.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "base/error.h"
+
+namespace safecuda::runtime {
+
+Program::Program(Image image, const CompileVariant& compile)
+    : image_(std::make_shared<const Image>(std::move(image))), target_(find_target(image_->arch)) {
+  if (target_ == nullptr) throw UsageError(fmt::format("unknown architecture `{}`", image_->arch));
+  const std::shared_ptr<const Sources> sources(image_, &image_->sources);
+  for (const EntryImage& entry : image_->entries) {
+    entries_.push_back(std::make_unique<Kernel>(entry, sources, *target_, compile));
+  }
+}
+
+const Entry& Program::entry(std::string_view name) const {
+  if (entries_.empty()) throw UsageError("the program has no entry point");
+  std::vector<const Entry*> matches;
+  std::vector<std::string_view> names;
+  for (const auto& entry : entries_) {
+    const std::string_view own = entry->function().name;
+    if (own == name) return *entry;
+    if (name.empty() || without_template_arguments(own) == name) matches.push_back(entry.get());
+    names.push_back(own);
+  }
+  if (matches.size() == 1) return *matches[0];
+  throw UsageError(
+      fmt::format("{}: the entry points are `{}`",
+                  matches.empty() ? fmt::format("there is no `{}`", name) : "name an entry point",
+                  fmt::join(names, "`, `")));
+}
+
+void Program::wait(Queue& queue) const {
+  queue.wait();
+  throw_failed_check();
+}
+
+void Program::throw_failed_check() const {
+  for (const auto& entry : entries_) entry->throw_failed_check();
+}
+
+std::string_view without_template_arguments(std::string_view name) {
+  return name.substr(0, name.find_first_of("< "));
+}
+
+}  // namespace safecuda::runtime

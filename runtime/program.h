@@ -1,0 +1,35 @@
+// A loaded program: the entry points of an image.
+#pragma once
+
+#include "runtime/kernel.h"
+
+namespace safecuda::runtime {
+
+class Program {
+ public:
+  // Without `compile`, a GPU can run only the variants that the image holds.
+  explicit Program(Image image, const CompileVariant& compile = {});
+
+  const Image& image() const { return *image_; }
+  const Target& target() const { return *target_; }
+
+  // In the image's order.
+  const std::vector<std::unique_ptr<Entry>>& entries() const { return entries_; }
+  // A template's arguments may be left out where one entry point has the name, and the whole name where the
+  // program has one entry point. Throws UsageError, listing the names.
+  const Entry& entry(std::string_view name) const;
+
+  // Waits for the queue, and throws a run-time check that has failed.
+  void wait(Queue& queue) const;
+  void throw_failed_check() const;
+
+ private:
+  std::shared_ptr<const Image> image_;
+  const Target* target_;
+  std::vector<std::unique_ptr<Entry>> entries_;
+};
+
+// "gemm" for "gemm<128, 256>".
+std::string_view without_template_arguments(std::string_view name);
+
+}  // namespace safecuda::runtime
