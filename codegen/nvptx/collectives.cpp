@@ -1,0 +1,177 @@
+// Barriers, shuffles and votes.
+#include <fmt/format.h>
+
+#include "codegen/analysis/integers.h"
+#include "codegen/nvptx/emitter.h"
+
+namespace safecuda::codegen::nvptx {
+namespace {
+
+// An id in a register makes a block reserve all 16 named barriers, so up to this many are spelled out.
+constexpr int kMaxSpelledBarriers = 4;
+
+void collective(Emitter& e, const std::string& text, const std::string& constraints = "",
+                llvm::ArrayRef<Value*> operands = {}) {
+  e.ptx(AsmEffect::Collective, e.getVoidTy(), text, constraints, operands);
+}
+
+Value* lane_of(Emitter& e) { return e.CreateAnd(e.thread_id(), kWarpSize - 1); }
+
+// The lanes below `count`, which may be outside 0 to 32.
+Value* lanes_below(Emitter& e, Value* count) {
+  Value* clamped = e.CreateBinaryIntrinsic(
+      llvm::Intrinsic::smin, e.CreateBinaryIntrinsic(llvm::Intrinsic::smax, count, e.getInt32(0)),
+      e.getInt32(kWarpSize));
+  return e.CreateNot(e.to_bits(e.CreateShl(e.getInt64(-1), e.to_bits(clamped, 64)), 32));
+}
+
+Value* lanes_of_group(Emitter& e, int threads) {
+  Value* start = e.CreateSub(e.group.first, e.CreateAnd(e.thread_id(), -kWarpSize));
+  return e.CreateXor(lanes_below(e, start), lanes_below(e, e.CreateAdd(start, e.getInt32(threads))));
+}
+
+void block_barrier(Emitter& e) { collective(e, "bar.sync 0;"); }
+
+void named_barrier(Emitter& e, const BarrierChoice& choice) {
+  if (choice.groups == 1) return collective(e, fmt::format("bar.sync {}, {};", choice.slot, choice.threads));
+  Value* id = e.CreateAdd(e.group.ordinal, e.getInt32(choice.slot));
+  if (choice.groups > kMaxSpelledBarriers)
+    return collective(e, fmt::format("bar.sync $0, {};", choice.threads), "r", {id});
+  std::string text = "{ .reg .pred mine;";
+  for (int slot = choice.slot; slot < choice.slot + choice.groups; slot++) {
+    text += fmt::format(" setp.eq.u32 mine, $0, {0}; @mine bar.sync {0}, {1};", slot, choice.threads);
+  }
+  collective(e, text + " }", "r", {id});
+}
+
+Value* memory_barrier_address(Emitter& e, const BarrierChoice& choice, Value* ordinal) {
+  Value* offset = e.CreateMul(e.CreateAdd(ordinal, e.getInt32(choice.slot)), e.getInt32(kMemoryBarrierBytes));
+  return e.CreatePtrToInt(e.shared_address(e.CreateAdd(offset, e.getInt32(e.barriers.memory_offset))),
+                          e.getInt32Ty());
+}
+
+void memory_barrier(Emitter& e, const BarrierChoice& choice) {
+  const std::string text = fmt::format(
+      "{{ .reg .b64 phase; .reg .pred done; mbarrier.arrive.shared.b64 phase, [$0]; "
+      "WAIT: mbarrier.{}_wait.shared.b64 done, [$0], phase; @!done bra WAIT; }}",
+      e.target.capability >= 90 ? "try" : "test");
+  collective(e, text, "r", {memory_barrier_address(e, choice, e.group.ordinal)});
+}
+
+// The counter only grows. The nth barrier is over when it reaches n times the number of blocks.
+void grid_barrier(Emitter& e) {
+  block_barrier(e);
+  e.when(e.CreateIsNull(e.thread_id()), [&] {
+    Value* blocks = e.to_bits(block_count(e), 64);
+    Value* before = e.ptx(AsmEffect::Collective, e.getInt64Ty(),
+                          "atom.release.gpu.global.add.u64 $0, [$1], 1;", "=l,l", {e.arguments.state});
+    Value* goal = e.CreateAdd(e.CreateSub(before, e.CreateURem(before, blocks)), blocks);
+    collective(e,
+               "{ .reg .b64 seen; .reg .pred early; WAIT: ld.acquire.gpu.global.u64 seen, [$0]; "
+               "setp.lt.u64 early, seen, $1; @early bra WAIT; }",
+               "l,l", {e.arguments.state, goal});
+  });
+  block_barrier(e);
+}
+
+// The aligned warp, whole or short, that performs a shuffle or a vote.
+struct Warp {
+  Value* width;
+  Value* first;  // A lane of the hardware's warp.
+  Value* mask;
+};
+
+Warp warp_of(Emitter& e, const ir::Op& op) {
+  Value* width = e.value(op.operands.back());
+  Value* first = e.CreateAnd(lane_of(e), e.CreateNeg(width));
+  return {width, first, e.CreateShl(lanes_below(e, width), first)};
+}
+
+// The hardware reads five bits of the distance, and knows only distances that are not negative.
+std::pair<const char*, Value*> shuffle_mode(Emitter& e, const ir::Op& op, const Warp& warp) {
+  const auto kind = op.info<ir::ShuffleKind>();
+  Value* distance = e.operand(op, 1);
+  Value* lane = e.CreateSub(lane_of(e), warp.first);
+  const auto inside_or = [&](Value* wanted, Value* own) {
+    return e.CreateSelect(e.CreateICmpULT(wanted, warp.width), wanted, own);
+  };
+  const bool is_forward = is_non_negative(e.kernel, op.operands[1]);
+  switch (kind) {
+    case ir::ShuffleKind::Index: break;
+    case ir::ShuffleKind::Xor: return {"bfly", inside_or(distance, e.getInt32(0))};
+    case ir::ShuffleKind::Up:
+      if (is_forward) return {"up", inside_or(distance, e.getInt32(0))};
+      return {"idx", inside_or(e.CreateSub(lane, distance), lane)};
+    case ir::ShuffleKind::Down:
+      if (is_forward) return {"down", inside_or(distance, e.getInt32(0))};
+      return {"idx", inside_or(e.CreateAdd(lane, distance), lane)};
+  }
+  return {"idx", inside_or(distance, lane)};
+}
+
+Value* match_any(Emitter& e, Value* value, const Warp& warp) {
+  const unsigned width = std::max(32U, value->getType()->getScalarSizeInBits());
+  return e.call("llvm.nvvm.match.any.sync.i" + llvm::Twine(width), e.getInt32Ty(),
+                {warp.mask, e.to_bits(value, width)});
+}
+
+}  // namespace
+
+void initialize_barriers(Emitter& e) {
+  for (const BarrierChoice& choice : e.barriers.in_memory) {
+    e.when(e.CreateICmpULT(e.thread_id(), e.getInt32(choice.groups)), [&] {
+      collective(e, fmt::format("mbarrier.init.shared.b64 [$0], {};", choice.threads), "r",
+                 {memory_barrier_address(e, choice, e.thread_id())});
+    });
+  }
+  if (!e.barriers.in_memory.empty()) block_barrier(e);
+}
+
+void emit_barrier(Emitter& e, ir::OpId id) {
+  const BarrierChoice& choice = e.barriers.choices.at(id);
+  switch (choice.mechanism) {
+    case BarrierMechanism::Nothing: return;
+    case BarrierMechanism::WholeWarp: return collective(e, "bar.warp.sync -1;");
+    case BarrierMechanism::WarpMask:
+      return collective(e, "bar.warp.sync $0;", "r", {lanes_of_group(e, choice.threads)});
+    case BarrierMechanism::Block: return block_barrier(e);
+    case BarrierMechanism::Named: return named_barrier(e, choice);
+    case BarrierMechanism::Memory: return memory_barrier(e, choice);
+    case BarrierMechanism::Cluster: return collective(e, "barrier.cluster.arrive; barrier.cluster.wait;");
+    case BarrierMechanism::Grid: return grid_barrier(e);
+  }
+}
+
+Value* emit_shuffle(Emitter& e, const ir::Op& op) {
+  const Warp warp = warp_of(e, op);
+  const auto [mode, lane] = shuffle_mode(e, op, warp);
+  // Bits 8 to 12 are the lane bits that name the short warp, and bits 0 to 4 the limit within it.
+  Value* limits = e.CreateOr(e.CreateShl(e.CreateSub(e.getInt32(kWarpSize), warp.width), 8),
+                             mode == std::string_view("up") ? 0 : kWarpSize - 1);
+  const std::string name = fmt::format("llvm.nvvm.shfl.sync.{}.i32", mode);
+  Value* bits = e.to_bits(e.operand(op, 0), 64);
+  Value* result = e.getInt64(0);
+  for (int shift = 0; shift < 8 * size_of(op.type); shift += 32) {
+    Value* word =
+        e.call(name, e.getInt32Ty(), {warp.mask, e.to_bits(e.CreateLShr(bits, shift), 32), lane, limits});
+    result = e.CreateOr(result, e.CreateShl(e.to_bits(word, 64), shift));
+  }
+  return e.from_bits(result, e.type_of(op.type));
+}
+
+Value* emit_vote(Emitter& e, const ir::Op& op) {
+  const Warp warp = warp_of(e, op);
+  Value* value = e.operand(op, 0);
+  Value* lanes = nullptr;
+  switch (op.info<ir::VoteKind>()) {
+    case ir::VoteKind::All: return e.call("llvm.nvvm.vote.all.sync", e.getInt1Ty(), {warp.mask, value});
+    case ir::VoteKind::Any: return e.call("llvm.nvvm.vote.any.sync", e.getInt1Ty(), {warp.mask, value});
+    case ir::VoteKind::Ballot:
+      lanes = e.call("llvm.nvvm.vote.ballot.sync", e.getInt32Ty(), {warp.mask, value});
+      break;
+    case ir::VoteKind::MatchAny: lanes = match_any(e, value, warp); break;
+  }
+  return e.CreateLShr(e.CreateAnd(lanes, warp.mask), warp.first);
+}
+
+}  // namespace safecuda::codegen::nvptx

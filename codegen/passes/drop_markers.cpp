@@ -1,0 +1,20 @@
+#include "codegen/passes/passes.h"
+#include "codegen/passes/rewrite.h"
+
+namespace safecuda::codegen {
+
+using namespace ir;
+
+void drop_markers(Function& kernel) {
+  erase_ops(kernel, kernel.body,
+            [&](OpId id) { return traits_of(kernel[id].kind).effect == Effect::Marker; });
+  replace_values(kernel, [&](OpId id) {
+    Op& op = kernel[id];
+    if (op.kind == OpKind::Check && op.info<CheckInfo>().proved) {
+      op = {.kind = OpKind::Const, .type = Type::Bool, .span = op.span, .attribute = Bits{1}};
+    }
+    return op.kind == OpKind::Relayed ? op.operands[0] : OpId{};
+  });
+}
+
+}  // namespace safecuda::codegen
