@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.24)
 project(safecuda VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SAFECUDA_TESTS "Build the tests" ON)
@@ -26,6 +26,8 @@ add_subdirectory(frontend)
 add_subdirectory(checker)
 add_subdirectory(codegen)
 add_subdirectory(runtime)
+add_subdirectory(driver)
+add_subdirectory(tools/cli)
 
 if(SAFECUDA_TESTS)
   enable_testing()

@@ -33,3 +33,22 @@ function(safecuda_unit_tests name)
   target_compile_options(${name}_tests PRIVATE -O0)
   gtest_discover_tests(${name}_tests TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST)
 endfunction()
+
+# safecuda_shared_library(TARGET NAME name EXPORTS version-script HOLDS component...)
+#
+# Makes the target safecuda_TARGET: libname.so, which holds those components whole.
+function(safecuda_shared_library target)
+  cmake_parse_arguments(ARG "" "NAME;EXPORTS" "HOLDS" ${ARGN})
+  list(TRANSFORM ARG_HOLDS PREPEND safecuda_)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/${ARG_EXPORTS})
+  # CMake wants a source of the library's own.
+  file(CONFIGURE OUTPUT ${target}.cpp CONTENT "")
+  add_library(safecuda_${target} SHARED ${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp)
+  set_target_properties(safecuda_${target} PROPERTIES OUTPUT_NAME ${ARG_NAME} LINK_DEPENDS ${exports})
+  foreach(component IN LISTS ARG_HOLDS)
+    set_property(TARGET safecuda_${target} PROPERTY LINK_LIBRARY_OVERRIDE_${component} WHOLE_ARCHIVE)
+  endforeach()
+  target_link_libraries(safecuda_${target} PRIVATE ${ARG_HOLDS} PUBLIC $<BUILD_INTERFACE:safecuda_settings>)
+  target_link_options(safecuda_${target} PRIVATE LINKER:--version-script=${exports}
+                      LINKER:--gc-sections,--no-undefined,--build-id,-Bsymbolic-functions)
+endfunction()

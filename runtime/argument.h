@@ -19,7 +19,9 @@ struct Argument {
     Bytes,    // A scalar or a struct as C lays it out: `bytes` bytes at `data`.
     Array,    // `data`, `element`, `shape` and `strides`.
     Buffer,   // `bytes` bytes at `data`, which are taken to have the declared type, extents and strides.
-    Shape,  // An array that is yet to be allocated, with its first extents in `shape`. See Launcher::measure.
+    // An array that is yet to be allocated, for Launcher::measure: its `element` and `shape`, or Void and as
+    // many of its first extents as are known.
+    Shape,
   };
 
   Kind kind = Kind::Missing;

@@ -88,7 +88,7 @@ class Inference::Attempt {
     const Formula::Input* found = nullptr;
     for (const Formula::Input& input : formula->inputs()) {
       if (!is_unknown(input)) continue;
-      if (found != nullptr || plan_.parameters[input.parameter].fields.size() != 1) return nullptr;
+      if (found != nullptr || is_struct(plan_.parameters[input.parameter])) return nullptr;
       found = &input;
     }
     return found;

@@ -159,8 +159,8 @@ void Launcher::check_form(const ir::Parameter& parameter, const Argument& argume
     refuse(parameter.span, fmt::format("`{}` is an array, but was given a single value", parameter.name));
   }
   if (argument.kind != Kind::Array && argument.kind != Kind::Shape) return;
-  const bool is_array = argument.kind == Kind::Array;
-  if (is_array && !argument.strides.empty() && argument.strides.size() != argument.shape.size()) {
+  const bool is_array = argument.kind == Kind::Array || argument.element != ir::Type::Void;
+  if (!argument.strides.empty() && argument.strides.size() != argument.shape.size()) {
     throw UsageError(fmt::format("`{}` was given {} extents and {} strides", parameter.name,
                                  argument.shape.size(), argument.strides.size()));
   }

@@ -1,0 +1,7 @@
+safecuda_component(driver USES base ir frontend checker codegen runtime)
+
+find_program(SAFECUDA_PTXAS ptxas DOC "Makes cubins, where no ptxas is on the PATH at run time")
+set_source_files_properties(ptxas.cpp PROPERTIES COMPILE_DEFINITIONS SAFECUDA_PTXAS="${SAFECUDA_PTXAS}")
+
+safecuda_shared_library(compiler NAME safecuda EXPORTS exports.map
+                        HOLDS driver frontend checker codegen runtime ir base)

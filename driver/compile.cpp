@@ -1,0 +1,99 @@
+#include "driver/compile.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "base/error.h"
+#include "checker/checker.h"
+#include "codegen/codegen.h"
+#include "driver/deep_stack.h"
+#include "frontend/frontend.h"
+#include "ir/verifier.h"
+#include "runtime/cuda/gpu.h"
+
+namespace safecuda::driver {
+namespace {
+
+std::vector<ir::OpId> calls_without_body(const ir::Function& function) {
+  std::vector<ir::OpId> calls;
+  for (const ir::Region* region : {&function.setup, &function.body}) {
+    ir::walk(function, *region, [&](ir::OpId id) {
+      const ir::Op& op = function[id];
+      if (op.kind == ir::OpKind::Call && !op.info<ir::CallInfo>().has_body) calls.push_back(id);
+    });
+  }
+  return calls;
+}
+
+void report_missing_body(const ir::Op& call, Diagnostics& diagnostics) {
+  diagnostics.report(
+      {.code = Code::Name,
+       .span = call.span,
+       .message = fmt::format("`{}` is declared, but has no body", call.info<ir::CallInfo>().name),
+       .remarks = {"a prototype is enough only to check a call: define the function, or import "
+                   "the file that does"}});
+}
+
+void verify(const ir::Module& module) {
+  for (const ir::Function& function : module.functions) ir::verify(function);
+}
+
+void run_passes(const Input& input, const Options& options, Goal goal, Compilation& result) {
+  Sources& sources = result.image.sources;
+  Diagnostics& diagnostics = result.diagnostics;
+  const FileId file = input.text ? sources.add(input.path, *input.text) : sources.read(input.path);
+
+  // The front end leaves out what has an error, and the rest is still worth checking.
+  ir::Module module = frontend::elaborate(sources, file, options, diagnostics);
+  verify(module);
+  checker::check(module, options, diagnostics);
+  if (!result.accepted()) return;
+  verify(module);
+
+  for (ir::Function& function : module.functions) {
+    if (function.kind == ir::FunctionKind::Definition) continue;
+    runtime::EntryImage& entry = result.image.entries.emplace_back(runtime::EntryImage{std::move(function)});
+    if (const std::vector<ir::OpId> calls = calls_without_body(entry.checked); !calls.empty()) {
+      if (goal == Goal::Check) continue;
+      for (const ir::OpId call : calls) report_missing_body(entry.checked[call], diagnostics);
+      continue;
+    }
+    entry.lowered = codegen::lower(entry.checked, *options.target);
+    ir::verify(entry.lowered);
+    entry.alignment = codegen::alignment_needs(entry.lowered);
+  }
+  if (!result.accepted()) result.image.entries.clear();
+}
+
+}  // namespace
+
+Compilation compile(const Input& input, const Options& options, Goal goal) {
+  Compilation result{.image = {.arch = std::string(options.target->name)}};
+  on_deep_stack([&] { run_passes(input, options, goal, result); });
+  return result;
+}
+
+runtime::Program load(runtime::Image image) {
+  return runtime::Program(std::move(image), [](const ir::Function& lowered, const Sources& sources,
+                                               const Target& target, ir::Variant variant) {
+    ir::CompiledKernel code;
+    on_deep_stack([&] { code = codegen::compile(lowered, sources, target, variant); });
+    return code;
+  });
+}
+
+// What was selected comes after all that it calls, under a name whose template arguments are spelled in full.
+const runtime::Entry& selected_entry(const runtime::Program& program, const Options& options) {
+  return options.kernel.empty() || program.entries().empty() ? program.entry("") : *program.entries().back();
+}
+
+const Target& choose_target(std::string_view arch) {
+  const Target* target = arch.empty() ? runtime::cuda::present_target() : find_target(arch);
+  if (target != nullptr) return *target;
+  if (arch.empty()) return default_target();
+  std::vector<std::string_view> names;
+  for (const Target& known : targets()) names.push_back(known.name);
+  throw UsageError(fmt::format("unknown architecture `{}`: choose one of {}", arch, fmt::join(names, ", ")));
+}
+
+}  // namespace safecuda::driver

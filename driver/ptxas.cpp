@@ -1,0 +1,79 @@
+#include "driver/ptxas.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <vector>
+
+#include "base/error.h"
+#include "base/files.h"
+
+namespace safecuda::driver {
+namespace {
+
+namespace fs = std::filesystem;
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder() : path_(fs::temp_directory_path() / "safecuda-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) {
+      throw UsageError(fmt::format("cannot make {}: {}", path_, std::generic_category().message(errno)));
+    }
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  std::string operator/(std::string_view name) const { return fs::path(path_) / name; }
+
+ private:
+  std::string path_;
+};
+
+std::string find_ptxas() {
+  if (const char* named = std::getenv("SAFECUDA_PTXAS")) return named;
+  return access(SAFECUDA_PTXAS, X_OK) == 0 ? SAFECUDA_PTXAS : "ptxas";
+}
+
+bool succeeds(std::vector<std::string> command, const std::string& log) {
+  std::vector<char*> arguments(command.size() + 1);
+  for (size_t i = 0; i < command.size(); i++) arguments[i] = command[i].data();
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT,
+                                   S_IRUSR | S_IWUSR);
+  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    throw UsageError(fmt::format("cannot run {}: {}; put ptxas on the PATH, or name it in SAFECUDA_PTXAS",
+                                 command[0], std::generic_category().message(error)));
+  }
+  int status = -1;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status == 0;
+}
+
+}  // namespace
+
+Assembled assemble(std::string_view ptx, const Target& target) {
+  const TemporaryFolder folder;
+  write_file(folder / "in.ptx", ptx);
+  const bool done =
+      succeeds({find_ptxas(), "--verbose", "--generate-line-info", "--gpu-name",
+                std::string(target.processor), "--output-file", folder / "out.cubin", folder / "in.ptx"},
+               folder / "log");
+  std::string log = read_file(folder / "log");
+  if (!done) throw UsageError("ptxas failed:\n" + log);
+  return {read_file(folder / "out.cubin"), std::move(log)};
+}
+
+}  // namespace safecuda::driver

@@ -1,0 +1,19 @@
+// NVIDIA's assembler, which only a cubin needs: at a launch, the driver assembles PTX itself.
+#pragma once
+
+#include <string>
+
+#include "base/target.h"
+
+namespace safecuda::driver {
+
+struct Assembled {
+  std::string cubin;
+  std::string log;  // With each kernel's registers and spills.
+};
+
+// Runs $SAFECUDA_PTXAS, or else the ptxas found when safecuda was built, or else the one on the PATH. Throws
+// UsageError if there is none, or it refuses the PTX.
+Assembled assemble(std::string_view ptx, const Target& target);
+
+}  // namespace safecuda::driver

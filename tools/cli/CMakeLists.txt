@@ -1,0 +1,20 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# `explain` prints the pages of docs/errors, which become raw string literals here.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/errors/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+foreach(page IN LISTS pages)
+  cmake_path(GET page STEM code)
+  file(READ ${page} text)
+  string(APPEND literals "Page{\"${code}\", R\"safecuda_page(${text})safecuda_page\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT error_pages.inc CONTENT "@literals@" @ONLY)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(safecuda ${sources})
+target_include_directories(safecuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(safecuda PRIVATE SAFECUDA_VERSION="${PROJECT_VERSION}")
+target_link_libraries(safecuda PRIVATE safecuda_compiler CLI11::CLI11 nlohmann_json::nlohmann_json)
+# It runs once, and CLI11 takes three times as long to compile with optimisation.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

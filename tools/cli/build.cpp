@@ -1,0 +1,54 @@
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "driver/emit.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/terminal.h"
+
+namespace safecuda::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string form_of(const Request& request) {
+  if (!request.emit.empty()) return request.emit;
+  const fs::path ending = fs::path(request.output).extension();
+  if (ending == ".cubin") return "cubin";
+  if (ending == ".ll") return "llvm";
+  if (ending == ".ir") return "ir";
+  return "ptx";
+}
+
+std::string emit(const runtime::Image& image, std::string_view form, const Request& request) {
+  const ir::Variant variant = request.variant == "aligned" ? ir::Variant::Aligned : ir::Variant::General;
+  if (form == "ir") return driver::emit_ir(image, request.lowered);
+  if (form == "llvm") return driver::emit_llvm(image, variant);
+  if (form == "cubin") return driver::emit_cubin(image, variant);
+  return driver::emit_ptx(image, variant);
+}
+
+}  // namespace
+
+Status build(const Request& request) {
+  Options options = request.options;
+  options.target = &driver::choose_target(request.arch);
+  const std::string& file = request.files[0];
+  const driver::Compilation compilation = driver::compile({file}, options);
+  if (!report(compilation)) return Status::Rejected;
+  if (compilation.image.entries.empty())
+    throw UsageError(fmt::format("{} has no entry point to build", file));
+
+  const std::string form = form_of(request);
+  std::string output = request.output;
+  if (output.empty()) output = form == "cubin" ? fs::path(file).filename().replace_extension(".cubin") : "-";
+  if (output == "-") {
+    print_result(emit(compilation.image, form, request));
+  } else {
+    refuse_to_replace_a_source(output, compilation.image.sources);
+    write_file(output, emit(compilation.image, form, request));
+  }
+  return Status::Done;
+}
+
+}  // namespace safecuda::cli

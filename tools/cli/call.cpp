@@ -1,0 +1,137 @@
+#include "tools/cli/call.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <utility>
+
+#include "base/error.h"
+
+namespace safecuda::cli {
+namespace {
+
+using runtime::Argument;
+
+bool is_packed(const runtime::Layout& layout) {
+  int64_t stride = 1;
+  for (size_t d = layout.dimensions.size(); d-- > 0; stride *= layout.dimensions[d].extent) {
+    if (layout.dimensions[d].stride != stride) return false;
+  }
+  return true;
+}
+
+// The inverse of `gather`. The gaps are zero.
+std::string scatter(std::string_view packed, const runtime::Layout& layout, int64_t bytes) {
+  std::string memory(bytes, '\0');
+  for_each_offset(layout.dimensions, [&](int64_t offset) {
+    packed.remove_prefix(packed.copy(&memory[offset * layout.element_bytes], layout.element_bytes));
+  });
+  return memory;
+}
+
+Argument argument_of(const ir::Parameter& parameter, HostArray& given) {
+  if (!parameter.is_array() && given.shape.empty()) {
+    return {.kind = Argument::Kind::Bytes, .data = given.bytes.data(), .bytes = std::ssize(given.bytes)};
+  }
+  const Argument::Kind kind = given.shape.empty() ? Argument::Kind::Number : Argument::Kind::Shape;
+  return {.kind = kind, .element = given.element, .shape = given.shape};
+}
+
+}  // namespace
+
+Assignment parse_assignment(const runtime::Entry& entry, const std::string& assignment) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos)
+    throw UsageError(fmt::format("`{}` is not of the form NAME=VALUE", assignment));
+  const std::string name = assignment.substr(0, equals);
+  std::vector<std::string_view> names;
+  for (const ir::Parameter& parameter : entry.parameters()) {
+    if (parameter.name == name) return {names.size(), assignment.substr(equals + 1)};
+    names.push_back(parameter.name);
+  }
+  throw UsageError(
+      fmt::format("`{}({})` has no parameter `{}`", entry.function().name, fmt::join(names, ", "), name));
+}
+
+Call::Call(const runtime::Entry& entry, const std::vector<std::string>& assignments, runtime::Queue& queue)
+    : entry_(entry),
+      queue_(queue),
+      values_(entry.parameters().size()),
+      arguments_(entry.parameters().size()) {
+  read_values(assignments);
+  measured_ = entry.launcher().measure(arguments_);
+  for (size_t i = 0; i < arguments_.size(); i++) {
+    if (entry.parameters()[i].is_array()) {
+      place_array(i);
+    } else if (arguments_[i].kind == Argument::Kind::Missing) {
+      pin_scalar(i);
+    }
+  }
+}
+
+void Call::read_values(const std::vector<std::string>& assignments) {
+  for (const std::string& assignment : assignments) {
+    const auto [index, text] = parse_assignment(entry_, assignment);
+    const ir::Parameter& parameter = entry_.parameters()[index];
+    if (values_[index]) throw UsageError(fmt::format("`{}` is given twice", parameter.name));
+    Value& value = values_[index].emplace(read_value(parameter, text));
+    if (auto* given = std::get_if<HostArray>(&value)) arguments_[index] = argument_of(parameter, *given);
+  }
+  for (size_t i = 0; i < values_.size(); i++) {
+    const ir::Parameter& parameter = entry_.parameters()[i];
+    if (values_[i] || !parameter.is_array() || parameter.writable) continue;
+    throw UsageError(
+        fmt::format("`{0}` needs the array `{1}`: give it as {1}=random, {1}='[1, 2]' or {1}=FILE.npy",
+                    entry_.function().name, parameter.name));
+  }
+}
+
+void Call::place_array(size_t index) {
+  const ir::Parameter& parameter = entry_.parameters()[index];
+  const runtime::Layout layout = entry_.launcher().layout(measured_, index);
+  const int64_t bytes = measured_.launch.arguments[index].bytes;
+  void* data = memory_.emplace_back(queue_.allocate(bytes)).get();
+  arguments_[index] = {
+      .kind = Argument::Kind::Buffer, .data = data, .bytes = bytes, .memory = queue_.memory()};
+
+  Value value = std::exchange(values_[index], std::nullopt).value_or(Fill::Zeros);
+  const Fill* fill = std::get_if<Fill>(&value);
+  if (bytes == 0 || (fill != nullptr && *fill == Fill::Zeros)) return queue_.zero(data, bytes);
+  const std::string packed = fill != nullptr ? generate(*fill, parameter, element_count(layout))
+                                             : std::move(std::get<HostArray>(value).bytes);
+  if (is_packed(layout)) return queue_.write(data, packed.data(), bytes);
+
+  const std::string memory = scatter(packed, layout, bytes);
+  if (fill == nullptr && !parameter.writable && gather(memory, layout) != packed) {
+    throw UsageError(
+        fmt::format("the strides of `{}` put elements with different values in one place", parameter.name));
+  }
+  queue_.write(data, memory.data(), bytes);
+}
+
+// Buffers have no shapes to infer it from again.
+void Call::pin_scalar(size_t index) {
+  const std::vector<ir::Field>& fields = entry_.parameters()[index].fields;
+  const ir::Scalar value{fields[0].type, measured_.launch.arguments[index].fields[0]};
+  arguments_[index] = Argument::of(value);
+}
+
+HostArray Call::fetch(size_t parameter) {
+  const runtime::Layout layout = entry_.launcher().layout(measured_, parameter);
+  HostArray array{.bytes = std::string(arguments_[parameter].bytes, '\0')};
+  queue_.read(array.bytes.data(), arguments_[parameter].data, arguments_[parameter].bytes);
+  if (!is_packed(layout)) array.bytes = gather(array.bytes, layout);
+  for (const runtime::Dimension& dimension : layout.dimensions) array.shape.push_back(dimension.extent);
+  return array;
+}
+
+int64_t Call::array_bytes() const {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < arguments_.size(); i++) {
+    const runtime::Layout layout = entry_.launcher().layout(measured_, i);
+    if (entry_.parameters()[i].is_array()) bytes += element_count(layout) * layout.element_bytes;
+  }
+  return bytes;
+}
+
+}  // namespace safecuda::cli

@@ -1,0 +1,55 @@
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "driver/figures.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/json.h"
+#include "tools/cli/terminal.h"
+
+namespace safecuda::cli {
+namespace {
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+void print_summary(const driver::Compilation& compilation) {
+  const std::string& file = compilation.image.sources[FileId{0}].name;
+  if (compilation.image.entries.empty() && compilation.diagnostics.all().empty())
+    print_result(file + ": ok\n");
+  for (const runtime::EntryImage& entry : compilation.image.entries) {
+    const driver::Figures figures = driver::figures_of(entry.checked);
+    print_result(fmt::format("{}: `{}` is ok: {}, {} of shared memory, {}, {}\n", file, figures.name,
+                             counted(figures.threads, "thread"), counted(figures.shared_bytes, "byte"),
+                             counted(figures.barriers, "barrier"),
+                             counted(figures.runtime_checks, "run-time check")));
+  }
+}
+
+}  // namespace
+
+// A file that cannot be read does not stop the others from being checked.
+Status check(const Request& request) {
+  Options options = request.options;
+  options.target = &driver::choose_target(request.arch);
+  Status status = Status::Done;
+  std::vector<driver::Compilation> compilations;
+  for (const std::string& file : request.files) {
+    try {
+      driver::Compilation compilation = driver::compile({file}, options, driver::Goal::Check);
+      if (!compilation.accepted()) status = std::max(status, Status::Rejected);
+      if (request.wants_json()) {
+        compilations.push_back(std::move(compilation));
+      } else if (report(compilation)) {
+        print_summary(compilation);
+      }
+    } catch (const UsageError& error) {
+      print_error(error.what());
+      status = Status::BadUsage;
+    }
+  }
+  if (!compilations.empty()) print_result(json_report(compilations) + "\n");
+  return status;
+}
+
+}  // namespace safecuda::cli

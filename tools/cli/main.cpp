@@ -1,0 +1,150 @@
+// The `safecuda` command: its command line, and the exit status of each way to fail.
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "runtime/launch_fault.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/terminal.h"
+
+namespace safecuda::cli {
+namespace {
+
+constexpr const char* kValuesHelp =
+    "NAME=VALUE: a number, a JSON array, a .json or .npy file, or zeros, ones, iota or random";
+
+CLI::App& add_compiling_command(CLI::App& app, const char* name, const char* help, Request& request) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("--kernel", request.options.kernel, "The entry point, with any template arguments")
+      ->type_name("NAME");
+  command
+      .add_option("--arch", request.arch,
+                  "sm_80, sm_86, sm_89, sm_90, sm_100 or sm_120; by default this machine's GPU, or sm_90")
+      ->type_name("ARCH");
+  command.add_flag_callback(
+      "--no-auto-sync", [&request] { request.options.auto_sync = false; },
+      "Report a missing barrier instead of inserting it");
+  command.add_flag("--deny-runtime-checks", request.options.deny_runtime_checks,
+                   "Reject what cannot be proved");
+  command.add_flag("--deny-unsafe", request.options.deny_unsafe, "Reject `unsafe`");
+  return command;
+}
+
+void add_choice(CLI::App& command, const char* flag, std::string& value,
+                const std::vector<std::string>& choices, const char* help) {
+  command.add_option(flag, value, help)->check(CLI::IsMember(choices))->type_name("")->capture_default_str();
+}
+
+void add_format(CLI::App& command, Request& request) {
+  add_choice(command, "--format", request.format, {"text", "json"}, "The form of the result");
+}
+
+void add_file(CLI::App& command, Request& request) {
+  command
+      .add_option_function<std::string>(
+          "FILE", [&request](const std::string& file) { request.files = {file}; }, "A .scu source file")
+      ->required()
+      ->type_name("");
+}
+
+void add_launch_options(CLI::App& command, Request& request) {
+  add_file(command, request);
+  command.add_option("VALUES", request.values, kValuesHelp)->type_name("");
+  add_choice(command, "--device", request.device, {"auto", "cpu", "cuda"},
+             "auto is the GPU, if there is one");
+  add_format(command, request);
+}
+
+Status dispatch(int argc, char** argv) {
+  Request request;
+  CLI::App app("Checks, compiles and runs safe GPU kernels.", "safecuda");
+  app.set_version_flag("--version", "safecuda " SAFECUDA_VERSION);
+  app.require_subcommand(0, 1);
+
+  CLI::App& checking =
+      add_compiling_command(app, "check", "Prove files safe, or say why they are not", request);
+  checking.add_option("FILE", request.files, ".scu source files")->required()->type_name("");
+  add_format(checking, request);
+
+  CLI::App& building = add_compiling_command(app, "build", "Compile a file", request);
+  add_file(building, request);
+  building.add_option("-o,--output", request.output, "By default standard output, or FILE.cubin")
+      ->type_name("OUT");
+  add_choice(building, "--emit", request.emit, {"ptx", "cubin", "llvm", "ir"},
+             "By default what OUT's ending says, or ptx");
+  add_choice(building, "--variant", request.variant, {"aligned", "general"},
+             "aligned code assumes that arrays and their rows start at multiples of 16 bytes");
+  building.add_flag("--lowered", request.lowered, "With --emit ir: show the ir after lowering");
+
+  CLI::App& running =
+      add_compiling_command(app, "run", "Launch an entry point and show what it wrote", request);
+  add_launch_options(running, request);
+  running.add_option("--save", request.saves, "Write an array to a .npy or .json file")
+      ->type_name("NAME=FILE")
+      ->allow_extra_args(false);
+  running.add_flag("--lowered", request.lowered, "On the CPU device: run the ir after lowering");
+
+  CLI::App& timing = add_compiling_command(app, "bench", "Time an entry point", request);
+  add_launch_options(timing, request);
+  timing.add_option("--seconds", request.seconds, "How long to keep launching")
+      ->check(CLI::Range(0.0, 3600.0))
+      ->capture_default_str();
+
+  CLI::App& explaining = *app.add_subcommand("explain", "Explain an error code");
+  explaining.add_option("CODE", request.code, "As in error[CODE]; leave it out for the list")->type_name("");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return static_cast<Status>(app.exit(help));
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(std::string(error.what()) + " (see --help)");
+  }
+  if (checking) return check(request);
+  if (building) return build(request);
+  if (running) return run(request);
+  if (timing) return bench(request);
+  if (explaining) return explain(request);
+  print_message(app.help());
+  return Status::BadUsage;
+}
+
+Status dispatch_and_report(int argc, char** argv) {
+  try {
+    return dispatch(argc, argv);
+  } catch (const UsageError& error) {
+    print_error(error.what());
+    return Status::BadUsage;
+  } catch (const runtime::LaunchFault& fault) {
+    print_message(fault.text(message_colour()) + "\n");
+    return Status::LaunchFailed;
+  } catch (const LaunchError& error) {
+    print_error(error.what());
+    return Status::LaunchFailed;
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory");
+    return Status::LaunchFailed;
+  } catch (const std::system_error& error) {
+    print_error(error.what());
+    return Status::BadUsage;
+  } catch (const std::exception& error) {
+    print_error(std::string("a bug in safecuda: ") + error.what());
+    return Status::Bug;
+  }
+}
+
+void report_crash(int /*signal*/) {
+  constexpr std::string_view kMessage = "error: a bug in safecuda: it crashed\n";
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  _exit(static_cast<int>(Status::Bug));
+}
+
+}  // namespace
+}  // namespace safecuda::cli
+
+int main(int argc, char** argv) {
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT})
+    std::signal(signal, safecuda::cli::report_crash);
+  return static_cast<int>(safecuda::cli::dispatch_and_report(argc, argv));
+}

@@ -1,0 +1,156 @@
+// `run` and `bench`.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "runtime/cpu_queue.h"
+#include "runtime/cuda/stream_queue.h"
+#include "tools/cli/call.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/elements.h"
+#include "tools/cli/json.h"
+#include "tools/cli/terminal.h"
+
+namespace safecuda::cli {
+namespace {
+
+// A batch this long hides the cost of timing it.
+constexpr double kBatchSeconds = 0.005;
+constexpr double kMaxBatchLaunches = 1000;
+constexpr size_t kMinBatches = 3;
+
+std::unique_ptr<runtime::Queue> open_queue(const Request& request) {
+  if (request.device == "cuda" ||
+      (request.device == "auto" && !request.lowered && runtime::cuda::present_target() != nullptr)) {
+    return std::make_unique<runtime::cuda::StreamQueue>();
+  }
+  const auto warn = [](const Diagnostic& warning, const Sources& sources) {
+    print_message(render_without_code(warning, sources, message_colour()));
+  };
+  return std::make_unique<runtime::CpuQueue>(runtime::CpuSettings{.lowered = request.lowered, .warn = warn});
+}
+
+using Use = Status (*)(const Request&, const runtime::Entry&, runtime::Queue&);
+
+Status with_entry(const Request& request, Use use) {
+  Options options = request.options;
+  options.target = &driver::choose_target(request.arch);
+  driver::Compilation compilation = driver::compile({request.files[0]}, options);
+  if (!report(compilation)) {
+    if (request.wants_json()) print_result(json_report({&compilation, 1}) + "\n");
+    return Status::Rejected;
+  }
+  const std::unique_ptr<runtime::Queue> queue = open_queue(request);
+  const runtime::Program program = driver::load(std::move(compilation.image));
+  return use(request, driver::selected_entry(program, options), *queue);
+}
+
+void launch_and_wait(Call& call, const runtime::Entry& entry, runtime::Queue& queue) {
+  call.launch();
+  queue.wait();
+  entry.throw_failed_check();
+}
+
+// A mistake in one should not come to light only after a long run.
+std::vector<Assignment> parse_saves(const Request& request, const runtime::Entry& entry) {
+  std::vector<Assignment> saves;
+  for (const std::string& text : request.saves) {
+    const auto& [index, path] = saves.emplace_back(parse_assignment(entry, text));
+    const ir::Parameter& parameter = entry.parameters()[index];
+    if (!parameter.is_array())
+      throw UsageError(fmt::format("cannot save `{}`: it is not an array", parameter.name));
+    if (path.empty()) throw UsageError(fmt::format("cannot save `{}`: no file is named", parameter.name));
+    if (const auto folder = std::filesystem::absolute(path).parent_path();
+        !std::filesystem::is_directory(folder)) {
+      throw UsageError(fmt::format("cannot write {}: there is no folder {}", path, folder.string()));
+    }
+    refuse_to_replace_a_source(path, *entry.sources());
+  }
+  return saves;
+}
+
+void print_arrays(const Request& request, const runtime::Entry& entry, Call& call) {
+  std::string text;
+  for (size_t i = 0; i < entry.parameters().size(); i++) {
+    const ir::Parameter& parameter = entry.parameters()[i];
+    if (!parameter.is_array() || !parameter.writable) continue;
+    if (request.wants_json()) {
+      text += fmt::format("{}{}: ", text.empty() ? "" : ", ", json_string(parameter.name));
+      text += format_array(call.fetch(i), parameter, Style::Json);
+    } else {
+      const std::string head = parameter.name + " = ";
+      text += head + format_array(call.fetch(i), parameter, Style::Short, head.size()) + "\n";
+    }
+  }
+  print_result(request.wants_json() ? "{" + text + "}\n" : text);
+}
+
+Status run_entry(const Request& request, const runtime::Entry& entry, runtime::Queue& queue) {
+  const std::vector<Assignment> saves = parse_saves(request, entry);
+  Call call(entry, request.values, queue);
+  {
+    std::optional<DivertedOutput> diverted;
+    if (request.wants_json()) diverted.emplace();
+    launch_and_wait(call, entry, queue);
+  }
+  for (const auto& [index, path] : saves)
+    write_file(path, file_of(call.fetch(index), entry.parameters()[index], path));
+  print_arrays(request, entry, call);
+  return Status::Done;
+}
+
+struct Timing {
+  std::vector<double> seconds;  // Of one launch in each batch, ascending.
+  int64_t launches = 0;
+};
+
+// The first launch compiles, so it is not timed.
+Timing time_launches(Call& call, const runtime::Entry& entry, runtime::Queue& queue, double seconds) {
+  const DivertedOutput diverted;
+  launch_and_wait(call, entry, queue);
+  const double one = queue.seconds_of([&] { call.launch(); });
+  const int batch = static_cast<int>(std::clamp(kBatchSeconds / std::max(one, 1e-9), 1.0, kMaxBatchLaunches));
+  Timing timing;
+  for (double spent = 0; spent < seconds || timing.seconds.size() < kMinBatches; timing.launches += batch) {
+    const double taken = queue.seconds_of([&] {
+      for (int i = 0; i < batch; i++) call.launch();
+    });
+    timing.seconds.push_back(taken / batch);
+    spent += std::max(taken, kBatchSeconds);
+  }
+  entry.throw_failed_check();
+  std::ranges::sort(timing.seconds);
+  return timing;
+}
+
+Status bench_entry(const Request& request, const runtime::Entry& entry, runtime::Queue& queue) {
+  Call call(entry, request.values, queue);
+  const Timing timing = time_launches(call, entry, queue, request.seconds);
+  const double median = timing.seconds[timing.seconds.size() / 2] * 1e6;
+  const double least = timing.seconds.front() * 1e6;
+  const double rate = static_cast<double>(call.array_bytes()) / std::max(median, 1e-3) / 1e3;
+  const std::string device =
+      queue.memory() == runtime::kHostMemory ? "the CPU device" : runtime::cuda::name_of_gpu(queue.memory());
+  if (request.wants_json()) {
+    print_result(fmt::format(
+        R"({{"name": {}, "device": {}, "launches": {}, "median_us": {:.3f}, "min_us": {:.3f}, "bytes": {}, "gb_per_s": {:.6g}}})"
+        "\n",
+        json_string(entry.function().name), json_string(device), timing.launches, median, least,
+        call.array_bytes(), rate));
+  } else {
+    print_result(fmt::format(
+        "`{}` on {}: {:.2f} us a launch (median of {} launches; fastest {:.2f} us), {:.4g} GB/s\n",
+        entry.function().name, device, median, timing.launches, least, rate));
+  }
+  return Status::Done;
+}
+
+}  // namespace
+
+Status run(const Request& request) { return with_entry(request, run_entry); }
+
+Status bench(const Request& request) { return with_entry(request, bench_entry); }
+
+}  // namespace safecuda::cli
