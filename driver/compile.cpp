@@ -60,6 +60,7 @@ void run_passes(const Input& input, const Options& options, Goal goal, Compilati
     }
     entry.lowered = codegen::lower(entry.checked, *options.target);
     ir::verify(entry.lowered);
+    codegen::check_barrier_memory(entry.lowered, *options.target, diagnostics);
     entry.alignment = codegen::alignment_needs(entry.lowered);
   }
   if (!result.accepted()) result.image.entries.clear();

@@ -6,6 +6,19 @@
 #include "ir/printer.h"
 
 namespace safecuda::driver {
+namespace {
+
+std::string text_by(decltype(codegen::ptx_text) generate, const runtime::Image& image, ir::Variant variant) {
+  std::vector<const ir::Function*> kernels;
+  for (const runtime::EntryImage& entry : image.entries) {
+    if (entry.checked.kind == ir::FunctionKind::Kernel) kernels.push_back(&entry.lowered);
+  }
+  std::string text;
+  on_deep_stack([&] { text = generate(kernels, image.sources, *find_target(image.arch), variant); });
+  return text;
+}
+
+}  // namespace
 
 std::string emit_ir(const runtime::Image& image, bool lowered) {
   std::string text;
@@ -16,19 +29,11 @@ std::string emit_ir(const runtime::Image& image, bool lowered) {
 }
 
 std::string emit_llvm(const runtime::Image& image, ir::Variant variant) {
-  std::string text;
-  on_deep_stack([&] {
-    text = codegen::llvm_text(image.entries[0].lowered, image.sources, *find_target(image.arch), variant);
-  });
-  return text;
+  return text_by(codegen::llvm_text, image, variant);
 }
 
 std::string emit_ptx(const runtime::Image& image, ir::Variant variant) {
-  std::string text;
-  on_deep_stack([&] {
-    text = codegen::compile(image.entries[0].lowered, image.sources, *find_target(image.arch), variant).ptx;
-  });
-  return text;
+  return text_by(codegen::ptx_text, image, variant);
 }
 
 std::string emit_cubin(const runtime::Image& image, ir::Variant variant) {

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/render.h"
 #include "driver/figures.h"
 #include "ir/primitive.h"
 #include "runtime/number.h"
