@@ -19,6 +19,7 @@
 #include "base/error.h"
 #include "codegen/codegen.h"
 #include "codegen/nvptx/entry.h"
+#include "codegen/nvptx/keep_endless_loops.h"
 #include "codegen/nvptx/libdevice.h"
 #include "codegen/nvptx/widen_accesses.h"
 
@@ -154,7 +155,9 @@ class Compilation {
     }
     passes.run(module_, modules);
     for (const ir::CompiledKernel& entry : entries_) {
-      nvptx::widen_accesses(*module_.getFunction(entry.symbol), functions);
+      llvm::Function& function = *module_.getFunction(entry.symbol);
+      nvptx::keep_endless_loops(function, functions);
+      nvptx::widen_accesses(function, functions);
     }
   }
 
