@@ -3,6 +3,11 @@ project(safecuda VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SAFECUDA_TESTS "Build the tests" ON)
 
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -28,6 +33,10 @@ add_subdirectory(codegen)
 add_subdirectory(runtime)
 add_subdirectory(driver)
 add_subdirectory(tools/cli)
+
+# All that is installed, without the tests.
+add_custom_target(safecuda_products)
+add_dependencies(safecuda_products safecuda)
 
 if(SAFECUDA_TESTS)
   enable_testing()

@@ -2,7 +2,6 @@
 
 #include "codegen/codegen.h"
 #include "driver/deep_stack.h"
-#include "driver/ptxas.h"
 #include "ir/printer.h"
 
 namespace safecuda::driver {
@@ -36,8 +35,8 @@ std::string emit_ptx(const runtime::Image& image, ir::Variant variant) {
   return text_by(codegen::ptx_text, image, variant);
 }
 
-std::string emit_cubin(const runtime::Image& image, ir::Variant variant) {
-  return assemble(emit_ptx(image, variant), *find_target(image.arch)).cubin;
+Assembled emit_cubin(const runtime::Image& image, ir::Variant variant) {
+  return assemble(emit_ptx(image, variant), *find_target(image.arch));
 }
 
 }  // namespace safecuda::driver

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <sstream>
 #include <vector>
 
 #include "base/error.h"
@@ -63,6 +64,16 @@ bool succeeds(std::vector<std::string> command, const std::string& log) {
 }
 
 }  // namespace
+
+std::string Assembled::complaints() const {
+  std::string found;
+  std::istringstream lines(log);
+  for (std::string line; std::getline(lines, line);) {
+    const auto says = [&](std::string_view words) { return line.find(words) != std::string::npos; };
+    if (says("warning :") || says("Potential Performance Loss") || says("is injected")) found += line + '\n';
+  }
+  return found;
+}
 
 Assembled assemble(std::string_view ptx, const Target& target) {
   const TemporaryFolder folder;

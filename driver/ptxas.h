@@ -10,6 +10,9 @@ namespace safecuda::driver {
 struct Assembled {
   std::string cubin;
   std::string log;  // With each kernel's registers and spills.
+
+  // The lines of the log that warn, or say that ptxas had to slow the code down.
+  std::string complaints() const;
 };
 
 // Runs $SAFECUDA_PTXAS, or else the ptxas found when safecuda was built, or else the one on the PATH. Throws

@@ -24,8 +24,10 @@ std::string emit(const runtime::Image& image, std::string_view form, const Reque
   const ir::Variant variant = request.variant == "aligned" ? ir::Variant::Aligned : ir::Variant::General;
   if (form == "ir") return driver::emit_ir(image, request.lowered);
   if (form == "llvm") return driver::emit_llvm(image, variant);
-  if (form == "cubin") return driver::emit_cubin(image, variant);
-  return driver::emit_ptx(image, variant);
+  if (form == "ptx") return driver::emit_ptx(image, variant);
+  const driver::Assembled assembled = driver::emit_cubin(image, variant);
+  print_message(assembled.complaints());
+  return assembled.cubin;
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 // The `safecuda` command: its command line, and the exit status of each way to fail.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -33,7 +35,10 @@ CLI::App& add_compiling_command(CLI::App& app, const char* name, const char* hel
 
 void add_choice(CLI::App& command, const char* flag, std::string& value,
                 const std::vector<std::string>& choices, const char* help) {
-  command.add_option(flag, value, help)->check(CLI::IsMember(choices))->type_name("")->capture_default_str();
+  command.add_option(flag, value, help)
+      ->check(CLI::IsMember(choices).description(""))
+      ->type_name(fmt::to_string(fmt::join(choices, "|")))
+      ->capture_default_str();
 }
 
 void add_format(CLI::App& command, Request& request) {
