@@ -1,0 +1,63 @@
+#include "checker/checker.h"
+
+#include <fmt/format.h>
+
+#include "checker/obligations.h"
+#include "checker/races/races.h"
+#include "checker/trace/tracer.h"
+#include "checker/uniformity.h"
+#include "ir/shared_memory.h"
+
+namespace safecuda::checker {
+namespace {
+
+// Shared memory is reused across the gaps where a barrier could stand, which matters once it has two uses.
+void mark_uniform_gaps(const Analysis& analysis) {
+  int uses = 0;
+  ir::walk(analysis.function, analysis.function.body, [&](ir::OpId id) {
+    const ir::Op& op = analysis.function[id];
+    uses += op.kind == ir::OpKind::Shared ||
+            (op.kind == ir::OpKind::Call && op.info<ir::CallInfo>().shared_budget);
+  });
+  if (uses < 2) return;
+  for (const Collective& gap : analysis.trace.gaps) {
+    analysis.function[gap.at.op].info<ir::GapInfo>().uniform = is_uniform(analysis, gap);
+  }
+}
+
+void check_function(ir::Function& function, const Options& options, Solver& solver, Reporter& reporter,
+                    Diagnostics& diagnostics) {
+  Terms terms;
+  Prover prover(terms, solver);
+  Trace trace;
+  Tracer(function, terms, prover, trace).run();
+
+  TwoThreads threads(terms, trace);
+  const Analysis analysis{function, options, terms, prover, trace, threads, reporter};
+  mark_uniform_gaps(analysis);
+  ir::lay_out_shared_memory(function, *options.target, diagnostics);
+  if (!check_admissions(analysis)) return;
+  check_uniformity(analysis);
+  check_obligations(analysis);
+  check_races(analysis);
+}
+
+}  // namespace
+
+void check(ir::Module& module, const Options& options, Diagnostics& diagnostics) {
+  Solver solver;
+  Reporter reporter(diagnostics);
+  for (ir::Function& function : module.functions) {
+    try {
+      check_function(function, options, solver, reporter, diagnostics);
+    } catch (const TooLarge& limit) {
+      diagnostics.report(
+          {.code = Code::Limit,
+           .span = function.span,
+           .message = fmt::format("`{}` is too much for the checker: {}", function.name, limit.what()),
+           .remarks = {"split it into smaller kernels, or simplify its indices and conditions"}});
+    }
+  }
+}
+
+}  // namespace safecuda::checker

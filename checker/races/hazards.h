@@ -1,0 +1,69 @@
+// Pairs of accesses in which two threads may touch one element, and whether barriers order them.
+//
+// This and verify.cpp are all that the race proof trusts. Where barriers go is only a proposal.
+#pragma once
+
+#include "checker/analysis.h"
+
+namespace safecuda::checker {
+
+// Two accesses, the first of which comes earlier in program order.
+struct Hazard {
+  const Access* first = nullptr;
+  const Access* second = nullptr;
+  // They are in the same iteration of their outermost `depth` loops. If it is carried, the second is in a
+  // later iteration of the next loop; if not, they share no other.
+  size_t depth = 0;
+  bool carried = false;
+  bool across_blocks = false;
+
+  Apart apart() const { return {.block = across_blocks, .iterations = true}; }
+};
+
+struct Barrier {
+  const Collective* place = nullptr;
+  bool within_warps = false;
+  std::optional<Hazard> cause{};  // Of one that is inserted.
+};
+
+// In program order.
+using Barriers = std::vector<Barrier>;
+
+class Hazards {
+ public:
+  explicit Hazards(const Analysis& analysis);
+
+  // Those within a block that end at an access, nearest first, less some that the barriers plainly order.
+  std::vector<Hazard> ending_at(const Access& second, const Barriers& barriers);
+  std::vector<Hazard> across_blocks();
+
+  // The two threads touch one element, and no barrier that holds both stands between them.
+  Term fault(const Hazard& hazard, const Barriers& barriers);
+  std::vector<Term> facts(const Hazard& hazard);
+  bool is_ordered(const Hazard& hazard, const Barriers& barriers);
+
+  // Whether the compiler alone is to blame: for reusing shared memory, or for storage of its own.
+  bool is_hidden(const Hazard& hazard) const;
+
+ private:
+  bool may_conflict(const Access& a, const Access& b) const;
+  bool storages_overlap(ir::OpId a, ir::OpId b) const;
+  Term address(const Access& access);
+  Term meeting(const Access& first, const Access& second, Apart apart);
+  bool may_meet(const Access& a, const Access& b, bool across_blocks);
+  bool may_meet_at_all(const Access& a, const Access& b);
+  bool possible(Term meeting, const Access& first, const Access& second, Apart apart);
+
+  const Analysis& a_;
+  Terms& t_;
+  std::vector<int> shapes_;  // Equal for accesses that touch the same elements under the same conditions.
+  std::map<std::array<int, 3>, bool> meetings_;
+};
+
+// The loops that both are in.
+size_t common_depth(const Point& a, const Point& b);
+
+// The condition under which one of the barriers orders the hazard.
+Term ordering(const Analysis& analysis, const Hazard& hazard, const Barriers& barriers);
+
+}  // namespace safecuda::checker

@@ -1,0 +1,130 @@
+#include "checker/races/placement.h"
+
+#include <set>
+
+#include "checker/uniformity.h"
+
+namespace safecuda::checker {
+namespace {
+
+int position_of(const Barrier& barrier) { return barrier.place->at.position; }
+
+class Placement {
+ public:
+  Placement(const Analysis& analysis, Hazards& hazards, Barriers barriers,
+            std::function<bool(const Hazard&)> wanted)
+      : a_(analysis), hazards_(hazards), barriers_(std::move(barriers)), wanted_(std::move(wanted)) {}
+
+  Barriers run() {
+    // A barrier that an inner loop needs anyway often serves what is outside it too.
+    size_t deepest = 0;
+    for (const Access& access : a_.trace.accesses)
+      deepest = std::max(deepest, access.at.context->loops.size());
+    for (size_t depth = deepest + 1; depth-- > 0;) {
+      serve_all(depth, false);
+      if (depth > 0) serve_all(depth - 1, true);
+    }
+    for (size_t i = barriers_.size(); i-- > 0;) {
+      Barriers fewer = barriers_;
+      fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(i));
+      adopt_if_enough(std::move(fewer), barriers_[i].cause);
+    }
+    for (size_t i = 0; i < barriers_.size(); i++) {
+      const Group& group = barriers_[i].place->group;
+      const Wide threads =
+          group.unit == ir::Unit::Thread ? a_.terms.range(group.size).high : a_.function.plan.threads;
+      if (threads <= kWarpSize || a_.function.kind != ir::FunctionKind::Kernel) continue;
+      Barriers narrower = barriers_;
+      narrower[i].within_warps = true;
+      adopt_if_enough(std::move(narrower), barriers_[i].cause);
+    }
+    return barriers_;
+  }
+
+ private:
+  void serve_all(size_t depth, bool carried) {
+    for (const Access& access : a_.trace.accesses) {
+      if (access.at.context->loops.size() < depth + (carried ? 1 : 0)) continue;
+      for (const Hazard& hazard : hazards_.ending_at(access, barriers_)) {
+        if (hazard.depth != depth || hazard.carried != carried || !wanted_(hazard)) continue;
+        if (!hazards_.is_ordered(hazard, barriers_)) serve(hazard);
+      }
+    }
+  }
+
+  void serve(const Hazard& hazard) {
+    Barriers together = barriers_;
+    for (const Collective* gap : candidates(hazard)) {
+      if (!is_uniform(a_, *gap)) continue;
+      const Barrier added{gap, false, hazard};
+      Barriers alone = with_barrier(barriers_, added);
+      if (hazards_.is_ordered(hazard, alone)) {
+        barriers_ = std::move(alone);
+        return;
+      }
+      together = with_barrier(std::move(together), added);
+    }
+    // Where no gap is on every path, several may be. Those that are needless go later.
+    if (hazards_.is_ordered(hazard, together)) barriers_ = std::move(together);
+  }
+
+  // The gaps between the accesses, best first, with only the best of those that would do the same.
+  std::vector<const Collective*> candidates(const Hazard& hazard) const {
+    const Point& first = hazard.first->at;
+    const Point& second = hazard.second->at;
+    std::vector<const Collective*> gaps;
+    for (const Collective& gap : a_.trace.gaps) {
+      const bool after = gap.at.position > first.position;
+      const bool before = gap.at.position < second.position;
+      if (hazard.carried ? common_depth(gap.at, first) > hazard.depth : after && before) gaps.push_back(&gap);
+    }
+    const auto rank = [&](const Collective* gap) {
+      const Group& group = gap->group;
+      const Wide width =
+          group.unit == ir::Unit::Thread ? a_.terms.range(group.size).high : a_.function.plan.threads;
+      const bool before = gap->at.position < second.position;
+      const bool between = before || gap->at.position > first.position;
+      return std::tuple(!between, gap->at.context->loops.size(), gap->at.context->branches, width, !before,
+                        -gap->at.position);
+    };
+    std::ranges::sort(gaps, {}, rank);
+    std::set<std::tuple<Term, Term, Term, std::vector<LoopId>, bool>> seen;
+    std::erase_if(gaps, [&](const Collective* gap) {
+      const bool is_taken = std::ranges::binary_search(barriers_, gap->at.position, {}, position_of);
+      return is_taken || !seen.emplace(gap->at.condition, gap->group.first, gap->group.size,
+                                       gap->at.context->loops, gap->at.position < second.position)
+                              .second;
+    });
+    return gaps;
+  }
+
+  // Only an inserted barrier, which has a cause, may be changed. That cause usually decides it at once.
+  void adopt_if_enough(Barriers proposal, std::optional<Hazard> cause) {
+    if (!cause || !hazards_.is_ordered(*cause, proposal)) return;
+    for (const Access& access : a_.trace.accesses) {
+      for (const Hazard& hazard : hazards_.ending_at(access, proposal)) {
+        if (wanted_(hazard) && !hazards_.is_ordered(hazard, proposal)) return;
+      }
+    }
+    barriers_ = std::move(proposal);
+  }
+
+  const Analysis& a_;
+  Hazards& hazards_;
+  Barriers barriers_;
+  std::function<bool(const Hazard&)> wanted_;
+};
+
+}  // namespace
+
+Barriers with_barrier(Barriers barriers, const Barrier& added) {
+  barriers.insert(std::ranges::upper_bound(barriers, position_of(added), {}, position_of), added);
+  return barriers;
+}
+
+Barriers place_barriers(const Analysis& analysis, Hazards& hazards, Barriers barriers,
+                        const std::function<bool(const Hazard&)>& wanted) {
+  return Placement(analysis, hazards, std::move(barriers), wanted).run();
+}
+
+}  // namespace safecuda::checker

@@ -1,0 +1,105 @@
+// The words of a race: who touches what, and what would order them.
+#include <fmt/format.h>
+
+#include "checker/races/verify.h"
+#include "checker/witness.h"
+
+namespace safecuda::checker {
+namespace {
+
+const char* verb_of(const Access& access) {
+  if (access.atomic) return access.writes ? "updated atomically" : "read atomically";
+  return access.writes ? "written" : "read";
+}
+
+// The scope whose separate groups hold the two threads, if there is one around both accesses.
+const Scope* dividing_scope(const Analysis& a, const Hazard& hazard, Witness& witness) {
+  const Scope* found = nullptr;
+  for (ScopeId mine = hazard.first->at.context->scope; mine; mine = a.trace.scopes[mine].parent) {
+    for (ScopeId theirs = hazard.second->at.context->scope; theirs; theirs = a.trace.scopes[theirs].parent) {
+      const Scope& scope = a.trace.scopes[mine];
+      if (mine == theirs && !witness.holds(a.threads.first_holds_second(scope.group, hazard.apart())))
+        found = &scope;
+    }
+  }
+  return found;
+}
+
+std::string fix_for(const Analysis& a, const Hazard& hazard, Witness& witness) {
+  const Access& first = *hazard.first;
+  const Access& second = *hazard.second;
+  const bool both_write = first.writes && second.writes;
+  const bool on_data =
+      std::ranges::any_of(second.coordinates, [&](Term term) { return a.terms.has(term, kData); });
+  if (on_data)
+    return "nothing keeps indices that come from data apart: use an atomic, such as `atomic_add` or "
+           "`atomic_store`";
+  if (hazard.across_blocks) {
+    return both_write ? "no barrier spans blocks: give each block its own elements"
+                      : "no barrier spans blocks: write the result to a second array";
+  }
+  if (const Scope* scope = hazard.carried ? nullptr : dividing_scope(a, hazard, witness)) {
+    return fmt::format("the groups of {} run side by side, so each needs its own elements",
+                       a.function[scope->invoke].info<ir::InvokeInfo>().what);
+  }
+  const auto is_between = [&](const Collective& gap) {
+    return gap.at.position > first.at.position && gap.at.position < second.at.position;
+  };
+  if (hazard.carried || std::ranges::any_of(a.trace.gaps, is_between)) {
+    return "control varies everywhere between them, so no barrier can stand there: bring the threads "
+           "together in between";
+  }
+  return both_write
+             ? "threads within one statement are not ordered: let one thread write, or use an atomic"
+             : "threads within one statement are not ordered: read into a variable in an earlier statement";
+}
+
+}  // namespace
+
+bool report_race(const Analysis& analysis, Hazards& hazards, const Hazard& hazard, const Barriers& barriers,
+                 const Collective* gap) {
+  Witness witness(analysis, hazards.fault(hazard, barriers), hazards.facts(hazard), hazard.apart());
+  if (witness.verdict() == Verdict::Impossible) return false;
+
+  // It is shown at a write.
+  const bool at_second = hazard.second->writes;
+  const Access& shown = at_second ? *hazard.second : *hazard.first;
+  const Access& other = at_second ? *hazard.first : *hazard.second;
+  const ir::Function& function = analysis.function;
+  const std::string& array = function[shown.array].info<ir::ArrayInfo>().name;
+  const char* who = hazard.across_blocks ? "blocks" : "threads";
+  Diagnostic diagnostic{.code = Code::Race, .span = function[shown.at.op].span, .label = verb_of(shown)};
+  Note note{function[other.at.op].span, verb_of(other)};
+
+  if (witness.verdict() == Verdict::Possible) {
+    std::string element = array;
+    for (const Term coordinate : shown.coordinates) {
+      element += fmt::format(
+          "[{}]",
+          witness.value(at_second ? analysis.threads.second(coordinate, hazard.apart()) : coordinate));
+    }
+    diagnostic.message = fmt::format("two {} may touch {}, and {}", who, element,
+                                     other.writes ? "both write it" : "one writes it");
+    const std::string later = witness.second_thread() + (hazard.carried ? ", in a later iteration" : "");
+    diagnostic.label += " by " + (at_second ? later : witness.first_thread());
+    note.message += " by " + (at_second ? witness.first_thread() : later);
+    diagnostic.remarks.push_back(gap ? "--no-auto-sync inserts no barrier: write `sync();` where it is marked"
+                                     : fix_for(analysis, hazard, witness));
+  } else {
+    diagnostic.code = gap ? Code::Race : Code::Unproved;
+    diagnostic.message =
+        fmt::format("the checker cannot rule out that two {} touch one element of `{}`", who, array);
+    diagnostic.remarks.emplace_back(
+        "the solver gave up: simplify the indices, or bound the sizes with `requires`");
+  }
+  diagnostic.notes.push_back(note);
+  if (const Span view = function[shown.at.op].info<ir::AccessInfo>().view; view.file) {
+    diagnostic.notes.push_back({view, "through this view"});
+  }
+  if (gap) diagnostic.notes.push_back({function[gap->at.op].span, "a barrier is needed before this"});
+  if (witness.verdict() == Verdict::Possible) witness.illustrate(diagnostic);
+  analysis.reporter.report(function, shown.at, std::move(diagnostic));
+  return true;
+}
+
+}  // namespace safecuda::checker

@@ -1,0 +1,231 @@
+#include "checker/trace/loop_summary.h"
+
+#include <set>
+
+#include "checker/logic/rewrite.h"
+
+namespace safecuda::checker {
+namespace {
+
+constexpr Traits kLoopTraits = kIteration | kPlaceholder;
+
+// A term that is equal to this one modulo the type's size, with the wraps that cannot matter taken out.
+Term unwrapped(Terms& terms, Term term, ir::Type type) {
+  Polynomial parts = terms.polynomial(term);
+  for (auto& part : parts.parts) {
+    const Node& node = terms[part.first];
+    if ((node.kind == Kind::Wrap || node.kind == Kind::Overflow) &&
+        ir::size_of(node.type()) >= ir::size_of(type) && terms.has(part.first, kPlaceholder)) {
+      part.first = unwrapped(terms, node.args[0], type);
+    }
+  }
+  return terms.sum(std::move(parts));
+}
+
+}  // namespace
+
+LoopSummary::LoopSummary(Terms& terms, Trace& trace, Probe probe, Proves proves)
+    : t_(terms),
+      trace_(trace),
+      probe_(std::move(probe)),
+      proves_(std::move(proves)),
+      forms_(probe_.variables.size()),
+      invariants_(terms.boolean(true)),
+      ranges_(terms.boolean(true)) {
+  breaks_ = !probe_.counter || !probe_.counter->advances || !t_.is(probe_.finishes, true);
+  find_affine();
+  find_tables();
+  make_opaque();
+  drop_wraps();
+  if (!last_) find_last();
+  find_invariants();
+}
+
+std::optional<size_t> LoopSummary::variable_of(Term term) const {
+  const Node& node = t_[term];
+  if (node.kind != Kind::Apply) return std::nullopt;
+  for (size_t i = 0; i < probe_.variables.size(); i++) {
+    if (t_[probe_.variables[i].placeholder].leaf() == node.leaf()) return i;
+  }
+  return std::nullopt;
+}
+
+// Whether a term of the probe may differ from one iteration to the next.
+bool LoopSummary::varies(Term term) const {
+  std::vector<Term> order;
+  visit_subterms(t_, term, [&](Term part) {
+    if (!t_.has(part, kLoopTraits) || varies_.contains(part)) return false;
+    order.push_back(part);
+    return true;
+  });
+  std::ranges::sort(order);
+  const auto known = [&](Term part) { return t_.has(part, kLoopTraits) && varies_.at(part); };
+  for (const Term part : order) {
+    varies_[part] =
+        part == probe_.iteration || variable_of(part) || std::ranges::any_of(t_[part].args, known);
+  }
+  return known(term);
+}
+
+// The invariant terms from which these are computed, through any number of iterations, less those that
+// are the same for all threads in all iterations of the outer loops.
+std::vector<Term> LoopSummary::inputs_of(const std::vector<Term>& roots) const {
+  std::set<Term> inputs;
+  std::set<size_t> followed;
+  std::vector<Term> work = roots;
+  while (!work.empty()) {
+    const Term root = work.back();
+    work.pop_back();
+    visit_subterms(t_, root, [&](Term term) {
+      if (!varies(term)) {
+        if (t_.has(term, kThread | kBlock | kLoopTraits)) inputs.insert(term);
+        return false;
+      }
+      // Another thread's variable is fixed by which thread that is, and by the outer iterations.
+      const auto variable = variable_of(term);
+      if (!variable || term != probe_.variables[*variable].placeholder) return true;
+      if (followed.insert(*variable).second) {
+        work.push_back(probe_.variables[*variable].start);
+        work.push_back(probe_.variables[*variable].next);
+      }
+      return false;
+    });
+  }
+  return {inputs.begin(), inputs.end()};
+}
+
+Term LoopSummary::at(Term term, Term iteration) const {
+  return substitute(t_, term, probe_.iteration, iteration);
+}
+
+Term LoopSummary::closed(Term term, Term iteration) const {
+  Rewriter close(t_, kPlaceholder, [&](Term part, const std::vector<Term>& args) -> std::optional<Term> {
+    const auto variable = variable_of(part);
+    if (!variable) return std::nullopt;
+    return substitute(t_, forms_[*variable].begun, trace_.thread, args.back());
+  });
+  return at(close(term), iteration);
+}
+
+Term LoopSummary::admits(Term iteration) const {
+  return probe_.counter ? probe_.counter->admits(t_, iteration) : t_.boolean(true);
+}
+
+Term LoopSummary::goes_on() const {
+  return t_.all({admits(probe_.iteration), closed(probe_.finishes, probe_.iteration)});
+}
+
+Term LoopSummary::begins(Term iteration) const {
+  return t_.all({admits(iteration), breaks_ ? t_.le(iteration, last_) : t_.boolean(true)});
+}
+
+Wide LoopSummary::most_iterations() const {
+  const Wide most =
+      probe_.counter && probe_.counter->advances ? probe_.counter->most_trips(t_) : kEndless + 1;
+  return breaks_ ? std::min(most, t_.range(last_).high + 1) : most;
+}
+
+Term LoopSummary::head(size_t variable, Term iteration) const {
+  return at(forms_[variable].begun, iteration);
+}
+
+Term LoopSummary::final_value(size_t variable) const { return at(forms_[variable].always, last_); }
+
+Term LoopSummary::facts_within(Term iteration) const {
+  Term history = t_.boolean(true);
+  if (breaks_) {
+    const Term previous = t_.max(t_.add(iteration, -1), t_.constant(0));
+    history = t_.implies(t_.lt(t_.constant(0), iteration),
+                         t_.all({at(goes_on(), t_.constant(0)), at(goes_on(), previous)}));
+  }
+  return t_.all({t_[last_].kind == Kind::Apply ? history : t_.boolean(true),
+                 at(t_.all({invariants_, ranges_}), iteration)});
+}
+
+Term LoopSummary::facts_after() const {
+  if (!breaks_) return at(invariants_, last_);
+  const Term ended = t_.lt(last_, t_.constant(kEndless));
+  if (t_[last_].kind != Kind::Apply) return t_.all({ended, at(invariants_, last_)});
+  const Term previous = t_.max(t_.add(last_, -1), t_.constant(0));
+  return t_.all({ended, at(invariants_, last_), t_.negation(at(goes_on(), last_)),
+                 t_.implies(admits(last_), at(ranges_, last_)),
+                 t_.implies(t_.lt(t_.constant(0), last_),
+                            t_.all({at(goes_on(), t_.constant(0)), at(goes_on(), previous)}))});
+}
+
+void LoopSummary::find_affine() {
+  for (size_t i = 0; i < forms_.size(); i++) {
+    const Carried& variable = probe_.variables[i];
+    if (variable.next == variable.placeholder) {
+      forms_[i] = {variable.start, variable.start};
+    } else if (ir::is_integer(variable.type)) {
+      const Term step = t_.sub(unwrapped(t_, variable.next, variable.type), variable.placeholder);
+      if (varies(step) || t_.range(step).largest() > ir::max_of(ir::Type::U64)) continue;
+      const Kind kind = t_[variable.next].kind == Kind::Wrap ? Kind::Wrap : Kind::Overflow;
+      if (t_.range(step).largest() > kUnbounded / 4 / (t_.range(probe_.iteration).high + 1) &&
+          t_.value_of(step))
+        continue;
+      const Term value = t_.wrap(kind, t_.add(variable.start, t_.mul(probe_.iteration, step)), variable.type);
+      forms_[i] = {value, value, step};
+    }
+  }
+}
+
+void LoopSummary::make_opaque() {
+  for (size_t i = 0; i < forms_.size(); i++) {
+    if (forms_[i].always) continue;
+    std::vector<Term> args = probe_.outer_iterations;
+    args.push_back(probe_.iteration);
+    for (const Term input : inputs_of({probe_.variables[i].placeholder})) {
+      args.push_back(t_[input].is_boolean() ? t_.flag(input) : input);
+    }
+    const Term value = t_.apply(t_.declare({Role::Opaque, probe_.variables[i].range}), std::move(args));
+    forms_[i] = {value, value, {}, true};
+  }
+}
+
+// By induction: it starts within its type, and each iteration that leads to another leaves it there.
+void LoopSummary::drop_wraps() {
+  const Term k = probe_.iteration;
+  const Term next = t_.add(k, 1);
+  for (size_t i = 0; i < forms_.size(); i++) {
+    const Carried& variable = probe_.variables[i];
+    if (!forms_[i].step) continue;
+    const Term exact = t_.add(variable.start, t_.mul(k, forms_[i].step));
+    if (exact == forms_[i].always) continue;
+    forms_[i].begun = exact;
+    const Term fits = t_.inside(exact, variable.range);
+    const Term assumed =
+        t_.all({ranges_, fits, goes_on(), admits(next), last_ ? t_.lt(k, last_) : t_.boolean(true)});
+    if (proves_(t_.implies(assumed, t_.inside(t_.add(exact, forms_[i].step), variable.range)))) {
+      ranges_ = t_.all({ranges_, fits});
+    } else {
+      forms_[i].begun = forms_[i].always;
+    }
+  }
+}
+
+void LoopSummary::find_last() {
+  if (!breaks_) {
+    last_ = probe_.counter->trips(t_);
+    return;
+  }
+  const Term condition = goes_on();
+  const std::vector<Term> inputs = inputs_of({condition});
+  ExitRule rule{{}, probe_.iteration, {}};
+  std::vector<Term> args;
+  Rewriter abstract(t_, ~Traits{0});
+  for (const Term input : inputs) {
+    const bool is_boolean = t_[input].is_boolean();
+    args.push_back(is_boolean ? t_.flag(input) : input);
+    rule.inputs.push_back(t_.symbol({Role::Placeholder, t_.range(args.back())}));
+    abstract.replace(input, is_boolean ? t_.truth(rule.inputs.back()) : rule.inputs.back());
+  }
+  rule.goes_on = abstract(condition);
+  const Role role = t_.has(condition, kData) ? Role::Opaque : Role::Exit;
+  const LeafId leaf = t_.declare({role, t_.range(probe_.iteration), "", probe_.op});
+  trace_.exits[leaf] = std::move(rule);
+  last_ = t_.apply(leaf, std::move(args));
+}
+
+}  // namespace safecuda::checker

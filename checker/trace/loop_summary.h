@@ -1,0 +1,116 @@
+// What a loop's variables hold in any iteration, and in which one it ends.
+//
+// The tracer first probes the body with a placeholder for each variable, which shows how one iteration
+// leads to the next. From that, each variable gets the most exact of three forms:
+//
+//   start + k * step        where it moves by an invariant amount;
+//   a Table over k          where running the first iterations finds the loop's end or a cycle, as with
+//                           doubling, halving and ping-pong indices;
+//   f(k, its inputs)        otherwise, for a new function f. Since a loop is deterministic, threads with
+//                           equal inputs hold equal values, which is all that uniformity needs.
+#pragma once
+
+#include <functional>
+
+#include "checker/trace/trace.h"
+
+namespace safecuda::checker {
+
+// The header of a For.
+struct Counter {
+  ir::Type type = ir::Type::I32;
+  Term start;
+  Term bound;
+  Term step;
+  bool down = false;
+  bool inclusive = false;
+  bool advances = false;  // The step is positive.
+
+  Term value(Terms& terms, Term iteration) const;
+  Term admits(Terms& terms, Term iteration) const;
+  // These two need `advances`.
+  Term trips(Terms& terms) const;
+  Wide most_trips(const Terms& terms) const;
+};
+
+// A variable that the loop assigns.
+struct Carried {
+  ir::Type type = ir::Type::Void;  // Void for a local array.
+  Interval range;
+  Term start;
+  Term placeholder;
+  Term next{};
+};
+
+struct Probe {
+  ir::OpId op;
+  std::optional<Counter> counter;
+  std::vector<Term> outer_iterations;
+  std::vector<Carried> variables{};
+  Term iteration{};
+  Term finishes{};  // An iteration that has begun reaches its end.
+};
+
+class LoopSummary {
+ public:
+  // Whether a claim holds for every thread that reaches the loop. It may always say no.
+  using Proves = std::function<bool(Term)>;
+
+  LoopSummary(Terms& terms, Trace& trace, Probe probe, Proves proves);
+
+  // The first iteration that does not finish, or does not begin.
+  Term last() const { return last_; }
+  Wide most_iterations() const;
+
+  // Given that the thread reaches the loop.
+  Term begins(Term iteration) const;
+  // False only where a For's header ends the loop.
+  Term admits(Term iteration) const;
+
+  // At the top of an iteration that begins.
+  Term head(size_t variable, Term iteration) const;
+  // Where a For's header has ended the loop.
+  Term final_value(size_t variable) const;
+  // A term of the probe, in an iteration that begins.
+  Term closed(Term term, Term iteration) const;
+
+  // What holds of a thread that begins the iteration, and of one that has left the loop.
+  Term facts_within(Term iteration) const;
+  Term facts_after() const;
+
+ private:
+  // Both are over the probe's iteration.
+  struct Form {
+    Term always;  // Holds up to `last`.
+    Term begun;   // May be simpler, and holds in the iterations that begin.
+    Term step{};  // If it is affine.
+    bool opaque = false;
+  };
+
+  std::optional<size_t> variable_of(Term term) const;
+  bool varies(Term term) const;
+  std::vector<Term> inputs_of(const std::vector<Term>& roots) const;
+  Term at(Term term, Term iteration) const;
+  Term goes_on() const;
+
+  void find_affine();
+  void find_tables();
+  void make_opaque();
+  void drop_wraps();
+  void find_last();
+  void find_invariants();
+  std::vector<Term> candidate_invariants(size_t variable) const;
+
+  Terms& t_;
+  Trace& trace_;
+  Probe probe_;
+  Proves proves_;
+  std::vector<Form> forms_;
+  Term last_;
+  bool breaks_ = true;  // Something other than a For's header may end it.
+  Term invariants_;
+  Term ranges_;  // The variables that were shown not to wrap lie in their types.
+  mutable std::unordered_map<Term, bool> varies_;
+};
+
+}  // namespace safecuda::checker

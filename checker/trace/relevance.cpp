@@ -1,0 +1,55 @@
+#include "checker/trace/relevance.h"
+
+#include <unordered_map>
+
+namespace safecuda::checker {
+
+std::vector<bool> find_relevant(const ir::Function& function) {
+  using ir::OpKind;
+  std::vector<ir::OpId> work;
+  std::unordered_map<ir::OpId, std::vector<ir::OpId>> contents;  // What is put in each Var and Local.
+  const auto need = [&](std::span<const ir::OpId> values) {
+    work.insert(work.end(), values.begin(), values.end());
+  };
+
+  ir::walk(function, function.setup, [&](ir::OpId id) { work.push_back(id); });
+  const auto visit = [&](ir::OpId id) {
+    const ir::Op& op = function[id];
+    const ir::Effect effect = ir::traits_of(op.kind).effect;
+    if (op.kind == OpKind::Set) {
+      contents[op.operands[0]].push_back(op.operands[1]);
+    } else if (ir::is_access(op.kind)) {
+      const ir::AccessParts parts = ir::access_parts(function, op);
+      work.push_back(parts.guard);
+      need(parts.coordinates);
+      if (op.kind == OpKind::Store && function[parts.storage].kind == OpKind::Local) {
+        contents[parts.storage].push_back(parts.values[0]);
+      }
+    } else if (op.kind == OpKind::Array) {
+      need(std::span(op.operands).subspan(1));
+    } else if (op.kind == OpKind::Shuffle || op.kind == OpKind::Vote) {
+      work.push_back(op.operands.back());
+    } else if (effect == ir::Effect::Control || effect == ir::Effect::Marker || op.kind == OpKind::Invoke ||
+               op.kind == OpKind::Check) {
+      need(op.operands);
+    }
+  };
+  ir::walk(function, function.setup, visit);
+  ir::walk(function, function.body, visit);
+
+  std::vector<bool> relevant(function.ops.size());
+  while (!work.empty()) {
+    const ir::OpId id = work.back();
+    work.pop_back();
+    if (relevant[id.index]) continue;
+    relevant[id.index] = true;
+    const ir::Op& op = function[id];
+    const bool carries_its_operands =
+        op.kind != OpKind::Atomic || op.info<ir::AccessInfo>().atomic == ir::AtomicKind::Take;
+    if (carries_its_operands) need(op.operands);
+    if (const auto found = contents.find(id); found != contents.end()) need(found->second);
+  }
+  return relevant;
+}
+
+}  // namespace safecuda::checker

@@ -1,0 +1,140 @@
+// What one arbitrary thread does in a function, as terms over its ids, the parameters and its loops' counts.
+// The rest of the checker asks its questions of this, and never walks the ir's control again.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "checker/logic/terms.h"
+#include "ir/function.h"
+
+namespace safecuda::checker {
+
+using LoopId = Id<struct LoopTag>;
+using ScopeId = Id<struct ScopeTag>;
+using FactId = Id<struct FactTag>;
+
+// No loop gets this far in any real run, so it stands for never ending.
+inline constexpr Wide kEndless = Wide{1} << 62;
+
+// Something true of every thread that has come this far, on whatever path.
+struct Fact {
+  Term claim;
+  FactId previous;
+};
+
+struct Loop {
+  Term iteration;  // A symbol that counts from 0.
+  Term entry;      // The thread reaches the loop.
+  Term latch;      // It finishes this iteration.
+};
+
+// An application of an Exit leaf to (`inputs`...) is the first `iteration` in which `goes_on` is false.
+struct ExitRule {
+  std::vector<Term> inputs;
+  Term iteration;
+  Term goes_on;
+};
+
+// `size` threads of one block, or blocks of the grid, from `first`; or the grid.
+struct Group {
+  ir::Unit unit = ir::Unit::Grid;
+  Term first{};
+  Term size{};
+};
+
+struct Scope {
+  ir::OpId invoke;
+  ScopeId parent;
+  Group group;
+  Term id;
+  Term entry;  // The thread runs this scope.
+};
+
+// What lies around an operation, outermost first.
+struct Context {
+  std::vector<LoopId> loops;
+  std::vector<ir::OpId> calls;
+  ScopeId scope;
+  int branches = 0;
+};
+
+struct Point {
+  ir::OpId op;
+  int position = 0;  // In program order.
+  // True exactly when the thread runs the operation in the current iteration of each loop. Other terms
+  // that were computed on the way mean something only where it is true.
+  Term condition;
+  FactId facts;
+  const Context* context = nullptr;
+};
+
+struct Access {
+  Point at;  // Its condition includes the guard.
+  ir::OpId array;
+  ir::OpId storage;
+  bool writes = false;
+  bool atomic = false;
+  std::vector<Term> coordinates;
+  Term offset;  // In bytes, within a Shared storage.
+};
+
+// A Check, Require or Admit.
+struct Obligation {
+  Point at;
+  Term claim;
+  std::vector<Term> shown;
+};
+
+struct UniformClaim {
+  Point at;
+  Term value;
+  Term key;
+  Term since;  // Of an assignment: the thread reaches the variable's declaration.
+};
+
+// An operation that all of a group must reach together, or a Gap, where one could stand.
+struct Collective {
+  Point at;
+  Group group;
+  Term agreed;  // Conjuncts of the condition on which the group is known to agree.
+};
+
+struct Overflow {
+  ir::OpId op;
+  Term term;
+};
+
+struct Trace {
+  Term thread;
+  std::vector<Term> block;  // The symbols that tell blocks apart: none if there is one block.
+  Term block_id;
+  Term chosen_blocks;                                    // Under `block >= n`.
+  std::vector<std::pair<std::string, Term>> parameters;  // The integer ones.
+
+  Store<FactId, Fact> facts;
+  Store<LoopId, Loop> loops;
+  Store<ScopeId, Scope> scopes;
+  std::deque<Context> contexts;
+  std::map<LeafId, ExitRule> exits;
+
+  std::vector<Access> accesses;                     // Of shared and global memory.
+  std::map<ir::OpId, const Context*> declarations;  // Of Shared storage.
+  std::vector<Obligation> obligations;              // The Checks and Requires that are not yet proved.
+  std::vector<Point> admissions;                    // After each Admit, and after the launcher's own checks.
+  std::vector<UniformClaim> uniform_claims;
+  std::vector<Collective> collectives;
+  std::vector<Collective> gaps;
+
+  // For messages.
+  std::vector<Overflow> overflows;
+  std::unordered_map<Term, Span> origins;  // Where a conjunct of a condition was tested.
+
+  std::vector<Term> facts_at(FactId last) const {
+    std::vector<Term> claims;
+    for (; last; last = facts[last].previous) claims.push_back(facts[last].claim);
+    return claims;
+  }
+};
+
+}  // namespace safecuda::checker

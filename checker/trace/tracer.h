@@ -1,0 +1,136 @@
+// Runs a function on terms, for one arbitrary thread, to make its Trace.
+#pragma once
+
+#include <array>
+#include <set>
+
+#include "checker/prover.h"
+#include "checker/trace/loop_summary.h"
+
+namespace safecuda::checker {
+
+// Also marks the Checks that it proves, and records on the operations what it learns of their values.
+class Tracer {
+ public:
+  Tracer(ir::Function& function, Terms& terms, Prover& prover, Trace& trace);
+  void run();
+
+ private:
+  using Op = ir::Op;
+  using OpId = ir::OpId;
+
+  // Every value is an integer: a Bool is 0 or 1, a float is its bits, and a local array is its history.
+  struct State {
+    Term condition;
+    std::vector<Term> variables{};  // The relevant ones in scope, in order of declaration.
+  };
+  struct Jump {
+    OpId target;
+    State state;
+  };
+  struct Slot {
+    size_t index = 0;
+    Term declared_under;
+  };
+  struct Assigned {
+    std::set<OpId> variables;
+    std::set<OpId> arrays;
+  };
+
+  // tracer.cpp: control and obligations.
+  void run(const ir::Region& region);
+  void run(OpId id);
+  void run_if(const Op& op);
+  void run_block(OpId id);
+  void run_invoke(OpId id);
+  void run_obligation(OpId id);
+  void run_uniform(OpId id);
+  void run_collective(OpId id);
+  void skip(OpId id);
+  void declare(OpId id, Term value);
+  void assign(OpId variable, Term value);
+  void join(std::vector<State> states, Term entry, bool complete);
+  std::vector<State> take_jumps(OpId target, size_t from);
+  void narrow(Term condition, Span origin);
+  void assume(Term claim);
+  bool proves(Term claim, Effort effort);
+  void within(Context context, const std::function<void()>& body);
+  Point here(OpId id);
+  Term value(OpId id) const { return values_.at(id.index); }
+  Term truth(OpId id) { return t_.truth(value(id)); }
+  void define(OpId id, Term value);
+
+  // tracer_launch.cpp: parameters, the grid and the launcher's guarantees.
+  void run_launch();
+  void run_setup();
+  void assume_arrays();
+  void make_grid();
+  void narrow_parameters();
+  Term launch_value(OpId id);
+  Term parameter(OpId id, Leaf leaf, std::vector<Term> args);
+
+  // tracer_values.cpp: primitives and warp collectives.
+  Term primitive(OpId id);
+  Term integer_primitive(OpId id);
+  Term division(OpId id);
+  Term shift(OpId id);
+  Term conversion(OpId id);
+  Term fitted(OpId id, Term exact, Kind wrap);
+  Term opaque_function(OpId id);
+  Term opaque(OpId id, Interval range, std::vector<Term> keys, Role role = Role::Opaque);
+  Term as_held_by(OpId id, Term value, Term thread);
+  Term shuffle(OpId id);
+  Term vote(OpId id);
+  static Interval range_of(ir::Type type);
+
+  // tracer_memory.cpp
+  void run_storage(OpId id);
+  void run_access(OpId id);
+  void run_local_access(OpId id, const ir::AccessParts& parts);
+  Term local_element(Term history, Term offset, const Op& load, int& budget);
+  Term byte_offset(const ir::AccessParts& parts);
+  std::vector<Term> owner_of(OpId storage);
+  Term loaded(OpId id, const ir::AccessParts& parts);
+  Term taken(OpId id, const ir::AccessParts& parts);
+  void renew(OpId array, int site);
+
+  // tracer_loops.cpp
+  void run_loop(OpId id);
+  std::optional<Counter> counter_of(OpId id);
+  const Assigned& assigned_in(OpId loop);
+  void run_iteration(OpId id, Term iteration, const std::optional<Counter>& counter);
+  std::vector<Term> iterations() const;
+
+  ir::Function& function_;
+  Terms& t_;
+  Prover& prover_;
+  Trace& trace_;
+  std::vector<bool> relevant_;
+
+  std::vector<Term> values_;
+  State state_;
+  std::vector<Jump> jumps_;  // Exits whose targets have not been reached.
+  std::unordered_map<OpId, Slot> slots_;
+  FactId facts_;
+  const Context* context_ = nullptr;
+  int position_ = 0;
+  bool in_setup_ = false;
+  // While a loop is probed nothing is recorded or proved, and conditions are relative to its top.
+  bool probing_ = false;
+
+  std::array<Term, 3> grid_;
+  std::array<Term, 3> block_index_;
+  Term block_count_;
+  std::map<std::pair<int, int>, Term> parameters_;
+  std::map<OpId, Interval> parameter_ranges_;
+
+  // Loads with one version, which names the last write before them in program order, see the same memory.
+  std::map<OpId, std::vector<Term>> versions_;
+  std::map<OpId, const Context*> storage_contexts_;
+  std::map<OpId, Assigned> assigned_;
+  std::map<std::pair<OpId, Role>, LeafId> leaves_;
+  std::map<std::array<int, 4>, LeafId> functions_;
+  LeafId local_store_;
+};
+
+}  // namespace safecuda::checker

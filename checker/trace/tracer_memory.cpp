@@ -1,0 +1,137 @@
+// The tracer's view of memory: accesses are recorded, and what they read is an unknown function of where.
+#include "checker/trace/tracer.h"
+
+namespace safecuda::checker {
+namespace {
+
+using ir::OpKind;
+
+// How far back a load looks through the stores to a local array.
+constexpr int kMaxLocalHistory = 80;
+
+}  // namespace
+
+void Tracer::run_storage(OpId id) {
+  const Op& op = function_[id];
+  if (op.kind == OpKind::Local && relevant_[id.index]) declare(id, t_.constant(0));
+  if (op.kind == OpKind::Array) renew(id, id.index);
+  if (op.kind != OpKind::Shared) return;
+  storage_contexts_[id] = context_;
+  if (!probing_) trace_.declarations[id] = context_;
+}
+
+// In a program without races, threads that load one element between the same two writes of program order
+// see the same value. The proof that there is no race may assume so, since it holds up to the first one.
+void Tracer::renew(OpId array, int site) {
+  std::vector<Term>& version = versions_[array] = iterations();
+  version.push_back(t_.constant(site));
+}
+
+Term Tracer::byte_offset(const ir::AccessParts& parts) {
+  const Op& array = function_[parts.array];
+  Term offset = t_.constant(array.info<ir::ArrayInfo>().offset);
+  for (size_t i = 0; i < parts.coordinates.size(); i++) {
+    offset = t_.add(offset, t_.mul(value(parts.coordinates[i]), value(ir::array_parts(array).strides[i])));
+  }
+  return offset;
+}
+
+// What tells one copy of a storage from another.
+std::vector<Term> Tracer::owner_of(OpId storage) {
+  if (function_[storage].kind != OpKind::Shared) return {};
+  const Context& declared = *storage_contexts_.at(storage);
+  const Group& group = trace_.scopes[declared.scope].group;
+  std::vector<Term> owner = trace_.block;
+  if (group.unit == ir::Unit::Thread) owner.push_back(group.first);
+  for (const LoopId loop : declared.loops) owner.push_back(trace_.loops[loop].iteration);
+  return owner;
+}
+
+Term Tracer::loaded(OpId id, const ir::AccessParts& parts) {
+  const auto [known, is_new] = leaves_.try_emplace({parts.array, Role::Loaded});
+  if (is_new) known->second = t_.declare({Role::Loaded, range_of(function_[id].type), "", parts.array});
+  std::vector<Term> args = versions_.at(parts.array);
+  for (const Term key : owner_of(parts.storage)) args.push_back(key);
+  for (const OpId coordinate : parts.coordinates) args.push_back(value(coordinate));
+  return t_.apply(known->second, std::move(args));
+}
+
+// Its arguments are the amount, the number of keys that name the counter's copy, those keys, and then what
+// tells this take from the others of its place.
+Term Tracer::taken(OpId id, const ir::AccessParts& parts) {
+  std::vector<Term> copy = owner_of(parts.storage);
+  copy.push_back(t_.constant(parts.array.index));
+  for (const OpId coordinate : parts.coordinates) copy.push_back(value(coordinate));
+  std::vector<Term> keys{value(parts.values[0]), t_.constant(static_cast<Wide>(copy.size()))};
+  keys.insert(keys.end(), copy.begin(), copy.end());
+  keys.push_back(trace_.thread);
+  return opaque(id, {0, ir::kCounterLimit}, std::move(keys), Role::Taken);
+}
+
+void Tracer::run_access(OpId id) {
+  const Op& op = function_[id];
+  const ir::AccessParts parts = ir::access_parts(function_, op);
+  const auto& info = op.info<ir::AccessInfo>();
+  const OpKind space = function_[parts.storage].kind;
+  const Term guard = truth(parts.guard);
+  if (relevant_[id.index] && op.type != ir::Type::Void &&
+      (op.kind != OpKind::Load || space != OpKind::Local)) {
+    const Term result = op.kind == OpKind::Load ? loaded(id, parts)
+                        : op.kind == OpKind::Atomic && info.atomic == ir::AtomicKind::Take
+                            ? taken(id, parts)
+                            : opaque(id, range_of(op.type), {trace_.thread});
+    define(id, t_.choice(guard, result, t_.constant(0)));
+  }
+  if (space == OpKind::Local) {
+    if (relevant_[parts.storage.index]) run_local_access(id, parts);
+    return;
+  }
+  const bool atomic = op.kind == OpKind::Atomic;
+  const bool writes = op.kind != OpKind::Load && !(atomic && info.atomic == ir::AtomicKind::Load);
+  if (writes) renew(parts.array, id.index);
+  if (probing_ || info.unsafe || op.kind == OpKind::Address) return;
+
+  Access access{here(id), parts.array, parts.storage, writes, atomic, {}, {}};
+  access.at.condition = t_.all({state_.condition, guard});
+  for (const OpId coordinate : parts.coordinates) access.coordinates.push_back(value(coordinate));
+  if (space == OpKind::Shared) access.offset = byte_offset(parts);
+  trace_.accesses.push_back(std::move(access));
+}
+
+// A local array is a variable whose value is 0 at first, and then `store(before, offset, value)`.
+void Tracer::run_local_access(OpId id, const ir::AccessParts& parts) {
+  const Op& op = function_[id];
+  const Term guard = truth(parts.guard);
+  const Term history = state_.variables.at(slots_.at(parts.storage).index);
+  if (op.kind == OpKind::Load) {
+    if (!relevant_[id.index]) return;
+    int budget = kMaxLocalHistory;
+    define(id, t_.choice(guard, local_element(history, byte_offset(parts), op, budget), t_.constant(0)));
+  } else if (op.kind == OpKind::Store) {
+    const Term stored = t_.apply(local_store_, {history, byte_offset(parts), value(parts.values[0])});
+    assign(parts.storage, t_.choice(guard, stored, history));
+  } else {
+    assign(parts.storage,
+           opaque(parts.storage, range_of(ir::Type::Void), {t_.constant(id.index), trace_.thread}));
+  }
+}
+
+Term Tracer::local_element(Term history, Term offset, const Op& load, int& budget) {
+  const Node& node = t_[history];
+  if (node.kind == Kind::Constant) return history;
+  if (node.kind == Kind::Choice && budget-- > 0) {
+    const Term then = local_element(node.args[1], offset, load, budget);
+    return t_.choice(node.args[0], then, local_element(node.args[2], offset, load, budget));
+  }
+  if (node.kind == Kind::Apply && node.leaf() == local_store_ && budget-- > 0) {
+    const Term same = t_.eq(offset, node.args[1]);
+    if (t_.is(same, true)) return node.args[2];
+    return t_.choice(same, node.args[2], local_element(node.args[0], offset, load, budget));
+  }
+  const auto [known, is_new] =
+      functions_.try_emplace({static_cast<int>(OpKind::Load), static_cast<int>(load.type), 0, 0});
+  if (is_new) known->second = t_.declare({Role::Opaque, range_of(load.type)});
+  return t_.apply(known->second, {history, offset});
+}
+
+}  // namespace safecuda::checker

@@ -1,0 +1,232 @@
+// The terms of primitives, shuffles and votes.
+#include "base/error.h"
+#include "checker/logic/rewrite.h"
+#include "checker/trace/tracer.h"
+
+namespace safecuda::checker {
+namespace {
+
+using ir::OpKind;
+
+// Past these, a product or another thread's value is left opaque, which keeps formulas small.
+constexpr size_t kMaxProductParts = 64;
+constexpr size_t kMaxDegree = 6;
+constexpr int kMaxRelayedSize = 400;
+
+size_t degree_of(const Terms& terms, const Polynomial& polynomial) {
+  size_t degree = 0;
+  for (const auto& part : polynomial.parts) degree = std::max(degree, terms.factors(part.first).size());
+  return degree;
+}
+
+Wide largest_coefficient(const Polynomial& polynomial) {
+  Wide largest = magnitude(polynomial.constant);
+  for (const auto& part : polynomial.parts) largest = std::max(largest, magnitude(part.second));
+  return largest;
+}
+
+bool can_multiply(const Terms& terms, Term a, Term b) {
+  const Polynomial left = terms.polynomial(a);
+  const Polynomial right = terms.polynomial(b);
+  const auto bits = [&](Term term, const Polynomial& polynomial) {
+    return bit_length(terms[term].tabular ? terms.range(term).largest() : largest_coefficient(polynomial));
+  };
+  return left.parts.size() * right.parts.size() <= kMaxProductParts &&
+         degree_of(terms, left) + degree_of(terms, right) <= kMaxDegree &&
+         bits(a, left) + bits(b, right) <= 100;
+}
+
+}  // namespace
+
+Interval Tracer::range_of(ir::Type type) {
+  return Interval::of(ir::is_integer(type) || type == ir::Type::Bool ? type : ir::Type::U64);
+}
+
+// A function of its operands alone. Float arithmetic may fuse in one place and not in another, so each
+// place has its own.
+Term Tracer::opaque_function(OpId id) {
+  const Op& op = function_[id];
+  const ir::Type operand = function_[op.operands.back()].type;
+  const bool may_fuse = ir::is_float(op.type) && op.kind <= OpKind::Mul;
+  const int variant = op.kind == OpKind::Math ? static_cast<int>(op.info<ir::MathFunction>())
+                      : may_fuse              ? id.index
+                                              : 0;
+  const auto [known, is_new] = functions_.try_emplace(
+      {static_cast<int>(op.kind), static_cast<int>(op.type), static_cast<int>(operand), variant});
+  const bool counts_bits = op.kind >= OpKind::Popcount && op.kind <= OpKind::CountrZero;
+  if (is_new) {
+    known->second = t_.declare(
+        {Role::Opaque, counts_bits ? Interval{0, Wide{8} * ir::size_of(operand)} : range_of(op.type)});
+  }
+  std::vector<Term> args;
+  args.reserve(op.operands.size());
+  for (const OpId arg : op.operands) args.push_back(value(arg));
+  return t_.apply(known->second, std::move(args));
+}
+
+// A value of one place, which is fixed by the keys, the block and the iterations.
+Term Tracer::opaque(OpId id, Interval range, std::vector<Term> keys, Role role) {
+  const auto [known, is_new] = leaves_.try_emplace({id, role});
+  if (is_new) known->second = t_.declare({role, range, "", id});
+  keys.insert(keys.end(), trace_.block.begin(), trace_.block.end());
+  for (const Term iteration : iterations()) keys.push_back(iteration);
+  return t_.apply(known->second, std::move(keys));
+}
+
+Term Tracer::primitive(OpId id) {
+  const Op& op = function_[id];
+  const Term a = value(op.operands[0]);
+  const Term b = value(op.operands.back());
+  if (op.kind == OpKind::Select) return t_.choice(t_.truth(a), value(op.operands[1]), b);
+  if (ir::is_float(op.type) || ir::is_float(function_[op.operands[0]].type) || op.kind >= OpKind::Popcount) {
+    return opaque_function(id);
+  }
+  if (op.kind == OpKind::Convert || op.kind == OpKind::BitCast) return conversion(id);
+  if (op.type != ir::Type::Bool) return integer_primitive(id);
+  if (op.kind == OpKind::And) return t_.flag(t_.all({t_.truth(a), t_.truth(b)}));
+  if (op.kind == OpKind::Or) return t_.flag(t_.any({t_.truth(a), t_.truth(b)}));
+  if (op.kind == OpKind::Not) return t_.flag(t_.negation(t_.truth(a)));
+  if (op.kind == OpKind::Eq) return t_.flag(t_.eq(a, b));
+  if (op.kind == OpKind::Ne || op.kind == OpKind::Xor) return t_.flag(t_.negation(t_.eq(a, b)));
+  if (op.kind == OpKind::Lt) return t_.flag(t_.lt(a, b));
+  if (op.kind == OpKind::Le) return t_.flag(t_.le(a, b));
+  return opaque_function(id);
+}
+
+Term Tracer::integer_primitive(OpId id) {
+  const Op& op = function_[id];
+  const Term a = value(op.operands[0]);
+  const Term b = value(op.operands.back());
+  const bool is_signed = ir::is_signed_integer(op.type);
+  const auto fit = [&](Term exact) { return fitted(id, exact, is_signed ? Kind::Overflow : Kind::Wrap); };
+  if (op.kind == OpKind::Add) return fit(t_.add(a, b));
+  if (op.kind == OpKind::Sub) return fit(t_.sub(a, b));
+  if (op.kind == OpKind::Mul) return can_multiply(t_, a, b) ? fit(t_.mul(a, b)) : opaque_function(id);
+  if (op.kind == OpKind::Neg) return fit(t_.scale(a, -1));
+  if (op.kind == OpKind::Abs) return fit(t_.max(a, t_.scale(a, -1)));
+  if (op.kind == OpKind::Min) return t_.min(a, b);
+  if (op.kind == OpKind::Max) return t_.max(a, b);
+  if (op.kind == OpKind::And) return t_.bitwise(Kind::BitAnd, a, b);
+  if (op.kind == OpKind::Or) return t_.bitwise(Kind::BitOr, a, b);
+  if (op.kind == OpKind::Xor) return t_.bitwise(Kind::BitXor, a, b);
+  if (op.kind == OpKind::Not) return t_.sub(t_.constant(is_signed ? -1 : ir::max_of(op.type)), a);
+  if (op.kind == OpKind::Shl || op.kind == OpKind::Shr) return shift(id);
+  if (op.kind == OpKind::Div || op.kind == OpKind::Rem || op.kind == OpKind::CeilDiv) return division(id);
+  throw InternalError("an integer primitive without a term");
+}
+
+// The machine's result, given the mathematical one.
+Term Tracer::fitted(OpId id, Term exact, Kind wrap) {
+  Op& op = function_[id];
+  const Term fits = t_.inside(exact, Interval::of(op.type));
+  if (in_setup_ && wrap == Kind::Overflow && function_.kind == ir::FunctionKind::Kernel) {
+    assume(fits);  // The launcher refuses the launch otherwise.
+  } else if (!proves(fits, Effort::Quick)) {
+    const Term wrapped = t_.wrap(wrap, exact, op.type);
+    if (t_[wrapped].kind == Kind::Overflow) trace_.overflows.push_back({id, wrapped});
+    return wrapped;
+  }
+  op.exact |= !probing_;
+  return exact;
+}
+
+Term Tracer::division(OpId id) {
+  Op& op = function_[id];
+  const Term a = value(op.operands[0]);
+  const Term b = value(op.operands[1]);
+  const Term zero = t_.constant(0);
+  if (in_setup_ && function_.kind == ir::FunctionKind::Kernel) assume(t_.negation(t_.zero(b)));
+  const bool positive = proves(t_.lt(zero, b), Effort::Quick);
+  const auto divisor = positive ? t_.value_of(b) : std::nullopt;
+
+  Term exact;
+  if (op.kind == OpKind::Rem) {
+    exact = t_.remainder(a, b);
+  } else if (op.kind == OpKind::Div) {
+    exact = t_.quotient(a, b);
+  } else if (divisor) {
+    exact = t_.div(t_.add(a, *divisor - 1), *divisor);
+  } else {
+    const Term r = t_.remainder(a, b);
+    const Term up = positive ? t_.lt(zero, r) : t_.choice(t_.lt(zero, b), r, t_.scale(r, -1));
+    exact = t_.add(t_.quotient(a, b), t_.flag(positive ? up : t_.lt(zero, up)));
+  }
+  op.exact = positive && !probing_;
+  if (positive || op.kind == OpKind::Rem || !ir::is_signed_integer(op.type)) return exact;
+  const Term result = fitted(id, exact, Kind::Overflow);
+  op.exact = false;
+  return result;
+}
+
+Term Tracer::shift(OpId id) {
+  const Op& op = function_[id];
+  const Term a = value(op.operands[0]);
+  const Wide width = Wide{8} * ir::size_of(op.type);
+  const Term given = value(op.operands[1]);
+  const Term count = t_.range(given).within({0, width - 1}) ? given : t_.mod(given, width);
+  const bool left = op.kind == OpKind::Shl;
+  std::vector<Term> entries;
+  for (Wide i = 0; i <= t_.range(count).high; i++) {
+    const Wide power = Wide{1} << std::max(i, t_.range(count).low);
+    entries.push_back(left ? t_.constant(power) : t_.div(a, power));
+  }
+  const Term table = t_.table(count, std::move(entries));
+  if (!left) return table;
+  if (!can_multiply(t_, a, table)) return opaque_function(id);
+  return fitted(id, t_.mul(a, table), ir::is_signed_integer(op.type) ? Kind::Overflow : Kind::Wrap);
+}
+
+Term Tracer::conversion(OpId id) {
+  Op& op = function_[id];
+  const ir::Type from = function_[op.operands[0]].type;
+  const Term a = value(op.operands[0]);
+  if (op.type == ir::Type::Bool) return t_.flag(t_.negation(t_.zero(a)));
+  if (op.kind == OpKind::BitCast) return t_.wrap(Kind::Wrap, a, op.type);
+  if (Interval::of(from).within(Interval::of(op.type))) return a;
+  const bool narrows = ir::is_signed_integer(op.type) || ir::size_of(op.type) < ir::size_of(from);
+  return fitted(id, a, narrows ? Kind::Overflow : Kind::Wrap);
+}
+
+// Every term is a function of the thread's id, so another thread's value is a substitution away. That
+// thread has computed it too, as the operation is a collective.
+Term Tracer::as_held_by(OpId id, Term value, Term thread) {
+  if (!t_.has(value, kThread)) return value;
+  const Interval threads = t_.range(trace_.thread);
+  const Term source = t_.max(t_.min(thread, t_.constant(threads.high)), t_.constant(0));
+  const Term theirs =
+      t_[value].size <= kMaxRelayedSize ? substitute(t_, value, trace_.thread, source) : Term{};
+  return theirs ? theirs : opaque(id, range_of(function_[id].type), {source});
+}
+
+Term Tracer::shuffle(OpId id) {
+  const Op& op = function_[id];
+  const Term amount = value(op.operands[1]);
+  const Term width = value(op.operands[2]);
+  const Term lane = t_.remainder(trace_.thread, width);
+  Term source;
+  switch (op.info<ir::ShuffleKind>()) {
+    case ir::ShuffleKind::Index: source = amount; break;
+    case ir::ShuffleKind::Up: source = t_.sub(lane, amount); break;
+    case ir::ShuffleKind::Down: source = t_.add(lane, amount); break;
+    case ir::ShuffleKind::Xor: source = t_.bitwise(Kind::BitXor, lane, amount); break;
+  }
+  const Term exists = t_.all({t_.not_negative(source), t_.lt(source, width)});
+  const Term first = t_.mul(t_.quotient(trace_.thread, width), width);
+  return as_held_by(id, value(op.operands[0]), t_.choice(exists, t_.add(first, source), trace_.thread));
+}
+
+Term Tracer::vote(OpId id) {
+  const Op& op = function_[id];
+  const Term own = value(op.operands[0]);
+  const Term width = value(op.operands[1]);
+  const Term warp = t_.quotient(trace_.thread, width);
+  const Interval masks{0, (Wide{1} << std::clamp<Wide>(t_.range(width).high, 1, 32)) - 1};
+  const ir::VoteKind kind = op.info<ir::VoteKind>();
+  if (kind == ir::VoteKind::MatchAny) return opaque(id, masks, {warp, own});
+  if (kind == ir::VoteKind::Ballot) return opaque(id, masks, {warp});
+  const Term result = opaque(id, {0, 1}, {warp});
+  assume(kind == ir::VoteKind::All ? t_.le(result, own) : t_.le(own, result));
+  return result;
+}
+
+}  // namespace safecuda::checker
