@@ -164,7 +164,7 @@ std::optional<Example::Element> Witness::input_element(Term load) {
 }
 
 void Witness::illustrate(Diagnostic& diagnostic) {
-  Example example{a_.function.name, {}, {}, 0, a_.function.kind == ir::FunctionKind::Kernel};
+  Example example{a_.function.name, {}, {}, 0, a_.function.kind != ir::FunctionKind::Definition};
   std::vector<std::string> words;
   const auto say = [&](std::string word) {
     if (std::ranges::count(words, word) == 0) words.push_back(std::move(word));

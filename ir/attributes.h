@@ -51,6 +51,7 @@ struct StorageInfo {
   bool budgeted = true;  // False if it counts only against the target's limit.
   // A multiple of 16. State: from the start of the launch's state. Shared: set by ir/shared_memory.h.
   int64_t offset = 0;
+  bool zeroed = false;  // Scratch only.
 };
 
 struct ArrayInfo {
@@ -174,9 +175,13 @@ struct AsmInfo {
   int outputs = 0;
 };
 
+struct LaunchInfo {
+  std::string kernel;  // The name of a Kernel that comes earlier in the module.
+};
+
 using Attribute =
     std::variant<None, Bits, Axis, MathFunction, Named, ParamRef, StorageInfo, ArrayInfo, AccessInfo,
                  LoopInfo, CallInfo, InvokeInfo, ExitInfo, GapInfo, BarrierInfo, ShuffleKind, VoteKind,
-                 CheckInfo, RequireInfo, UniformInfo, PrintfInfo, AsmInfo>;
+                 CheckInfo, RequireInfo, UniformInfo, PrintfInfo, AsmInfo, LaunchInfo>;
 
 }  // namespace safecuda::ir

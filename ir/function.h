@@ -13,6 +13,9 @@ enum class FunctionKind : uint8_t {
   Kernel,
   // A device function under a caller that stands for all those its annotation admits. It is never run.
   Definition,
+  // An entry point that runs once, on the host, as one thread with no grid. Its body holds scalar code,
+  // Scratch, loads and stores of single elements, and Launches; the host functions that it calls are inlined.
+  Host,
 };
 
 struct Function {

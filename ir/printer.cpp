@@ -98,6 +98,7 @@ struct AttributeText {
   std::string operator()(const UniformInfo& info) const {
     return fmt::format("{}:{} {}", spelled(kUnits, info.level.unit), info.level.count, info.what);
   }
+  std::string operator()(const LaunchInfo& info) const { return info.kernel; }
   std::string operator()(const AsmInfo& info) const {
     return fmt::format("{} {}", quoted({info.text}), fmt::join(info.constraints, " "));
   }

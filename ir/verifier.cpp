@@ -17,7 +17,7 @@ constexpr std::array<size_t, static_cast<size_t>(MathFunction::FastTanh) + 1> kM
 #undef MATH
 };
 
-bool is_storage(OpKind kind) { return kind >= OpKind::Buffer && kind <= OpKind::Local; }
+bool is_storage(OpKind kind) { return kind >= OpKind::Buffer && kind <= OpKind::Scratch; }
 
 size_t value_count(const Op& access) {
   if (access.kind != OpKind::Atomic) return access.kind == OpKind::Store ? 1 : 0;
@@ -197,6 +197,8 @@ class Verifier {
         return expect(operand(0) != Type::Void && is_integer(operand(1)), "a key is an integer");
       case OpKind::Printf: return verify_printf();
       case OpKind::Asm: return verify_asm();
+      case OpKind::Scratch: return expect_operands(0, 1, Type::I64);
+      case OpKind::Launch: return expect_result(Type::Void);
     }
   }
 

@@ -93,6 +93,8 @@ void Tracer::run(OpId id) {
       assign(output,
              opaque(output, range_of(function_[output].type), {t_.constant(id.index), trace_.thread}));
     }
+  } else if (op.kind == OpKind::Launch) {
+    for (const OpId array : arrays_changed_by(op)) renew(array, id.index);
   } else if (op.kind != OpKind::Printf) {
     throw TooLarge("the checker does not know the operation `" + std::string(ir::traits_of(op.kind).name) +
                    "`");

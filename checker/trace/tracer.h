@@ -92,6 +92,7 @@ class Tracer {
   std::vector<Term> owner_of(OpId storage);
   Term loaded(OpId id, const ir::AccessParts& parts);
   Term taken(OpId id, const ir::AccessParts& parts);
+  std::vector<OpId> arrays_changed_by(const Op& launch) const;
   void renew(OpId array, int site);
 
   // tracer_loops.cpp

@@ -37,11 +37,12 @@ void Tracer::run_setup() {
     assume(t_.not_negative(grid_.at(axis)));
     block_count_ = t_.mul(block_count_, grid_.at(axis));
   }
-  if (function_.kind == ir::FunctionKind::Kernel) assume(t_.le(block_count_, t_.constant(ir::kMaxBlocks)));
+  if (function_.kind != ir::FunctionKind::Definition)
+    assume(t_.le(block_count_, t_.constant(ir::kMaxBlocks)));
 }
 
 void Tracer::assume_arrays() {
-  if (function_.kind != ir::FunctionKind::Kernel) return;
+  if (function_.kind == ir::FunctionKind::Definition) return;
   for (const ir::Parameter& parameter : function_.plan.parameters) {
     for (const ir::Expression& stride : parameter.strides) assume(t_.not_negative(value(stride.value)));
     const Term most = t_.constant(ir::kMaxArrayBytes / std::max<int64_t>(parameter.element_bytes, 1));
@@ -84,7 +85,7 @@ void Tracer::narrow_parameters() {
 
 void Tracer::make_grid() {
   const ir::Plan& plan = function_.plan;
-  if (plan.grid.empty()) {
+  if (plan.grid.empty() && function_.kind != ir::FunctionKind::Host) {
     const Wide multiple = plan.block_multiple;
     const Wide most = ir::kMaxChosenBlocks / multiple;
     const Interval rounds{std::min(most, (plan.min_blocks + multiple - 1) / multiple), most};

@@ -27,6 +27,9 @@ const Tracer::Assigned& Tracer::assigned_in(OpId loop) {
     if (ir::traits_of(op.kind).effect == ir::Effect::Declares) inner.insert(id);
     if (op.kind == OpKind::Set) changes(op.operands[0]);
     if (op.kind == OpKind::Asm) std::for_each_n(op.operands.begin(), op.info<ir::AsmInfo>().outputs, changes);
+    if (op.kind == OpKind::Launch) {
+      for (const OpId array : arrays_changed_by(op)) assigned.arrays.insert(array);
+    }
     if (!ir::is_access(op.kind) || op.kind == OpKind::Load) return;
     const ir::AccessParts parts = ir::access_parts(function_, op);
     if (function_[parts.storage].kind == OpKind::Local) {

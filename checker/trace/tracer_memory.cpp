@@ -27,6 +27,16 @@ void Tracer::renew(OpId array, int site) {
   version.push_back(t_.constant(site));
 }
 
+// Of those declared so far.
+std::vector<ir::OpId> Tracer::arrays_changed_by(const Op& launch) const {
+  std::vector<OpId> arrays;
+  for (const auto& entry : versions_) {
+    if (std::ranges::count(launch.operands, ir::array_parts(function_[entry.first]).storage) > 0)
+      arrays.push_back(entry.first);
+  }
+  return arrays;
+}
+
 Term Tracer::byte_offset(const ir::AccessParts& parts) {
   const Op& array = function_[parts.array];
   Term offset = t_.constant(array.info<ir::ArrayInfo>().offset);
@@ -89,7 +99,8 @@ void Tracer::run_access(OpId id) {
   const bool atomic = op.kind == OpKind::Atomic;
   const bool writes = op.kind != OpKind::Load && !(atomic && info.atomic == ir::AtomicKind::Load);
   if (writes) renew(parts.array, id.index);
-  if (probing_ || info.unsafe || op.kind == OpKind::Address) return;
+  if (probing_ || info.unsafe || op.kind == OpKind::Address || function_.kind == ir::FunctionKind::Host)
+    return;
 
   Access access{here(id), parts.array, parts.storage, writes, atomic, {}, {}};
   access.at.condition = t_.all({state_.condition, guard});

@@ -119,7 +119,7 @@ Term Tracer::integer_primitive(OpId id) {
 Term Tracer::fitted(OpId id, Term exact, Kind wrap) {
   Op& op = function_[id];
   const Term fits = t_.inside(exact, Interval::of(op.type));
-  if (in_setup_ && wrap == Kind::Overflow && function_.kind == ir::FunctionKind::Kernel) {
+  if (in_setup_ && wrap == Kind::Overflow && function_.kind != ir::FunctionKind::Definition) {
     assume(fits);  // The launcher refuses the launch otherwise.
   } else if (!proves(fits, Effort::Quick)) {
     const Term wrapped = t_.wrap(wrap, exact, op.type);
@@ -135,7 +135,7 @@ Term Tracer::division(OpId id) {
   const Term a = value(op.operands[0]);
   const Term b = value(op.operands[1]);
   const Term zero = t_.constant(0);
-  if (in_setup_ && function_.kind == ir::FunctionKind::Kernel) assume(t_.negation(t_.zero(b)));
+  if (in_setup_ && function_.kind != ir::FunctionKind::Definition) assume(t_.negation(t_.zero(b)));
   const bool positive = proves(t_.lt(zero, b), Effort::Quick);
   const auto divisor = positive ? t_.value_of(b) : std::nullopt;
 

@@ -122,6 +122,8 @@ void emit_op(Emitter& e, ir::OpId id) {
     case OpKind::Admit: e.CreateAssumption(e.operand(op, 0)); break;
     case OpKind::Printf: emit_printf(e, op); break;
     case OpKind::Asm: emit_asm(e, op); break;
+    case OpKind::Scratch:
+    case OpKind::Launch: throw InternalError("a kernel holds a host function's operation");
     case OpKind::Array:
     case OpKind::Gap:
     case OpKind::Require:

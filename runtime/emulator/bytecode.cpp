@@ -215,6 +215,8 @@ class Assembler {
       case OpKind::Printf: emit_for(op, Opcode::Printf).index = list_of(op.operands); break;
       case OpKind::Address:
       case OpKind::Asm: throw LaunchError("the CPU device cannot run `asm`: run this kernel on a GPU");
+      case OpKind::Scratch:
+      case OpKind::Launch: throw InternalError("a kernel holds a host function's operation");
       case OpKind::Unknown: throw LaunchError("the kernel calls a function that has no body");
     }
   }
