@@ -137,15 +137,15 @@ Term Tracer::division(OpId id) {
   const Term zero = t_.constant(0);
   if (in_setup_ && function_.kind != ir::FunctionKind::Definition) assume(t_.negation(t_.zero(b)));
   const bool positive = proves(t_.lt(zero, b), Effort::Quick);
-  const auto divisor = positive ? t_.value_of(b) : std::nullopt;
+  const Wide divisor = t_.value_of(b).value_or(0);
 
   Term exact;
   if (op.kind == OpKind::Rem) {
     exact = t_.remainder(a, b);
   } else if (op.kind == OpKind::Div) {
     exact = t_.quotient(a, b);
-  } else if (divisor) {
-    exact = t_.div(t_.add(a, *divisor - 1), *divisor);
+  } else if (divisor > 0) {
+    exact = t_.div(t_.add(a, divisor - 1), divisor);
   } else {
     const Term r = t_.remainder(a, b);
     const Term up = positive ? t_.lt(zero, r) : t_.choice(t_.lt(zero, b), r, t_.scale(r, -1));
