@@ -36,7 +36,8 @@ add_subdirectory(tools/cli)
 
 # All that is installed, without the tests.
 add_custom_target(safecuda_products)
-add_dependencies(safecuda_products safecuda)
+add_dependencies(safecuda_products safecuda safecuda_launcher)
+include(cmake/Install.cmake)
 
 if(SAFECUDA_TESTS)
   enable_testing()

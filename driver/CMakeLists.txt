@@ -1,4 +1,6 @@
 safecuda_component(driver USES base ir frontend checker codegen runtime)
+# The cache tells one build of the compiler from another by this.
+target_link_options(safecuda_driver INTERFACE LINKER:--build-id)
 
 find_program(SAFECUDA_PTXAS ptxas DOC "Makes cubins, where no ptxas is on the PATH at run time")
 set_source_files_properties(ptxas.cpp PROPERTIES COMPILE_DEFINITIONS SAFECUDA_PTXAS="${SAFECUDA_PTXAS}")

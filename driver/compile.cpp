@@ -74,13 +74,20 @@ Compilation compile(const Input& input, const Options& options, Goal goal) {
   return result;
 }
 
-runtime::Program load(runtime::Image image) {
-  return runtime::Program(std::move(image), [](const ir::Function& lowered, const Sources& sources,
-                                               const Target& target, ir::Variant variant) {
-    ir::CompiledKernel code;
-    on_deep_stack([&] { code = codegen::compile(lowered, sources, target, variant); });
-    return code;
-  });
+ir::CompiledKernel compile_variant(const ir::Function& lowered, const Sources& sources, const Target& target,
+                                   ir::Variant variant) {
+  ir::CompiledKernel code;
+  on_deep_stack([&] { code = codegen::compile(lowered, sources, target, variant); });
+  return code;
+}
+
+// The standard library is part of the compiler, and its files have names like "<std>/scan.scu".
+std::vector<const SourceFile*> imports_of(const Sources& sources) {
+  std::vector<const SourceFile*> imports;
+  for (const SourceFile& file : sources.files()) {
+    if (&file != &sources[FileId{0}] && !file.name.starts_with("<std")) imports.push_back(&file);
+  }
+  return imports;
 }
 
 // What was selected comes after all that it calls, under a name whose template arguments are spelled in full.

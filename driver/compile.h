@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/options.h"
+#include "driver/cache.h"
 #include "runtime/program.h"
 
 namespace safecuda::driver {
@@ -28,8 +29,17 @@ struct Compilation {
 // Does all but make machine code. Any thread may call it. Throws UsageError for input that cannot be read.
 Compilation compile(const Input& input, const Options& options, Goal goal = Goal::Run);
 
-// Each variant of a kernel is compiled when a GPU first launches it.
-runtime::Program load(runtime::Image image);
+// For Goal::Run. Only accepted programs are kept.
+Compilation compile(const Input& input, const Options& options, const Cache& cache);
+
+// Each variant of a kernel is compiled, or found in the cache, when a GPU first launches it.
+runtime::Program load(runtime::Image image, const Cache& cache = {});
+
+ir::CompiledKernel compile_variant(const ir::Function& lowered, const Sources& sources, const Target& target,
+                                   ir::Variant variant);
+
+// The files that were read from disk for the first one.
+std::vector<const SourceFile*> imports_of(const Sources& sources);
 
 // The entry point that `options.kernel` selected, or the only one. Throws UsageError.
 const runtime::Entry& selected_entry(const runtime::Program& program, const Options& options);

@@ -20,6 +20,7 @@ struct Request {
 
   std::string output;
   std::string emit;
+  std::string depfile;
   std::string variant = "aligned";
 
   std::string device = "auto";

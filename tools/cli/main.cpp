@@ -76,10 +76,13 @@ Status dispatch(int argc, char** argv) {
   add_file(building, request);
   building.add_option("-o,--output", request.output, "By default standard output, or FILE.cubin")
       ->type_name("OUT");
-  add_choice(building, "--emit", request.emit, {"ptx", "cubin", "llvm", "ir"},
+  add_choice(building, "--emit", request.emit, {"ptx", "cubin", "llvm", "ir", "header"},
              "By default what OUT's ending says, or ptx");
   add_choice(building, "--variant", request.variant, {"aligned", "general"},
              "aligned code assumes that arrays and their rows start at multiples of 16 bytes");
+  building.add_option("--depfile", request.depfile, "Also write a Make rule that lists OUT's sources")
+      ->type_name("FILE")
+      ->needs("--output");
   building.add_flag("--lowered", request.lowered, "With --emit ir: show the ir after lowering");
 
   CLI::App& running =

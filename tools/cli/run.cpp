@@ -37,13 +37,14 @@ using Use = Status (*)(const Request&, const runtime::Entry&, runtime::Queue&);
 Status with_entry(const Request& request, Use use) {
   Options options = request.options;
   options.target = &driver::choose_target(request.arch);
-  driver::Compilation compilation = driver::compile({request.files[0]}, options);
+  const driver::Cache cache = driver::Cache::from_environment();
+  driver::Compilation compilation = driver::compile({request.files[0]}, options, cache);
   if (!report(compilation)) {
     if (request.wants_json()) print_result(json_report({&compilation, 1}) + "\n");
     return Status::Rejected;
   }
   const std::unique_ptr<runtime::Queue> queue = open_queue(request);
-  const runtime::Program program = driver::load(std::move(compilation.image));
+  const runtime::Program program = driver::load(std::move(compilation.image), cache);
   return use(request, driver::selected_entry(program, options), *queue);
 }
 

@@ -1,0 +1,17 @@
+# What `cmake --install` puts under a prefix: the command, the two libraries, the header and a CMake package.
+include(CMakePackageConfigHelpers)
+
+# Libraries that came from outside the system, such as Z3, are copied into lib/safecuda.
+set_target_properties(safecuda PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../lib/safecuda" EXPORT_NAME command)
+set_target_properties(safecuda_compiler PROPERTIES INSTALL_RPATH "$ORIGIN/safecuda" EXPORT_NAME safecuda)
+set_target_properties(safecuda_launcher PROPERTIES INSTALL_RPATH "$ORIGIN/safecuda" EXPORT_NAME runtime)
+install(TARGETS safecuda safecuda_compiler safecuda_launcher EXPORT safecuda RUNTIME_DEPENDENCY_SET dependencies
+        RUNTIME DESTINATION bin LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(RUNTIME_DEPENDENCY_SET dependencies LIBRARY DESTINATION lib/safecuda
+        PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|pthread|rt)\\.so" POST_EXCLUDE_REGEXES "^(/usr)?/lib")
+install(FILES include/safecuda.h DESTINATION include)
+
+write_basic_package_version_file(safecudaConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(EXPORT safecuda NAMESPACE safecuda:: FILE safecudaTargets.cmake DESTINATION lib/cmake/safecuda)
+install(FILES cmake/safecudaConfig.cmake ${PROJECT_BINARY_DIR}/safecudaConfigVersion.cmake
+        DESTINATION lib/cmake/safecuda)
