@@ -7,8 +7,9 @@ set_target_properties(safecuda_compiler PROPERTIES INSTALL_RPATH "$ORIGIN/safecu
 set_target_properties(safecuda_launcher PROPERTIES INSTALL_RPATH "$ORIGIN/safecuda" EXPORT_NAME runtime)
 install(TARGETS safecuda safecuda_compiler safecuda_launcher EXPORT safecuda RUNTIME_DEPENDENCY_SET dependencies
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib INCLUDES DESTINATION include)
-install(RUNTIME_DEPENDENCY_SET dependencies LIBRARY DESTINATION lib/safecuda
-        PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|pthread|rt)\\.so" POST_EXCLUDE_REGEXES "^(/usr)?/lib")
+install(RUNTIME_DEPENDENCY_SET dependencies
+        PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|pthread|rt)\\.so" POST_EXCLUDE_REGEXES "^(/usr)?/lib"
+        LIBRARY DESTINATION lib/safecuda)
 install(FILES include/safecuda.h DESTINATION include)
 
 write_basic_package_version_file(safecudaConfigVersion.cmake COMPATIBILITY SameMinorVersion)

@@ -1,0 +1,78 @@
+"""Uses an installed safecuda as other projects do: from CMake, from C and from Rust."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import BUILD, ROOT
+
+
+def output_of(*line):
+    done = subprocess.run(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    output_of("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved here")
+
+
+def test_the_cmake_example_follows_its_imports(prefix):
+    shutil.copytree(ROOT / "examples" / "cmake", "my project")
+    output_of("cmake", "-S", "my project", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", "build")
+    program = ["build/saxpy", os.getenv("SAFECUDA_TEST_DEVICE", "cpu")]
+    assert "y[999] = 1999\n" in output_of(*program) and "overlaps" in output_of(*program)
+    assert "libz3" not in output_of("ldd", "build/saxpy")
+    assert "no work to do" in output_of("cmake", "--build", "build")
+
+    imported = Path("my project/blend.scu")
+    imported.write_text(imported.read_text().replace("+ y", "- y"))
+    output_of("cmake", "--build", "build")
+    assert "y[999] = 1997\n" in output_of(*program)
+
+
+def test_a_header_serves_c_and_cpp_in_one_program(prefix):
+    Path("2 odd-names.scu").write_text("""
+        // "Text" that must stay text: */ ??/ \\\\ é
+        struct P { int i; float f; };
+        __global__ void wait() {}
+        __global__ void k(half restrict, P queue, const half h[1], float errno[1]) @ {block == 1, thread == 1} {
+          errno[0] = float(restrict) + queue.i + queue.f + float(h[0]);
+        }""")
+    output_of(prefix / "bin" / "safecuda", "build", "2 odd-names.scu", "-o", "odd-names.h")
+    Path("call.c").write_text("""
+        #include <errno.h>
+        #include "odd-names.h"
+        int call(float* out, size_t count) {
+          const struct { int i; float f; } p = {10, 0.25f};
+          const uint16_t one = 0x3C00;
+          return odd_names_k(0.5f, &p, sizeof p, &one, sizeof one, out, count, safecuda_on_cpu());
+        }""")
+    Path("main.cpp").write_text("""
+        #include <cstdio>
+        #include "odd-names.h"
+        extern "C" int call(float* out, size_t count);
+        int main() {
+          float out = 0;
+          const int refused = call(&out, 0), done = call(&out, 1);
+          std::printf("%d %d %g %d", refused, done, out, odd_names_wait(safecuda_on_cpu()));
+        }""")
+    flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{prefix}/include"]
+    output_of("cc", "-std=c99", *flags, "-c", "call.c")
+    libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lsafecuda_runtime"]
+    output_of("c++", "-std=c++11", *flags, "main.cpp", "call.o", *libraries)
+    assert output_of("./a.out") == "3 0 11.75 0"
+
+
+@pytest.mark.skipif(shutil.which("rustc") is None, reason="needs rustc")
+def test_the_rust_example(prefix):
+    source, lib = ROOT / "examples" / "rust" / "main.rs", prefix / "lib"
+    output_of("rustc", "--edition", "2021", source, "-L", lib, "-C", f"link-arg=-Wl,-rpath,{lib}")
+    output = output_of("./main")
+    assert output.startswith("[1.0, 4.0, 9.0, 16.0]\n") and "error[bounds]" in output

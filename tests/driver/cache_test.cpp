@@ -1,0 +1,94 @@
+#include <unistd.h>
+
+#include "base/files.h"
+#include "driver/emit.h"
+#include "tests/runtime/calls.h"
+
+namespace safecuda::driver {
+namespace {
+
+namespace fs = std::filesystem;
+
+class CacheTest : public testing::Test {
+ protected:
+  CacheTest() {
+    fs::create_directories(folder);
+    write_file(main, "import \"value.scu\";\n__global__ void k(int x[1]) { atomic_store(&x[0], kValue); }");
+    write_file(folder / "value.scu", "constexpr int kValue = 12345;");
+  }
+  ~CacheTest() override { fs::remove_all(folder); }
+
+  std::string ir_with(const Options& options = {}) const {
+    return emit_ir(compile({main}, options, cache).image, false);
+  }
+
+  std::vector<fs::path> entries() const { return {fs::directory_iterator(folder / "cache"), {}}; }
+
+  const fs::path folder = fs::path(testing::TempDir()) / ("safecuda-cache-" + std::to_string(getpid()));
+  const std::string main = folder / "main.scu";
+  const Cache cache{folder / "cache"};
+};
+
+TEST_F(CacheTest, AHitWritesNothingAndGivesTheSameProgram) {
+  const std::string cold = ir_with();
+  fs::create_hard_link(entries().at(0), folder / "witness");
+  EXPECT_EQ(ir_with(), cold);
+  EXPECT_TRUE(fs::equivalent(entries().at(0), folder / "witness"));
+}
+
+TEST_F(CacheTest, FollowsImportsAndOptions) {
+  EXPECT_NE(ir_with().find("12345"), std::string::npos);
+  write_file(folder / "value.scu", "constexpr int kValue = 54321;");
+  EXPECT_NE(ir_with().find("54321"), std::string::npos);
+  ir_with({.deny_unsafe = true});
+  ir_with({.target = find_target("sm_80")});
+  EXPECT_EQ(entries().size(), 3);
+  fs::remove(folder / "value.scu");
+  EXPECT_FALSE(compile({main}, {}, cache).accepted());
+}
+
+TEST_F(CacheTest, DamageCostsOnlyARecompile) {
+  const std::string cold = ir_with();
+  const std::string whole = read_file(entries().at(0));
+  std::string flipped = whole;
+  flipped[whole.size() / 2] ^= 1;
+  for (const std::string& damaged : {flipped, whole.substr(0, whole.size() / 2), std::string()}) {
+    write_file(entries().at(0), damaged);
+    EXPECT_EQ(ir_with(), cold);
+    EXPECT_EQ(read_file(entries().at(0)), whole);
+  }
+  EXPECT_TRUE(compile({main}, {}, Cache(folder / "main.scu" / "impossible")).accepted());
+}
+
+TEST_F(CacheTest, KeepsMachineCode) {
+  const auto ptx = [&] {
+    const runtime::Program program = load(compile({main}, {}, cache).image, cache);
+    return dynamic_cast<const runtime::Kernel&>(program.entry("k")).code(ir::Variant::Aligned).ptx;
+  };
+  const std::string cold = ptx();
+  EXPECT_EQ(ptx(), cold);
+  EXPECT_EQ(entries().size(), 2);
+}
+
+TEST_F(CacheTest, TrimsWhatWasUsedLongestAgo) {
+  cache.store("old", "1234");
+  fs::last_write_time(entries().at(0), fs::file_time_type::clock::now() - std::chrono::hours(1));
+  cache.store("new", "5678");
+  cache.trim(7);
+  EXPECT_EQ(cache.find("old"), std::nullopt);
+  EXPECT_EQ(cache.find("new"), "5678");
+}
+
+TEST(Image, SurvivesBeingBytes) {
+  const runtime::Image image = compile({"test.scu", runtime::kGather + runtime::kTickets}, {}).image;
+  std::string bytes = serialize(image);
+  const runtime::Image again = runtime::deserialize(bytes);
+  ASSERT_EQ(again.entries.size(), 2);
+  EXPECT_EQ(emit_ir(again, false), emit_ir(image, false));
+  EXPECT_EQ(emit_ptx(again, ir::Variant::Aligned), emit_ptx(image, ir::Variant::Aligned));
+  bytes[bytes.find("format") + 8] = 'z';
+  EXPECT_TRUE(runtime::fails_with<UsageError>("another version", [&] { runtime::deserialize(bytes); }));
+}
+
+}  // namespace
+}  // namespace safecuda::driver

@@ -1,0 +1,41 @@
+// A CUDA driver with two GPUs that run nothing. Its memory is the host's, and it records what it is asked.
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace mock_cuda {
+
+inline constexpr int kMultiprocessors = 10;
+inline constexpr int kBlocksPerMultiprocessor = 3;
+
+struct Launch {
+  std::array<unsigned, 3> grid{};
+  unsigned threads = 0;
+  unsigned shared_bytes = 0;
+  unsigned cluster_size = 1;
+  bool cooperative = false;
+  CUstream stream = nullptr;
+  CUfunction function = nullptr;
+  int gpu = 0;
+};
+
+struct State {
+  int capability = 90;
+  bool capturing = false;
+  int modules_loaded = 0;
+  int modules_live = 0;
+  int waits = 0;
+  std::map<const char*, size_t> allocations;
+  std::vector<Launch> launches;
+  std::function<void(void** parameters)> kernel;  // Stands for the code of every launch.
+};
+
+State& state();
+
+}  // namespace mock_cuda

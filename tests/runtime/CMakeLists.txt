@@ -1,0 +1,1 @@
+safecuda_unit_tests(runtime USES compiler LINKS mock_cuda)
