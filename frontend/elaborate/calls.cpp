@@ -1,0 +1,261 @@
+// Inlines calls, and carries their results out.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "frontend/elaborator.h"
+
+namespace safecuda::frontend {
+
+void Elaborator::check_callable(const Callee& callee, Span span) {
+  const FunctionSyntax& function = *callee.syntax;
+  if (function.role == FunctionRole::Kernel || function.role == FunctionRole::Host) {
+    fail(Code::Type, span, fmt::format("`{}` is an entry point, which device code cannot call", callee.name),
+         "move what they share to a `__device__` function");
+  }
+  if (function.is_broken) abandon();
+  FunctionSymbol* symbol = callee.symbol;
+  bool recurs = symbol && symbol->state == FunctionSymbol::State::Running;
+  for (const Frame* frame = frame_; frame; frame = frame->caller) {
+    recurs |= frame->callee->syntax == &function && frame->callee->identity == callee.identity;
+  }
+  if (recurs)
+    fail(Code::Type, span, fmt::format("`{}` calls itself, and there is no recursion", callee.name),
+         "write a loop");
+  if (!symbol) return;
+  if (symbol->owner && !function.is_static && !callee.object)
+    fail(Code::Type, span, fmt::format("`{}` needs an object", callee.name));
+  check_definition(program_, *symbol);
+  if (symbol->state == FunctionSymbol::State::Failed) abandon();
+}
+
+// Evaluates the arguments in order, with the defaults, and converts those that are passed by value.
+void Elaborator::pass_arguments(const Callee& callee, Arguments& arguments) {
+  const std::vector<Variable>& parameters = callee.syntax->parameters;
+  for (size_t i = 0; i < parameters.size(); i++) {
+    for (const FunctionSyntax* declaration : callee.declarations()) {
+      const Expr* fallback = declaration->parameters[i].initializer;
+      if (i == arguments.size() && fallback)
+        in_scope(callee.scope, [&] { arguments.push_back({evaluate(*fallback), fallback->span}); });
+    }
+    if (i == arguments.size())
+      fail(Code::Type, parameters[i].span, "a parameter after one with a default needs a default too");
+    Argument& argument = arguments[i];
+    ir_.append(std::exchange(argument.code, {}));
+    const TypeSyntax& syntax = parameters[i].type;
+    if (syntax.is_array_or_pointer() && argument.value.is_place()) {
+      fail(Code::Type, argument.span,
+           fmt::format("`{}` is one `{}`, and `{}` is an array", quote(argument.span),
+                       argument.value.type->name, parameters[i].name),
+           fmt::format("pass `&{}`", quote(argument.span)));
+    }
+    if (syntax.is_array_or_pointer() || syntax.is_reference) continue;
+    const Type* type = nullptr;
+    in_scope(callee.scope, [&] { type = base_type(syntax); });
+    argument.value = load(argument.value, argument.span);
+    if (type) argument.value = convert(argument.value, type, argument.span);
+  }
+}
+
+Value Elaborator::inline_call(const Callee& callee, Arguments arguments, Span span) {
+  const auto nested = nest_call(span);
+  check_callable(callee, span);
+  pass_arguments(callee, arguments);
+  const bool has_passed = callee.symbol && callee.symbol->state == FunctionSymbol::State::Passed;
+  const Frame start{.callee = &callee,
+                    .call = span,
+                    .caller = frame_,
+                    .checked_alone = has_passed && callee.symbol->has_definition};
+  Frame frame = start;
+  if (mode_.is_constant) return run_function(frame, &arguments, nullptr);
+
+  const auto is_constant = [&](const Argument& argument) {
+    return argument.value.kind == ValueKind::Scalars &&
+           std::ranges::all_of(argument.value.scalars,
+                               [&](OpId id) { return ir_.constant_of(id).has_value(); });
+  };
+  if (callee.syntax->is_constexpr && std::ranges::all_of(arguments, is_constant)) {
+    if (std::optional<Value> folded = try_to_fold([&] { return run_function(frame, &arguments, nullptr); }))
+      return *folded;
+    frame = start;
+  }
+  if (mode_.is_exact) return call_exactly(frame, arguments);
+
+  Needs needs = has_passed ? *callee.symbol->needs : declared_needs(callee);
+  if (mode_.is_inferring) {
+    Value result{ValueKind::Poison};
+    const Needs shown = infer_needs(callee, &arguments, span, &result);
+    infer(needs_of_caller(needs.is_inferred && !has_passed ? shown : needs));
+    if (result.kind == ValueKind::Poison) abandon();
+    return result;
+  }
+  if (needs.is_inferred && !has_passed) needs = infer_needs(callee, &arguments, span);
+  gap(span);
+  return run_function(frame, &arguments, &needs);
+}
+
+// With no needs given, it runs in the current group, whatever that is.
+Value Elaborator::run_function(Frame& frame, const Arguments* arguments, const Needs* needs) {
+  const Callee& callee = *frame.callee;
+  const Span span = frame.call.file ? frame.call : callee.syntax->span;
+  frame.lender = group_;
+  const auto run = [&] { in_scope(callee.scope, [&] { run_body(frame, arguments, needs); }); };
+  const Region code =
+      ir_.collect([&] { needs&& arguments ? in_needed_group(*needs, callee, span, run) : run(); });
+  ir_.append(frame.result_variables);
+  ir_.append(code);
+  gap(span);
+  Value result = frame.result.value_or(Value{});
+  for (OpId& scalar : result.scalars) scalar = ir_.at(span).get(scalar);
+  return result;
+}
+
+void Elaborator::run_body(Frame& frame, const Arguments* arguments, const Needs* needs) {
+  const Callee& callee = *frame.callee;
+  const FunctionSyntax& function = *callee.syntax;
+  frame.group = group_;
+  {
+    // What goes wrong with an argument is shown in the caller, though it adds to the callee's needs.
+    const Override at_call(frame.call, Span{});
+    const Override inner(frame_, &frame);
+    bind_parameters(callee, arguments);
+  }
+  const Override inner(frame_, &frame);
+  state_requirements(callee, arguments ? OpKind::Require : OpKind::Admit, frame.call);
+  check_registers(frame);
+  if (function.result.is_pointer || function.result.is_reference) {
+    fail(Code::Type, function.result.span, "a function cannot return a pointer or a reference",
+         "return an index or a value");
+  }
+  if (function.result.kind != TypeSyntax::Kind::Auto) frame.result_type = full_type(function.result);
+  if (function.result.level) frame.result_level = resolve_level(*function.result.level);
+
+  const std::optional<ir::SharedBudget> budget = declared_amount(callee, Clause::Kind::SharedMemory);
+  const bool is_in_place =
+      needs && needs->is_inferred && !callee.symbol && !budget && !group_->is_one_thread();
+  frame.needs_nothing = needs && !needs->any() && callee.symbol;
+  ir_.at(frame.call.file ? frame.call : function.span);
+  frame.exit =
+      is_in_place ? ir_.add(OpKind::Block)
+                  : ir_.add(OpKind::Call, ir::Type::Void, {},
+                            ir::CallInfo{callee.name, budget, frame.checked_alone, function.body != nullptr});
+  ir_.within(frame.exit, [&] {
+    function.body ? execute(function.body->statements, function.body->end) : stand_in_for_body(frame);
+  });
+  if (!frame.result && frame.result_type && frame.result_type->kind != TypeKind::Void) {
+    if (failed_ || mode_.is_muted) abandon();
+    fail(Code::Type, function.span,
+         fmt::format("`{}` never returns the `{}` that it declares", callee.name, frame.result_type->name));
+  }
+  if (!frame.result && !frame.result_type && failed_) abandon();
+}
+
+// A prototype may write what it is lent, and may return anything.
+void Elaborator::stand_in_for_body(Frame& frame) {
+  const FunctionSyntax& function = *frame.callee->syntax;
+  for (const Variable& parameter : function.parameters) {
+    if (parameter.type.is_array_or_pointer() && parameter.type.level && !parameter.type.is_const) {
+      infer_level(resolve_level(*parameter.type.level), parameter.span);
+    }
+  }
+  if (!frame.result_type) fail(Code::Type, function.span, "a prototype cannot deduce its result");
+  if (frame.result_type->kind == TypeKind::Void) return;
+  const Span span = ir_.span();
+  frame.result_level = frame.result_level.value_or(thread_level());
+  const Value anything =
+      unknown(frame.result_type, frame.callee->name + "(...)", keys_of(*frame.result_level), span);
+  frame.result_level.reset();
+  give_result(anything, span, span);
+}
+
+void Elaborator::give_result(const Value& given, Span value_span, Span span) {
+  Frame& frame = *frame_;
+  if (!frame.result_type) frame.result_type = type_of(given);
+  const Type* type = frame.result_type;
+  if (type->kind == TypeKind::Array ||
+      (type->kind == TypeKind::Handle && (!given.closure || given.closure->holds_state || frame.result))) {
+    fail(Code::Type, value_span, fmt::format("a function cannot return {}", describe(given)),
+         given.closure ? "return one lambda that captures nothing" : "return a number or a struct");
+  }
+  const Value value = convert(given, type, value_span);
+  if (!frame.result) {
+    frame.result = value;
+    ir_.within(frame.result_variables, [&] {
+      for (OpId& scalar : frame.result->scalars)
+        scalar = ir_.at(span).variable(fmt::format("the result of {}", frame.callee->name),
+                                       ir_.zero(ir_[scalar].type));
+    });
+  }
+  for (size_t i = 0; i < value.scalars.size(); i++) {
+    const OpId variable = frame.result->scalars[i];
+    if (frame.result_level)
+      require_uniform(value.scalars[i], *frame.result_level,
+                      fmt::format("the result of `{}`", frame.callee->name), value_span, variable);
+    ir_.at(span).set(variable, value.scalars[i]);
+  }
+}
+
+void Elaborator::execute_return(const Statement& statement) {
+  const Value value = statement.value ? rvalue(*statement.value) : Value{};
+  const Type* wanted = frame_->result_type;
+  if (wanted && (wanted->kind == TypeKind::Void) != (value.kind == ValueKind::Void)) {
+    fail(Code::Type, statement.span,
+         fmt::format("`{}` returns `{}`, and this gives {}", frame_->callee->name, wanted->name,
+                     describe(value)));
+  }
+  if (wanted && frame_->callee->syntax->result.kind == TypeSyntax::Kind::Auto && wanted != type_of(value) &&
+      !value.unsuffixed) {
+    fail(Code::Type, statement.span,
+         fmt::format("this returns {}, and an earlier `return` gave `{}`", describe(value), wanted->name),
+         "state the result's type");
+  }
+  give_result(value, statement.value ? statement.value->span : statement.span, statement.span);
+  ir_.at(statement.span).exit(frame_->exit);
+}
+
+// A call in an extent, the grid or `requires`, where the code has no control flow.
+Value Elaborator::call_exactly(Frame& frame, const Arguments& arguments) {
+  const Callee& callee = *frame.callee;
+  frame.lender = group_;
+  const Override inner(frame_, &frame);
+  Value result;
+  in_scope(callee.scope, [&] {
+    bind_parameters(callee, &arguments);
+    if (callee.syntax->result.kind != TypeSyntax::Kind::Auto)
+      frame.result_type = full_type(callee.syntax->result);
+    const Statement* const body = callee.syntax->body;
+    result = run_exactly({&body, body ? 1U : 0U}, frame.call);
+  });
+  return result;
+}
+
+Value Elaborator::run_exactly(std::span<const Statement* const> statements, Span span) {
+  const auto nested = nest(span);
+  for (; !statements.empty() && statements[0]->kind == StatementKind::Declarations;
+       statements = statements.subspan(1))
+    execute(*statements[0]);
+  const Statement* first = statements.empty() ? nullptr : statements[0];
+  if (first && first->kind == StatementKind::Return && first->value) {
+    const Value value = rvalue(*first->value);
+    return frame_->result_type ? convert(value, frame_->result_type, first->value->span) : value;
+  }
+  const auto run = [&](std::span<const Statement* const> inner) {
+    return [this, inner, span] {
+      Value value;
+      in_scope([&] { value = run_exactly(inner, span); });
+      return value;
+    };
+  };
+  if (first && first->kind == StatementKind::Braces) return run(first->statements)();
+  if (first && first->kind == StatementKind::If && !first->setup) {
+    const auto then = run({&first->body, 1});
+    const auto otherwise = run(first->otherwise ? std::span(&first->otherwise, 1) : statements.subspan(1));
+    if (first->is_constexpr) return constant_condition(*first->value) ? then() : otherwise();
+    return choose(condition(*first->value), then, otherwise, span);
+  }
+  fail(Code::Type, first ? first->span : span,
+       "a function that an extent, the grid or `requires` calls holds only declarations, `if` and `return`",
+       "pass the number as a parameter");
+}
+
+}  // namespace safecuda::frontend

@@ -1,0 +1,118 @@
+// Finds what names mean, and declares local ones.
+#include <fmt/format.h>
+
+#include "frontend/builtins/builtins.h"
+
+namespace safecuda::frontend {
+namespace {
+
+// Passing over this many bindings counts as one step.
+constexpr int kBindingsPerStep = 64;
+
+bool can_qualify(const Value& value) {
+  return value.kind == ValueKind::Namespace || value.kind == ValueKind::Type ||
+         value.kind == ValueKind::Lazy || value.kind == ValueKind::Poison;
+}
+
+}  // namespace
+
+const Value* Elaborator::find_in(const Namespace& space, std::string_view name) {
+  if (const auto found = space.names.find(name); found != space.names.end()) return &found->second;
+  for (const Namespace* used : space.used) {
+    if (const auto found = used->names.find(name); found != used->names.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+const Value* Elaborator::find(std::string_view name, bool is_scope_name) {
+  const Value* found = nullptr;
+  int64_t passed = 0;
+  for (Scope binding = scope_; binding && !found; binding = binding->outer, passed++) {
+    if (binding->space) {
+      if (!is_scope_name) found = find_in(*binding->space, name);
+      passed += static_cast<int64_t>(binding->space->used.size());
+    } else if (binding->name == name && (binding->value.kind == ValueKind::ScopeName) == is_scope_name) {
+      found = &binding->value;
+    }
+  }
+  program_.steps_left -= passed / kBindingsPerStep;
+  return found;
+}
+
+void Elaborator::fail_unknown(const Name& name, size_t part) {
+  const std::string_view text = name.parts[part].text;
+  if (program_.tree.skipped_words.contains(text) || program_.has_missing_import) abandon();
+  if (is_tile_name(text)) {
+    fail(Code::Name, name.span,
+         fmt::format("`{}` belongs to tiles and pipelines, which are not supported yet", text));
+  }
+  std::string fix = replacement_for(text);
+  if (part > 0 && name.parts[0].text == "std" && program_.library_files.empty()) fix = "add `import std;`";
+  if (part == 0 && find(text, true))
+    fix = fmt::format("the scope of that name has `{0}.id` and `{0}.count`", text);
+  fail(Code::Name, name.span, fmt::format("`{}` is not declared", part == 0 ? text : quote(name.span)), fix);
+}
+
+Value Elaborator::resolve(const Name& name) {
+  const std::string_view first = name.parts[0].text;
+  const Value* found = name.from_top ? nullptr : find(first);
+  // A variable named `std` does not hide the namespace.
+  if (name.from_top || (found && name.parts.size() > 1 && !can_qualify(*found))) {
+    in_scope(program_.top->scope, [&] { found = find(first); });
+  }
+  for (size_t i = 0;; i++) {
+    if (!found) fail_unknown(name, i);
+    Value value = use(*found, name.parts[i], name.span);
+    if (i + 1 == name.parts.size()) return value;
+    const Namespace* space = value.kind == ValueKind::Type ? value.type->members : value.space;
+    if (!space) fail(Code::Name, name.span, fmt::format("`{}` has no members", name.parts[i].text));
+    found = find_in(*space, name.parts[i + 1].text);
+  }
+}
+
+// What a declared name stands for, with these template arguments.
+Value Elaborator::use(const Value& found, const NamePart& part, Span span) {
+  if (found.kind == ValueKind::Poison) abandon();
+  if (found.kind == ValueKind::Uncaptured) {
+    fail(Code::Name, span, fmt::format("the lambda does not capture `{}`", part.text),
+         "start it with `[=]` to copy what it uses, or `[&]` to refer to it");
+  }
+  if (found.kind == ValueKind::Lazy) return instantiate(*found.lazy, template_arguments(part), span);
+  Value value = found;
+  if (!part.arguments) return value;
+  if (value.kind == ValueKind::Functions) {
+    value.parts = template_arguments(part);
+    return value;
+  }
+  // Inside a struct template, its name is the instance until it is given arguments.
+  if (value.lazy) return instantiate(*value.lazy, template_arguments(part), span);
+  fail(Code::Type, span, fmt::format("`{}` is not a template", part.text));
+}
+
+void Elaborator::bind(std::string_view name, Value value) {
+  // A binding is kept to the end, so it is charged for its memory.
+  constexpr int kStepsPerBinding = 4;
+  program_.steps_left -= kStepsPerBinding;
+  scope_ = &program_.bindings.emplace_back(Binding{scope_, name, std::move(value)});
+}
+
+void Elaborator::declare(std::string_view name, Span span, Value value) {
+  if (name.empty()) return;
+  const bool is_scope_name = value.kind == ValueKind::ScopeName;
+  int64_t passed = 0;
+  for (Scope binding = scope_; binding != block_start_; binding = binding->outer, passed++) {
+    if (binding->name != name || (binding->value.kind == ValueKind::ScopeName) != is_scope_name) continue;
+    reject(Code::Name, span, fmt::format("`{}` is already declared here", name));
+    break;
+  }
+  spend(span, passed / kBindingsPerStep);
+  bind(name, std::move(value));
+}
+
+void Elaborator::in_scope(Scope scope, const std::function<void()>& action) {
+  const Override names(scope_, scope);
+  const Override start(block_start_, scope);
+  action();
+}
+
+}  // namespace safecuda::frontend

@@ -1,0 +1,280 @@
+// Elaborates operators, with C++'s conversions and an order of evaluation from left to right.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "frontend/elaborator.h"
+#include "ir/primitive.h"
+
+namespace safecuda::frontend {
+namespace {
+
+struct Operator {
+  std::string_view text;
+  OpKind kind;
+  bool takes_floats = true;
+  bool swaps = false;
+};
+
+constexpr Operator kOperators[] = {{"+", OpKind::Add},
+                                   {"-", OpKind::Sub},
+                                   {"*", OpKind::Mul},
+                                   {"/", OpKind::Div},
+                                   {"%", OpKind::Rem, false},
+                                   {"&", OpKind::And, false},
+                                   {"|", OpKind::Or, false},
+                                   {"^", OpKind::Xor, false},
+                                   {"<<", OpKind::Shl, false},
+                                   {">>", OpKind::Shr, false},
+                                   {"==", OpKind::Eq},
+                                   {"!=", OpKind::Ne},
+                                   {"<", OpKind::Lt},
+                                   {"<=", OpKind::Le},
+                                   {">", OpKind::Lt, true, true},
+                                   {">=", OpKind::Le, true, true}};
+
+bool is_struct(const Value& value) { return value.is_data() && value.type->kind == TypeKind::Struct; }
+
+}  // namespace
+
+// The type that these numbers are converted to before they are combined.
+ir::Type Elaborator::arithmetic_type(std::span<const Argument> operands) {
+  std::optional<ir::Type> type;
+  bool has_literal = false;
+  for (const auto& [value, span, code] : operands) {
+    if (value.kind != ValueKind::Scalars || !value.type->is_number() || value.type->is_scoped) {
+      fail(Code::Type, span,
+           fmt::format("`{}` is {}, and a number is needed here", quote(span), describe(value)));
+    }
+    const ir::Type own = value.type->scalar;
+    if (ir::is_float(own) && ir::size_of(own) == 1) {
+      fail(Code::Type, span, fmt::format("there is no arithmetic on `{}`", value.type->name),
+           "convert it to `float` or `half` first");
+    }
+    has_literal |= value.unsuffixed.has_value();
+    if (!value.unsuffixed) type = common_type(type.value_or(own), own);
+  }
+  if (type && ir::is_float(*type)) return *type;
+  if (has_literal) return ir::Type::F32;
+  return mode_.is_exact ? ir::Type::I64 : *type;
+}
+
+// A primitive, with the check that a divisor needs.
+OpId Elaborator::compute(OpKind kind, ir::Type type, std::vector<OpId> operands, Span span) {
+  ir_.at(span);
+  const bool divides =
+      ir::is_integer(type) && (kind == OpKind::Div || kind == OpKind::Rem || kind == OpKind::CeilDiv);
+  if (divides && !mode_.is_exact) {
+    check(
+        ir_.binary(OpKind::Ne, operands[1], ir_.zero(type)),
+        {.message = {"this divides by zero"}, .fix = "test the divisor first, or rule out 0 with `requires`"},
+        {});
+  }
+  if (mode_.is_exact && ir::is_integer(type) && operands.size() <= 2) {
+    if (divides && mode_.exact_path && ir_.integer_of(operands[1]).value_or(0) == 0) {
+      operands[1] = ir_.select(mode_.exact_path, operands[1], ir_.integer(type, 1));
+    }
+    const std::optional<ir::Scalar> left = ir_.constant_of(operands.front());
+    const std::optional<ir::Scalar> right = ir_.constant_of(operands.back());
+    if (left && right && !ir::is_exact({kind, type, right->type}, left->bits, right->bits)) {
+      fail(Code::Overflow, span, fmt::format("`{}` overflows or divides by zero", quote(span)));
+    }
+  }
+  return ir_.primitive(kind, type, std::move(operands));
+}
+
+Value Elaborator::operate(std::string_view op, const Argument& left, const Argument& right, Span span) {
+  if (is_struct(left.value) || is_struct(right.value)) {
+    if (std::optional<Value> result = call_operator(op, {left, right}, span)) return *result;
+  }
+  if (left.value.is_array() != right.value.is_array() &&
+      (op == "+" || (op == "-" && left.value.is_array()))) {
+    const auto& [array, distance] = left.value.is_array() ? std::tie(left, right) : std::tie(right, left);
+    const OpId steps = ir_.at(span).convert(integer(distance, "an offset"), ir::Type::I64);
+    return advance(array.value, op == "+" ? steps : ir_.primitive(OpKind::Neg, ir::Type::I64, {steps}), span);
+  }
+  const Operator& entry = *std::ranges::find(kOperators, op, &Operator::text);
+  const bool compares = entry.kind >= OpKind::Eq;
+  const bool is_bitwise = entry.kind >= OpKind::And && entry.kind <= OpKind::Xor;
+  const bool same_type = left.value.kind == ValueKind::Scalars && right.value.kind == ValueKind::Scalars &&
+                         left.value.type == right.value.type;
+  if (same_type && is_bitwise && left.value.type == type_of(ir::Type::Bool)) {
+    return number(ir_.convert(ir_.at(span).binary(entry.kind, left.value.scalar(), right.value.scalar()),
+                              ir::Type::I32));
+  }
+  const std::array operands = {left, right};
+  const bool is_scoped = same_type && compares && left.value.type->is_scoped;
+  ir::Type type = is_scoped ? left.value.type->scalar : arithmetic_type(operands);
+  if (ir::is_float(type) && !entry.takes_floats) {
+    fail(Code::Type, span, fmt::format("`{}` takes integers", op), op == "%" ? "use `fmod`" : "");
+  }
+  if (entry.kind == OpKind::Shl || entry.kind == OpKind::Shr)
+    type = arithmetic_type(std::span(operands).first(1));
+  std::vector<OpId> converted;
+  for (const Argument& operand : operands)
+    converted.push_back(is_scoped ? operand.value.scalar() : convert(operand, type));
+  if (entry.swaps) std::swap(converted[0], converted[1]);
+  return number(compute(entry.kind, compares ? ir::Type::Bool : type, std::move(converted), span));
+}
+
+Value Elaborator::binary(const Expr& expr) {
+  const Expr& left = *expr.operands[0];
+  const Expr& right = *expr.operands[1];
+  if (expr.text == "&&" || expr.text == "||") return short_circuit(expr);
+  if (expr.text == ",") {
+    evaluate(left);
+    return evaluate(right);
+  }
+  const Argument first{rvalue(left), left.span};
+  return operate(expr.text, first, {rvalue(right), right.span}, expr.span);
+}
+
+Value Elaborator::prefix(const Expr& expr) {
+  const Expr& inner = *expr.operands[0];
+  if (expr.text == "&") return address_of(evaluate(inner), expr.span);
+  const Argument operand{rvalue(inner), inner.span};
+  if (is_struct(operand.value)) {
+    if (std::optional<Value> result = call_operator(expr.text, {operand}, expr.span)) return *result;
+  }
+  if (expr.text == "*") {
+    if (operand.value.is_array() || operand.value.kind == ValueKind::Address)
+      return subscript(operand.value, ir_.i64(0), expr.span);
+    fail(Code::Type, expr.span,
+         fmt::format("`{}` is {}, and not a pointer", quote(inner.span), describe(operand.value)));
+  }
+  if (expr.text == "!") {
+    const OpId test = convert(operand, ir::Type::Bool);
+    return number(ir_.at(expr.span).negation(test));
+  }
+  const ir::Type type = arithmetic_type({&operand, 1});
+  if (expr.text == "~" && ir::is_float(type)) fail(Code::Type, expr.span, "`~` takes an integer");
+  const OpId value = convert(operand, type);
+  Value result = number(
+      expr.text == "+" ? value
+                       : compute(expr.text == "-" ? OpKind::Neg : OpKind::Not, type, {value}, expr.span));
+  if (operand.value.unsuffixed)
+    result.unsuffixed = expr.text == "-" ? -*operand.value.unsuffixed : *operand.value.unsuffixed;
+  return result;
+}
+
+Value Elaborator::assign(const Expr& expr) {
+  const Expr& target = *expr.operands[0];
+  const Expr& source = *expr.operands[1];
+  Value place = evaluate(target);
+  check_assignable(place, target.span);
+  Value value;
+  if (expr.text.empty()) {
+    value = rvalue(source);
+  } else {
+    place = settle(std::move(place), target.span);
+    const Argument old{load(place, target.span), target.span};
+    const Argument change{rvalue(source), source.span};
+    if (is_struct(place) &&
+        call_operator(std::string(expr.text) + "=", {{place, target.span}, change}, expr.span))
+      return place;
+    value = operate(expr.text, old, change, expr.span);
+  }
+  value = convert(value, place.type, expr.text.empty() ? source.span : expr.span);
+  store(place, value, place.kind == ValueKind::Memory ? target.span : expr.span);
+  return value;
+}
+
+Value Elaborator::increment(const Expr& expr) {
+  const Expr& target = *expr.operands[0];
+  Value place = evaluate(target);
+  check_assignable(place, target.span);
+  if (place.type->kind != TypeKind::Scalar || place.type->scalar == ir::Type::Bool) {
+    fail(Code::Type, expr.span, fmt::format("`{}` does not apply to {}", expr.text, describe(place)));
+  }
+  place = settle(std::move(place), target.span);
+  const Argument old{load(place, target.span), target.span};
+  const Value next = convert(operate(expr.text.substr(1), old, {number(ir_.i32(1)), expr.span}, expr.span),
+                             place.type, expr.span);
+  store(place, next, place.kind == ValueKind::Memory ? target.span : expr.span);
+  return expr.kind == ExprKind::Prefix ? next : old.value;
+}
+
+Value Elaborator::short_circuit(const Expr& expr) {
+  const bool is_and = expr.text == "&&";
+  const OpId left = condition(*expr.operands[0]);
+  const auto goes_on = [&] { return is_and ? left : ir_.at(expr.span).negation(left); };
+  OpId path;
+  if (mode_.is_exact) path = ir_.both(mode_.exact_path ? mode_.exact_path : ir_.boolean(true), goes_on());
+  OpId right;
+  const Region code = ir_.collect([&] {
+    const Override narrowed(mode_.exact_path, path);
+    right = condition(*expr.operands[1]);
+  });
+  ir_.at(expr.span);
+  if (ir_.integer_of(left) == (is_and ? 0 : 1)) return number(left);
+  if (ir_.constant_of(left) || ir_.is_speculable(code)) {
+    ir_.append(code);
+    return number(ir_.binary(is_and ? OpKind::And : OpKind::Or, left, right));
+  }
+  const OpId result = ir_.variable(quote(expr.span), left);
+  ir_.when(goes_on(), [&] {
+    ir_.append(code);
+    ir_.set(result, right);
+  });
+  return number(ir_.get(result));
+}
+
+Value Elaborator::conditional(const Expr& expr) {
+  const OpId test = condition(*expr.operands[0]);
+  return choose(
+      test, [&] { return rvalue(*expr.operands[1]); }, [&] { return rvalue(*expr.operands[2]); }, expr.span);
+}
+
+// One of two values, of which only the chosen one has effects.
+Value Elaborator::choose(OpId condition, const std::function<Value()>& then,
+                         const std::function<Value()>& otherwise, Span span) {
+  std::array<Argument, 2> sides = {Argument{{}, span}, Argument{{}, span}};
+  for (size_t i = 0; i < 2; i++) {
+    OpId path;
+    if (mode_.is_exact)
+      path = ir_.both(mode_.exact_path ? mode_.exact_path : ir_.boolean(true),
+                      i == 0 ? condition : ir_.negation(condition));
+    const Override narrowed(mode_.exact_path, path);
+    ir_.within(sides.at(i).code, [&] { sides.at(i).value = i == 0 ? then() : otherwise(); });
+  }
+  auto& [first, second] = sides;
+  const std::optional<ir::Wide> known = ir_.integer_of(condition);
+  const bool are_data = first.value.kind == ValueKind::Scalars && second.value.kind == ValueKind::Scalars;
+  if (are_data && first.value.type->is_number() && second.value.type->is_number() &&
+      first.value.type != second.value.type) {
+    const Type* type = type_of(arithmetic_type(sides));
+    for (Argument& side : sides) ir_.within(side.code, [&] { side.value = convert(side.value, type, span); });
+  }
+  if (type_of(first.value) != type_of(second.value) ||
+      (!known && !are_data && first.value.kind != ValueKind::Void)) {
+    fail(Code::Type, span,
+         fmt::format("`?:` cannot choose between {} and {}", describe(first.value), describe(second.value)),
+         first.value.is_array() ? "choose between their elements, or make them two rows of one array" : "");
+  }
+  if (known) {
+    ir_.append(sides.at(*known ? 0 : 1).code);
+    return sides.at(*known ? 0 : 1).value;
+  }
+  Value result{first.value.kind, first.value.type};
+  ir_.at(span);
+  if (ir_.is_speculable(first.code) && ir_.is_speculable(second.code)) {
+    for (const Argument& side : sides) ir_.append(side.code);
+    for (size_t i = 0; i < first.value.scalars.size(); i++)
+      result.scalars.push_back(ir_.select(condition, first.value.scalars[i], second.value.scalars[i]));
+    return result;
+  }
+  for (const OpId scalar : first.value.scalars)
+    result.scalars.push_back(ir_.variable(quote(span), ir_.zero(ir_[scalar].type)));
+  const OpId branch = ir_.add(OpKind::If, ir::Type::Void, {condition});
+  for (size_t side = 0; side < 2; side++) {
+    ir_.within(ir_[branch].regions[side], [&] {
+      ir_.append(sides.at(side).code);
+      for (size_t i = 0; i < result.scalars.size(); i++)
+        ir_.set(result.scalars[i], sides.at(side).value.scalars[i]);
+    });
+  }
+  for (OpId& scalar : result.scalars) scalar = ir_.get(scalar);
+  return result;
+}
+
+}  // namespace safecuda::frontend

@@ -1,0 +1,218 @@
+// Binds a function's parameters and a lambda's captures, and states what `requires` says of them.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "frontend/elaborator.h"
+
+namespace safecuda::frontend {
+
+// A scalar that an array parameter's extent mentions is as uniform as that array.
+std::optional<Level> Elaborator::parameter_level(const FunctionSyntax& function, const Variable& parameter) {
+  std::optional<Level> level;
+  if (parameter.type.level) level = resolve_level(*parameter.type.level);
+  if (parameter.type.is_array_or_pointer()) {
+    // `T (&a)[n]` is another name for its argument, as any reference is.
+    return level || parameter.type.is_reference ? level : level_of(*group_);
+  }
+  spend(parameter.span, static_cast<int64_t>(function.parameters.size() / 8));
+  for (const Variable& array : function.parameters) {
+    const auto uses_it = [&](const Expr* extent) { return extent && mentions(*extent, parameter.name); };
+    if (std::ranges::none_of(array.type.extents, uses_it)) continue;
+    const std::optional<Level> own = parameter_level(function, array);
+    if (own && (!level || may_be_wider(*own, *level))) level = own;
+  }
+  return level;
+}
+
+Value Elaborator::bind_parameter(const FunctionSyntax& function, size_t position,
+                                 const Arguments* arguments) {
+  const Variable& parameter = function.parameters[position];
+  const TypeSyntax& syntax = parameter.type;
+  const std::string name(parameter.name);
+  if (parameter.is_shared || parameter.is_static || parameter.is_constexpr) {
+    fail(Code::Type, parameter.span, "a parameter is not `SHARED`, `static` or `constexpr`",
+         "an array parameter takes shared and global arrays alike");
+  }
+  const std::optional<Level> level = parameter_level(function, parameter);
+  if (syntax.is_array_or_pointer()) {
+    return arguments ? lower((*arguments)[position], parameter, level, true)
+                     : unknown_array(parameter, position, level.value_or(thread_level()));
+  }
+  Argument argument = arguments ? (*arguments)[position] : Argument{{}, parameter.span};
+  if (!arguments) {
+    const Type* type = full_type(syntax);
+    if (type == program_.types.handle("counter")) throw SizeMakesTemplate{};
+    if (!type->is_data())
+      fail(Code::Type, parameter.span, fmt::format("a parameter cannot have the type `{}`", type->name));
+    argument.value = unknown(type, name, keys_of(level.value_or(thread_level())), parameter.span);
+    return make_variable(name, argument.value, syntax.is_const, parameter.span, level);
+  }
+  if (syntax.is_reference) return bind_reference_parameter(parameter, argument, level);
+  if (argument.value.kind == ValueKind::Void || argument.value.kind == ValueKind::List) {
+    fail(Code::Type, argument.span,
+         fmt::format("the type of `{}` cannot be deduced from {}", name, describe(argument.value)));
+  }
+  if (argument.value.kind != ValueKind::Scalars) return argument.value;
+  if (level) {
+    for (const OpId scalar : argument.value.scalars)
+      require_uniform(scalar, *level, fmt::format("`{}`", name), argument.span);
+  }
+  return make_variable(name, argument.value, syntax.is_const || mode_.is_exact, parameter.span, level);
+}
+
+// An element that is passed to a writable reference is lowered to the thread, as `&a[i]` would be.
+Value Elaborator::bind_reference_parameter(const Variable& parameter, const Argument& argument,
+                                           const std::optional<Level>& level) {
+  Value value = bind_reference(parameter, argument);
+  if (level && value.is_data()) {
+    for (const OpId scalar : load(value, argument.span).scalars)
+      require_uniform(scalar, *level, fmt::format("`{}`", parameter.name), argument.span);
+  }
+  return parameter.type.is_const ? value : lent_to_thread(std::move(value), argument.span);
+}
+
+Value Elaborator::lent_to_thread(Value element, Span span) {
+  if (element.kind != ValueKind::Memory || element.is_array() || element.is_const) return element;
+  auto view = std::make_shared<View>(*element.view);
+  check_lendable(*view, span);
+  view->level = thread_level();
+  element.view = std::move(view);
+  return element;
+}
+
+void Elaborator::bind_parameters(const Callee& callee, const Arguments* arguments) {
+  const FunctionSyntax& function = *callee.syntax;
+  if (callee.object && !function.is_static) {
+    Value object = *callee.object;
+    if (object.kind == ValueKind::Scalars)
+      object = make_variable("this", object, object.is_const || function.is_const || mode_.is_exact,
+                             function.span);
+    object.is_const |= function.is_const;
+    object = lent_to_thread(std::move(object), function.span);
+    bind("this", {.kind = ValueKind::Address, .parts = {object}});
+    for (const Field& field : object.type->fields) bind(field.name, member(object, field, function.span));
+    block_start_ = scope_;
+  }
+  // An extent may name a scalar that comes after its array.
+  for (const bool arrays : {false, true}) {
+    for (size_t i = 0; i < function.parameters.size(); i++) {
+      const Variable& parameter = function.parameters[i];
+      if (parameter.type.is_array_or_pointer() == arrays)
+        declare(parameter.name, parameter.span, bind_parameter(function, i, arguments));
+    }
+  }
+}
+
+// Evaluates an extent, a dimension of the grid or a condition of `requires`.
+OpId Elaborator::exactly(const Expr& expr, ir::Type type) {
+  OpId value;
+  const Region code = ir_.collect([&] {
+    const Override mode(mode_,
+                        {.is_muted = mode_.is_muted, .is_exact = true, .exact_path = mode_.exact_path});
+    const Argument found{rvalue(expr), expr.span};
+    if (type == ir::Type::I64) integer(found, "an extent");
+    value = convert(found, type);
+  });
+  if (!ir_.is_speculable(code)) {
+    fail(Code::Type, expr.span,
+         fmt::format("`{}` may only compute with scalar parameters and constants", quote(expr.span)));
+  }
+  ir_.append(code);
+  return value;
+}
+
+// Each declaration's conditions, under its own names for the parameters.
+void Elaborator::state_requirements(const Callee& callee, OpKind kind, Span call) {
+  for (const FunctionSyntax* declaration : callee.declarations()) {
+    if (declaration->requirements.empty()) continue;
+    std::vector<const Value*> values;
+    for (const Variable& parameter : callee.syntax->parameters)
+      values.push_back(parameter.name.empty() ? nullptr : find(parameter.name));
+    in_scope([&] {
+      for (size_t i = 0; i < values.size(); i++) {
+        if (values[i] && declaration != callee.syntax) bind(declaration->parameters[i].name, *values[i]);
+      }
+      for (const Expr* requirement : declaration->requirements) {
+        for (const Expr* part : chain_of(*requirement, "&&")) state_requirement(callee, *part, kind, call);
+      }
+    });
+  }
+}
+
+void Elaborator::state_requirement(const Callee& callee, const Expr& part, OpKind kind, Span call) {
+  const OpId holds = exactly(part, ir::Type::Bool);
+  ir::RequireInfo info{Code::Contract, {fmt::format("`{}` requires `{}`", callee.name, quote(part.span))}};
+  if (kind == OpKind::Require) {
+    info.message[0] += ", which may not hold here";
+    info.fix = "test it before the call, or state it in the caller's `requires`";
+    info.origin = {part.span, "the requirement"};
+  }
+  ir_.at(kind == OpKind::Require ? call : part.span);
+  require(kind, holds, std::move(info));
+}
+
+Value Elaborator::capture(std::string_view name, const Value& value, const FunctionSyntax& lambda,
+                          Span span) {
+  // A view is a handle, so only a thread's own array is copied.
+  if (value.is_place())
+    return make_variable(std::string(name), load(value, span), lambda.is_const || value.is_const, span);
+  const bool is_local_array = value.is_array() && !value.is_const && !value.view->lowering.file &&
+                              !value.view->arrays.empty() &&
+                              ir_[ir_[value.view->arrays[0]].operands[0]].kind == OpKind::Local;
+  if (!is_local_array) return value;
+  Value copy{ValueKind::Scalars, array_type_of(value, span)};
+  if (copy.type->kind != TypeKind::Array) return value;
+  check_copyable(copy.type, span);
+  for_each_scalar(value, span,
+                  [&](const Value& element) { copy.scalars.push_back(load(element, span).scalar()); });
+  return make_variable(std::string(name), copy, lambda.is_const, span);
+}
+
+Value Elaborator::make_closure(const FunctionSyntax& lambda) {
+  auto closure = std::make_shared<Closure>(Closure{&lambda});
+  std::vector<std::pair<std::string_view, Value>> captured;
+  const Capture* fallback = nullptr;
+  std::set<std::string_view> named;
+  for (const Capture& entry : lambda.captures) {
+    if (entry.name.empty()) {
+      fallback = &entry;
+      continue;
+    }
+    named.insert(entry.name);
+    closure->holds_state = true;
+    Value value = entry.initializer ? evaluate(*entry.initializer) : resolve({{{entry.name}}, entry.span});
+    if (entry.initializer && value.kind == ValueKind::Scalars)
+      value = make_variable(std::string(entry.name), value, false, entry.span);
+    captured.emplace_back(entry.name, entry.by_reference ? settle(std::move(value), entry.span)
+                                                         : capture(entry.name, value, lambda, entry.span));
+  }
+  for (const std::string_view name : lambda.mentioned) {
+    spend(lambda.span);
+    const Value* value = named.contains(name) ? nullptr : find(name);
+    if (!value || !has_state(*value)) continue;
+    closure->holds_state |= fallback != nullptr;
+    if (!fallback) {
+      captured.emplace_back(name, Value{ValueKind::Uncaptured});
+    } else if (!fallback->by_reference) {
+      captured.emplace_back(name, capture(name, *value, lambda, lambda.span));
+    }
+  }
+  in_scope([&] {
+    for (auto& [name, value] : captured) bind(name, std::move(value));
+    closure->scope = scope_;
+  });
+  return {.kind = ValueKind::Closure,
+          .type = &program_.types.add({TypeKind::Handle, "lambda"}),
+          .closure = std::move(closure)};
+}
+
+// Whether a lambda must capture it.
+bool Elaborator::has_state(const Value& value) const {
+  if (value.kind == ValueKind::Scalars)
+    return !std::ranges::all_of(value.scalars, [&](OpId id) { return ir_.constant_of(id).has_value(); });
+  if (value.kind == ValueKind::Closure) return value.closure->holds_state;
+  return value.is_place() || value.view || value.kind == ValueKind::Address || value.object;
+}
+
+}  // namespace safecuda::frontend

@@ -1,0 +1,103 @@
+#include "frontend/loader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "frontend/library.h"
+
+namespace safecuda::frontend {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string identity_of_file(const fs::path& path) {
+  std::error_code unresolved;
+  const fs::path resolved = fs::weakly_canonical(path, unresolved);
+  return (unresolved ? path : resolved).string();
+}
+
+std::string too_large() {
+  return fmt::format("a program with its imports has at most {} bytes of source", kMaxSourceBytes);
+}
+
+}  // namespace
+
+Declarations Loader::load(FileId file) { return parse(file, identity_of_file(sources_[file].name), {file}); }
+
+Declarations Loader::parse(FileId file, const std::string& identity, Span imported_at) {
+  const std::string& text = sources_[file].text;
+  bytes_left_ -= std::ssize(text);
+  if (bytes_left_ < 0) program_.reporter.exceed(imported_at, too_large());
+  if (std::ssize(open_) > kMaxImportDepth)
+    program_.reporter.exceed(imported_at,
+                             fmt::format("imports are nested more than {} deep", kMaxImportDepth));
+  seen_.insert(identity);
+  open_.emplace_back(identity, file);
+  const Importer importer = [&](const std::optional<std::string>& path, Span span) {
+    return import(file, path, span);
+  };
+  Declarations declarations =
+      Parser(tokenize(text, file, program_.reporter), program_.tree, names_, program_.reporter, importer)
+          .parse_file();
+  open_.pop_back();
+  return declarations;
+}
+
+Declarations Loader::refuse(Span span, std::string message) {
+  program_.reporter.report(make_error(Code::Name, span, std::move(message)));
+  program_.has_missing_import = true;
+  return {};
+}
+
+Declarations Loader::import(FileId from, const std::optional<std::string>& path, Span span) {
+  const bool in_library = !path || program_.library_files.contains(from);
+  const std::string name = in_library ? "<std>/" + path.value_or("std.scu")
+                                      : (fs::path(sources_[from].name).parent_path() / *path).string();
+  const std::string identity = in_library ? name : identity_of_file(name);
+  const auto start = std::ranges::find(open_, identity, &std::pair<std::string, FileId>::first);
+  if (start != open_.end()) {
+    std::string cycle;
+    for (auto link = start; link != open_.end(); ++link) cycle += sources_[link->second].name + " imports ";
+    return refuse(span, "the imports form a cycle: " + cycle + sources_[start->second].name);
+  }
+  if (seen_.contains(identity)) return {};
+  if (in_library) {
+    const std::optional<std::string_view> text = library_file(path.value_or("std.scu"));
+    if (!text) return refuse(span, fmt::format("the standard library has no `{}`", name));
+    const FileId file = sources_.add(name, *text);
+    program_.library_files.insert(file);
+    return parse(file, identity, span);
+  }
+  std::error_code unreadable;
+  const uintmax_t bytes = fs::file_size(name, unreadable);
+  if (unreadable) return refuse(span, fmt::format("cannot import `{}`: {}", name, unreadable.message()));
+  if (bytes > kMaxSourceBytes) program_.reporter.exceed(span, too_large());
+  FileId file;
+  try {
+    file = sources_.read(name);
+  } catch (const UsageError& error) {
+    return refuse(span, error.what());
+  }
+  return parse(file, identity, span);
+}
+
+Name Loader::parse_entry_name(const std::string& text) {
+  const FileId file = sources_.add("--kernel", text);
+  Diagnostics ignored;
+  Reporter quiet(ignored);
+  std::optional<Name> name;
+  try {
+    name = Parser(tokenize(sources_[file].text, file, quiet), program_.tree, names_, quiet, {})
+               .parse_entry_name();
+  } catch (const LimitReached&) {
+    name.reset();
+  }
+  if (!name)
+    throw UsageError(fmt::format(
+        "there is no kernel `{}`: write a name, with its template arguments if it has any", text));
+  return *name;
+}
+
+}  // namespace safecuda::frontend

@@ -1,0 +1,30 @@
+// Parses a file and all that it imports, each once.
+#pragma once
+
+#include "frontend/program.h"
+#include "frontend/syntax/parser.h"
+
+namespace safecuda::frontend {
+
+class Loader {
+ public:
+  Loader(Sources& sources, Program& program) : sources_(sources), program_(program) {}
+
+  Declarations load(FileId file);
+  // Throws UsageError if the text is not a name.
+  Name parse_entry_name(const std::string& text);
+
+ private:
+  Declarations parse(FileId file, const std::string& identity, Span imported_at);
+  Declarations import(FileId from, const std::optional<std::string>& path, Span span);
+  Declarations refuse(Span span, std::string message);
+
+  Sources& sources_;
+  Program& program_;
+  NameTable names_;
+  std::set<std::string> seen_;
+  std::vector<std::pair<std::string, FileId>> open_;  // The chain of imports that is being parsed.
+  int64_t bytes_left_ = kMaxSourceBytes;
+};
+
+}  // namespace safecuda::frontend

@@ -1,0 +1,137 @@
+#include "frontend/syntax/lexer.h"
+
+#include <algorithm>
+
+namespace safecuda::frontend {
+namespace {
+
+// Longest first.
+constexpr std::string_view kPunctuators[] = {
+    "<<<", "<<=", ">>=", "...", "::", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=",
+    "-=",  "*=",  "/=",  "%=",  "&=", "|=", "^=", "<>", "(",  ")",  "[",  "]",  "{",  "}",  "<",  ">",  ",",
+    ";",   ":",   "?",   ".",   "+",  "-",  "*",  "/",  "%",  "&",  "|",  "^",  "~",  "!",  "=",  "@"};
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_word_part(char c) {
+  return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
+}
+bool is_past_ascii(char c) { return static_cast<unsigned char>(c) >= 0x80; }
+
+class Lexer {
+ public:
+  Lexer(std::string_view text, FileId file, Reporter& reporter)
+      : text_(text), file_(file), reporter_(reporter) {}
+
+  std::vector<Token> run() {
+    while (position_ < text_.size()) {
+      start_ = position_;
+      if (!skip_blank()) read_token();
+    }
+    start_ = position_;
+    end_line();
+    push(TokenKind::End);
+    return std::move(tokens_);
+  }
+
+ private:
+  char peek(size_t ahead = 0) const {
+    return position_ + ahead < text_.size() ? text_[position_ + ahead] : 0;
+  }
+  bool at(std::string_view text) const { return text_.substr(position_).starts_with(text); }
+  Span span() const { return {file_, static_cast<uint32_t>(start_), static_cast<uint32_t>(position_)}; }
+
+  void push(TokenKind kind) { tokens_.push_back({kind, text_.substr(start_, position_ - start_), span()}); }
+
+  void reject(std::string message) {
+    reporter_.report(make_error(Code::Syntax, span(), std::move(message)));
+    push(TokenKind::Invalid);
+  }
+
+  void end_line() {
+    if (std::exchange(in_directive_, false)) push(TokenKind::DirectiveEnd);
+  }
+
+  bool skip_blank() {
+    if (peek() == '\n') {
+      end_line();
+      position_++;
+    } else if (std::string_view(" \t\r\f\v").find(peek()) != std::string_view::npos) {
+      position_++;
+    } else if (at("\\\n")) {
+      position_ += 2;
+    } else if (at("//")) {
+      position_ = std::min(text_.find('\n', position_), text_.size());
+    } else if (at("/*")) {
+      skip_block_comment();
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  void skip_block_comment() {
+    position_ += 2;
+    const size_t end = text_.find("*/", position_);
+    if (end == std::string_view::npos) reject("this comment has no closing `*/`");
+    position_ = end == std::string_view::npos ? text_.size() : end + 2;
+  }
+
+  void read_token() {
+    if (is_digit(peek()) || (peek() == '.' && is_digit(peek(1)))) return read_number();
+    if (is_word_part(peek())) {
+      while (is_word_part(peek())) position_++;
+      return push(TokenKind::Word);
+    }
+    if (peek() == '"' || peek() == '\'') return read_quoted();
+    if (peek() == '#') {
+      position_++;
+      return push(std::exchange(in_directive_, true) ? TokenKind::Punctuator : TokenKind::Directive);
+    }
+    for (const std::string_view punctuator : kPunctuators) {
+      if (punctuator[0] != peek() || !at(punctuator)) continue;
+      position_ += punctuator.size();
+      return push(TokenKind::Punctuator);
+    }
+    const bool past_ascii = is_past_ascii(peek());
+    position_++;
+    while (past_ascii && is_past_ascii(peek())) position_++;
+    reject(past_ascii ? "only comments and strings can hold characters outside ASCII"
+                      : "this character has no meaning here");
+  }
+
+  void read_number() {
+    const std::string_view exponents = at("0x") || at("0X") ? "pP" : "eE";
+    while (is_word_part(peek()) || peek() == '.' || (peek() == '\'' && is_word_part(peek(1)))) {
+      const bool has_sign =
+          exponents.find(peek()) != std::string_view::npos && (peek(1) == '+' || peek(1) == '-');
+      position_ += has_sign ? 2 : 1;
+    }
+    push(TokenKind::Number);
+  }
+
+  void read_quoted() {
+    const char quote = text_[position_++];
+    while (position_ < text_.size() && peek() != quote && peek() != '\n') {
+      position_ += peek() == '\\' && position_ + 1 < text_.size() ? 2 : 1;
+    }
+    if (peek() != quote) return reject(std::string("this literal has no closing ") + quote);
+    position_++;
+    push(quote == '"' ? TokenKind::String : TokenKind::Character);
+  }
+
+  std::string_view text_;
+  FileId file_;
+  Reporter& reporter_;
+  std::vector<Token> tokens_;
+  size_t start_ = 0;
+  size_t position_ = 0;
+  bool in_directive_ = false;
+};
+
+}  // namespace
+
+std::vector<Token> tokenize(std::string_view text, FileId file, Reporter& reporter) {
+  return Lexer(text, file, reporter).run();
+}
+
+}  // namespace safecuda::frontend

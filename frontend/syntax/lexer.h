@@ -1,0 +1,32 @@
+// Cuts a source file into tokens.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "frontend/reporter.h"
+
+namespace safecuda::frontend {
+
+enum class TokenKind : uint8_t {
+  Word,  // A name or a keyword.
+  Number,
+  String,
+  Character,
+  Punctuator,
+  Directive,  // The `#` that starts a line. Its tokens follow, and then a DirectiveEnd.
+  DirectiveEnd,
+  Invalid,  // Its error is already reported.
+  End,
+};
+
+struct Token {
+  TokenKind kind = TokenKind::End;
+  std::string_view text;
+  Span span;
+};
+
+// The last token is an End.
+std::vector<Token> tokenize(std::string_view text, FileId file, Reporter& reporter);
+
+}  // namespace safecuda::frontend

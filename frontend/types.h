@@ -1,0 +1,89 @@
+// The language's types. Each exists once, so pointers to them compare as the types do.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/plan.h"
+
+namespace safecuda::frontend {
+
+struct Declaration;
+struct Expr;
+struct Namespace;
+struct Type;
+
+struct Field {
+  std::string_view name;
+  const Type* type = nullptr;
+  const Expr* initializer = nullptr;
+  int64_t offset = 0;
+  int64_t first_scalar = 0;
+  int64_t first_leaf = 0;
+};
+
+enum class TypeKind : uint8_t {
+  Void,
+  Scalar,
+  Enum,
+  Struct,
+  Array,
+  Handle,  // Exists only while compiling: a lambda, a view, a string, a counter.
+};
+
+struct Type {
+  TypeKind kind = TypeKind::Void;
+  std::string name;
+  ir::Type scalar = ir::Type::Void;  // Of a Scalar or an Enum.
+  const Type* element = nullptr;
+  int64_t count = 0;
+  std::vector<Field> fields{};
+  Namespace* members = nullptr;  // Enumerators, member functions and static members.
+  const Declaration* declaration = nullptr;
+  bool is_scoped = false;
+
+  int id = 0;
+  int64_t bytes = 0;
+  int64_t alignment = 1;
+  int64_t scalar_count = 0;
+  int64_t leaf_count = 0;  // As scalar_count, with each array counted as one element.
+  int depth = 0;
+  bool has_array = false;
+  bool has_initializers = false;  // Its default value may not be all zeros.
+
+  bool is_number() const { return kind == TypeKind::Scalar || kind == TypeKind::Enum; }
+  bool is_data() const { return kind != TypeKind::Void && kind != TypeKind::Handle; }
+  const Field* find_field(std::string_view field_name) const;
+  void add_field(Field field);
+  void pad_to_alignment();
+};
+
+class Types {
+ public:
+  Types();
+
+  const Type* of(ir::Type scalar) const { return scalars_.at(static_cast<size_t>(scalar)); }
+  const Type* array(const Type* element, int64_t count);
+  const Type* handle(const std::string& name);
+  Type& add(Type type);
+
+ private:
+  std::deque<Type> types_;
+  std::array<const Type*, static_cast<size_t>(ir::Type::F64) + 1> scalars_{};
+  std::map<std::pair<int, int64_t>, const Type*> arrays_;
+  std::map<std::string, const Type*> handles_;
+};
+
+// A type's scalars in memory order, with names such as "corner.y" and "v[2]".
+std::vector<ir::Field> scalar_fields(const Type& type);
+std::vector<ir::Type> scalar_types(const Type& type);
+
+// C++'s integer promotion and usual arithmetic conversions. `half` with `bfloat16` gives `float`.
+ir::Type promoted(ir::Type type);
+ir::Type common_type(ir::Type left, ir::Type right);
+
+}  // namespace safecuda::frontend
