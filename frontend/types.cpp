@@ -16,8 +16,8 @@ void collect_fields(const Type& type, const std::string& name, int64_t offset,
                    fields);
   }
   for (const Field& field : type.fields) {
-    collect_fields(*field.type, (name.empty() ? name : name + ".").append(field.name), offset + field.offset,
-                   fields);
+    collect_fields(*field.type, name + (name.empty() ? "" : ".") + std::string(field.name),
+                   offset + field.offset, fields);
   }
 }
 
