@@ -84,7 +84,7 @@ Declarations Loader::import(FileId from, const std::optional<std::string>& path,
 }
 
 Name Loader::parse_entry_name(const std::string& text) {
-  const FileId file = sources_.add("--kernel", text);
+  const FileId file = sources_.add("<--kernel>", text);
   Diagnostics ignored;
   Reporter quiet(ignored);
   std::optional<Name> name;
