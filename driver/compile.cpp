@@ -58,6 +58,7 @@ void run_passes(const Input& input, const Options& options, Goal goal, Compilati
       for (const ir::OpId call : calls) report_missing_body(entry.checked[call], diagnostics);
       continue;
     }
+    if (entry.checked.kind == ir::FunctionKind::Host) continue;
     entry.lowered = codegen::lower(entry.checked, *options.target);
     ir::verify(entry.lowered);
     codegen::check_barrier_memory(entry.lowered, *options.target, diagnostics);

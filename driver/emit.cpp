@@ -22,7 +22,9 @@ std::string text_by(decltype(codegen::ptx_text) generate, const runtime::Image& 
 std::string emit_ir(const runtime::Image& image, bool lowered) {
   std::string text;
   for (const runtime::EntryImage& entry : image.entries) {
-    text += (text.empty() ? "" : "\n") + ir::print(lowered ? entry.lowered : entry.checked);
+    text +=
+        (text.empty() ? "" : "\n") +
+        ir::print(lowered && entry.checked.kind == ir::FunctionKind::Kernel ? entry.lowered : entry.checked);
   }
   return text;
 }

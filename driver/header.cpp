@@ -173,17 +173,18 @@ std::string emit_header(runtime::Image image, std::string_view name) {
   const std::string bytes = serialize(image);
   const std::string digest = runtime::digest_of(bytes);
   const std::string prefix = identifier_of(name);
+  const runtime::Program program(std::move(image));
 
   // Callers come last, and are the first to pick a name.
   std::set<std::string> taken = {prefix + "_wait"};
   std::string launchers;
-  for (size_t i = image.entries.size(); i-- > 0;) {
-    const ir::Function& entry = image.entries[i].checked;
+  for (size_t i = program.entries().size(); i-- > 0;) {
+    const ir::Function& entry = program.entries()[i]->function();
     std::string function = prefix + "_" + identifier_of(runtime::without_template_arguments(entry.name));
     while (!taken.insert(function).second) function += '_';
     launchers.insert(0, launcher_of(entry.plan, function, i, digest));
   }
-  return fmt::format(kHeader, fmt::arg("arch", image.arch), fmt::arg("name", prefix),
+  return fmt::format(kHeader, fmt::arg("arch", program.target().name), fmt::arg("name", prefix),
                      fmt::arg("digest", digest), fmt::arg("launchers", launchers),
                      fmt::arg("image", literal_of(bytes)), fmt::arg("bytes", bytes.size()));
 }

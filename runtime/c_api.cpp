@@ -112,8 +112,8 @@ using namespace safecuda::runtime;
 
 safecuda_program::safecuda_program(Program loaded, const std::vector<Diagnostic>& reported)
     : program(std::move(loaded)) {
-  for (const auto& entry : program.entries()) {
-    safecuda_entry& handle = entries.emplace_back(safecuda_entry{entry.get()});
+  for (const Entry* entry : program.entries()) {
+    safecuda_entry& handle = entries.emplace_back(safecuda_entry{entry});
     for (const ir::Parameter& parameter : entry->parameters())
       handle.parameters.push_back(describe(parameter));
   }

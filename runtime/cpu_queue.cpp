@@ -52,19 +52,51 @@ Queue::Memory CpuQueue::allocate(int64_t bytes) {
   return {memory, {this}};
 }
 
-void CpuQueue::release(void* memory) noexcept { ::operator delete(memory, kAlignment); }
+void CpuQueue::release(void* memory) noexcept {
+  written_.erase(reinterpret_cast<uintptr_t>(memory));
+  ::operator delete(memory, kAlignment);
+}
 
 void CpuQueue::zero(void* to, int64_t bytes) {
   if (bytes != 0) std::memset(to, 0, bytes);
+  mark_written(to, bytes);
 }
 
 void CpuQueue::copy(void* to, const void* from, int64_t bytes) {
   if (bytes != 0) std::memcpy(to, from, bytes);
+  mark_written(to, bytes);
+}
+
+void CpuQueue::watch_unwritten(void* memory, int64_t bytes) {
+  if (bytes == 0) return;
+  zero(memory, bytes);
+  written_[reinterpret_cast<uintptr_t>(memory)].resize(bytes);
+}
+
+uint8_t* CpuQueue::written_flags(const void* address) {
+  const auto at = reinterpret_cast<uintptr_t>(address);
+  const auto found = written_.lower_bound(at);
+  if (found == written_.end() || at - found->first >= found->second.size()) return nullptr;
+  return &found->second[at - found->first];
+}
+
+void CpuQueue::mark_written(const void* address, int64_t bytes) {
+  if (uint8_t* flags = written_flags(address)) std::fill_n(flags, bytes, 1);
+}
+
+void CpuQueue::warn_if_unwritten(const void* element, const Diagnostic& warning, const Sources& sources) {
+  if (const uint8_t* flags = written_flags(element); flags != nullptr && *flags == 0)
+    warn_once(warning, sources);
+}
+
+void CpuQueue::warn_once(const Diagnostic& warning, const Sources& sources) {
+  if (warned_.insert(warning.span).second) settings_.warn(warning, sources);
 }
 
 void CpuQueue::submit(const Kernel& kernel, Binding& binding) {
   const ir::Function& function = settings_.lowered ? kernel.image().lowered : kernel.image().checked;
   if (function.plan.grid.empty()) binding.launch.grid[0] = few_blocks(kernel.launcher());
+  for (BoundArgument& argument : binding.launch.arguments) argument.written = written_flags(argument.data);
   const std::vector<Fault> faults = emulator::run(function, binding.launch, {.print = settings_.print});
   std::fflush(stdout);
 
@@ -72,7 +104,7 @@ void CpuQueue::submit(const Kernel& kernel, Binding& binding) {
   for (const Fault& fault : faults) {
     Diagnostic diagnostic = describe(fault, function.name);
     if (diagnostic.severity == Severity::Warning) {
-      settings_.warn(diagnostic, *kernel.sources());
+      warn_once(diagnostic, *kernel.sources());
     } else {
       errors.push_back(std::move(diagnostic));
     }

@@ -1,6 +1,8 @@
 // The CPU device as a queue. Its work is done as it is submitted.
 #pragma once
 
+#include <map>
+#include <set>
 #include <string_view>
 
 #include "base/diagnostic.h"
@@ -26,6 +28,9 @@ class CpuQueue final : public Queue {
   void copy(void* to, const void* from, int64_t bytes) override;
   void write(void* to, const void* host, int64_t bytes) override { copy(to, host, bytes); }
   void read(void* host, const void* from, int64_t bytes) override { copy(host, from, bytes); }
+  void watch_unwritten(void* memory, int64_t bytes) override;
+  void warn_if_unwritten(const void* element, const Diagnostic& warning, const Sources& sources) override;
+  void print(std::string_view text) override { settings_.print(text); }
   void submit(const Kernel& kernel, Binding& binding) override;
   void wait() override {}
   double seconds_of(const std::function<void()>& submit_work) override;
@@ -33,7 +38,15 @@ class CpuQueue final : public Queue {
  private:
   void release(void* memory) noexcept override;
 
+  // A flag for the byte at this address, followed by those of the next bytes. Null if it is not watched.
+  uint8_t* written_flags(const void* address);
+  void mark_written(const void* address, int64_t bytes);
+  void warn_once(const Diagnostic& warning, const Sources& sources);
+
   CpuSettings settings_;
+  std::map<uintptr_t, std::vector<uint8_t>, std::greater<>>
+      written_;  // By the start of each watched allocation.
+  std::set<Span> warned_;
 };
 
 }  // namespace safecuda::runtime

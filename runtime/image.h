@@ -10,6 +10,7 @@ namespace safecuda::runtime {
 
 struct EntryImage {
   ir::Function checked;
+  // The rest are a kernel's alone.
   ir::Function lowered{};
   ir::AlignmentNeeds alignment{};
   // By ir::Variant. One that is missing is compiled on first use.

@@ -12,6 +12,8 @@ struct BoundArgument {
   std::vector<ir::Bits> fields;  // A scalar parameter's.
   void* data = nullptr;          // An array's first element, in the device's memory,
   int64_t bytes = 0;             // and how far it reaches.
+  // For scratch memory on the CPU device: a flag for each of those bytes, set once something has written it.
+  uint8_t* written = nullptr;
 };
 
 struct Launch {

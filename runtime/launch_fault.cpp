@@ -21,6 +21,12 @@ LaunchFault::LaunchFault(std::vector<Diagnostic> diagnostics, std::shared_ptr<co
 
 std::string LaunchFault::text(Colour colour) const { return render_all(*diagnostics_, *sources_, colour); }
 
+LaunchFault LaunchFault::with_note(const Note& note) const {
+  std::vector<Diagnostic> noted = *diagnostics_;
+  for (Diagnostic& diagnostic : noted) diagnostic.notes.push_back(note);
+  return {std::move(noted), sources_};
+}
+
 Diagnostic describe(const Fault& fault, std::string_view kernel) {
   const bool is_check = fault.kind == FaultKind::FailedCheck;
   return {

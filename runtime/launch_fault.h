@@ -16,6 +16,7 @@ class LaunchFault : public LaunchError {
   LaunchFault(std::vector<Diagnostic> diagnostics, std::shared_ptr<const Sources> sources);
 
   std::string text(Colour colour) const;
+  LaunchFault with_note(const Note& note) const;
 
  private:
   std::shared_ptr<const std::vector<Diagnostic>> diagnostics_;

@@ -3,7 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <set>
+
 #include "base/error.h"
+#include "runtime/host_function.h"
 
 namespace safecuda::runtime {
 
@@ -11,19 +15,44 @@ Program::Program(Image image, const CompileVariant& compile)
     : image_(std::make_shared<const Image>(std::move(image))), target_(find_target(image_->arch)) {
   if (target_ == nullptr) throw UsageError(fmt::format("unknown architecture `{}`", image_->arch));
   const std::shared_ptr<const Sources> sources(image_, &image_->sources);
+  std::set<const Entry*> launched;
   for (const EntryImage& entry : image_->entries) {
-    entries_.push_back(std::make_unique<Kernel>(entry, sources, *target_, compile));
+    const ir::Function& function = entry.checked;
+    if (function.kind == ir::FunctionKind::Kernel) {
+      functions_.push_back(std::make_unique<Kernel>(entry, sources, *target_, compile));
+      continue;
+    }
+    HostFunction::Callees callees;
+    ir::walk(function, function.body, [&](ir::OpId id) {
+      if (function[id].kind != ir::OpKind::Launch) return;
+      launched.insert(callees[id] = &kernel_named(function[id].info<ir::LaunchInfo>().kernel));
+    });
+    functions_.push_back(std::make_unique<HostFunction>(function, sources, std::move(callees)));
   }
+  for (const auto& entry : functions_) {
+    if (entry->function().span.file == FileId{0} || !launched.contains(entry.get()))
+      entries_.push_back(entry.get());
+  }
+}
+
+const Entry& Program::kernel_named(std::string_view name) const {
+  const auto is_it = [&](const auto& entry) {
+    return entry->function().kind == ir::FunctionKind::Kernel && entry->function().name == name;
+  };
+  if (const auto count = std::ranges::count_if(functions_, is_it); count != 1) {
+    throw InternalError(fmt::format("a host function launches `{}`, which names {} kernels", name, count));
+  }
+  return **std::ranges::find_if(functions_, is_it);
 }
 
 const Entry& Program::entry(std::string_view name) const {
   if (entries_.empty()) throw UsageError("the program has no entry point");
   std::vector<const Entry*> matches;
   std::vector<std::string_view> names;
-  for (const auto& entry : entries_) {
+  for (const Entry* entry : entries_) {
     const std::string_view own = entry->function().name;
     if (own == name) return *entry;
-    if (name.empty() || without_template_arguments(own) == name) matches.push_back(entry.get());
+    if (name.empty() || without_template_arguments(own) == name) matches.push_back(entry);
     names.push_back(own);
   }
   if (matches.size() == 1) return *matches[0];
@@ -39,7 +68,7 @@ void Program::wait(Queue& queue) const {
 }
 
 void Program::throw_failed_check() const {
-  for (const auto& entry : entries_) entry->throw_failed_check();
+  for (const auto& entry : functions_) entry->throw_failed_check();
 }
 
 std::string_view without_template_arguments(std::string_view name) {

@@ -13,8 +13,8 @@ class Program {
   const Image& image() const { return *image_; }
   const Target& target() const { return *target_; }
 
-  // In the image's order.
-  const std::vector<std::unique_ptr<Entry>>& entries() const { return entries_; }
+  // In the image's order, without the kernels that host functions launch from imported files.
+  const std::vector<const Entry*>& entries() const { return entries_; }
   // A template's arguments may be left out where one entry point has the name, and the whole name where the
   // program has one entry point. Throws UsageError, listing the names.
   const Entry& entry(std::string_view name) const;
@@ -24,9 +24,12 @@ class Program {
   void throw_failed_check() const;
 
  private:
+  const Entry& kernel_named(std::string_view name) const;
+
   std::shared_ptr<const Image> image_;
   const Target* target_;
-  std::vector<std::unique_ptr<Entry>> entries_;
+  std::vector<std::unique_ptr<Entry>> functions_;
+  std::vector<const Entry*> entries_;
 };
 
 // "gemm" for "gemm<128, 256>".

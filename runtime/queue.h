@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "base/diagnostic.h"
+
 namespace safecuda::runtime {
 
 class Kernel;
@@ -38,6 +40,14 @@ class Queue {
   virtual void copy(void* to, const void* from, int64_t bytes) = 0;  // Within the device.
   virtual void write(void* to, const void* host, int64_t bytes) = 0;
   virtual void read(void* host, const void* from, int64_t bytes) = 0;
+
+  // The CPU device warns of a read of this memory before anything has written it.
+  virtual void watch_unwritten(void* /*memory*/, int64_t /*bytes*/) {}
+  virtual void warn_if_unwritten(const void* /*element*/, const Diagnostic& /*warning*/,
+                                 const Sources& /*sources*/) {}
+
+  // For a host function's `printf`.
+  virtual void print(std::string_view text) = 0;
 
   // Takes a grid that is not empty. Use Entry::launch.
   virtual void submit(const Kernel& kernel, Binding& binding) = 0;

@@ -8,6 +8,12 @@ namespace safecuda::runtime {
 
 using ir::OpKind;
 
+ir::Primitive primitive_of(const ir::Function& function, const ir::Op& op) {
+  ir::Primitive primitive{op.kind, op.type, function[op.operands.back()].type};
+  if (op.kind == OpKind::Math) primitive.math = op.info<ir::MathFunction>();
+  return primitive;
+}
+
 Setup::Setup(const ir::Function& function) : initial_values_(1), slots_(function.ops.size()) {
   for (const ir::Parameter& parameter : function.plan.parameters) {
     parameter_slots_.push_back(static_cast<int>(initial_values_.size()));
@@ -39,9 +45,8 @@ std::optional<ir::OpId> Setup::run(std::span<ir::Bits> values) const {
 
 Computation Setup::computation_of(const ir::Function& function, ir::OpId primitive) const {
   const ir::Op& op = function[primitive];
-  Computation computation{.primitive = {op.kind, op.type, function[op.operands.back()].type},
-                          .result = slot_of(primitive)};
-  if (op.kind == OpKind::Math) computation.primitive.math = op.info<ir::MathFunction>();
+  Computation computation{.primitive = primitive_of(function, op), .result = slot_of(primitive)};
+
   computation.evaluate = ir::evaluator_of(computation.primitive);
   for (size_t i = 0; i < op.operands.size(); i++) computation.operands[i] = slot_of(op.operands[i]);
   return computation;

@@ -26,6 +26,8 @@ struct Computation {
   }
 };
 
+ir::Primitive primitive_of(const ir::Function& function, const ir::Op& op);
+
 class Setup {
  public:
   explicit Setup(const ir::Function& function);

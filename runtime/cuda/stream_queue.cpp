@@ -120,10 +120,16 @@ void StreamQueue::copy(void* to, const void* from, int64_t bytes) {
 }
 
 // The driver is done with ordinary host memory when the copy returns, but a graph would read it again.
+// Only a host function writes during a capture, one element at a time.
 void StreamQueue::write(void* to, const void* host, int64_t bytes) {
-  if (is_capturing()) throw LaunchError("a CUDA graph cannot capture a write from the host");
-  copy(to, host, bytes);
+  if (!is_capturing()) return copy(to, host, bytes);
+  for (int64_t i = 0; i < bytes; i++) {
+    check(api().cuMemsetD8Async(address_of(to) + i, static_cast<const uint8_t*>(host)[i], 1, stream_),
+          "write memory");
+  }
 }
+
+void StreamQueue::print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
 
 void StreamQueue::read(void* host, const void* from, int64_t bytes) {
   if (is_capturing()) throw LaunchError("a CUDA graph cannot capture a read by the host, which has to wait");

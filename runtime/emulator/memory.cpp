@@ -84,6 +84,7 @@ Memory::Memory(const ir::Plan& plan, const Program& program, const Launch& launc
   for (size_t i = 0; i < launch.arguments.size(); i++) {
     const BoundArgument& argument = launch.arguments[i];
     buffers_[i].bytes = {static_cast<std::byte*>(argument.data), static_cast<size_t>(argument.bytes)};
+    buffers_[i].written = argument.written;
   }
   buffers_.back().bytes = state_;
   for (const Site& site : program.sites) {
@@ -126,8 +127,9 @@ Bits Memory::access(Block& block, Thread& thread, uint32_t site_index) {
   if (site.space == Space::Shared) {
     track_shared_writes(site, address, block, thread);
     watch(*block.shadow, shared_cell_shift_, address, site_index, block, thread);
-  } else if (Buffer& buffer = buffers_[site.buffer]; site.space == Space::Global && buffer.shadow) {
-    watch(*buffer.shadow, buffer.cell_shift, address, site_index, block, thread);
+  } else if (Buffer& buffer = buffers_[site.buffer]; site.space == Space::Global) {
+    if (buffer.written != nullptr) track_scratch_writes(site, buffer.written + address, block, thread);
+    if (buffer.shadow) watch(*buffer.shadow, buffer.cell_shift, address, site_index, block, thread);
   }
 
   std::byte* const place = space.data() + address;
@@ -156,12 +158,20 @@ void Memory::watch(Shadow& shadow, int cell_shift, int64_t address, uint32_t sit
 void Memory::track_shared_writes(const Site& site, int64_t address, Block& block, const Thread& thread) {
   const uint64_t name = thread.registers[site.shared_name];
   const int64_t first = address >> shared_cell_shift_;
-  if (block.shared_names[first] != name && uses_old_value(site)) {
-    faults_.add(FaultKind::UnwrittenRead, *site.op, block, thread, [&] {
-      return fmt::format("`{}` is read, but nothing has written it", element_of(site, thread));
-    });
-  }
+  if (block.shared_names[first] != name && uses_old_value(site)) report_unwritten(site, block, thread);
   if (writes(site)) std::fill_n(&block.shared_names[first], site.size >> shared_cell_shift_, name);
+}
+
+void Memory::track_scratch_writes(const Site& site, uint8_t* written, const Block& block,
+                                  const Thread& thread) {
+  if (*written == 0 && uses_old_value(site)) report_unwritten(site, block, thread);
+  if (writes(site)) std::fill_n(written, site.size, 1);
+}
+
+void Memory::report_unwritten(const Site& site, const Block& block, const Thread& thread) {
+  faults_.add(FaultKind::UnwrittenRead, *site.op, block, thread, [&] {
+    return fmt::format("`{}` is read, but nothing has written it", element_of(site, thread));
+  });
 }
 
 void Memory::report_out_of_range(const Site& site, const Block& block, const Thread& thread) {

@@ -22,6 +22,7 @@ class Memory {
  private:
   struct Buffer {
     std::span<std::byte> bytes;
+    uint8_t* written = nullptr;
     int cell_shift = 3;            // A cell of its shadow is as large as its smallest element.
     std::optional<Shadow> shadow;  // None if nothing writes it.
   };
@@ -30,6 +31,8 @@ class Memory {
   void watch(Shadow& shadow, int cell_shift, int64_t address, uint32_t site_index, const Block& block,
              const Thread& thread);
   void track_shared_writes(const Site& site, int64_t address, Block& block, const Thread& thread);
+  void track_scratch_writes(const Site& site, uint8_t* written, const Block& block, const Thread& thread);
+  void report_unwritten(const Site& site, const Block& block, const Thread& thread);
   void report_out_of_range(const Site& site, const Block& block, const Thread& thread);
   void report_race(const Site& site, Stamp other, const Block& block, const Thread& thread);
 

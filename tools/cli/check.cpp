@@ -19,6 +19,11 @@ void print_summary(const driver::Compilation& compilation) {
     print_result(file + ": ok\n");
   for (const runtime::EntryImage& entry : compilation.image.entries) {
     const driver::Figures figures = driver::figures_of(entry.checked);
+    if (entry.checked.kind == ir::FunctionKind::Host) {
+      print_result(fmt::format("{}: `{}` is ok: {} on the host\n", file, figures.name,
+                               counted(figures.runtime_checks, "run-time check")));
+      continue;
+    }
     print_result(fmt::format("{}: `{}` is ok: {}, {} of shared memory, {}, {}\n", file, figures.name,
                              counted(figures.threads, "thread"), counted(figures.shared_bytes, "byte"),
                              counted(figures.barriers, "barrier"),

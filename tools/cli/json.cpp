@@ -165,6 +165,7 @@ std::string json_report(std::span<const driver::Compilation> compilations) {
       report["diagnostics"].push_back(json_of(diagnostic, compilation.image.sources));
     }
     for (const runtime::EntryImage& entry : compilation.image.entries) {
+      if (entry.checked.kind != ir::FunctionKind::Kernel) continue;
       const driver::Figures figures = driver::figures_of(entry.checked);
       report["kernels"].push_back({{"name", figures.name},
                                    {"threads", figures.threads},

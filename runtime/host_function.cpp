@@ -1,0 +1,334 @@
+#include "runtime/host_function.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "runtime/emulator/printf.h"
+#include "runtime/launch_fault.h"
+#include "runtime/number.h"
+
+namespace safecuda::runtime {
+namespace {
+
+using ir::OpId;
+using ir::OpKind;
+
+// One run of a host function.
+class HostRun {
+ public:
+  HostRun(const HostFunction& host, const Binding& binding, Queue& queue)
+      : host_(host),
+        function_(host.function()),
+        binding_(binding),
+        queue_(queue),
+        values_(function_.ops.size()) {}
+
+  void run() {
+    run(function_.setup);
+    run(function_.body);
+  }
+
+ private:
+  struct Storage {
+    std::byte* data = nullptr;
+    int64_t bytes = 0;
+    bool read_only = false;
+    Queue::Memory scratch{};
+    std::vector<std::byte> local{};
+  };
+
+  // These give the target of an Exit that is on its way out, or nothing.
+  OpId run(const ir::Region& region) {
+    OpId target;
+    for (auto id = region.begin(); id != region.end() && !target; ++id) target = step(*id);
+    for (const OpId id : region) {
+      if (function_[id].kind == OpKind::Scratch) storage_.erase(id);
+    }
+    return target;
+  }
+
+  OpId step(OpId id) {
+    const ir::Op& op = function_[id];
+    const ir::Effect effect = ir::traits_of(op.kind).effect;
+    if (effect == ir::Effect::Control || op.kind == OpKind::Invoke) {
+      const OpId target = branch(id);
+      return target == id ? OpId{} : target;
+    }
+    if (effect == ir::Effect::Declares) {
+      declare(id);
+    } else if (effect == ir::Effect::Pure) {
+      values_[id.index] = compute(op);
+    } else {
+      perform(id);
+    }
+    return {};
+  }
+
+  OpId branch(OpId id) {
+    const ir::Op& op = function_[id];
+    if (op.kind == OpKind::Exit) return op.info<ir::ExitInfo>().target;
+    if (op.kind == OpKind::If) return run(op.regions[operand(op, 0) != 0 ? 0 : 1]);
+    if (op.kind == OpKind::For) return count(id);
+    OpId target = run(op.regions[0]);
+    while (op.kind == OpKind::Loop && !target) target = run(op.regions[0]);
+    return target;
+  }
+
+  OpId count(OpId id) {
+    const ir::Op& loop = function_[id];
+    const auto& info = loop.info<ir::LoopInfo>();
+    const int direction = info.down ? -1 : 1;
+    const ir::Wide stride = integer(loop.operands[2]);
+    values_[id.index] = operand(loop, 0);
+    while ((integer(loop.operands[1]) - integer(id)) * direction >= (info.inclusive ? 0 : 1)) {
+      if (const OpId target = run(loop.regions[0])) return target;
+      const ir::Wide next = integer(id) + stride * direction;
+      values_[id.index] = ir::integer_scalar(loop.type, next).bits;
+      if (stride > 0 && integer(id) != next) break;
+    }
+    return {};
+  }
+
+  ir::Bits compute(const ir::Op& op) const {
+    if (op.kind == OpKind::Const) return op.info<ir::Bits>();
+    if (op.kind == OpKind::Param) {
+      const auto [parameter, field] = op.info<ir::ParamRef>();
+      return binding_.launch.arguments[parameter].fields[field];
+    }
+    if (!ir::is_primitive(op.kind)) cannot_run(op);
+    const auto at = [&](size_t i) { return i < op.operands.size() ? operand(op, i) : 0; };
+    return ir::evaluator_of(primitive_of(function_, op))(at(0), at(1), at(2));
+  }
+
+  void declare(OpId id) {
+    const ir::Op& op = function_[id];
+    if (op.kind == OpKind::Var) {
+      values_[id.index] = operand(op, 0);
+    } else if (op.kind == OpKind::Buffer) {
+      const int parameter = op.info<ir::ParamRef>().parameter;
+      const BoundArgument& bound = binding_.launch.arguments[parameter];
+      storage_[id] = {static_cast<std::byte*>(bound.data), bound.bytes,
+                      !host_.parameters()[parameter].writable};
+    } else if (op.kind == OpKind::Local) {
+      Storage& storage = storage_[id];
+      storage.bytes = op.info<ir::StorageInfo>().bytes;
+      storage.local.assign(storage.bytes, std::byte{});
+      storage.data = storage.local.data();
+    } else if (op.kind == OpKind::Scratch) {
+      allocate(id);
+    } else if (op.kind == OpKind::Array) {
+      check_fits(op);
+    } else {
+      cannot_run(op);
+    }
+  }
+
+  void allocate(OpId id) {
+    const ir::Op& op = function_[id];
+    const auto& info = op.info<ir::StorageInfo>();
+    const auto bytes = static_cast<int64_t>(operand(op, 0));
+    if (bytes < 0 || bytes > ir::kMaxArrayBytes) refuse_size(op, info.name);
+    Queue::Memory memory = queue_.allocate(bytes);
+    if (info.zeroed) {
+      queue_.zero(memory.get(), bytes);
+    } else {
+      queue_.watch_unwritten(memory.get(), bytes);
+    }
+    storage_[id] = {
+        .data = static_cast<std::byte*>(memory.get()), .bytes = bytes, .scratch = std::move(memory)};
+  }
+
+  // A size that wrapped would leave the array larger than its storage.
+  void check_fits(const ir::Op& array) const {
+    const ir::ArrayParts parts = ir::array_parts(array);
+    if (function_[parts.storage].kind != OpKind::Scratch) return;
+    const auto& info = array.info<ir::ArrayInfo>();
+    std::vector<Dimension> dimensions;
+    for (size_t d = 0; d < parts.extents.size(); d++) {
+      dimensions.push_back({number(parts.extents[d]), number(parts.strides[d]) / ir::size_of(info.element)});
+    }
+    if (!lies_inside(storage_.at(parts.storage), info.offset, {dimensions, ir::size_of(info.element)})) {
+      refuse_size(array, info.name);
+    }
+  }
+
+  static bool lies_inside(const Storage& storage, int64_t offset, const Layout& layout) {
+    const auto is_negative = [](const Dimension& d) { return d.extent < 0 || d.stride < 0; };
+    const auto bytes =
+        std::ranges::any_of(layout.dimensions, is_negative) ? std::nullopt : bytes_spanned(layout);
+    return bytes && (*bytes == 0 || (offset >= 0 && offset <= storage.bytes - *bytes));
+  }
+
+  void perform(OpId id) {
+    const ir::Op& op = function_[id];
+    if (op.kind == OpKind::Get) {
+      values_[id.index] = operand(op, 0);
+    } else if (op.kind == OpKind::Set) {
+      values_[op.operands[0].index] = operand(op, 1);
+    } else if (op.kind == OpKind::Load || op.kind == OpKind::Store) {
+      values_[id.index] = access(op);
+    } else if (op.kind == OpKind::Check || op.kind == OpKind::Require || op.kind == OpKind::Admit) {
+      values_[id.index] = operand(op, 0);
+      if (values_[id.index] == 0) fail(op);
+    } else if (op.kind == OpKind::Launch) {
+      launch(id);
+    } else if (op.kind == OpKind::Printf) {
+      std::vector<ir::Scalar> shown;
+      for (const OpId value : op.operands) shown.push_back({function_[value].type, values_[value.index]});
+      queue_.print(emulator::format_printf(op.info<ir::PrintfInfo>().format, shown));
+    } else if (ir::traits_of(op.kind).effect != ir::Effect::Marker) {
+      cannot_run(op);
+    }
+  }
+
+  ir::Bits access(const ir::Op& op) {
+    const ir::AccessParts parts = ir::access_parts(function_, op);
+    if (values_[parts.guard.index] == 0) return 0;
+    const auto& array = function_[parts.array].info<ir::ArrayInfo>();
+    const bool on_host = function_[parts.storage].kind == OpKind::Local;
+    const int size = ir::size_of(array.element);
+    std::byte* const element = address_of(op, parts);
+    if (op.kind == OpKind::Store) {
+      const ir::Bits& value = values_[parts.values[0].index];
+      on_host ? store_scalar({array.element, value}, element) : queue_.write(element, &value, size);
+      return 0;
+    }
+    if (on_host) return load_scalar(array.element, element).bits;
+
+    ir::Bits bits = 0;
+    queue_.read(&bits, element, size);
+    // What a kernel left after a failed check should not steer what follows.
+    host_.throw_failed_check();
+    queue_.warn_if_unwritten(
+        element,
+        {.span = op.span,
+         .message = fmt::format("an element of `{}` is read, but nothing has written it", array.name),
+         .severity = Severity::Warning},
+        *host_.sources());
+    return load_scalar(array.element, &bits).bits;
+  }
+
+  // Only `unsafe` can get past the Check that guards an access.
+  std::byte* address_of(const ir::Op& access, const ir::AccessParts& parts) const {
+    const ir::Op& array = function_[parts.array];
+    const ir::ArrayParts shape = ir::array_parts(array);
+    int64_t offset = array.info<ir::ArrayInfo>().offset;
+    for (size_t d = 0; d < parts.coordinates.size(); d++) {
+      const int64_t coordinate = number(parts.coordinates[d]);
+      if (coordinate < 0 || coordinate >= number(shape.extents[d])) {
+        fail(access.span,
+             fmt::format("index {} is outside `{}`", coordinate, array.info<ir::ArrayInfo>().name));
+      }
+      offset += coordinate * number(shape.strides[d]);
+    }
+    return storage_.at(parts.storage).data + offset;
+  }
+
+  void launch(OpId id) {
+    const ir::Op& op = function_[id];
+    const Entry& callee = host_.callee(id);
+    // Arguments point into these, which therefore never grow.
+    std::vector<int64_t> numbers(op.operands.size());
+    std::ranges::transform(op.operands, numbers.begin(), [&](OpId value) { return number(value); });
+    std::vector<std::string> scalars(callee.parameters().size());
+
+    std::vector<Argument> arguments;
+    arguments.reserve(scalars.size());
+    size_t next = 0;
+    for (const ir::Parameter& parameter : callee.parameters()) {
+      if (parameter.is_array()) {
+        const size_t count = 2 + 2 * parameter.extents.size();
+        arguments.push_back(array_argument(op, parameter, op.operands[next],
+                                           std::span(numbers).subspan(next + 1, count - 1)));
+        next += count;
+      } else {
+        std::string& bytes = scalars[arguments.size()].assign(parameter.element_bytes, '\0');
+        for (const ir::Field& field : parameter.fields)
+          store_scalar({field.type, operand(op, next++)}, &bytes[field.offset]);
+        arguments.push_back(
+            {.kind = Argument::Kind::Bytes, .data = bytes.data(), .bytes = parameter.element_bytes});
+      }
+    }
+    try {
+      callee.launch(arguments, queue_);
+    } catch (const LaunchFault& fault) {
+      throw fault.with_note({op.span, fmt::format("`{}` launches it here", function_.name)});
+    }
+  }
+
+  // `numbers` are the offset, the extents and the strides.
+  Argument array_argument(const ir::Op& launch, const ir::Parameter& parameter, OpId storage_id,
+                          std::span<const int64_t> numbers) const {
+    const Storage& storage = storage_.at(storage_id);
+    const size_t rank = parameter.extents.size();
+    std::vector<Dimension> dimensions(rank);
+    for (size_t d = 0; d < rank; d++) dimensions[d] = {numbers[1 + d], numbers[1 + rank + d]};
+    const Layout layout{dimensions, parameter.element_bytes};
+    if (!lies_inside(storage, numbers[0], layout)) {
+      host_.launcher().refuse(launch.span,
+                              fmt::format("the argument for `{}` lies outside its array", parameter.name),
+                              &binding_);
+    }
+    return {.kind = Argument::Kind::Array,
+            .data = element_count(layout) == 0 ? nullptr : storage.data + numbers[0],
+            .bytes = parameter.element_bytes,
+            .element = is_struct(parameter) ? ir::Type::Void : parameter.fields[0].type,
+            .shape = numbers.subspan(1, rank),
+            .strides = numbers.subspan(1 + rank),
+            .read_only = storage.read_only,
+            .memory = queue_.memory()};
+  }
+
+  [[noreturn]] void fail(const ir::Op& obligation) const {
+    std::vector<ir::Wide> shown;
+    for (const OpId value : std::span(obligation.operands).subspan(1)) shown.push_back(integer(value));
+    if (obligation.kind == OpKind::Check) {
+      fail(obligation.span, ir::format_message(obligation.info<ir::CheckInfo>().message, shown));
+    }
+    host_.launcher().refuse(obligation.span,
+                            ir::format_message(obligation.info<ir::RequireInfo>().message, shown), &binding_);
+  }
+
+  [[noreturn]] void fail(Span span, const std::string& message) const {
+    throw LaunchFault({{.span = span,
+                        .message = "run-time check failed: " + message,
+                        .remarks = {fmt::format("on the host, in `{}`", function_.name)}}},
+                      host_.sources());
+  }
+
+  [[noreturn]] void refuse_size(const ir::Op& op, std::string_view name) const {
+    host_.launcher().refuse(
+        op.span, fmt::format("`{}` would have a negative extent, or more than 2^40 bytes", name), &binding_);
+  }
+
+  [[noreturn]] void cannot_run(const ir::Op& op) const {
+    throw InternalError(
+        fmt::format("the host function `{}` holds `{}`", function_.name, ir::traits_of(op.kind).name));
+  }
+
+  ir::Bits operand(const ir::Op& op, size_t index) const { return values_[op.operands[index].index]; }
+  int64_t number(OpId value) const { return static_cast<int64_t>(values_[value.index]); }
+  ir::Wide integer(OpId value) const {
+    return ir::integer_value({function_[value].type, values_[value.index]});
+  }
+
+  const HostFunction& host_;
+  const ir::Function& function_;
+  const Binding& binding_;
+  Queue& queue_;
+  std::vector<ir::Bits> values_;  // By operation.
+  std::map<OpId, Storage> storage_;
+};
+
+}  // namespace
+
+void HostFunction::launch(std::span<const Argument> arguments, Queue& queue) const {
+  HostRun(*this, launcher().bind(arguments, queue), queue).run();
+}
+
+void HostFunction::throw_failed_check() const {
+  for (const auto& [launch, callee] : callees_) callee->throw_failed_check();
+}
+
+}  // namespace safecuda::runtime
