@@ -1,0 +1,166 @@
+// Writes a random kernel.
+//
+// Each construct is right by construction, and offers slips: the mistakes that people make in it. A kernel
+// takes one slip at most, so a wrong one is a near miss. Every thread folds all that it reads into its `x`,
+// and `x` into the result.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <functional>
+#include <utility>
+
+#include "tests/soundness/dice.h"
+#include "tests/soundness/specimen.h"
+
+namespace safecuda::soundness {
+
+using Text = std::string;
+
+// Untyped at compile time, since checking hundreds of formats would dominate the build.
+template <typename... Values>
+Text spell(std::string_view pattern, const Values&... values) {
+  return fmt::vformat(pattern, fmt::make_format_args(values...));
+}
+
+// Elements that one group owns, numbered from 0. There are at least as many as it has threads.
+struct Region {
+  Text array;
+  int size = 0;
+  Text type = "int";
+  Text row{};       // Subscripts before the last: "[i]".
+  Text base{};      // Added to each number: "i + ".
+  int columns = 0;  // If not 0, a number is split into a row and a column.
+  Text limit{};     // If not empty, only the numbers under it exist.
+
+  Text element(const Text& number) const;
+};
+
+// A variable that is uniform in the group, from 0 to `most`.
+struct Number {
+  Text name;
+  int most = 0;
+  bool is_power_of_two = false;
+};
+
+// A group of known size, under control that is uniform in it.
+struct Scope {
+  int size = 0;
+  int alignment = 0;  // Of its first thread.
+  bool spans_blocks = false;
+  Text rank{};
+  std::vector<Region> regions{};
+  std::vector<Number> numbers{};
+  int depth = 0;
+
+  bool is_warps() const;
+};
+
+class Generator {
+ public:
+  // Takes the slip with this number, if there is one.
+  Generator(uint64_t seed, int slip) : dice_(seed), slip_(slip) {}
+
+  Specimen kernel();
+  int slips_offered() const { return slips_offered_; }
+
+ private:
+  using Body = std::function<void()>;
+  enum class Grid : uint8_t { Fixed, Covering, Rows, Pairs, Tiles, Chosen };
+
+  // text.cpp
+  bool slip() { return slips_offered_++ == slip_; }
+  Text unless_slip(const Text& right, std::initializer_list<Text> wrong);
+  int about(int right);
+  Text fresh(std::string_view stem);
+  Text declare(std::string_view type, std::string_view stem, const Text& value);
+  template <typename... Values>
+  void line(std::string_view pattern, const Values&... values) {
+    text_ += Text(2 * indent_, ' ') + spell(pattern, values...) + '\n';
+  }
+  void braces(const Text& head, const Body& body);
+  void define_function(const Text& head, const Body& body);
+  int divisor_of(int number);
+
+  // expressions.cpp
+  Text permutation(const Scope& scope);
+  Text any_index(const Scope& scope, int size);
+  Text wild(const Scope& scope, int depth);
+  Text wild_condition(const Scope& scope);
+  Text uniform_condition(const Scope& scope);
+  Text varying_condition(const Scope& scope);
+  Text nearly_uniform_condition(const Scope& scope);
+
+  // accesses.cpp
+  void access(const Region& region, const Text& number, std::string_view statement);
+  void order(const Scope& scope);
+  void touch_memory(const Scope& scope);
+  void write_each(const Scope& scope, const Region& region);
+  void write_all(const Scope& scope, const Region& region);
+  void write_chunks(const Scope& scope, const Region& region);
+  void write_by_one(const Scope& scope, const Region& region);
+  void write_on_both_sides(const Scope& scope, const Region& region);
+  void write_at_parameter(const Scope& scope, const Region& region);
+  void read_any(const Scope& scope, const Region& region);
+  void read_guarded(const Scope& scope, const Region& region);
+  void read_in_a_loop(const Scope& scope, const Region& region);
+  void shift(const Scope& scope, const Region& region);
+  void reduce(const Scope& scope, const Region& region);
+  void alternate(const Scope& scope, const Region& region);
+  void accumulate(const Scope& scope, const Region& region);
+  void access_wildly(const Scope& scope, const Region& region);
+
+  // statements.cpp
+  void statements(Scope scope);
+  void statement(Scope& scope);
+  void compute(Scope& scope);
+  void exchange(Scope& scope);
+  void share(Scope scope);
+  void branch(const Scope& scope);
+  void loop(Scope scope);
+  void loop_body(const Scope& scope);
+  void take(const Scope& scope);
+
+  // scopes.cpp
+  Region lower(const Region& source, const Text& level, const Text& first, int size, bool is_uniform);
+  void enter(const Text& head, Scope inner);
+  Scope part_of(const Scope& scope, int size, int offset, int period);
+  void split(const Scope& scope);
+  void split_in_a_pattern(const Scope& scope);
+  void call_group_function(const Scope& scope);
+  void call_thread_function(const Scope& scope);
+  void call_generic_function(const Scope& scope);
+
+  // kernel.cpp
+  Text choose_grid();
+  Text array(std::string_view type, const Text& extents);
+  void grid_statement();
+  void map_elements();
+  void stride_over_grid();
+  void write_matrix();
+  void write_once();
+  void run_blocks();
+  void run_blocks_over_rows();
+  void run_pairs();
+
+  Dice dice_;
+  int slip_;
+  int slips_offered_ = 0;
+  int names_ = 0;
+  int statements_left_ = 0;
+  size_t indent_ = 0;
+  Text text_;
+  Text functions_;
+  Text parameters_;
+  Text counters_;
+  bool in_function_ = false;
+  bool auto_sync_ = true;
+  bool is_wild_ = false;
+  bool is_deterministic_ = true;
+  Grid grid_ = Grid::Fixed;
+  Text blocks_;  // Their number, as an extent. Empty where the launcher chooses.
+  int threads_ = 0;
+  int tile_width_ = 0;
+};
+
+}  // namespace safecuda::soundness

@@ -1,0 +1,28 @@
+// Runs a checked kernel on a GPU, on inputs made for the CPU device.
+#pragma once
+
+#include "runtime/kernel.h"
+#include "tests/soundness/inputs.h"
+
+namespace safecuda::soundness {
+
+struct GpuRun {
+  std::vector<std::byte> memory;
+  std::array<int64_t, 3> grid{};
+  bool failed_a_check = false;
+};
+
+class GpuKernel {
+ public:
+  GpuKernel(const ir::Function& checked, const ir::Function& lowered, std::shared_ptr<const Sources> sources,
+            const Target& target);
+
+  // The kernel's scalar parameters must not be structs.
+  GpuRun run(const Inputs& inputs) const;
+
+ private:
+  runtime::EntryImage image_;
+  runtime::Kernel kernel_;
+};
+
+}  // namespace safecuda::soundness

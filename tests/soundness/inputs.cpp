@@ -1,0 +1,180 @@
+#include "tests/soundness/inputs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "ir/primitive.h"
+#include "runtime/number.h"
+
+namespace safecuda::soundness {
+namespace {
+
+using runtime::Argument;
+
+struct Limits {
+  int64_t bytes;
+  int64_t threads;
+};
+
+constexpr Limits kRandomLimits = {1 << 18, 1 << 11};
+constexpr Limits kExampleLimits = {1 << 26, 1 << 22};
+constexpr int64_t kGap = 256;
+constexpr int kTries = 300;
+
+ir::Scalar scalar_of(ir::Type type, ir::Wide value) {
+  return ir::is_float(type) ? ir::float_scalar(type, static_cast<double>(value))
+                            : ir::integer_scalar(type, value);
+}
+
+ir::Scalar random_scalar(ir::Type type, Dice& dice) {
+  if (ir::is_float(type)) return scalar_of(type, dice.between(-2, 4));
+  switch (dice.below(8)) {
+    case 0: return scalar_of(type, dice.between(-3, 0));
+    case 1:
+      return scalar_of(type,
+                       dice.one_in(3) ? ir::min_of(type) + dice.below(2) : ir::max_of(type) - dice.below(3));
+    case 2: return scalar_of(type, (1 << dice.between(2, 9)) * dice.between(1, 3));
+    case 3: return scalar_of(type, (1 << dice.between(2, 8)) + dice.among({-1, 1}));
+    case 4: return scalar_of(type, dice.below(300));
+    default: return scalar_of(type, dice.between(1, 5));
+  }
+}
+
+// Lays the arrays out, if the launch is within the limits.
+bool allocate(Inputs& inputs, const ir::Function& kernel, const runtime::Binding& binding,
+              int64_t chosen_blocks, Limits limits, bool is_aligned) {
+  inputs.launch = binding.launch;
+  std::array<int64_t, 3>& grid = inputs.launch.grid;
+  if (kernel.plan.grid.empty()) grid[0] = chosen_blocks;
+  const int64_t blocks = grid[0] * grid[1] * grid[2];
+  int64_t end = 0;
+  for (size_t i = 0; i < inputs.arguments.size(); i++) {
+    const ir::Parameter& parameter = kernel.plan.parameters[i];
+    const runtime::BoundArgument& bound = inputs.launch.arguments[i];
+    inputs.offsets.push_back(end + (is_aligned ? 0 : parameter.alignment));
+    if (parameter.is_array()) {
+      end += (bound.bytes / kGap + 2) * kGap;
+    } else {
+      inputs.description += fmt::format("{} = {}, ", parameter.name,
+                                        ir::to_string({parameter.fields[0].type, bound.fields[0]}));
+    }
+  }
+  if (end > limits.bytes || (blocks > 4 && blocks * kernel.plan.threads > limits.threads)) return false;
+  inputs.description += fmt::format("in {} blocks", blocks);
+  inputs.memory.resize(end);
+  return true;
+}
+
+void fill_arrays(Inputs& inputs, const ir::Plan& plan, Dice& dice) {
+  for (size_t i = 0; i < plan.parameters.size(); i++) {
+    const ir::Parameter& array = plan.parameters[i];
+    if (!array.is_array()) continue;
+    const auto [low, high] =
+        dice.among<std::pair<int, int>>({{0, 3}, {0, 3}, {0, 1}, {0, 15}, {-4, 4}, {-40, 300}});
+    for (int64_t at = 0; at < inputs.launch.arguments[i].bytes; at += array.element_bytes) {
+      for (const ir::Field& field : array.fields) {
+        runtime::store_scalar(scalar_of(field.type, dice.between(low, high)),
+                              &inputs.memory[inputs.offsets[i] + at + field.offset]);
+      }
+    }
+  }
+}
+
+// `make` gives each scalar of the parameters, from its full name and its type.
+template <typename Make>
+runtime::Binding measure(Inputs& inputs, const ir::Plan& plan, const runtime::Launcher& launcher, Make make) {
+  std::vector<std::vector<std::byte>> structs;
+  structs.reserve(plan.parameters.size());
+  for (const ir::Parameter& parameter : plan.parameters) {
+    Argument& argument = inputs.arguments.emplace_back();
+    if (parameter.is_array()) continue;
+    if (!runtime::is_struct(parameter)) {
+      argument = Argument::of(make(parameter.name, parameter.fields[0].type));
+      continue;
+    }
+    std::byte* const bytes = structs.emplace_back(parameter.element_bytes).data();
+    for (const ir::Field& field : parameter.fields) {
+      runtime::store_scalar(make(parameter.name + "." + field.name, field.type), bytes + field.offset);
+    }
+    argument = {.kind = Argument::Kind::Bytes, .data = bytes, .bytes = parameter.element_bytes};
+  }
+  runtime::Binding binding = launcher.measure(inputs.arguments);
+  for (Argument& argument : inputs.arguments) argument.data = nullptr;
+  return binding;
+}
+
+// The launcher tests this only when it binds arrays.
+bool overlaps_itself(const ir::Plan& plan, const runtime::Launcher& launcher,
+                     const runtime::Binding& binding) {
+  for (size_t i = 0; i < plan.parameters.size(); i++) {
+    if (plan.parameters[i].writable && runtime::may_overlap_itself(launcher.layout(binding, i))) return true;
+  }
+  return false;
+}
+
+void place(const Example::Element& element, Inputs& inputs, const ir::Plan& plan,
+           const runtime::Launcher& launcher, const runtime::Binding& binding) {
+  for (size_t i = 0; i < plan.parameters.size(); i++) {
+    const ir::Parameter& array = plan.parameters[i];
+    for (const ir::Field& field : array.fields) {
+      if (element.array != array.name + (field.name.empty() ? "" : ".") + field.name) continue;
+      const runtime::Layout layout = launcher.layout(binding, i);
+      int64_t at = 0;
+      for (size_t d = 0; d < layout.dimensions.size(); d++) {
+        const int64_t coordinate = element.coordinates.at(d);
+        if (coordinate < 0 || coordinate >= layout.dimensions[d].extent) return;
+        at += coordinate * layout.dimensions[d].stride * layout.element_bytes;
+      }
+      runtime::store_scalar(scalar_of(field.type, element.value),
+                            &inputs.memory[inputs.offsets[i] + at + field.offset]);
+    }
+  }
+}
+
+}  // namespace
+
+runtime::Launch Inputs::launch_in(std::byte* base) const {
+  runtime::Launch placed = launch;
+  for (size_t i = 0; i < offsets.size(); i++) placed.arguments[i].data = base + offsets[i];
+  return placed;
+}
+
+std::optional<Inputs> random_inputs(const ir::Function& kernel, const runtime::Launcher& launcher,
+                                    Dice& dice) {
+  for (int tries = 0; tries < kTries; tries++) {
+    try {
+      Inputs inputs;
+      const runtime::Binding binding =
+          measure(inputs, kernel.plan, launcher,
+                  [&](const std::string&, ir::Type type) { return random_scalar(type, dice); });
+      const bool is_empty = std::ranges::count(binding.launch.grid, 0) > 0;
+      if (is_empty || overlaps_itself(kernel.plan, launcher, binding)) continue;
+      if (!allocate(inputs, kernel, binding, launcher.choose_blocks(dice.between(1, 5)), kRandomLimits,
+                    !dice.one_in(6)))
+        continue;
+      fill_arrays(inputs, kernel.plan, dice);
+      return inputs;
+    } catch (const LaunchError&) {
+      continue;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Inputs> inputs_of(const Example& example, const ir::Function& kernel,
+                                const runtime::Launcher& launcher) {
+  Inputs inputs;
+  const runtime::Binding binding =
+      measure(inputs, kernel.plan, launcher, [&](const std::string& name, ir::Type type) {
+        const auto given = std::ranges::find(example.scalars, name, &Example::Scalar::name);
+        return scalar_of(type, given == example.scalars.end() ? 0 : given->value);
+      });
+  if (!allocate(inputs, kernel, binding, example.blocks, kExampleLimits, true)) return std::nullopt;
+  for (const Example::Element& element : example.elements)
+    place(element, inputs, kernel.plan, launcher, binding);
+  return inputs;
+}
+
+}  // namespace safecuda::soundness

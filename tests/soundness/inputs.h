@@ -1,0 +1,28 @@
+// Arguments that a kernel's launcher admits, with all their arrays in one stretch of host memory.
+#pragma once
+
+#include "runtime/launcher.h"
+#include "tests/soundness/dice.h"
+
+namespace safecuda::soundness {
+
+struct Inputs {
+  std::vector<runtime::Argument> arguments;  // The scalars. Arrays are Missing.
+  runtime::Launch launch;                    // With no addresses.
+  std::vector<size_t> offsets;               // Of each array in `memory`, which has gaps between them.
+  std::vector<std::byte> memory;
+  std::string description;  // "n = 3, in 2 blocks"
+
+  runtime::Launch launch_in(std::byte* base) const;
+};
+
+// Small sizes, those beside a multiple of a warp, and the ends of each integer type. Nothing if the launcher
+// refuses every try.
+std::optional<Inputs> random_inputs(const ir::Function& kernel, const runtime::Launcher& launcher,
+                                    Dice& dice);
+
+// Nothing if they are too large to run. Throws LaunchError if the launcher refuses them.
+std::optional<Inputs> inputs_of(const Example& example, const ir::Function& kernel,
+                                const runtime::Launcher& launcher);
+
+}  // namespace safecuda::soundness

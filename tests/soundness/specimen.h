@@ -1,0 +1,32 @@
+// A program to try the checker on, and the two ways to make one from a seed.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace safecuda::soundness {
+
+// Its text holds its options, in the comments that the cases use, so a saved one can be tried again.
+struct Specimen {
+  std::filesystem::path path;  // Imports are found beside it.
+  std::string text;
+  bool is_right = false;         // By construction, so the checker ought to accept it.
+  bool is_deterministic = true;  // If it has no race.
+
+  bool mentions(std::string_view piece) const { return text.find(piece) != std::string::npos; }
+};
+
+inline constexpr std::string_view kNoAutoSyncComment = "// flags: --no-auto-sync\n";
+
+// A random kernel that is right by construction, or has one slip, or has an expression of unknown meaning.
+Specimen generate(uint64_t seed);
+
+// One of the originals, with a small edit or two.
+Specimen mutate(const std::vector<Specimen>& originals, uint64_t seed);
+
+// One file, or every .scu file under a folder in order of path.
+std::vector<Specimen> read_specimens(const std::filesystem::path& place);
+
+}  // namespace safecuda::soundness

@@ -1,0 +1,238 @@
+#include "tests/soundness/trial.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "checker/checker.h"
+#include "codegen/codegen.h"
+#include "frontend/frontend.h"
+#include "ir/verifier.h"
+#include "runtime/emulator/emulator.h"
+#include "runtime/launch_fault.h"
+#include "tests/soundness/gpu.h"
+
+namespace safecuda::soundness {
+namespace {
+
+using runtime::Fault;
+using runtime::FaultKind;
+
+constexpr int64_t kSteps = 200'000;
+constexpr int64_t kLongSteps = 30'000'000;
+
+struct Run {
+  std::vector<std::byte> memory;
+  std::vector<Fault> faults{};
+  bool finished = true;
+
+  bool has(FaultKind kind) const { return std::ranges::count(faults, kind, &Fault::kind) > 0; }
+};
+
+Run run_on_cpu(const ir::Function& kernel, const Inputs& inputs, int64_t steps) {
+  Run run{inputs.memory};
+  try {
+    run.faults = runtime::emulator::run(kernel, inputs.launch_in(run.memory.data()), {.step_limit = steps});
+  } catch (const runtime::emulator::StepLimitReached& limit) {
+    run.faults = limit.faults;
+    run.finished = false;
+  }
+  return run;
+}
+
+// What an accepted kernel must not do, in a word. Nothing promises that a spin ends.
+std::optional<std::string> broken_promise(const Fault& fault, const ir::Function& kernel) {
+  const auto spins_there = [&](const ir::Op& op) {
+    return op.kind == ir::OpKind::Atomic && op.span == fault.span;
+  };
+  switch (fault.kind) {
+    case FaultKind::FailedCheck:
+    case FaultKind::UnwrittenRead: return std::nullopt;
+    case FaultKind::OutOfBounds: return "bounds";
+    case FaultKind::Race: return "race";
+    case FaultKind::Divergence: return "divergence";
+    case FaultKind::FalseFact: return "false fact";
+    case FaultKind::Deadlock:
+      return std::ranges::any_of(kernel.ops, spins_there) ? std::nullopt : std::optional("deadlock");
+  }
+  return std::nullopt;
+}
+
+Options options_of(const Specimen& specimen) {
+  Options options{.auto_sync = !specimen.mentions("--no-auto-sync")};
+  const std::string_view key = "// kernel: ";
+  if (const size_t at = specimen.text.find(key); at != std::string::npos) {
+    const size_t name = at + key.size();
+    options.kernel = specimen.text.substr(name, specimen.text.find('\n', name) - name);
+  }
+  return options;
+}
+
+class Judge {
+ public:
+  Judge(const Specimen& specimen, uint64_t seed, const TrialSettings& settings)
+      : specimen_(specimen), settings_(settings), options_(options_of(specimen)), dice_(seed) {}
+
+  Trial judge() {
+    try {
+      compile();
+      trial_.verdict == Verdict::Accepted ? judge_accepted() : judge_rejected();
+    } catch (const UsageError&) {
+      if (trial_.verdict == Verdict::Accepted) throw;
+    } catch (const std::exception& error) {
+      find("exception", error.what());
+    }
+    return trial_;
+  }
+
+ private:
+  void find(std::string kind, std::string details) {
+    if (!trial_.finding) trial_.finding = {std::move(kind), std::move(details)};
+  }
+
+  void compile() {
+    const FileId file = sources_->add(specimen_.path.string(), specimen_.text);
+    module_ = frontend::elaborate(*sources_, file, options_, diagnostics_);
+    for (const ir::Function& function : module_.functions) ir::verify(function);
+    checker::check(module_, options_, diagnostics_);
+    trial_.diagnostics = render(diagnostics_, *sources_);
+    const bool is_malformed = std::ranges::any_of(diagnostics_.all(), [](const Diagnostic& diagnostic) {
+      return diagnostic.severity == Severity::Error && diagnostic.code <= Code::Type;
+    });
+    if (!is_malformed)
+      trial_.verdict = diagnostics_.error_count() == 0 ? Verdict::Accepted : Verdict::Rejected;
+  }
+
+  void judge_accepted() {
+    if (specimen_.mentions("unsafe {")) return;
+    for (const ir::Function& kernel : module_.functions) {
+      if (kernel.kind == ir::FunctionKind::Kernel && !calls_a_prototype(kernel)) try_kernel(kernel);
+    }
+  }
+
+  static bool calls_a_prototype(const ir::Function& kernel) {
+    return std::ranges::any_of(kernel.ops, [](const ir::Op& op) {
+      return op.kind == ir::OpKind::Call && !op.info<ir::CallInfo>().has_body;
+    });
+  }
+
+  void try_kernel(const ir::Function& kernel) {
+    ir::verify(kernel);
+    const ir::Function lowered = codegen::lower(kernel, *options_.target);
+    ir::verify(lowered);
+    const runtime::Launcher launcher(kernel, sources_);
+    std::optional<GpuKernel> gpu;
+    if (settings_.on_gpu && specimen_.is_deterministic)
+      gpu.emplace(kernel, lowered, sources_, *options_.target);
+    for (int size = 0; size < settings_.sizes && !trial_.finding; size++) {
+      const std::optional<Inputs> inputs = random_inputs(kernel, launcher, dice_);
+      if (!inputs) return;
+      const Run before = run_soundly(kernel, *inputs, kSteps, "");
+      const Run after = run_soundly(lowered, *inputs, kSteps, " after lowering");
+      trial_.launches++;
+      if (!is_comparable(before) || !after.finished) continue;
+      compare(before, after.memory, after.has(FaultKind::FailedCheck), *inputs, "lowering");
+      // A GPU chooses thousands of blocks, which are slow to follow.
+      if (gpu && (!kernel.plan.grid.empty() || trial_.gpu_launches == 0))
+        compare_with_gpu(*gpu, kernel, *inputs, before);
+    }
+  }
+
+  Run run_soundly(const ir::Function& kernel, const Inputs& inputs, int64_t steps, std::string_view stage) {
+    Run run = run_on_cpu(kernel, inputs, steps);
+    for (const Fault& fault : run.faults) {
+      if (const std::optional<std::string> promise = broken_promise(fault, kernel)) {
+        find(fmt::format("{}{}", *promise, stage),
+             fmt::format("{}with {}", render_without_code(runtime::describe(fault, kernel.name), *sources_),
+                         inputs.description));
+      }
+    }
+    return run;
+  }
+
+  bool is_comparable(const Run& run) const {
+    return run.finished && specimen_.is_deterministic && !run.has(FaultKind::UnwrittenRead) &&
+           !trial_.finding;
+  }
+
+  void compare(const Run& run, const std::vector<std::byte>& memory, bool failed_a_check,
+               const Inputs& inputs, std::string_view other) {
+    const auto difference = std::ranges::mismatch(run.memory, memory).in1;
+    if (difference == run.memory.end() && failed_a_check == run.has(FaultKind::FailedCheck)) return;
+    find(fmt::format("{} differs", other),
+         fmt::format("{} with {}",
+                     difference == run.memory.end()
+                         ? "in whether a check fails"
+                         : fmt::format("at byte {}", difference - run.memory.begin()),
+                     inputs.description));
+  }
+
+  void compare_with_gpu(const GpuKernel& gpu, const ir::Function& kernel, Inputs inputs, const Run& on_cpu) {
+    const GpuRun on_gpu = gpu.run(inputs);
+    const bool has_other_grid = std::exchange(inputs.launch.grid, on_gpu.grid) != on_gpu.grid;
+    const Run expected = has_other_grid ? run_soundly(kernel, inputs, kLongSteps, "") : on_cpu;
+    if (!is_comparable(expected)) return;
+    compare(expected, on_gpu.memory, on_gpu.failed_a_check, inputs, "GPU");
+    trial_.gpu_launches++;
+  }
+
+  void judge_rejected() {
+    for (const Diagnostic& error : diagnostics_.all()) {
+      if (error.severity != Severity::Error) continue;
+      if (settings_.rejections && specimen_.is_right) {
+        find(fmt::format("needless {}", name_of(error.code)), render(error, *sources_));
+      }
+      if (settings_.examples) replay(error);
+    }
+  }
+
+  void replay(const Diagnostic& error) {
+    if (error.code != Code::Race && error.code != Code::Bounds && error.code != Code::Overflow) return;
+    const auto object = [&](std::string kind, std::string_view reason) {
+      find(std::move(kind), fmt::format("{}{}", render(error, *sources_), reason));
+    };
+    if (!error.example || !error.example->complete) return;
+    const auto kernel = std::ranges::find(module_.functions, error.example->function, &ir::Function::name);
+    if (kernel == module_.functions.end()) return object("untrue example", "it names no function");
+    if (kernel->kind != ir::FunctionKind::Kernel) return;
+    try {
+      const std::optional<Inputs> inputs =
+          inputs_of(*error.example, *kernel, runtime::Launcher(*kernel, sources_));
+      const Run run = inputs ? run_on_cpu(*kernel, *inputs, kLongSteps) : Run{.finished = false};
+      if (shows(run, error.code)) {
+        trial_.examples_replayed++;
+      } else if (run.finished && !run.has(FaultKind::Divergence)) {
+        object("untrue example", "the CPU device sees no such fault with " + inputs->description);
+      } else if (!run.finished && error.code != Code::Overflow) {
+        object("large example", "it is too large to run");
+      }
+    } catch (const runtime::LaunchFault& refusal) {
+      object("untrue example", refusal.what());
+    }
+  }
+
+  // What wraps then breaks whichever obligation relied on it.
+  static bool shows(const Run& run, Code code) {
+    const bool leaves_bounds = run.has(FaultKind::FailedCheck) || run.has(FaultKind::OutOfBounds);
+    if (code == Code::Overflow)
+      return leaves_bounds || run.has(FaultKind::Race) || run.has(FaultKind::FalseFact);
+    return code == Code::Race ? run.has(FaultKind::Race) : leaves_bounds;
+  }
+
+  const Specimen& specimen_;
+  const TrialSettings& settings_;
+  Options options_;
+  Dice dice_;
+  std::shared_ptr<Sources> sources_ = std::make_shared<Sources>();
+  Diagnostics diagnostics_;
+  ir::Module module_;
+  Trial trial_;
+};
+
+}  // namespace
+
+Trial try_specimen(const Specimen& specimen, uint64_t seed, const TrialSettings& settings) {
+  return Judge(specimen, seed, settings).judge();
+}
+
+}  // namespace safecuda::soundness

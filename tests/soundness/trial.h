@@ -1,0 +1,39 @@
+// Holds the checker's verdict on one program against what the devices see when they run it.
+#pragma once
+
+#include <optional>
+
+#include "tests/soundness/specimen.h"
+
+namespace safecuda::soundness {
+
+struct TrialSettings {
+  int sizes = 6;            // The launches of each accepted kernel.
+  bool on_gpu = false;      // Also compares each launch with a GPU's.
+  bool examples = false;    // Replays the examples of a rejected program.
+  bool rejections = false;  // Objects if a program that is right by construction is rejected.
+};
+
+struct Finding {
+  std::string kind;  // A word or two that shrinking the program must not change.
+  std::string details;
+};
+
+enum class Verdict : uint8_t { Accepted, Rejected, Malformed };
+
+struct Trial {
+  Verdict verdict = Verdict::Malformed;  // Which means that it has an error of syntax, name or type.
+  std::string diagnostics{};
+  int launches = 0;
+  int gpu_launches = 0;
+  int examples_replayed = 0;
+  std::optional<Finding> finding{};
+};
+
+// The seed chooses the arguments.
+Trial try_specimen(const Specimen& specimen, uint64_t seed, const TrialSettings& settings);
+
+// Drops lines and blocks while the trial still has a finding of the same kind.
+Specimen shrink(Specimen specimen, uint64_t seed, const TrialSettings& settings);
+
+}  // namespace safecuda::soundness
