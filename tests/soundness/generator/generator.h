@@ -121,6 +121,15 @@ class Generator {
   void loop_body(const Scope& scope);
   void take(const Scope& scope);
 
+  // tracked.cpp
+  void track_value(const Scope& scope);
+  Text carry_through_loop(const Scope& scope);
+  Text carry_through_local(const Scope& scope);
+  Text carry_through_memory(const Scope& scope);
+  Text carry_between_threads(const Scope& scope);
+  Text carry_out_of_groups(const Scope& scope);
+  Text carry_through_branches(const Scope& scope);
+
   // scopes.cpp
   Region lower(const Region& source, const Text& level, const Text& first, int size, bool is_uniform);
   void enter(const Text& head, Scope inner);
