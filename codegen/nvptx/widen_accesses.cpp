@@ -5,6 +5,7 @@
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Vectorize/LoadStoreVectorizer.h>
 
@@ -37,11 +38,13 @@ void infer_alignment(llvm::Function& function, llvm::ScalarEvolution& evolution)
 }
 
 // The vectorizer merges only plain stores, so relaxed ones pass as plain. The truly plain ones get a mark,
-// which a merged store keeps only if all its parts had it.
-constexpr unsigned kPlainMark = LLVMContext::MD_access_group;
+// which a merged store keeps only if all its parts had it. One type tag for all says nothing about aliasing.
+constexpr unsigned kPlainMark = LLVMContext::MD_tbaa;
 
 void disguise_relaxed_stores(llvm::Function& function) {
-  llvm::MDNode* mark = llvm::MDNode::getDistinct(function.getContext(), {});
+  llvm::MDBuilder builder(function.getContext());
+  llvm::MDNode* type = builder.createTBAAScalarTypeNode("plain", builder.createTBAARoot("safecuda"));
+  llvm::MDNode* mark = builder.createTBAAStructTagNode(type, type, 0);
   for (llvm::StoreInst* store : all<llvm::StoreInst>(function)) {
     if (store->getOrdering() == llvm::AtomicOrdering::Monotonic) {
       store->setAtomic(llvm::AtomicOrdering::NotAtomic);

@@ -43,6 +43,7 @@ class Splitter {
     const OpId copy = unguarded_copy(builder);
     const OpId choice = builder.add(OpKind::If, Type::Void, {makes_every_trip(builder)});
     kernel_[choice].regions = {{copy}, {loop_}};
+    if (full_bound_ != kernel_[loop_].operands[1]) move_bound_inside();
     return true;
   }
 
@@ -66,7 +67,7 @@ class Splitter {
     Op full = kernel_[loop_];
     const Op& bound = kernel_[full.operands[1]];
     std::vector<OpId> candidates = {full.operands[1]};
-    if (bound.kind == OpKind::Min) candidates = bound.operands;
+    if (bound.kind == OpKind::Min && !full.info<LoopInfo>().down) candidates = bound.operands;
     return std::ranges::any_of(candidates, [&](OpId candidate) {
       full.operands[1] = full_bound_ = candidate;
       trips_ = constant_trips(kernel_, full).value_or(0);
@@ -143,6 +144,22 @@ class Splitter {
     for (const Guard& guard : guards_)
       kernel_[copies.at(guard.user)].operands[0] = builder.boolean(guard.outcome);
     return copy;
+  }
+
+  // With a constant number of trips the guarded loop unrolls too, so a local array that it indexes stays in
+  // registers.
+  void move_bound_inside() {
+    Op& loop = kernel_[loop_];
+    Region test;
+    Builder builder(kernel_, test);
+    builder.set_span(loop.span);
+    const OpId inside =
+        builder.binary(loop.info<LoopInfo>().inclusive ? OpKind::Le : OpKind::Lt, loop_, loop.operands[1]);
+    builder.within(builder.add(OpKind::If, Type::Void, {inside}), 1,
+                   [&] { builder.add(OpKind::Exit, Type::Void, {}, ExitInfo{loop_}); });
+    loop.regions[0].insert(loop.regions[0].begin(), test.begin(), test.end());
+    loop.operands[1] = full_bound_;
+    loop.range.reset();
   }
 
   Function& kernel_;
