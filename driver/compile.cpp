@@ -82,11 +82,13 @@ ir::CompiledKernel compile_variant(const ir::Function& lowered, const Sources& s
   return code;
 }
 
-// The standard library is part of the compiler, and its files have names like "<std>/scan.scu".
+// The front end adds two kinds of text that are not on disk: the standard library, and the entry point's
+// name.
 std::vector<const SourceFile*> imports_of(const Sources& sources) {
   std::vector<const SourceFile*> imports;
   for (const SourceFile& file : sources.files()) {
-    if (&file != &sources[FileId{0}] && !file.name.starts_with("<std")) imports.push_back(&file);
+    if (&file != &sources[FileId{0}] && !file.name.starts_with("<std>/") && file.name != "<--kernel>")
+      imports.push_back(&file);
   }
   return imports;
 }

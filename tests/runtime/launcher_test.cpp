@@ -78,7 +78,7 @@ TEST_F(LauncherTest, RunsHelpersInExtents) {
 }
 
 TEST_F(LauncherTest, RefusesInexactArithmetic) {
-  EXPECT_TRUE(refuses("overflows", "int n", {number(1 << 16)}, "requires(n * n < 100)"));
+  EXPECT_TRUE(refuses("overflows", "long n", {number(int64_t{1} << 32)}, "requires(n * n < 100)"));
   EXPECT_TRUE(refuses("zero", "int n", {number(0)}, "@ {block == 64 / n}"));
   EXPECT_NO_THROW(bind("int n", {number(0)}, "requires(n == 0 || 64 / n > 2)"));
   EXPECT_TRUE(refuses("cannot hold 4294967296", "int n", {number(int64_t{1} << 32)}));
