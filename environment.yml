@@ -23,6 +23,7 @@ dependencies:
   - cuda-nvvm-impl
   - cuda-nvcc-tools
   - cuda-cudart-dev
+  - cuda-crt
   - cuda-cuobjdump
   - cuda-nvdisasm
   # Tests and linters

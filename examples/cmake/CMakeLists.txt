@@ -8,9 +8,9 @@ safecuda_add_library(kernels saxpy.scu)
 add_executable(saxpy main.cpp)
 target_link_libraries(saxpy PRIVATE kernels)
 
-# With the CUDA toolkit, `build/saxpy cuda` runs on a GPU.
-find_package(CUDAToolkit QUIET)
-if(CUDAToolkit_FOUND)
+option(WITH_CUDA "Let `saxpy cuda` run on a GPU, with memory from the CUDA runtime" OFF)
+if(WITH_CUDA)
+  find_package(CUDAToolkit REQUIRED)
   target_compile_definitions(saxpy PRIVATE WITH_CUDA)
   target_link_libraries(saxpy PRIVATE CUDA::cudart_static)
 endif()

@@ -41,7 +41,7 @@ int run_on_gpu() {
     return run(static_cast<float*>(memory), static_cast<float*>(memory) + kCount, safecuda_on_stream(stream));
   }
 #endif
-  std::fprintf(stderr, "this needs a GPU, and a build with the CUDA toolkit\n");
+  std::fprintf(stderr, "this needs a GPU, and a build with -DWITH_CUDA=ON\n");
   return 1;
 }
 

@@ -24,9 +24,11 @@ def prefix(tmp_path_factory):
 
 def test_the_cmake_example_follows_its_imports(prefix):
     shutil.copytree(ROOT / "examples" / "cmake", "my project")
-    output_of("cmake", "-S", "my project", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    device = os.getenv("SAFECUDA_TEST_DEVICE", "cpu")
+    options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DWITH_CUDA={device == 'cuda'}"]
+    output_of("cmake", "-S", "my project", "-B", "build", "-G", "Ninja", *options)
     output_of("cmake", "--build", "build")
-    program = ["build/saxpy", os.getenv("SAFECUDA_TEST_DEVICE", "cpu")]
+    program = ["build/saxpy", device]
     assert "y[999] = 1999\n" in output_of(*program) and "overlaps" in output_of(*program)
     assert "libz3" not in output_of("ldd", "build/saxpy")
     assert "no work to do" in output_of("cmake", "--build", "build")
