@@ -49,6 +49,7 @@ struct Mode {
   bool is_inferring = false;  // Muted, to find a function's needs.
   bool is_constant = false;   // The code is for the interpreter.
   bool is_unsafe = false;
+  bool is_contract = false;  // Bounds are to be proved, as those of a launch's arguments are.
   // For extents, the grid and `requires`: straight-line code in which integers have 64 bits.
   bool is_exact = false;
   OpId exact_path{};  // There, the condition under which the expression counts, if any.
@@ -79,6 +80,7 @@ class Elaborator {
   Value use(const Value& found, const NamePart& part, Span span);
   void bind(std::string_view name, Value value);
   void declare(std::string_view name, Span span, Value value);
+  void hide_state();
   void in_scope(Scope scope, const std::function<void()>& action);
   void in_scope(const std::function<void()>& action) { in_scope(scope_, action); }
 
@@ -226,7 +228,10 @@ class Elaborator {
   Value make_closure(const FunctionSyntax& lambda);
 
   // kernels.cpp and definitions.cpp
-  void elaborate_kernel(const Callee& kernel);
+  void elaborate_entry_point(const Callee& entry);
+  // With no arguments, the kernel is an entry point of the module.
+  static KernelInstance& instantiate_kernel(Program& program, const Callee& kernel,
+                                            const Arguments* arguments);
   static void check_definition(Program& program, FunctionSymbol& symbol);
   Value unknown_array(const Variable& parameter, size_t position, const Level& level);
   std::vector<OpId> keys_of(const Level& level);
@@ -268,6 +273,7 @@ class Elaborator {
                    std::vector<OpId>& scalars, Span span);
   void fill_default(const Type* type, std::vector<OpId>& scalars, Span span);
   void for_each_scalar(const Value& place, Span span, const std::function<void(const Value&)>& visit);
+  void store_nonzero(const Value& array, const Value& values, Span span);
   Value make_local(const std::string& name, const Value& initial, Span span);
   void open_window(View& view, const Variable& target, const std::optional<Level>& level, bool is_argument,
                    Span span);
@@ -324,13 +330,23 @@ class Elaborator {
   Value lent_to_thread(Value element, Span span);
   void state_requirement(const Callee& callee, const Expr& part, OpKind kind, Span call);
   Value capture(std::string_view name, const Value& value, const FunctionSyntax& lambda, Span span);
-  bool has_state(const Value& value) const;
+  Value close(const FunctionSyntax& lambda, Scope around, std::vector<Captured> captures, const Type* type);
+  void send_captures(const Value& handle, std::vector<OpId>& scalars, Span span);
+  Value receive_captures(const Value& handle, size_t position, const std::string& prefix, Span span);
 
-  void run_kernel(const Callee& kernel);
+  bool is_in_host_function() const;
+  void check_host_code(const ir::Function& function);
+  Value declare_scratch(const Variable& variable, const Argument* initial);
+  void send_array(const Value& array, std::vector<OpId>& operands, Span span);
+  Value launch(const Callee& kernel, const Arguments& arguments, Span span);
+
+  void run_entry_point(const Callee& kernel);
   void check_same_launch(const Callee& kernel);
   void plan_launch(const Callee& kernel);
   void plan_threads(const FunctionSyntax& annotation);
   void plan_grid(const FunctionSyntax& annotation);
+  ir::Expression plan_expression(const Expr& expr);
+  Value add_fields(size_t position, const std::string& name, const Type* type, Span span);
   Value plan_parameter(const Variable& parameter, size_t position);
   Value plan_array(const Variable& parameter, size_t position);
   Value make_buffer(const Variable& parameter, size_t position, const std::vector<OpId>& extents,
@@ -349,6 +365,8 @@ class Elaborator {
   Frame* frame_ = nullptr;
   Mode mode_;
   bool failed_ = false;
+  const Arguments* launch_arguments_ =
+      nullptr;  // Of a kernel that a host function launches: for their types.
   std::string last_muted_error_;
   int64_t counted_operations_ = 0;
 

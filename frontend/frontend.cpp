@@ -17,38 +17,57 @@ bool lacks_default(const TemplateParameter& parameter) {
   return !parameter.fallback.type && !parameter.fallback.value;
 }
 
+// A host function that returns a value or takes a reference serves only other host functions.
+bool is_host_helper(const FunctionSyntax& syntax) {
+  const bool is_void =
+      syntax.result.kind == TypeSyntax::Kind::Builtin && syntax.result.builtin == ir::Type::Void;
+  return syntax.role == FunctionRole::Host &&
+         (!is_void || std::ranges::any_of(syntax.parameters, [](const Variable& parameter) {
+           return parameter.type.is_reference;
+         }));
+}
+
+bool needs_arguments(const FunctionSyntax& syntax) {
+  return std::ranges::any_of(syntax.template_parameters, lacks_default) ||
+         std::ranges::any_of(syntax.parameters, [](const Variable& parameter) {
+           return parameter.type.kind == TypeSyntax::Kind::Auto;
+         });
+}
+
 void elaborate_entry_point(Program& program, const Callee& entry) {
   const FunctionSyntax& syntax = *entry.syntax;
   if (syntax.is_broken) return;
-  if (syntax.role == FunctionRole::Host) {
-    return program.reporter.report(make_error(Code::Type, syntax.span,
-                                              "`__host__` functions are not supported yet",
-                                              "launch each kernel by itself"));
-  }
   if (!syntax.body)
     return program.reporter.report(
-        make_error(Code::Name, syntax.span, fmt::format("the kernel `{}` has no body", entry.name)));
-  Elaborator(program).elaborate_kernel(entry);
+        make_error(Code::Name, syntax.span, fmt::format("`{}` has no body", entry.name)));
+  if (syntax.role == FunctionRole::Host) return Elaborator(program).elaborate_entry_point(entry);
+  const KernelInstance& instance = Elaborator::instantiate_kernel(program, entry, nullptr);
+  if (instance.position) program.module.functions[*instance.position].is_private = false;
 }
 
 void elaborate_all(Program& program, FileId file, Elaborator& outside) {
-  // Elaboration may add member functions, which are no entry points.
-  const size_t count = program.functions.size();
-  for (size_t i = 0; i < count; i++) {
-    FunctionSymbol& symbol = program.functions[i];
-    const FunctionSyntax& syntax = *symbol.syntax;
-    if (!is_entry_point(symbol) || syntax.span.file != file || !syntax.body) continue;
-    if (std::ranges::any_of(syntax.template_parameters, lacks_default)) {
-      Diagnostic warning = make_error(
-          Code::Unproved, syntax.span, fmt::format("the template `{}` was not checked", symbol.name),
-          fmt::format("give its parameters defaults, or name an instance with --kernel '{}<...>'",
-                      symbol.name));
-      warning.severity = Severity::Warning;
-      program.reporter.report(std::move(warning));
-      continue;
-    }
-    outside.attempt(
-        [&] { elaborate_entry_point(program, outside.specialize(callee_of(symbol), {}, {}, syntax.span)); });
+  std::vector<FunctionSymbol*> entries;
+  for (FunctionSymbol& symbol : program.functions) {
+    if (is_entry_point(symbol) && symbol.syntax->span.file == file && symbol.syntax->body)
+      entries.push_back(&symbol);
+  }
+  for (FunctionSymbol* symbol : entries) {
+    if (needs_arguments(*symbol->syntax) || is_host_helper(*symbol->syntax)) continue;
+    outside.attempt([&] {
+      elaborate_entry_point(program, outside.specialize(callee_of(*symbol), {}, {}, symbol->syntax->span));
+    });
+  }
+  for (const FunctionSymbol* symbol : entries) {
+    if (symbol->is_called || !(needs_arguments(*symbol->syntax) || is_host_helper(*symbol->syntax))) continue;
+    Diagnostic warning = make_error(
+        Code::Unproved, symbol->syntax->span, fmt::format("`{}` was not checked", symbol->name),
+        needs_arguments(*symbol->syntax)
+            ? fmt::format(
+                  "give its template parameters defaults, or name an instance with --kernel '{}<...>'",
+                  symbol->name)
+            : "call it from a host function that returns `void` and takes no reference");
+    warning.severity = Severity::Warning;
+    program.reporter.report(std::move(warning));
   }
 }
 

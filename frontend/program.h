@@ -10,6 +10,10 @@
 
 namespace safecuda::frontend {
 
+struct KernelInstance {
+  std::optional<size_t> position;  // In the module. Nothing if it has an error.
+};
+
 struct Program {
   Program(const Sources& sources, const Options& options, Reporter& reporter)
       : sources(sources), options(options), reporter(reporter) {}
@@ -36,6 +40,8 @@ struct Program {
   Namespace* prelude = nullptr;
   Namespace* top = nullptr;
   ir::Module module;
+  std::map<std::pair<const FunctionSymbol*, std::string>, KernelInstance> kernels;
+  std::map<std::string, int> kernel_names;
   bool has_left_out = false;  // Some function has failed.
 
   // What is left of the limits.

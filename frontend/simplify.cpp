@@ -17,6 +17,7 @@ class Simplifier {
     fresh.kind = old_.kind;
     fresh.name = old_.name;
     fresh.span = old_.span;
+    fresh.is_private = old_.is_private;
     fresh.plan = old_.plan;
     fresh.shared_budget = old_.shared_budget;
     fresh.block_size = old_.block_size;
@@ -111,7 +112,9 @@ class Simplifier {
   }
 
   bool copy_in_place(const Region& region) {
-    if (std::ranges::none_of(region, [&](OpId id) { return old_[id].kind == OpKind::Shared; })) {
+    if (std::ranges::none_of(region, [&](OpId id) {
+          return old_[id].kind == OpKind::Shared || old_[id].kind == OpKind::Scratch;
+        })) {
       return copy(region);
     }
     out_.within(out_.add(OpKind::Block), [&] { copy(region); });

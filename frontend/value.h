@@ -39,21 +39,18 @@ struct View {
   std::string name;
   Span lowering{};
   bool is_streaming = false;
-  bool is_bare = true;  // A name, with no index since.
+  bool is_member = false;  // Its elements are parts of the root's.
+  bool is_bare = true;     // A name, with no index since.
 
   size_t rank() const { return axes.size() - indexed; }
 };
 
-struct Closure {
-  const FunctionSyntax* syntax = nullptr;
-  Scope scope = nullptr;
-  bool holds_state = false;
-};
+struct Closure;
 
 enum class ValueKind : uint8_t {
   Void,
   Poison,      // Its declaration had an error.
-  Uncaptured,  // A variable outside the lambda.
+  Uncaptured,  // A variable outside the lambda or struct. `text` may say where.
   Scalars,     // A number or a struct: `scalars`.
   Constant,    // As Scalars, but of use in any function: `constants`.
   Variable,    // A number that can be assigned: scalars[0] is its Var.
@@ -98,7 +95,26 @@ struct Value {
            (kind == ValueKind::Memory && !is_array());
   }
   bool is_data() const { return kind == ValueKind::Scalars || is_place(); }
+  // Whether it refers to operations of the function that made it.
+  bool holds_state() const;
 };
+
+struct Captured {
+  std::string_view name;
+  Value value;
+};
+
+struct Closure {
+  const FunctionSyntax* syntax = nullptr;
+  Scope around = nullptr;
+  std::vector<Captured> captures;
+  Scope scope = nullptr;  // Of its body: the captures, and what holds no state of `around`.
+};
+
+inline bool Value::holds_state() const {
+  return is_data() || view || object || cut || kind == ValueKind::Address ||
+         (closure && !closure->captures.empty());
+}
 
 // An entry of a Scope: one name, or all those of a namespace.
 struct Binding {
@@ -106,6 +122,7 @@ struct Binding {
   std::string_view name{};
   Value value{};
   const Namespace* space = nullptr;
+  bool hides_state = false;  // The outer names that hold state cannot be used from inside.
 };
 
 struct Namespace {
@@ -132,6 +149,7 @@ struct FunctionSymbol {
   std::string signature{};
   State state = State::Unchecked;  // Of its Definition.
   bool has_definition = false;
+  bool is_called = false;
   std::optional<Needs> needs{};  // Known once that has passed.
 };
 

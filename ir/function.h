@@ -22,6 +22,7 @@ struct Function {
   FunctionKind kind = FunctionKind::Kernel;
   std::string name;  // With its template arguments: "gemm<128, 256>".
   Span span;
+  bool is_private = false;  // A kernel that is here only because a host function launches it.
   Plan plan;
   std::optional<SharedBudget> shared_budget;
 

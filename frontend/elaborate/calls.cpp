@@ -9,7 +9,8 @@ namespace safecuda::frontend {
 
 void Elaborator::check_callable(const Callee& callee, Span span) {
   const FunctionSyntax& function = *callee.syntax;
-  if (function.role == FunctionRole::Kernel || function.role == FunctionRole::Host) {
+  const bool is_entry_point = function.role == FunctionRole::Kernel || function.role == FunctionRole::Host;
+  if (is_entry_point && (!is_in_host_function() || mode_.is_exact)) {
     fail(Code::Type, span, fmt::format("`{}` is an entry point, which device code cannot call", callee.name),
          "move what they share to a `__device__` function");
   }
@@ -22,7 +23,8 @@ void Elaborator::check_callable(const Callee& callee, Span span) {
   if (recurs)
     fail(Code::Type, span, fmt::format("`{}` calls itself, and there is no recursion", callee.name),
          "write a loop");
-  if (!symbol) return;
+  if (symbol) symbol->is_called = true;
+  if (!symbol || is_entry_point) return;
   if (symbol->owner && !function.is_static && !callee.object)
     fail(Code::Type, span, fmt::format("`{}` needs an object", callee.name));
   check_definition(program_, *symbol);
@@ -61,6 +63,7 @@ Value Elaborator::inline_call(const Callee& callee, Arguments arguments, Span sp
   const auto nested = nest_call(span);
   check_callable(callee, span);
   pass_arguments(callee, arguments);
+  if (callee.syntax->role == FunctionRole::Kernel) return launch(callee, arguments, span);
   const bool has_passed = callee.symbol && callee.symbol->state == FunctionSymbol::State::Passed;
   const Frame start{.callee = &callee,
                     .call = span,
@@ -82,6 +85,13 @@ Value Elaborator::inline_call(const Callee& callee, Arguments arguments, Span sp
   if (mode_.is_exact) return call_exactly(frame, arguments);
 
   Needs needs = has_passed ? *callee.symbol->needs : declared_needs(callee);
+  if (ir_.function().kind == ir::FunctionKind::Host) {
+    if (needs.any())
+      fail(Code::Resource, span,
+           fmt::format("`{}` needs a group of threads, and a host function has none", callee.name),
+           "call it from a kernel");
+    return run_function(frame, &arguments, nullptr);
+  }
   if (mode_.is_inferring) {
     Value result{ValueKind::Poison};
     const Needs shown = infer_needs(callee, &arguments, span, &result);
@@ -117,6 +127,7 @@ void Elaborator::run_body(Frame& frame, const Arguments* arguments, const Needs*
   {
     // What goes wrong with an argument is shown in the caller, though it adds to the callee's needs.
     const Override at_call(frame.call, Span{});
+    const Override proved(mode_.is_contract, function.role == FunctionRole::Host);
     const Override inner(frame_, &frame);
     bind_parameters(callee, arguments);
   }
@@ -173,7 +184,7 @@ void Elaborator::give_result(const Value& given, Span value_span, Span span) {
   if (!frame.result_type) frame.result_type = type_of(given);
   const Type* type = frame.result_type;
   if (type->kind == TypeKind::Array ||
-      (type->kind == TypeKind::Handle && (!given.closure || given.closure->holds_state || frame.result))) {
+      (type->kind == TypeKind::Handle && (!given.closure || given.holds_state() || frame.result))) {
     fail(Code::Type, value_span, fmt::format("a function cannot return {}", describe(given)),
          given.closure ? "return one lambda that captures nothing" : "return a number or a struct");
   }

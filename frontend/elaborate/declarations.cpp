@@ -215,6 +215,7 @@ Value Elaborator::define_struct(const Declaration& declaration, const std::vecto
   program_.template_arguments[&type] = arguments;
   in_scope([&] {
     LazySymbol* symbol = arguments.empty() ? nullptr : find(declaration.name)->lazy;
+    hide_state();
     bind(declaration.name, {.kind = ValueKind::Type, .type = &type, .lazy = symbol});
     type.members = &program_.add_namespace(type.name + "::", scope_);
   });

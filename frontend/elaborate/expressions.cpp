@@ -94,6 +94,7 @@ Value Elaborator::evaluate_member(const Expr& expr) {
     const Value* scope =
         name.text == "id" || name.text == "count" ? find(operand.name.parts[0].text, true) : nullptr;
     if (scope && !is_field) {
+      if (scope->kind == ValueKind::Uncaptured) use(*scope, operand.name.parts[0], operand.span);
       if (!scope->cut) abandon();
       return scope_member(*scope->cut, name.text);
     }

@@ -93,6 +93,8 @@ Value Elaborator::query_group(const Expr& expr) {
   const bool is_size = expr.text == "size";
   const Unit unit = unit_of(expr.level.name);
   const int64_t each = level_size(expr.level);
+  if (ir_.function().kind == ir::FunctionKind::Host && !mode_.is_exact)
+    fail(Code::Type, expr.span, "a host function has no threads to count");
   infer({.counts_group = true});
   if (frame_ && frame_->needs_nothing) {
     fail(Code::Resource, expr.span,

@@ -26,6 +26,7 @@ const FunctionSyntax& annotated(const Callee& kernel) {
 
 // Whether the launcher and a device are sure to compute the same.
 bool is_reproducible(const Emitter& ir, const ir::Op& op) {
+  if (std::ranges::any_of(op.operands, [&](OpId id) { return ir[id].kind == OpKind::Unknown; })) return false;
   if (op.kind == OpKind::Math) {
     const auto function = op.info<ir::MathFunction>();
     return function == ir::MathFunction::Sqrt ||
@@ -39,6 +40,18 @@ bool is_reproducible(const Emitter& ir, const ir::Op& op) {
 }
 
 }  // namespace
+
+ir::Expression Elaborator::plan_expression(const Expr& expr) {
+  OpId value;
+  const Region code = ir_.collect([&] { value = exactly(expr, ir::Type::I64); });
+  for (const OpId id : code) {
+    if (!ir::is_float(ir_[id].type)) continue;
+    fail(Code::Type, ir_[id].span, "extents, strides and the grid are computed with integers only",
+         "write `ceil_div(n, d)` to round a quotient up");
+  }
+  ir_.append(code);
+  return {value, quote(expr.span)};
+}
 
 void Elaborator::plan_threads(const FunctionSyntax& annotation) {
   std::vector<Clause> clauses = annotation.clauses;
@@ -72,7 +85,7 @@ void Elaborator::plan_grid(const FunctionSyntax& annotation) {
   ir::Wide blocks = 1;
   bool is_fixed = true;
   for (const Expr* extent : extents) {
-    plan.grid.push_back({exactly(*extent, ir::Type::I64), quote(extent->span)});
+    plan.grid.push_back(plan_expression(*extent));
     const std::optional<ir::Wide> known = ir_.integer_of(plan.grid.back().value);
     is_fixed &= known.value_or(0) > 0;
     blocks *= known.value_or(1);
@@ -82,20 +95,46 @@ void Elaborator::plan_grid(const FunctionSyntax& annotation) {
   grid_->size = is_fixed ? fixed_count(static_cast<int64_t>(blocks)) : Count{{}, 1, ir::kMaxBlocks};
 }
 
+// Adds a value's numbers to a parameter of the plan, and gives them.
+Value Elaborator::add_fields(size_t position, const std::string& name, const Type* type, Span span) {
+  check_copyable(type, span);
+  ir::Parameter& planned = ir_.function().plan.parameters[position];
+  const int64_t start = (planned.element_bytes + type->alignment - 1) / type->alignment * type->alignment;
+  planned.element_bytes = start + type->bytes;
+  planned.alignment = std::max(planned.alignment, type->alignment);
+  Value value{.kind = ValueKind::Scalars, .type = type, .is_const = true};
+  for (const ir::Field& field : scalar_fields(*type)) {
+    const ir::ParamRef reference{static_cast<int>(position), static_cast<int>(planned.fields.size())};
+    planned.fields.push_back({name + (name.empty() || field.name.empty() ? "" : ".") + field.name, field.type,
+                              start + field.offset});
+    value.scalars.push_back(ir_.at(span).add(OpKind::Param, field.type, {}, reference));
+  }
+  return value;
+}
+
 // Describes a parameter in the plan. A scalar's value is ready at once.
 Value Elaborator::plan_parameter(const Variable& parameter, size_t position) {
   const TypeSyntax& syntax = parameter.type;
   if (syntax.is_pointer || std::ranges::count(syntax.extents, nullptr) > 0) {
     fail(Code::Type, parameter.span,
-         fmt::format("a kernel's array needs its extents, and `{}` has none", parameter.name),
+         fmt::format("an entry point's array needs its extents, and `{}` has none", parameter.name),
          fmt::format("write `{}{} {}[n]`, where `n` is a parameter", syntax.is_const ? "const " : "",
                      quote(syntax.span), parameter.name));
   }
   const Type* type = base_type(syntax);
+  ir::Parameter& planned = ir_.function().plan.parameters[position];
+  if (launch_arguments_ && syntax.extents.empty() && !syntax.is_reference) {
+    const Value& given = (*launch_arguments_)[position].value;
+    if (!type) type = type_of(given);
+    if (given.closure || (given.kind == ValueKind::Functions && !given.object)) {
+      planned = {std::string(parameter.name), parameter.span, type->name, 0, 1};
+      return receive_captures(given, position, "", parameter.span);
+    }
+  }
   if (!type || !type->is_data() || type->kind == TypeKind::Array || syntax.is_reference ||
       parameter.is_shared || parameter.name.empty()) {
     fail(Code::Type, parameter.span,
-         "a kernel's parameter has a name, and is a number, a struct or an array of them");
+         "an entry point's parameter has a name, and is a number, a struct or an array of them");
   }
   if (syntax.level && syntax.level->name != LevelName::Grid && !syntax.extents.empty()) {
     fail(Code::Level, syntax.level->span, "a kernel's arrays belong to the grid",
@@ -103,18 +142,14 @@ Value Elaborator::plan_parameter(const Variable& parameter, size_t position) {
   }
   if (syntax.extents.empty() && (!parameter.strides.empty() || parameter.is_streaming))
     fail(Code::Type, parameter.span, "only an array has strides, or is `streaming`");
+  planned = {std::string(parameter.name), parameter.span, type->name, 0, 1};
+  if (syntax.extents.empty()) return add_fields(position, "", type, parameter.span);
   check_copyable(type, parameter.span);
-  ir::Parameter& planned = ir_.function().plan.parameters[position];
-  planned = {std::string(parameter.name), parameter.span, type->name, type->bytes, type->alignment,
-             scalar_fields(*type)};
-  planned.writable = !syntax.extents.empty() && !syntax.is_const;
-  Value value{ValueKind::Scalars, type};
-  for (size_t field = 0; syntax.extents.empty() && field < planned.fields.size(); field++) {
-    value.scalars.push_back(ir_.at(parameter.span)
-                                .add(OpKind::Param, planned.fields[field].type, {},
-                                     ir::ParamRef{static_cast<int>(position), static_cast<int>(field)}));
-  }
-  return value;
+  planned.element_bytes = type->bytes;
+  planned.alignment = type->alignment;
+  planned.fields = scalar_fields(*type);
+  planned.writable = !syntax.is_const;
+  return {};
 }
 
 Value Elaborator::plan_array(const Variable& parameter, size_t position) {
@@ -126,8 +161,8 @@ Value Elaborator::plan_array(const Variable& parameter, size_t position) {
   const auto plan_all = [&](const std::vector<const Expr*>& syntax, std::vector<ir::Expression>& planned) {
     std::vector<OpId> values;
     for (const Expr* expr : syntax) {
-      values.push_back(exactly(*expr, ir::Type::I64));
-      planned.push_back({values.back(), quote(expr->span)});
+      planned.push_back(plan_expression(*expr));
+      values.push_back(planned.back().value);
       if (ir_.integer_of(values.back()).value_or(0) < 0)
         fail(Code::Type, expr->span, "an extent or a stride cannot be negative");
     }
@@ -159,17 +194,19 @@ Value Elaborator::make_buffer(const Variable& parameter, size_t position, const 
 void Elaborator::plan_launch(const Callee& kernel) {
   const std::vector<Variable>& parameters = kernel.syntax->parameters;
   ir_.function().plan.parameters.resize(parameters.size());
-  plan_threads(annotated(kernel));
+  if (kernel.syntax->role == FunctionRole::Kernel) plan_threads(annotated(kernel));
   int64_t bytes = 0;
   for (size_t i = 0; i < parameters.size(); i++) {
     attempt([&] {
       const Value value = plan_parameter(parameters[i], i);
-      bytes += parameters[i].type.extents.empty() ? value.type->bytes : ir::size_of(ir::Type::U64);
+      bytes += parameters[i].type.extents.empty() ? ir_.function().plan.parameters[i].element_bytes
+                                                  : ir::size_of(ir::Type::U64);
       if (parameters[i].type.extents.empty()) declare(parameters[i].name, parameters[i].span, value);
     });
   }
   if (failed_) abandon();
-  if (bytes > kMaxParameterBytes) {
+  const bool is_host = kernel.syntax->role == FunctionRole::Host;
+  if (bytes > kMaxParameterBytes && !is_host) {
     reject(Code::Resource, kernel.syntax->span,
            fmt::format("the parameters take {} bytes, and a launch carries at most {}", bytes,
                        kMaxParameterBytes),
@@ -191,7 +228,7 @@ void Elaborator::plan_launch(const Callee& kernel) {
       declare(parameters[i].name, parameters[i].span, plan_array(parameters[i], i));
   }
   if (names_arrays) state_requirements(kernel, OpKind::Admit, {});
-  plan_grid(annotated(kernel));
+  if (!is_host) plan_grid(annotated(kernel));
 }
 
 void Elaborator::check_same_launch(const Callee& kernel) {
@@ -212,13 +249,13 @@ void Elaborator::check_same_launch(const Callee& kernel) {
   }
 }
 
-void Elaborator::run_kernel(const Callee& kernel) {
+void Elaborator::run_entry_point(const Callee& kernel) {
   const FunctionSyntax& syntax = *kernel.syntax;
   ir::Function& function = ir_.function();
   Frame frame{.callee = &kernel, .group = grid_, .result_type = type_of(ir::Type::Void)};
   const Override inner(frame_, &frame);
   if (base_type(syntax.result) != frame.result_type)
-    fail(Code::Type, syntax.result.span, "a kernel returns `void`", "write the result to an array");
+    fail(Code::Type, syntax.result.span, "an entry point returns `void`", "write the result to an array");
   check_same_launch(kernel);
   const Region setup = ir_.collect([&] { plan_launch(kernel); });
   for (const OpId id : setup) {
@@ -227,8 +264,7 @@ void Elaborator::run_kernel(const Callee& kernel) {
          "use integer arithmetic on the parameters, or pass the result as a parameter");
   }
   function.setup = setup;
-  if (!grid_->size.is_fixed() || !grid_->size.value)
-    grid_->size.value = ir_.at(syntax.span).add(OpKind::BlockCount, ir::Type::I32);
+  if (!grid_->size.value) grid_->size.value = ir_.at(syntax.span).add(OpKind::BlockCount, ir::Type::I32);
   function.shared_budget = declared_amount(kernel, Clause::Kind::SharedMemory);
   check_registers(frame);
   if (frame.registers) function.plan.max_registers = static_cast<int>(*frame.registers);
@@ -241,7 +277,7 @@ void Elaborator::run_kernel(const Callee& kernel) {
         auto view = std::make_shared<View>(*value.view);
         view->level = resolve_level({LevelName::Grid});
         value.view = std::move(view);
-      } else {
+      } else if (value.kind == ValueKind::Scalars) {
         const std::optional<Level> level =
             parameter.type.level ? std::optional(resolve_level(*parameter.type.level)) : std::nullopt;
         value =
@@ -264,10 +300,21 @@ void Elaborator::run_kernel(const Callee& kernel) {
   }
 }
 
-void Elaborator::elaborate_kernel(const Callee& kernel) {
-  ir_.function().name = kernel.name;
-  ir_.function().span = kernel.syntax->span;
-  attempt([&] { in_scope(kernel.scope, [&] { run_kernel(kernel); }); });
+void Elaborator::elaborate_entry_point(const Callee& entry) {
+  ir::Function& function = ir_.function();
+  function.name = entry.name;
+  function.span = entry.syntax->span;
+  function.is_private = launch_arguments_ != nullptr;
+  if (entry.syntax->role == FunctionRole::Host) {
+    function.kind = ir::FunctionKind::Host;
+    function.plan.threads = 1;
+    block_ = grid_->size = fixed_count(1);
+    group_ = &groups_.emplace_back(Group{Unit::Thread, ir_.i32(0), block_, 0, grid_});
+    if (!entry.syntax->clauses.empty())
+      reject(Code::Resource, entry.syntax->clauses[0].span, "a host function has no annotation",
+             "each kernel that it calls states its own");
+  }
+  attempt([&] { in_scope(entry.scope, [&] { run_entry_point(entry); }); });
   finish_function();
 }
 
@@ -278,7 +325,9 @@ void Elaborator::finish_function() {
   if (failed_) return;
   function.block_size = block_.value;
   function.body.insert(function.body.begin(), table_code_.begin(), table_code_.end());
-  program_.module.functions.push_back(simplify(ir_.finish()));
+  ir::Function finished = simplify(ir_.finish());
+  if (finished.kind == ir::FunctionKind::Host) check_host_code(finished);
+  if (!failed_) program_.module.functions.push_back(std::move(finished));
 }
 
 }  // namespace safecuda::frontend

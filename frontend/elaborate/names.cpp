@@ -1,6 +1,8 @@
 // Finds what names mean, and declares local ones.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "frontend/builtins/builtins.h"
 
 namespace safecuda::frontend {
@@ -26,13 +28,17 @@ const Value* Elaborator::find_in(const Namespace& space, std::string_view name) 
 
 const Value* Elaborator::find(std::string_view name, bool is_scope_name) {
   const Value* found = nullptr;
+  bool is_hidden = false;
   int64_t passed = 0;
   for (Scope binding = scope_; binding && !found; binding = binding->outer, passed++) {
+    is_hidden |= binding->hides_state;
     if (binding->space) {
       if (!is_scope_name) found = find_in(*binding->space, name);
       passed += static_cast<int64_t>(binding->space->used.size());
-    } else if (binding->name == name && (binding->value.kind == ValueKind::ScopeName) == is_scope_name) {
-      found = &binding->value;
+    } else if (!binding->hides_state && binding->name == name &&
+               (binding->value.kind == ValueKind::ScopeName) == is_scope_name) {
+      static const Value uncaptured{ValueKind::Uncaptured};
+      found = is_hidden && binding->value.holds_state() ? &uncaptured : &binding->value;
     }
   }
   program_.steps_left -= passed / kBindingsPerStep;
@@ -73,9 +79,16 @@ Value Elaborator::resolve(const Name& name) {
 // What a declared name stands for, with these template arguments.
 Value Elaborator::use(const Value& found, const NamePart& part, Span span) {
   if (found.kind == ValueKind::Poison) abandon();
+  if (found.kind == ValueKind::Uncaptured && !found.text.empty()) {
+    fail(Code::Type, span,
+         fmt::format("a lambda carries only numbers and structs into a kernel, and `{}` is not one",
+                     part.text),
+         "pass the array as an argument of the kernel");
+  }
   if (found.kind == ValueKind::Uncaptured) {
-    fail(Code::Name, span, fmt::format("the lambda does not capture `{}`", part.text),
-         "start it with `[=]` to copy what it uses, or `[&]` to refer to it");
+    fail(Code::Name, span,
+         fmt::format("`{}` is a variable of the function around this one, and is not captured", part.text),
+         "start a lambda with `[=]` to copy what it uses, or `[&]` to refer to it");
   }
   if (found.kind == ValueKind::Lazy) return instantiate(*found.lazy, template_arguments(part), span);
   Value value = found;
@@ -93,7 +106,18 @@ void Elaborator::bind(std::string_view name, Value value) {
   // A binding is kept to the end, so it is charged for its memory.
   constexpr int kStepsPerBinding = 4;
   program_.steps_left -= kStepsPerBinding;
+  const auto is_constant = [&](OpId id) { return ir_.constant_of(id).has_value(); };
+  if (value.kind == ValueKind::Scalars && std::ranges::all_of(value.scalars, is_constant)) {
+    auto constants = std::make_shared<std::vector<ir::Scalar>>();
+    for (const OpId scalar : value.scalars) constants->push_back(*ir_.constant_of(scalar));
+    value = {.kind = ValueKind::Constant, .type = value.type, .constants = std::move(constants)};
+  }
   scope_ = &program_.bindings.emplace_back(Binding{scope_, name, std::move(value)});
+}
+
+// For code that may run where the variables in sight do not exist: a lambda's, or a local struct's.
+void Elaborator::hide_state() {
+  scope_ = &program_.bindings.emplace_back(Binding{.outer = scope_, .hides_state = true});
 }
 
 void Elaborator::declare(std::string_view name, Span span, Value value) {

@@ -164,6 +164,7 @@ void Elaborator::invoke(const Statement& statement) {
     fail(Code::Name, statement.span, fmt::format("no scope is named `{}`", statement.name),
          fmt::format("declare it first: `at(warp:1) {};`", statement.name));
   }
+  if (named && named->kind == ValueKind::Uncaptured) use(*named, {statement.name}, statement.span);
   if (named && !named->cut) abandon();
   const Statement* const alone = &statement;
   const Cut chosen = named ? *named->cut : cut_pattern({&alone, 1})[0];

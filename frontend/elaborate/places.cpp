@@ -52,6 +52,13 @@ std::optional<std::vector<ir::Bits>> constant_bits(const Emitter& ir, std::span<
 OpId Elaborator::check(OpId condition, ir::CheckInfo info, std::vector<OpId> shown) {
   const bool is_waived = mode_.is_unsafe && info.kind == ir::CheckKind::Bounds;
   if (is_waived || ir_.integer_of(condition) == 1) return ir_.boolean(true);
+  if (mode_.is_contract) {
+    require(OpKind::Require, condition,
+            {Code::Contract, std::move(info.message),
+             "pass an array of that size, or state the sizes in `requires`"},
+            std::move(shown));
+    return ir_.boolean(true);
+  }
   shown.insert(shown.begin(), condition);
   return ir_.add(OpKind::Check, ir::Type::Bool, std::move(shown), std::move(info));
 }
@@ -205,16 +212,21 @@ Value Elaborator::make_storage(OpKind kind, const std::string& name, const Type*
   return value;
 }
 
+// Fills an array that starts as zeros.
+void Elaborator::store_nonzero(const Value& array, const Value& values, Span span) {
+  size_t next = 0;
+  for_each_scalar(array, span, [&](const Value& element) {
+    const OpId scalar = values.scalars[next++];
+    if (scalar != ir_.zero(element.type->scalar)) access(OpKind::Store, element, {scalar}, span);
+  });
+}
+
 Value Elaborator::make_local(const std::string& name, const Value& initial, Span span) {
   Value array = make_storage(OpKind::Local, name, initial.type, span);
   if (initial.is_const) {
     for (const OpId leaf : array.view->arrays) ir_.tables().try_emplace(leaf);
   }
-  size_t next = 0;
-  for_each_scalar(array, span, [&](const Value& element) {
-    const OpId scalar = initial.scalars[next++];
-    if (scalar != ir_.zero(element.type->scalar)) access(OpKind::Store, element, {scalar}, span);
-  });
+  store_nonzero(array, initial, span);
   return array;
 }
 

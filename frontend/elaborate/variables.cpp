@@ -9,6 +9,9 @@ OpId Elaborator::declare_variable(const Variable& variable) {
   OpId start;
   const Scope before = scope_;
   const bool declared = attempt([&] {
+    if (variable.is_shared && is_in_host_function())
+      fail(Code::Type, variable.span, "a host function has no shared memory",
+           "leave out `SHARED` for a scratch array on the device");
     if (variable.is_static && !variable.is_shared && !variable.is_constexpr && !variable.type.is_const) {
       fail(Code::Type, variable.span, "no variable outlives its function",
            "use `SHARED`, or an array that the kernel is given");
@@ -99,6 +102,7 @@ Value Elaborator::declare_value(const Variable& variable, const Argument* initia
     fail(Code::Type, variable.span,
          fmt::format("`{}` cannot be assigned later, so it needs its target here", name));
   }
+  if (!syntax.extents.empty() && is_in_host_function()) return declare_scratch(variable, initial);
   const Type* type = declared_type(variable, initial);
   if (!type->is_data()) {
     if (initial && type->kind == TypeKind::Handle && initial->value.kind != ValueKind::List)

@@ -69,6 +69,7 @@ Value Elaborator::member_in_memory(const Value& element, const Field& field, Spa
   const auto first = element.view->arrays.begin() + field.first_leaf;
   view.arrays.assign(first, first + field.type->leaf_count);
   view.name += fmt::format(".{}", field.name);
+  view.is_member = true;
   Value part = element;
   std::vector<int64_t> extents;
   for (part.type = field.type; part.type->kind == TypeKind::Array; part.type = part.type->element) {
@@ -150,14 +151,16 @@ void Elaborator::open_window(View& view, const Variable& target, const std::opti
     if (level && !is_argument)
       require_uniform(length, *level, fmt::format("the extent of `{}`", target.name), extents[i]->span);
     ir_.at(span);
-    OpId fits = ir_.binary(OpKind::Le, ir_.i64(0), length);
+    // A launch refuses a negative extent when it comes to it.
+    OpId fits = mode_.is_contract ? ir_.boolean(true) : ir_.binary(OpKind::Le, ir_.i64(0), length);
     ir::CheckInfo info{.message = {fmt::format("`{}` would have ", target.name), " elements"},
                        .fix = "shorten the window at the edge with `min`, or state the sizes in `requires`",
                        .view = earlier};
     std::vector<OpId> shown = {length};
     if (axis.extent) {
       fits = ir_.both(fits, ir_.binary(OpKind::Le, ir_.i64(0), axis.offset));
-      fits = ir_.both(fits, ir_.binary(OpKind::Le, axis.offset, axis.extent));
+      if (ir_.integer_of(axis.offset) != 0)
+        fits = ir_.both(fits, ir_.binary(OpKind::Le, axis.offset, axis.extent));
       fits =
           ir_.both(fits, ir_.binary(OpKind::Le, length, ir_.binary(OpKind::Sub, axis.extent, axis.offset)));
       info.message = {fmt::format("the window `{}`, of ", target.name), " elements from index ",

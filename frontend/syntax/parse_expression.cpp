@@ -246,6 +246,7 @@ const Expr* Parser::parse_lambda() {
   for (size_t i = first + 1; i < position_; i++) {
     if (is_name(tokens_[i]) && tokens_[i - 1].text != ".") lambda.mentioned.insert(tokens_[i].text);
   }
+  for (const Variable& parameter : lambda.parameters) lambda.mentioned.erase(parameter.name);
   return make({.kind = ExprKind::Lambda,
                .span = tokens_[first].span,
                .lambda = &tree_.functions.emplace_back(std::move(lambda))});
