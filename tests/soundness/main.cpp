@@ -20,6 +20,7 @@ struct Campaign {
   std::vector<std::filesystem::path> paths;
   uint64_t first = 0;
   uint64_t count = 100;
+  int most_statements = 4;
   int jobs = 1;
   int seconds = 0;
   int most_findings = 10;
@@ -86,7 +87,7 @@ class Fuzzer {
   }
 
   Specimen specimen_of(uint64_t seed) const {
-    if (campaign_.source == "generate") return generate(seed);
+    if (campaign_.source == "generate") return generate(seed, campaign_.most_statements);
     return campaign_.source == "mutate" ? mutate(files_, seed) : files_[seed - campaign_.first];
   }
 
@@ -131,6 +132,8 @@ void add_options(CLI::App& app, Campaign& campaign) {
   app.add_option("paths", campaign.paths, "Files and folders of .scu files")->check(CLI::ExistingPath);
   app.add_option("--first", campaign.first, "The first seed");
   app.add_option("--count", campaign.count, "How many seeds");
+  app.add_option("--statements", campaign.most_statements, "The most in a generated kernel")
+      ->check(CLI::Range(2, 1000));
   app.add_option("--jobs", campaign.jobs, "How many threads")->check(CLI::PositiveNumber);
   app.add_option("--seconds", campaign.seconds, "Start no seed after this long");
   app.add_option("--findings", campaign.most_findings, "Stop after this many");

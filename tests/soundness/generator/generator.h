@@ -61,7 +61,7 @@ class Generator {
   // Takes the slip with this number, if there is one.
   Generator(uint64_t seed, int slip) : dice_(seed), slip_(slip) {}
 
-  Specimen kernel();
+  Specimen kernel(int most_statements);
   int slips_offered() const { return slips_offered_; }
 
  private:

@@ -52,12 +52,12 @@ int Generator::divisor_of(int number) {
   return dice_.among(divisors);
 }
 
-Specimen generate(uint64_t seed) {
+Specimen generate(uint64_t seed, int most_statements) {
   Generator flawless(seed, -1);
-  Specimen specimen = flawless.kernel();
+  Specimen specimen = flawless.kernel(most_statements);
   Dice dice(~seed);
-  if (flawless.slips_offered() > 0 && !dice.one_in(4)) {
-    specimen = Generator(seed, dice.below(flawless.slips_offered())).kernel();
+  if (flawless.slips_offered() > 0 && !dice.one_in(3)) {
+    specimen = Generator(seed, dice.below(flawless.slips_offered())).kernel(most_statements);
   }
   specimen.path = spell("generated_{}.scu", seed);
   return specimen;
