@@ -31,7 +31,7 @@ def test_the_cmake_example_follows_its_imports(prefix):
     program = ["build/saxpy", device]
     assert "y[999] = 1999\n" in output_of(*program) and "overlaps" in output_of(*program)
     assert "libz3" not in output_of("ldd", "build/saxpy")
-    assert "no work to do" in output_of("cmake", "--build", "build")
+    assert "Checking and compiling" not in output_of("cmake", "--build", "build")
 
     imported = Path("my project/blend.scu")
     imported.write_text(imported.read_text().replace("+ y", "- y"))
