@@ -23,12 +23,12 @@ dependencies:
   - cuda-nvvm-impl
   - cuda-nvcc-tools
   - cuda-cudart-dev
-  - cuda-crt
   - cuda-cuobjdump
   - cuda-nvdisasm
   # Tests and linters
   - gtest
   - clang-tools=22
+  - clang-22  # For the headers that clang-tidy needs
   - python=3.12
   - numpy
   - pytest

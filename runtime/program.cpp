@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/error.h"
 #include "runtime/host_function.h"
@@ -15,7 +14,6 @@ Program::Program(Image image, const CompileVariant& compile)
     : image_(std::make_shared<const Image>(std::move(image))), target_(find_target(image_->arch)) {
   if (target_ == nullptr) throw UsageError(fmt::format("unknown architecture `{}`", image_->arch));
   const std::shared_ptr<const Sources> sources(image_, &image_->sources);
-  std::set<const Entry*> launched;
   for (const EntryImage& entry : image_->entries) {
     const ir::Function& function = entry.checked;
     if (function.kind == ir::FunctionKind::Kernel) {
@@ -25,13 +23,12 @@ Program::Program(Image image, const CompileVariant& compile)
     HostFunction::Callees callees;
     ir::walk(function, function.body, [&](ir::OpId id) {
       if (function[id].kind != ir::OpKind::Launch) return;
-      launched.insert(callees[id] = &kernel_named(function[id].info<ir::LaunchInfo>().kernel));
+      callees[id] = &kernel_named(function[id].info<ir::LaunchInfo>().kernel);
     });
     functions_.push_back(std::make_unique<HostFunction>(function, sources, std::move(callees)));
   }
   for (const auto& entry : functions_) {
-    if (entry->function().span.file == FileId{0} || !launched.contains(entry.get()))
-      entries_.push_back(entry.get());
+    if (!entry->function().is_private) entries_.push_back(entry.get());
   }
 }
 

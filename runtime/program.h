@@ -13,7 +13,7 @@ class Program {
   const Image& image() const { return *image_; }
   const Target& target() const { return *target_; }
 
-  // In the image's order, without the kernels that host functions launch from imported files.
+  // In the image's order, without the kernels that only its host functions can launch.
   const std::vector<const Entry*>& entries() const { return entries_; }
   // A template's arguments may be left out where one entry point has the name, and the whole name where the
   // program has one entry point. Throws UsageError, listing the names.

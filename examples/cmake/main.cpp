@@ -6,7 +6,7 @@
 #include "kernels.h"
 
 #ifdef WITH_CUDA
-#include <cuda_runtime_api.h>
+#include <cuda.h>
 #endif
 
 namespace {
@@ -34,11 +34,16 @@ int run(float* x, float* y, safecuda_queue queue) {
 
 int run_on_gpu() {
 #ifdef WITH_CUDA
-  void* memory = nullptr;
-  cudaStream_t stream = nullptr;
-  if (cudaMallocManaged(&memory, 2 * kCount * sizeof(float)) == cudaSuccess &&
-      cudaStreamCreate(&stream) == cudaSuccess) {
-    return run(static_cast<float*>(memory), static_cast<float*>(memory) + kCount, safecuda_on_stream(stream));
+  // Memory and streams from the CUDA runtime, cudaMalloc and cudaStream_t, serve as well.
+  CUcontext context = nullptr;
+  CUstream stream = nullptr;
+  CUdeviceptr memory = 0;
+  if (cuInit(0) == CUDA_SUCCESS && cuDevicePrimaryCtxRetain(&context, 0) == CUDA_SUCCESS &&
+      cuCtxSetCurrent(context) == CUDA_SUCCESS &&
+      cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) == CUDA_SUCCESS &&
+      cuMemAllocManaged(&memory, 2 * kCount * sizeof(float), CU_MEM_ATTACH_GLOBAL) == CUDA_SUCCESS) {
+    auto* x = reinterpret_cast<float*>(memory);
+    return run(x, x + kCount, safecuda_on_stream(stream));
   }
 #endif
   std::fprintf(stderr, "this needs a GPU, and a build with -DWITH_CUDA=ON\n");

@@ -70,8 +70,8 @@ def test_values_survive_json_and_npy(element, row):
 
 
 def test_json_as_other_tools_write_it():
-    Path("a.json").write_bytes(b"\xef\xbb\xbf[\r\n\t[NaN, -Infinity, 1e0]\r\n]\r\n")
-    assert copied("a=a.json") == [["NaN", "-Infinity", 1]]
+    Path("A.JSON").write_bytes(b"\xef\xbb\xbf[\r\n\t[NaN, -Infinity, 1e0]\r\n]\r\n")
+    assert copied("a=A.JSON") == [["NaN", "-Infinity", 1]]
     assert copied("a=[[[1, 2]]]", of="Point") == [[{"x": 1, "y": 2}]]
     assert copied("a=[[2.0]]", of="int") == [[2]]
 

@@ -18,6 +18,7 @@ void print_summary(const driver::Compilation& compilation) {
   if (compilation.image.entries.empty() && compilation.diagnostics.all().empty())
     print_result(file + ": ok\n");
   for (const runtime::EntryImage& entry : compilation.image.entries) {
+    if (entry.checked.is_private) continue;
     const driver::Figures figures = driver::figures_of(entry.checked);
     if (entry.checked.kind == ir::FunctionKind::Host) {
       print_result(fmt::format("{}: `{}` is ok: {} on the host\n", file, figures.name,

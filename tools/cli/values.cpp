@@ -1,6 +1,7 @@
 #include "tools/cli/values.h"
 
 #include <fmt/format.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <random>
@@ -20,6 +21,10 @@ namespace {
 using ir::Type;
 
 constexpr int kRandomIntegers = 100;
+
+bool has_ending(const std::string& path, const char* ending) {
+  return strcasecmp(std::filesystem::path(path).extension().c_str(), ending) == 0;
+}
 
 // The one type of all the fields, where they fill the element. Else it can only be seen as bytes.
 Type plain_type_of(const ir::Parameter& parameter) {
@@ -85,8 +90,8 @@ ir::Scalar random_scalar(Type type, uint64_t bits) {
 
 Value read_value(const ir::Parameter& parameter, const std::string& text) {
   const bool is_inline = text.find_first_of("[{") != std::string::npos;
-  const bool is_npy = text.ends_with(".npy") || text.ends_with(".npz");
-  const bool is_file = is_npy || text.ends_with(".json");
+  const bool is_npy = has_ending(text, ".npy") || has_ending(text, ".npz");
+  const bool is_file = is_npy || has_ending(text, ".json");
   const std::string contents = is_file ? read_file(text) : "";
   try {
     if (is_file) return is_npy ? read_npy(contents, parameter) : parse_json(contents, parameter);
@@ -119,7 +124,7 @@ std::string generate(Fill fill, const ir::Parameter& parameter, int64_t count) {
 }
 
 std::string file_of(HostArray array, const ir::Parameter& parameter, const std::string& path) {
-  if (path.ends_with(".json")) return format_array(array, parameter, Style::Json) + "\n";
+  if (has_ending(path, ".json")) return format_array(array, parameter, Style::Json) + "\n";
   array.element = plain_type_of(parameter);
   if (runtime::is_struct(parameter))
     array.shape.push_back(parameter.element_bytes / ir::size_of(array.element));
