@@ -56,7 +56,7 @@ bool allocate(Inputs& inputs, const ir::Function& kernel, const runtime::Binding
     inputs.offsets.push_back(end + (is_aligned ? 0 : parameter.alignment));
     if (parameter.is_array()) {
       end += (bound.bytes / kGap + 2) * kGap;
-    } else {
+    } else if (!runtime::is_struct(parameter)) {
       inputs.description += fmt::format("{} = {}, ", parameter.name,
                                         ir::to_string({parameter.fields[0].type, bound.fields[0]}));
     }

@@ -67,7 +67,7 @@ Text Generator::any_index(const Scope& scope, int size) {
       return unless_slip(spell("({0} % {1} + {1}) % {1}", data, size),
                          {spell("abs({}) % {}", data, size), spell("({0} + {1}) % {1}", data, size)});
     case 6: return spell("{} & {}", data, slip() ? 2 * mask + 1 : mask);
-    case 7: return spell("key[{} % 8]", r);
+    case 7: is_wild_ = true; return spell("key[{} % 8]", r);
     case 8: return spell("(unsigned)({}) % {}", wild(scope, 2), size);
     case 9: return spell("{0} > {1} ? {0} - {2} : 0", r, step, slip() ? step + 2 : step);
     default: return permutation(scope);
