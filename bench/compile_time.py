@@ -37,7 +37,8 @@ def main() -> None:
     }
     with tempfile.TemporaryDirectory() as folder:
         for name, command in commands.items():
-            seconds, megabytes = zip(*(run_once([*command, "-o", f"{folder}/out.ptx"]) for _ in range(RUNS)))
+            runs = [run_once([*command, "-o", f"{folder}/out.ptx"]) for _ in range(RUNS)]
+            seconds, megabytes = zip(*runs, strict=True)
             print(f"{name:10} {statistics.median(seconds) * 1e3:6.0f} ms {max(megabytes):6.0f} MB")
 
 

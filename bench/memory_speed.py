@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import cupy
+import cupy  # type: ignore[import-not-found]
 import numpy
 import torch
 
@@ -33,19 +33,21 @@ def load(safecuda: Path, source: Path, kernel: str, blocks: int, *arguments: obj
 
 
 def seconds_of(work: Work) -> float:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start, end = (cupy.cuda.Event() for _ in range(2))
     work()  # Keeps the GPU busy while the first timed launch is queued.
     start.record()
     for _ in range(LAUNCHES):
         work()
     end.record()
     end.synchronize()
-    return float(start.elapsed_time(end)) / 1e3 / LAUNCHES
+    return float(cupy.cuda.get_elapsed_time(start, end)) / 1e3 / LAUNCHES
 
 
 def compare(name: str, moved_bytes: int, ours: Work, theirs: Work) -> None:
     rounds = [(seconds_of(ours), seconds_of(theirs)) for _ in range(ROUNDS)]
-    our_rate, their_rate = (moved_bytes / statistics.median(times) / 1e9 for times in zip(*rounds))
+    our_rate, their_rate = (
+        moved_bytes / statistics.median(times) / 1e9 for times in zip(*rounds, strict=True)
+    )
     print(f"{name:10} {our_rate:5.0f} GB/s, PyTorch {their_rate:5.0f} GB/s: {our_rate / their_rate:.3f}")
 
 

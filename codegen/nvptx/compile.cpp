@@ -28,13 +28,15 @@ namespace {
 
 // LLVM's own pipelines thread jumps and merge the tails of branches, which scatters a warp and breaks up runs
 // of neighbouring accesses. They also spend most of their time on calls, and a kernel has none.
-constexpr llvm::StringLiteral kPipeline =
+constexpr llvm::StringLiteral kSimplifying =
     "nvvm-reflect,function(sroa,early-cse,simplifycfg),always-inline,globaldce,function("
     "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,correlated-propagation,reassociate,"
     "loop-mssa(loop-instsimplify,loop-simplifycfg,loop-rotate,licm,simple-loop-unswitch),"
     "simplifycfg,instcombine<no-verify-fixpoint>,loop(indvars,loop-deletion,loop-unroll-full),"
     "sroa,gvn,sccp,bdce,instcombine<no-verify-fixpoint>,correlated-propagation,adce,dse,loop-mssa(licm),"
-    "simplifycfg,loop-unroll<O3>,"
+    "simplifycfg,infer-alignment)";
+constexpr llvm::StringLiteral kUnrolling =
+    "function(loop-unroll<O3>,"
     "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),div-rem-pairs,simplifycfg,"
     "infer-alignment)";
 
@@ -149,16 +151,22 @@ class Compilation {
     builder.registerFunctionAnalyses(functions);
     builder.registerLoopAnalyses(loops);
     builder.crossRegisterProxies(loops, functions, calls, modules);
-    llvm::ModulePassManager passes;
-    if (llvm::Error error = builder.parsePassPipeline(passes, kPipeline)) {
-      throw InternalError("LLVM: " + llvm::toString(std::move(error)));
-    }
-    passes.run(module_, modules);
-    for (const ir::CompiledKernel& entry : entries_) {
-      llvm::Function& function = *module_.getFunction(entry.symbol);
-      nvptx::keep_endless_loops(function, functions);
-      nvptx::widen_accesses(function, functions);
-    }
+
+    const auto run = [&](llvm::StringRef pipeline) {
+      llvm::ModulePassManager passes;
+      if (llvm::Error error = builder.parsePassPipeline(passes, pipeline)) {
+        throw InternalError("LLVM: " + llvm::toString(std::move(error)));
+      }
+      passes.run(module_, modules);
+    };
+    const auto on_kernels = [&](auto pass) {
+      for (const ir::CompiledKernel& entry : entries_) pass(*module_.getFunction(entry.symbol), functions);
+    };
+    run(kSimplifying);
+    on_kernels(nvptx::infer_alignment);
+    run(kUnrolling);
+    on_kernels(nvptx::keep_endless_loops);
+    on_kernels(nvptx::widen_accesses);
   }
 
   std::string errors_;

@@ -29,7 +29,9 @@ void keep_endless_loops(llvm::Function& function, llvm::FunctionAnalysisManager&
   llvm::ScalarEvolution& evolution = analyses.getResult<llvm::ScalarEvolutionAnalysis>(function);
   const llvm::DominatorTree& dominators = analyses.getResult<llvm::DominatorTreeAnalysis>(function);
   for (const llvm::Loop* loop : analyses.getResult<llvm::LoopAnalysis>(function).getLoopsInPreorder()) {
-    const bool ends = !llvm::isa<llvm::SCEVCouldNotCompute>(evolution.getConstantMaxBackedgeTakenCount(loop));
+    // LLVM may fold an inner loop into its parent, which then has two latches and loses the mark.
+    const bool ends = llvm::getBooleanLoopAttribute(loop, kLoopEnds) ||
+                      !llvm::isa<llvm::SCEVCouldNotCompute>(evolution.getConstantMaxBackedgeTakenCount(loop));
     if (ends || has_effect_on_every_trip(*loop, dominators)) continue;
     // It only signals a profiler's counter.
     llvm::IRBuilder<> builder(loop->getHeader()->getTerminator());

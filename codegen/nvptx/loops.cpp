@@ -1,22 +1,24 @@
 // Loops. None is marked `mustprogress`: one with no effects may run for ever, and a proof may rely on that.
 #include "codegen/analysis/integers.h"
 #include "codegen/nvptx/emitter.h"
+#include "codegen/nvptx/keep_endless_loops.h"
 
 namespace safecuda::codegen::nvptx {
 namespace {
 
-void pass_on_pragma(Emitter& e, llvm::Instruction* latch, const ir::LoopInfo& info) {
-  if (!info.unroll) return;
+void describe_loop(Emitter& e, llvm::Instruction* latch, const ir::LoopInfo& info, bool ends) {
   llvm::LLVMContext& context = e.getContext();
-  llvm::SmallVector<llvm::Metadata*> hint;
-  if (*info.unroll <= 1) {
-    hint = {llvm::MDString::get(context,
-                                *info.unroll == 0 ? "llvm.loop.unroll.enable" : "llvm.loop.unroll.disable")};
-  } else {
-    hint = {llvm::MDString::get(context, "llvm.loop.unroll.count"),
-            llvm::ValueAsMetadata::get(e.getInt32(*info.unroll))};
-  }
-  llvm::MDNode* loop = llvm::MDNode::getDistinct(context, {nullptr, llvm::MDNode::get(context, hint)});
+  llvm::SmallVector<llvm::Metadata*> hints = {nullptr};
+  const auto name = [&](llvm::StringRef text) { return llvm::MDString::get(context, text); };
+  const auto hint = [&](llvm::ArrayRef<llvm::Metadata*> parts) {
+    hints.push_back(llvm::MDNode::get(context, parts));
+  };
+  if (ends) hint({name(kLoopEnds)});
+  if (info.unroll == 0) hint({name("llvm.loop.unroll.enable")});
+  if (info.unroll == 1) hint({name("llvm.loop.unroll.disable")});
+  if (info.unroll > 1)
+    hint({name("llvm.loop.unroll.count"), llvm::ValueAsMetadata::get(e.getInt32(*info.unroll))});
+  llvm::MDNode* loop = llvm::MDNode::getDistinct(context, hints);
   loop->replaceOperandWith(0, loop);
   latch->setMetadata(llvm::LLVMContext::MD_loop, loop);
 }
@@ -53,7 +55,7 @@ class CountedLoop {
     counter->addIncoming(next, e_.GetInsertBlock());
     trip->addIncoming(e_.CreateAdd(trip, llvm::ConstantInt::get(wide_type(), 1)), e_.GetInsertBlock());
     Value* again = last_trip != nullptr ? e_.CreateICmpNE(trip, last_trip) : goes_on(counter, next);
-    pass_on_pragma(e_, e_.CreateCondBr(again, body, after), info_);
+    describe_loop(e_, e_.CreateCondBr(again, body, after), info_, has_positive_step());
     e_.SetInsertPoint(after);
   }
 
@@ -71,8 +73,10 @@ class CountedLoop {
     if (constant_step() || info_.unroll) return true;
     bool may_unroll = true;
     ir::walk(e_.kernel, op_.regions[0], [&](ir::OpId id) {
-      const ir::OpKind kind = e_.kernel[id].kind;
-      may_unroll &= !is_loop(kind) && kind != ir::OpKind::Barrier && kind != ir::OpKind::Shuffle &&
+      const ir::Op& op = e_.kernel[id];
+      const ir::OpKind kind = op.kind;
+      const bool stays_a_loop = is_loop(kind) && op.info<ir::LoopInfo>().unroll != 0;
+      may_unroll &= !stays_a_loop && kind != ir::OpKind::Barrier && kind != ir::OpKind::Shuffle &&
                     kind != ir::OpKind::Vote;
     });
     return may_unroll;
@@ -136,7 +140,7 @@ void emit_loop(Emitter& e, ir::OpId id) {
   e.CreateBr(body);
   e.SetInsertPoint(body);
   emit_region(e, op.regions[0]);
-  pass_on_pragma(e, e.CreateBr(body), op.info<ir::LoopInfo>());
+  describe_loop(e, e.CreateBr(body), op.info<ir::LoopInfo>(), false);
   e.SetInsertPoint(after);
 }
 

@@ -29,7 +29,7 @@ std::vector<Kind*> all(llvm::Function& function) {
 
 // Scalar evolution sees through loops and long sums, where LLVM's own inference stops.
 template <typename Access>
-void infer_alignment(llvm::Function& function, llvm::ScalarEvolution& evolution) {
+void raise_alignment(llvm::Function& function, llvm::ScalarEvolution& evolution) {
   for (Access* access : all<Access>(function)) {
     const uint32_t zeros = evolution.getMinTrailingZeros(evolution.getSCEV(access->getPointerOperand()));
     const llvm::Align alignment(uint64_t{1} << std::min(zeros, llvm::Log2_32(ir::kWideAccessBytes)));
@@ -166,10 +166,14 @@ void widen_clearing(llvm::MemSetInst* clearing) {
 
 }  // namespace
 
-void widen_accesses(llvm::Function& function, llvm::FunctionAnalysisManager& analyses) {
+void infer_alignment(llvm::Function& function, llvm::FunctionAnalysisManager& analyses) {
   llvm::ScalarEvolution& evolution = analyses.getResult<llvm::ScalarEvolutionAnalysis>(function);
-  infer_alignment<llvm::LoadInst>(function, evolution);
-  infer_alignment<llvm::StoreInst>(function, evolution);
+  raise_alignment<llvm::LoadInst>(function, evolution);
+  raise_alignment<llvm::StoreInst>(function, evolution);
+}
+
+void widen_accesses(llvm::Function& function, llvm::FunctionAnalysisManager& analyses) {
+  infer_alignment(function, analyses);
   disguise_relaxed_stores(function);
   llvm::LoadStoreVectorizerPass().run(function, analyses);
   analyses.invalidate(function, llvm::PreservedAnalyses::none());

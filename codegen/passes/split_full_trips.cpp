@@ -34,12 +34,12 @@ class Splitter {
 
   // Appends what stands for the loop, or gives false if the loop should stay as it is.
   bool split(Region& region) {
-    if (!is_worth_copying() || !find_full_bound()) return false;
+    Builder builder(kernel_, region);
+    builder.set_span(kernel_[loop_].span);
+    if (!is_worth_copying() || !find_full_bound(builder)) return false;
     find_guards();
     if (guards_.empty() && full_bound_ == kernel_[loop_].operands[1]) return false;
 
-    Builder builder(kernel_, region);
-    builder.set_span(kernel_[loop_].span);
     const OpId copy = unguarded_copy(builder);
     const OpId choice = builder.add(OpKind::If, Type::Void, {makes_every_trip(builder)});
     kernel_[choice].regions = {{copy}, {loop_}};
@@ -55,19 +55,34 @@ class Splitter {
       return traits_of(kind).effect == Effect::Collective || is_loop(kind) || kind == OpKind::Check ||
              kind == OpKind::Asm;
     };
-    const auto may_merge = [&](OpId id) {
+    const auto gains = [&](OpId id) {
       if (!is_access(kernel_[id].kind)) return false;
-      return std::ranges::count(loops_over_neighbours(kernel_, kernel_[id]), loop_) > 0;
+      return std::ranges::count(loops_over_neighbours(kernel_, kernel_[id]), loop_) > 0 ||
+             steps_through_a_local(kernel_[id]);
     };
     return body_.size() <= kMaxCopiedOps && std::ranges::none_of(body_, is_fixed) &&
-           std::ranges::any_of(body_, may_merge);
+           std::ranges::any_of(body_, gains);
   }
 
-  bool find_full_bound() {
+  bool steps_through_a_local(const Op& access) const {
+    const AccessParts parts = access_parts(kernel_, access);
+    return kernel_[parts.storage].kind == OpKind::Local &&
+           std::ranges::any_of(parts.coordinates, [&](OpId coordinate) {
+             return linear_form(kernel_, coordinate, Expansion::Offsets).terms.contains(loop_);
+           });
+  }
+
+  // Finds a value that the bound never passes, a few steps from the start.
+  bool find_full_bound(Builder& builder) {
     Op full = kernel_[loop_];
     const Op& bound = kernel_[full.operands[1]];
     std::vector<OpId> candidates = {full.operands[1]};
-    if (bound.kind == OpKind::Min && !full.info<LoopInfo>().down) candidates = bound.operands;
+    if (!full.info<LoopInfo>().down) {
+      if (bound.kind == OpKind::Min)
+        candidates.insert(candidates.end(), bound.operands.begin(), bound.operands.end());
+      if (bound.range && bound.range->high <= kMaxMergedTrips)
+        candidates.push_back(builder.integer(bound.type, bound.range->high));
+    }
     return std::ranges::any_of(candidates, [&](OpId candidate) {
       full.operands[1] = full_bound_ = candidate;
       trips_ = constant_trips(kernel_, full).value_or(0);

@@ -73,6 +73,30 @@ TEST_F(MachineCode, RowsNeedTheirPitchAligned) {
   EXPECT_EQ(needs(), "2 2.0");
 }
 
+TEST_F(MachineCode, ARequiredMultipleAlignsAFlatIndex) {
+  build(R"(__global__ void k(int n, const float a[2 * n], float b[512]) @ {block == 1, thread == 256}
+      requires(n % 4 == 0 && n < 1000000) {
+    float x = 0;
+    for (int i = 4 * __threadId; i < n; i += 1024)
+      for (int j = 0; j < 4; j++) x += a[n + i + j];
+    b[__threadId] = x;
+  })");
+  EXPECT_GT(count("ld.global"), 1) << ptx_;
+  EXPECT_EQ(count("ld.global"), count("ld.global.nc.v4"));
+}
+
+TEST_F(MachineCode, AShortTailKeepsALocalArrayInRegisters) {
+  build(R"(__global__ void k(long n, float a[n]) @ {block == 1, thread == 32} requires(n < 1000) {
+    long first = 4 * __threadId;
+    float v[4];
+    for (int j = 0; j < min(4L, n - first); j++) v[j] = a[first + j];
+    for (int j = 0; j < min(4L, n - first); j++) a[first + j] = v[3 - j];
+  })");
+  EXPECT_EQ(count(".local"), 0) << ptx_;
+  EXPECT_EQ(count("ld.global.v4"), 1);
+  EXPECT_EQ(count("st.global.v4"), 1);
+}
+
 TEST_F(MachineCode, AStencilNeedsNoAlignment) {
   build(R"(__global__ void k(const float a[66], float b[64]) @ {block == 1, thread == 64} {
     b[__threadId] = a[__threadId] + a[__threadId + 1] + a[__threadId + 2];
@@ -130,6 +154,15 @@ TEST_F(MachineCode, ALoopThatMayNeverEndKeepsAnEffect) {
     a[__threadId] = 1;
   })");
   EXPECT_EQ(count("pmevent"), 1) << ptx_;
+}
+
+TEST_F(MachineCode, AnEndlessLoopInsideACountedOneKeepsAnEffect) {
+  build(R"(__global__ void k(int n, int m, int a[64]) @ {block == 1, thread == 64} {
+    for (int i = 0; i < m; i++)
+      while (__threadId + i >= n) {}
+    a[__threadId] = 1;
+  })");
+  EXPECT_GE(count("pmevent"), 1) << ptx_;
 }
 
 TEST_F(MachineCode, ALocalArrayLivesInRegisters) {
