@@ -8,7 +8,13 @@ namespace safecuda::runtime::cuda {
 
 const Target* present_target(int gpu) {
   if (!has_gpu()) return nullptr;
-  if (gpu == kCurrentGpu && api().cuCtxGetDevice(&gpu) != CUDA_SUCCESS) gpu = 0;
+  if (gpu == kCurrentGpu) {
+    // compute-sanitizer reports every call that fails, so none is made without a context.
+    CUcontext context = nullptr;
+    check(api().cuCtxGetCurrent(&context), "find the current context");
+    gpu = 0;
+    if (context != nullptr) check(api().cuCtxGetDevice(&gpu), "find the current GPU");
+  }
   const int capability = capability_of(gpu);
   const Target* best = nullptr;
   for (const Target& target : targets()) {
