@@ -1,0 +1,55 @@
+"""Compiles the failing program and the fix on each page that `safecuda explain` prints."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.getenv("SAFECUDA_BUILD", ROOT / "build")).resolve() / "bin" / "safecuda"
+CODES = re.findall(r'case Code::\w+: return "(\w+)"', (ROOT / "base/diagnostic.cpp").read_text())
+# Only pipelines can deadlock, and the compiler has none.
+RESERVED = "deadlock"
+
+
+def safecuda(*arguments):
+    return subprocess.run([BINARY, *arguments], capture_output=True, encoding="utf-8")
+
+
+def programs_of(page):
+    return re.findall(r"^```c\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)
+
+
+def test_the_pages_are_the_codes():
+    assert sorted(safecuda("explain").stdout.split()) == sorted(CODES)
+
+
+def test_the_reserved_code_says_so():
+    page = safecuda("explain", RESERVED).stdout
+    assert "Nothing produces this error yet" in page
+    assert programs_of(page) == []
+
+
+@pytest.mark.parametrize("code", [code for code in CODES if code != RESERVED])
+def test_the_program_fails_and_its_fix_builds(code, tmp_path):
+    page = safecuda("explain", code).stdout
+    assert page.startswith(f"# error[{code}]\n")
+    failing, fixed = programs_of(page)
+    source = tmp_path / "page.scu"
+    options = [
+        source,
+        "--arch=sm_90",
+        *re.findall(r"^With `(--[a-z-]+)` this is rejected", page, re.MULTILINE),
+    ]
+
+    source.write_text(failing)
+    checked = safecuda("check", *options, "--format=json")
+    assert checked.returncode == 1, checked.stderr
+    assert json.loads(checked.stdout)["diagnostics"][0]["code"] == code
+
+    source.write_text(fixed)
+    built = safecuda("build", *options, "-o", tmp_path / "page.cubin")
+    assert (built.returncode, built.stderr) == (0, "")
