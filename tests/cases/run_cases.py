@@ -65,7 +65,7 @@ def parse(path: Path) -> Case:
                 raise Mismatch(f"line {number} has no `run` before it")
             launch = case.launches[-1]
             (launch.wants if key == "// want" else launch.failures).append(text)
-        elif re.fullmatch("// (flags|kernel|most|within|unordered|device)", key):
+        elif re.fullmatch("// (flags|kernel|most|within|unordered|device|marks)", key):
             case.settings.setdefault(key.removeprefix("// "), []).append(text)
     if any(not launch.wants and not launch.failures for launch in case.launches):
         raise Mismatch("a `run` has no `want` or `fails` after it")
@@ -174,17 +174,24 @@ class Tester:
         codes = set().union(*self.case.marks.values())
         if not errors:
             raise Mismatch(f"accepted, and should be rejected with {' or '.join(sorted(codes))}")
-        lines = {
+        lines = self.lines_of(errors, codes)
+        if lines.isdisjoint(self.case.marks) or {e["code"] for e in errors} & (CLERICAL_CODES - codes):
+            raise Mismatch(
+                f"rejected for another reason\n{self.command('check', *self.arch('sm_90')).stderr}"
+            )
+        if self.case.words("marks") == ["all"]:
+            for line, wanted in self.case.marks.items():
+                if line not in self.lines_of(errors, wanted):
+                    raise Mismatch(f"line {line} has no {' or '.join(sorted(wanted))} error")
+
+    def lines_of(self, errors: list[dict[str, Any]], codes: set[str]) -> set[int]:
+        return {
             place["line"]
             for error in errors
             if error["code"] in codes
             for place in (error, *error["notes"])
             if place["file"] == str(self.case.path)
         }
-        if lines.isdisjoint(self.case.marks) or {e["code"] for e in errors} & (CLERICAL_CODES - codes):
-            raise Mismatch(
-                f"rejected for another reason\n{self.command('check', *self.arch('sm_90')).stderr}"
-            )
 
     def expect_figures(self, kernels: list[dict[str, Any]]) -> None:
         for limit in self.case.words("most"):
