@@ -84,7 +84,8 @@ void Cache::trim(uintmax_t max_bytes) const {
   std::vector<File> files;
   std::error_code gone;  // Another process may be trimming too.
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_, gone)) {
-    if (entry.path().extension() != kEnding) continue;
+    // A writer that was killed leaves a part.
+    if (entry.path().extension() != kEnding && entry.path().extension() != ".part") continue;
     File file{entry.last_write_time(gone), entry.file_size(gone), entry.path()};
     if (!gone) files.push_back(std::move(file));
   }
