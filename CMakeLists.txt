@@ -1,6 +1,10 @@
 cmake_minimum_required(VERSION 3.24)
+if(SKBUILD)
+  include(python/cmake/Prerequisites.cmake)
+endif()
 project(safecuda VERSION 0.1.0 LANGUAGES C CXX)
 
+option(SAFECUDA_PYTHON "Build the Python package" ON)
 option(SAFECUDA_TESTS "Build the tests" ON)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -38,6 +42,10 @@ add_subdirectory(tools/cli)
 add_custom_target(safecuda_products)
 add_dependencies(safecuda_products safecuda safecuda_launcher)
 include(cmake/Install.cmake)
+
+if(SAFECUDA_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(SAFECUDA_TESTS)
   enable_testing()

@@ -16,7 +16,6 @@ dependencies:
   - nlohmann_json
   - zlib
   - zstd
-  - dlpack
   - nanobind
   # CUDA: libdevice, ptxas, cuda.h and the disassembler
   - cuda-version=13.0
@@ -25,6 +24,10 @@ dependencies:
   - cuda-cudart-dev
   - cuda-cuobjdump
   - cuda-nvdisasm
+  # Wheels
+  - pip
+  - scikit-build-core
+  - patchelf
   # Tests and linters
   - gtest
   - clang-tools=22
@@ -32,6 +35,7 @@ dependencies:
   - python=3.12
   - numpy
   - pytest
-  - scikit-build-core
+  - pytorch-cpu
+  - matplotlib-base
   - ruff
   - mypy

@@ -186,6 +186,11 @@ void StreamQueue::wait() {
   std::fflush(stdout);
 }
 
+void StreamQueue::wait_for_every_stream() {
+  check(api().cuCtxSynchronize(), "finish the GPU's work");
+  std::fflush(stdout);
+}
+
 double StreamQueue::seconds_of(const std::function<void()>& submit_work) {
   const Event start = make_event();
   const Event end = make_event();

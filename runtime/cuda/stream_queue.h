@@ -30,6 +30,7 @@ class StreamQueue final : public Queue {
   double seconds_of(const std::function<void()>& submit_work) override;
 
   bool is_capturing() const;
+  void wait_for_every_stream();  // Of the queue's context.
 
  private:
   void release(void* memory) noexcept override;

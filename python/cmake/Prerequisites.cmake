@@ -1,0 +1,33 @@
+# For `pip install` from source: finds the project's environment, or says in one message what is missing.
+
+# The environment need not be activated, and its libraries need its own compiler.
+cmake_path(GET Python_EXECUTABLE PARENT_PATH python_folder)
+cmake_path(GET python_folder PARENT_PATH python_prefix)
+if(NOT DEFINED ENV{CXX} AND EXISTS ${python_prefix}/conda-meta AND EXISTS ${python_folder}/g++)
+  set(ENV{CC} ${python_folder}/gcc)
+  set(ENV{CXX} ${python_folder}/g++)
+  set(ENV{PATH} "${python_folder}:$ENV{PATH}")
+  list(APPEND CMAKE_PREFIX_PATH ${python_prefix})
+endif()
+
+function(safecuda_require what file)
+  file(GLOB llvm_prefixes /usr/lib/llvm-1[89] /usr/lib/llvm-2?)
+  find_file(found ${file} NO_CACHE HINTS ENV CONDA_PREFIX ENV CUDA_HOME ${CMAKE_PREFIX_PATH} ENV CMAKE_PREFIX_PATH
+            PATHS /usr /usr/local /usr/local/cuda /usr/lib/cuda ${llvm_prefixes}
+            PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include)
+  if(NOT found)
+    set(missing "${missing}    ${what}\n" PARENT_SCOPE)
+  endif()
+endfunction()
+
+safecuda_require("LLVM 18 or later, with its headers" llvm/IR/IntrinsicsNVPTX.h)
+safecuda_require("Z3 5.1, with its headers" z3++.h)
+safecuda_require("fmt" fmt/format.h)
+safecuda_require("CLI11" CLI/CLI.hpp)
+safecuda_require("nlohmann_json" nlohmann/json.hpp)
+safecuda_require("CUDA's headers" cudaTypedefs.h)
+safecuda_require("CUDA's libdevice" nvvm/libdevice/libdevice.10.bc)
+if(missing)
+  message(FATAL_ERROR "Building safecuda from source needs what was not found here:\n${missing}"
+          "In a checkout, `./dev package` installs them all and builds a wheel that needs none of them.")
+endif()

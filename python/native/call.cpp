@@ -1,0 +1,132 @@
+#include "python/native/call.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/error.h"
+#include "ir/abi.h"
+#include "ir/primitive.h"
+#include "runtime/cuda/gpu.h"
+#include "runtime/number.h"
+
+namespace safecuda::python {
+namespace {
+
+using runtime::Argument;
+
+ir::Scalar integer_of(nb::handle value) {
+  int64_t small = 0;
+  if (nb::try_cast(value, small)) return ir::integer_scalar(ir::Type::I64, small);
+  uint64_t large = 0;
+  if (nb::try_cast(value, large)) return ir::integer_scalar(ir::Type::U64, large);
+  throw LaunchError("was given an integer of more than 64 bits");
+}
+
+std::string type_name_of(nb::handle value) { return nb::inst_name(value).c_str(); }
+
+}  // namespace
+
+std::optional<ir::Scalar> number_of(nb::handle value) {
+  if (PyLong_Check(value.ptr())) return integer_of(nb::int_(value));
+  if (PyFloat_Check(value.ptr())) return ir::float_scalar(ir::Type::F64, PyFloat_AS_DOUBLE(value.ptr()));
+  // NumPy's scalars are numbers. An array of one element is not, since reading it could wait for a GPU.
+  if (!nb::hasattr(value, "item") || nb::hasattr(value, "__dlpack__")) return std::nullopt;
+  const nb::object item = value.attr("item")();
+  return PyLong_Check(item.ptr()) || PyFloat_Check(item.ptr()) ? number_of(item) : std::nullopt;
+}
+
+Call::Call(const Signature& signature, const Hooks& hooks, const nb::args& positional,
+           const nb::kwargs& named)
+    : hooks_(hooks) {
+  const std::vector<nb::handle> values = signature.match(positional, named);
+  const runtime::Entry& entry = signature.entry();
+  arguments_.resize(values.size());
+  arrays_.reserve(values.size());
+  for (size_t i = 0; i < values.size(); i++) {
+    if (!values[i] || values[i].is_none()) continue;
+    const ir::Parameter& parameter = entry.parameters()[i];
+    try {
+      arguments_[i] = read(parameter, values[i]);
+    } catch (const LaunchError& problem) {
+      entry.launcher().refuse(parameter.span, fmt::format("`{}` {}", parameter.name, problem.what()));
+    }
+  }
+}
+
+Argument Call::read(const ir::Parameter& parameter, nb::handle value) {
+  if (parameter.is_array()) return arrays_.emplace_back(value, view_of(value, hooks_)).view.argument;
+  if (runtime::is_struct(parameter)) return read_struct(parameter, value);
+  if (const std::optional<ir::Scalar> number = number_of(value)) return Argument::of(*number);
+  throw LaunchError(fmt::format("is one {}, but was given a `{}`", parameter.type_name, type_name_of(value)));
+}
+
+Argument Call::read_struct(const ir::Parameter& parameter, nb::handle value) {
+  std::vector<char>& bytes = structs_.emplace_back(parameter.element_bytes);
+  if (nb::isinstance<nb::bytes>(value)) {
+    const auto given = nb::borrow<nb::bytes>(value);
+    bytes.assign(given.c_str(), given.c_str() + given.size());
+  } else if (PySequence_Check(value.ptr()) != 0 && nb::len(value) == parameter.fields.size()) {
+    for (size_t i = 0; i < parameter.fields.size(); i++) {
+      const ir::Field& field = parameter.fields[i];
+      std::optional<ir::Scalar> number = number_of(nb::object(value[i]));
+      if (number) number = runtime::convert_checked(*number, field.type);
+      if (!number) {
+        throw LaunchError(fmt::format("has the {} `{}`, which cannot hold {}", ir::name_of(field.type),
+                                      field.name, nb::repr(nb::object(value[i])).c_str()));
+      }
+      runtime::store_scalar(*number, bytes.data() + field.offset);
+    }
+  } else {
+    throw LaunchError(fmt::format("is one {}: give its bytes, or a tuple of its {} numbers",
+                                  parameter.type_name, parameter.fields.size()));
+  }
+  return {.kind = Argument::Kind::Bytes, .data = bytes.data(), .bytes = std::ssize(bytes)};
+}
+
+Destination Call::destination() const {
+  if (arrays_.empty()) {
+    if (runtime::cuda::present_target() == nullptr) return {};
+    const nb::object current = hooks_.current_stream();
+    return {nb::cast<int>(current[0]), std::bit_cast<void*>(nb::cast<uintptr_t>(current[1]))};
+  }
+  const auto first =
+      std::ranges::find_if(arrays_, [](const Array& array) { return array.view.argument.memory >= 0; });
+  if (first == arrays_.end()) return {};
+
+  const int gpu = first->view.argument.memory;
+  std::optional<void*> stream;
+  for (const Array& array : arrays_) {
+    if (!stream && array.view.argument.memory == gpu) stream = array.view.stream;
+  }
+  const Destination destination{gpu, stream.value_or(nullptr)};
+  for (const Array& array : arrays_) {
+    if (array.view.argument.memory == gpu && array.view.stream != destination.stream)
+      hooks_.order_before(array.object, std::bit_cast<uintptr_t>(destination.stream));
+  }
+  return destination;
+}
+
+std::string layouts_of(const Hooks& hooks, const nb::args& positional, const nb::kwargs& named) {
+  std::vector<std::string> layouts;
+  const auto add = [&](std::string_view name, nb::handle value) {
+    if (!nb::hasattr(value, "__dlpack__")) return;
+    try {
+      const ArrayView view = view_of(value, hooks);
+      const Argument& array = view.argument;
+      layouts.push_back(fmt::format("{} {} {} {} {}", name, ir::name_of(array.element), view.numbers,
+                                    array.memory,
+                                    std::bit_cast<uintptr_t>(array.data) % ir::kWideAccessBytes));
+    } catch (const LaunchError&) {
+      layouts.emplace_back("unreadable");  // The launch says why.
+    }
+  };
+  for (const auto [name, value] : named) add(nb::borrow<nb::str>(name).c_str(), value);
+  std::ranges::sort(layouts);
+  for (const nb::handle value : positional) add("", value);
+  return fmt::to_string(fmt::join(layouts, ";"));
+}
+
+}  // namespace safecuda::python

@@ -1,0 +1,30 @@
+// An entry point that Python can call. Each call releases the GIL while the device has it.
+#pragma once
+
+#include "python/native/call.h"
+#include "python/native/session.h"
+
+namespace safecuda::python {
+
+class Launchable {
+ public:
+  Launchable(Session& session, std::shared_ptr<const runtime::Program> program, const runtime::Entry& entry)
+      : session_(session), program_(std::move(program)), signature_(entry) {}
+
+  const Signature& signature() const { return signature_; }
+
+  void launch(const nb::args& positional, const nb::kwargs& named) const;
+
+  // The device's seconds for one launch. It writes only to copies of the arrays.
+  double time(const nb::args& positional, const nb::kwargs& named) const;
+
+  // Each array's shape, from the numbers and the shapes given by name.
+  nb::dict measure(const nb::dict& known) const;
+
+ private:
+  Session& session_;
+  std::shared_ptr<const runtime::Program> program_;
+  Signature signature_;
+};
+
+}  // namespace safecuda::python

@@ -1,0 +1,139 @@
+// The extension module safecuda._native. safecuda/_native.pyi describes it.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "base/error.h"
+#include "base/render.h"
+#include "driver/compile.h"
+#include "python/native/launchable.h"
+#include "runtime/archive.h"
+#include "runtime/cuda/gpu.h"
+
+namespace safecuda::python {
+namespace {
+
+using namespace nb::literals;
+
+nb::object from_errors(const char* name) { return nb::module_::import_("safecuda._errors").attr(name); }
+
+// A path need not be UTF-8.
+nb::object text_of(std::string_view bytes) {
+  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  const auto raise = [](const char* name, const std::exception& error) {
+    PyErr_SetObject(from_errors(name).ptr(), text_of(error.what()).ptr());
+  };
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const LaunchError& error) {
+    raise("LaunchError", error);
+  } catch (const UsageError& error) {
+    raise("ArgumentError", error);
+  } catch (const InternalError& error) {
+    raise("InternalError", error);
+  }
+}
+
+nb::list describe(const Diagnostics& diagnostics, const Sources& sources) {
+  const nb::object make = from_errors("Diagnostic");
+  nb::list described;
+  for (const Diagnostic& diagnostic : diagnostics.all()) {
+    const Span span = diagnostic.span;
+    const Position position = span.file ? sources.position(span) : Position{};
+    described.append(make(name_of(diagnostic.severity), name_of(diagnostic.code), text_of(diagnostic.message),
+                          text_of(span.file ? sources[span.file].name : ""), position.line, position.column,
+                          text_of(render(diagnostic, sources))));
+  }
+  return described;
+}
+
+struct Program {
+  Session* session;
+  std::shared_ptr<const runtime::Program> program;
+  nb::list diagnostics;
+};
+
+Program compile(Session& session, const nb::bytes& path, const nb::bytes& text, const std::string& kernel,
+                const std::string& arch, bool auto_sync, bool deny_runtime_checks, bool deny_unsafe,
+                bool cached) {
+  const driver::Input input{path.c_str(), std::string(text.c_str(), text.size())};
+  const driver::Cache cache = cached ? driver::Cache::from_environment() : driver::Cache();
+  Diagnostics reported;
+  runtime::Program program = [&] {
+    const nb::gil_scoped_release unlocked;
+    const Options options{&driver::choose_target(arch), kernel, auto_sync, deny_runtime_checks, deny_unsafe};
+    driver::Compilation compilation = driver::compile(input, options, cache);
+    reported = std::move(compilation.diagnostics);
+    return driver::load(std::move(compilation.image), cache);
+  }();
+  const nb::list diagnostics = describe(reported, program.image().sources);
+  return {&session, session.adopt(std::move(program)), diagnostics};
+}
+
+nb::list entry_names(const Program& loaded) {
+  nb::list names;
+  for (const auto& entry : loaded.program->entries()) names.append(entry->function().name);
+  return names;
+}
+
+void bind_programs(nb::module_& module) {
+  nb::class_<Program>(module, "Program")
+      .def_ro("diagnostics", &Program::diagnostics)
+      .def_prop_ro("names", entry_names)
+      .def_prop_ro("arch", [](const Program& loaded) { return loaded.program->target().name; })
+      .def_prop_ro("digest", [](const Program& loaded) {
+        return runtime::digest_of(runtime::to_archive(loaded.program->image().sources));
+      });
+
+  nb::class_<Launchable>(module, "Launchable")
+      .def(
+          "__init__",
+          [](Launchable* self, const Program& loaded, size_t index) {
+            new (self) Launchable(*loaded.session, loaded.program, *loaded.program->entries().at(index));
+          },
+          nb::keep_alive<1, 2>())
+      .def("__call__", &Launchable::launch)
+      .def("time", &Launchable::time)
+      .def("measure", &Launchable::measure)
+      .def_prop_ro("name", [](const Launchable& self) { return self.signature().entry().function().name; })
+      .def_prop_ro("parameters",
+                   [](const Launchable& self) { return nb::tuple(self.signature().describe()); });
+}
+
+void bind_session(nb::module_& module) {
+  nb::class_<Session>(module, "Session")
+      .def(nb::init<>())
+      .def("compile", compile, nb::keep_alive<0, 1>(), "path"_a, "text"_a, "kernel"_a, "arch"_a,
+           "auto_sync"_a, "deny_runtime_checks"_a, "deny_unsafe"_a, "cache"_a)
+      .def("synchronize", &Session::synchronize)
+      .def("layouts_of", [](const Session& session, const nb::args& positional, const nb::kwargs& named) {
+        return layouts_of(session.hooks(), positional, named);
+      });
+}
+
+std::optional<std::string> gpu_name() {
+  if (runtime::cuda::present_target() == nullptr) return std::nullopt;
+  return runtime::cuda::name_of_gpu(0);
+}
+
+}  // namespace
+}  // namespace safecuda::python
+
+NB_MODULE(_native, module) {
+  using namespace safecuda;
+  using namespace safecuda::python;
+  // PyTorch keeps a custom op, and so its kernel, until the process ends.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  bind_programs(module);
+  bind_session(module);
+  module.attr("version") = SAFECUDA_VERSION;
+  module.def("gpu_name", gpu_name);
+  module.def("recall", [](std::string_view key) { return driver::Cache::from_environment().find(key); });
+  module.def("remember", [](std::string_view key, std::string_view text) {
+    driver::Cache::from_environment().store(key, text);
+  });
+}

@@ -1,0 +1,108 @@
+#include "python/native/signature.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "base/error.h"
+#include "ir/primitive.h"
+
+namespace safecuda::python {
+namespace {
+
+constexpr int kMaxFormulaDepth = 8;
+
+std::vector<bool> find_sizes(const ir::Function& function) {
+  std::vector<ir::OpId> pending;
+  for (const ir::Parameter& parameter : function.plan.parameters) {
+    for (const ir::Expression& extent : parameter.extents) pending.push_back(extent.value);
+    for (const ir::Expression& stride : parameter.strides) pending.push_back(stride.value);
+  }
+  std::vector<bool> is_size(function.plan.parameters.size());
+  std::vector<bool> seen(function.ops.size());
+  while (!pending.empty()) {
+    const ir::OpId id = pending.back();
+    pending.pop_back();
+    if (seen[id.index]) continue;
+    seen[id.index] = true;
+    const ir::Op& op = function[id];
+    pending.insert(pending.end(), op.operands.begin(), op.operands.end());
+    if (op.kind != ir::OpKind::Param || !ir::is_integer(op.type)) continue;
+    const int index = op.info<ir::ParamRef>().parameter;
+    is_size[index] = !runtime::is_struct(function.plan.parameters[index]);
+  }
+  return is_size;
+}
+
+// A _parameters.Formula.
+nb::object formula_of(const ir::Function& function, ir::OpId id, int depth = 0) {
+  const ir::Op& op = function[id];
+  if (!ir::is_integer(op.type) || depth > kMaxFormulaDepth) return nb::none();
+  if (const auto constant = ir::constant_of(function, id))
+    return nb::int_(static_cast<int64_t>(ir::integer_value(*constant)));
+  if (op.kind == ir::OpKind::Param)
+    return nb::cast(function.plan.parameters[op.info<ir::ParamRef>().parameter].name);
+  if (op.kind == ir::OpKind::Convert) return formula_of(function, op.operands[0], depth);
+  if (!ir::is_primitive(op.kind) || op.operands.size() != 2) return nb::none();
+  return nb::make_tuple(ir::traits_of(op.kind).name, formula_of(function, op.operands[0], depth + 1),
+                        formula_of(function, op.operands[1], depth + 1));
+}
+
+nb::tuple formulas_of(const ir::Function& function, const std::vector<ir::Expression>& expressions) {
+  nb::list formulas;
+  for (const ir::Expression& expression : expressions)
+    formulas.append(formula_of(function, expression.value));
+  return nb::tuple(formulas);
+}
+
+}  // namespace
+
+Signature::Signature(const runtime::Entry& entry) : entry_(entry), is_size_(find_sizes(entry.function())) {
+  const nb::object python_name = nb::module_::import_("safecuda._parameters").attr("python_name");
+  const std::vector<ir::Parameter>& parameters = entry.parameters();
+  for (size_t i = 0; i < parameters.size(); i++) indices_[python_name(parameters[i].name)] = i;
+  for (size_t i = 0; i < parameters.size(); i++) indices_[parameters[i].name.c_str()] = i;
+}
+
+size_t Signature::index_of(nb::handle name) const {
+  if (PyObject* index = PyDict_GetItem(indices_.ptr(), name.ptr())) return PyLong_AsSize_t(index);
+  std::vector<std::string_view> names;
+  for (const ir::Parameter& parameter : entry_.parameters()) names.emplace_back(parameter.name);
+  throw UsageError(fmt::format("`{}` has no parameter `{}`: it takes ({})", entry_.function().name,
+                               nb::str(name).c_str(), fmt::join(names, ", ")));
+}
+
+std::vector<nb::handle> Signature::match(const nb::args& positional, const nb::kwargs& named) const {
+  std::vector<nb::handle> values(is_size_.size());
+  for (const auto [name, value] : named) values[index_of(name)] = value;
+
+  size_t others = 0;
+  for (size_t i = 0; i < values.size(); i++) others += !values[i] && !is_size_[i] ? 1 : 0;
+  const bool has_sizes = positional.size() > others;
+  size_t next = 0;
+  for (size_t i = 0; i < values.size() && next < positional.size(); i++) {
+    if (!values[i] && (has_sizes || !is_size_[i])) values[i] = positional[next++];
+  }
+  if (next < positional.size()) {
+    throw UsageError(fmt::format("`{}` takes {} arguments, but was given {}", entry_.function().name,
+                                 values.size(), positional.size() + named.size()));
+  }
+  return values;
+}
+
+nb::list Signature::describe() const {
+  const nb::object make = nb::module_::import_("safecuda._parameters").attr("Parameter");
+  const ir::Function& function = entry_.function();
+  nb::list described;
+  for (size_t i = 0; i < is_size_.size(); i++) {
+    const ir::Parameter& parameter = entry_.parameters()[i];
+    const std::string_view type =
+        runtime::is_struct(parameter) ? parameter.type_name : ir::name_of(parameter.fields[0].type);
+    described.append(make(parameter.name, type, formulas_of(function, parameter.extents),
+                          formulas_of(function, parameter.strides), parameter.writable, bool{is_size_[i]}));
+  }
+  return described;
+}
+
+}  // namespace safecuda::python

@@ -1,0 +1,17 @@
+"""Runs the `safecuda` command that a wheel holds."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    # Python ignores these two, and a program that it becomes would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(Path(__file__).parent / "bin" / "safecuda", ["safecuda", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+from collections.abc import Mapping
+
+from ._errors import Diagnostic
+from ._parameters import Parameter
+
+version: str
+
+class Program:
+    @property
+    def diagnostics(self) -> list[Diagnostic]: ...
+    @property
+    def names(self) -> list[str]: ...
+    @property
+    def arch(self) -> str: ...
+    @property
+    def digest(self) -> str:
+        """Tells these sources, imports included, from any others."""
+
+class Launchable:
+    def __init__(self, program: Program, index: int, /) -> None: ...
+    def __call__(self, /, *args: object, **kwargs: object) -> None: ...
+    def time(self, /, *args: object, **kwargs: object) -> float:
+        """The device's seconds for one such call, which writes only to copies of the arrays."""
+
+    def measure(self, known: Mapping[str, object], /) -> dict[str, list[int]]:
+        """Every array's shape, from the numbers and shapes that are known."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def parameters(self) -> tuple[Parameter, ...]: ...
+
+class Session:
+    def compile(
+        self,
+        path: bytes,
+        text: bytes,
+        kernel: str,
+        arch: str,
+        auto_sync: bool,
+        deny_runtime_checks: bool,
+        deny_unsafe: bool,
+        cache: bool,
+    ) -> Program: ...
+    def synchronize(self) -> None: ...
+    def layouts_of(self, /, *args: object, **kwargs: object) -> str: ...
+
+def gpu_name() -> str | None:
+    """The first GPU's name, or None where there is none that safecuda can use."""
+
+def recall(key: str, /) -> str | None: ...
+def remember(key: str, text: str, /) -> None: ...
