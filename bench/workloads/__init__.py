@@ -1,0 +1,1 @@
+"""Each file here registers its workloads with `bench.harness.workload`."""
