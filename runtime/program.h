@@ -15,6 +15,7 @@ class Program {
 
   // In the image's order, without the kernels that only its host functions can launch.
   const std::vector<const Entry*>& entries() const { return entries_; }
+  const std::vector<std::unique_ptr<Entry>>& functions() const { return functions_; }  // With those kernels.
   // A template's arguments may be left out where one entry point has the name, and the whole name where the
   // program has one entry point. Throws UsageError, listing the names.
   const Entry& entry(std::string_view name) const;

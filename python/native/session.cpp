@@ -10,7 +10,7 @@ namespace safecuda::python {
 std::shared_ptr<const runtime::Program> Session::adopt(runtime::Program program) {
   const auto drop = [this](const runtime::Program* dropped) {
     programs_.erase(dropped);
-    for (const auto& entry : dropped->entries()) {
+    for (const auto& entry : dropped->functions()) {
       // Unloading waits for the launches in flight.
       if (const auto* kernel = dynamic_cast<const runtime::Kernel*>(entry.get())) kernel->modules().unload();
       collect_failure(*entry);
@@ -41,7 +41,7 @@ void Session::set_failures_aside() {
     }
   }
   for (const runtime::Program* program : programs_) {
-    for (const auto& entry : program->entries()) collect_failure(*entry);
+    for (const auto& entry : program->functions()) collect_failure(*entry);
   }
 }
 
