@@ -14,8 +14,8 @@ HOST = -1
 LEGACY_DEFAULT_STREAM = 1  # DLPack's number for CUDA's stream 0.
 
 
-def describe(array: Any) -> Description | object:
-    """Gives a description, or else a DLPack capsule."""
+def describe(array: Any) -> Any:
+    """Gives a Description, or else a DLPack capsule."""
     if (numpy := sys.modules.get("numpy")) and isinstance(array, numpy.ndarray):
         address, read_only = array.__array_interface__["data"]
         return _describe_strided(array, address, read_only, HOST, 0)

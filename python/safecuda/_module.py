@@ -28,7 +28,7 @@ class Options(TypedDict, total=False):
 
 
 DEFAULTS = Options(arch=None, auto_sync=True, deny_runtime_checks=False, deny_unsafe=False, cache=True)
-UNCHECKED_TEMPLATE = re.compile(r"the template `(.+)` was not checked")
+UNCHECKED_TEMPLATE = re.compile(r"`(.+)` was not checked")
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,7 @@ def _packed(outputs: Mapping[str, torch.Tensor]) -> Any:
 
 
 def _unpacked(result: Any) -> Sequence[torch.Tensor]:
-    return (result,) if isinstance(result, torch.Tensor) else result  # type: ignore[no-any-return]
+    return (result,) if isinstance(result, torch.Tensor) else result
 
 
 class _Gradient:

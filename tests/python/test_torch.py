@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -136,8 +137,11 @@ def test_kernels_that_make_no_operator(kernels):
 
 def test_data_parallel_training(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    monkeypatch.setenv("RES_OPTIONS", "attempts:0")  # PyTorch would ask a name server about each peer.
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     done = subprocess.run(
         [*torchrun, EXAMPLES / "data_parallel.py", "--device=cpu"],
         capture_output=True,
