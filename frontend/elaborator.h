@@ -140,6 +140,7 @@ class Elaborator {
   // places.cpp
   Value load(const Value& place, Span span);
   void store(const Value& place, const Value& value, Span span);
+  void for_each_scalar(const Value& place, Span span, const std::function<void(const Value&)>& visit);
   void check_assignable(const Value& place, Span span);
   Value settle(Value element, Span span);
   OpId access(OpKind kind, const Value& element, std::vector<OpId> values, Span span,
@@ -238,6 +239,7 @@ class Elaborator {
 
   // collectives.cpp and inline_asm.cpp
   OpId warp_width(std::string_view what, Span span);
+  OpId can_shuffle();
   void synchronize(bool is_block_barrier, Span span);
   Value broadcast(const Value& value, OpId source, std::string_view what, Span span);
   void require_one_block(std::string_view what, Span span);
@@ -272,7 +274,6 @@ class Elaborator {
   void fill_member(const Type* type, const std::vector<Value>& items, size_t& next,
                    std::vector<OpId>& scalars, Span span);
   void fill_default(const Type* type, std::vector<OpId>& scalars, Span span);
-  void for_each_scalar(const Value& place, Span span, const std::function<void(const Value&)>& visit);
   void store_nonzero(const Value& array, const Value& values, Span span);
   Value make_local(const std::string& name, const Value& initial, Span span);
   void open_window(View& view, const Variable& target, const std::optional<Level>& level, bool is_argument,
@@ -393,6 +394,7 @@ int64_t threads_in(LevelName level);  // 1 for a level that is not counted in th
 Unit unit_of(LevelName level);
 Callee callee_of(FunctionSymbol& symbol);
 bool is_template(const FunctionSyntax& function);
+bool needs_arguments(const FunctionSyntax& function);  // A template that its defaults do not settle.
 std::string describe_axis(std::string_view array, size_t axis, size_t rank);
 
 }  // namespace safecuda::frontend

@@ -13,10 +13,6 @@ namespace {
 
 bool is_entry_point(const FunctionSymbol& symbol) { return symbol.syntax->role != FunctionRole::Device; }
 
-bool lacks_default(const TemplateParameter& parameter) {
-  return !parameter.fallback.type && !parameter.fallback.value;
-}
-
 // A host function that returns a value or takes a reference serves only other host functions.
 bool is_host_helper(const FunctionSyntax& syntax) {
   const bool is_void =
@@ -25,13 +21,6 @@ bool is_host_helper(const FunctionSyntax& syntax) {
          (!is_void || std::ranges::any_of(syntax.parameters, [](const Variable& parameter) {
            return parameter.type.is_reference;
          }));
-}
-
-bool needs_arguments(const FunctionSyntax& syntax) {
-  return std::ranges::any_of(syntax.template_parameters, lacks_default) ||
-         std::ranges::any_of(syntax.parameters, [](const Variable& parameter) {
-           return parameter.type.kind == TypeSyntax::Kind::Auto;
-         });
 }
 
 void elaborate_entry_point(Program& program, const Callee& entry) {
@@ -80,6 +69,8 @@ void elaborate_named(Program& program, const Name& name, Elaborator& outside, bo
     const Value found = outside.resolve(bare);
     if (found.functions.empty() || !is_entry_point(*found.functions[0])) return;
     exists = true;
+    if (found.functions.size() > 1)
+      outside.fail(Code::Name, name.span, "it is overloaded, so call it from a host function");
     entry = outside.specialize(callee_of(*found.functions[0]), outside.template_arguments(name.parts.back()),
                                {}, name.span);
   });

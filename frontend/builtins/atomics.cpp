@@ -14,10 +14,11 @@ bool applies_to(AtomicKind kind, ir::Type type) {
   return ir::is_integer(type) || (kind <= AtomicKind::Max && type >= ir::Type::F16);
 }
 
-Value element_of(const BuiltinCall& call, AtomicKind kind) {
+Value element_of(const BuiltinCall& call, AtomicKind kind, bool may_be_struct = false) {
   Elaborator& elaborator = call.elaborator;
   const Argument& target = call.arguments[0];
-  if (!target.value.is_array() || target.value.view->rank() != 1 || !target.value.type->is_number()) {
+  if (!target.value.is_array() || target.value.view->rank() != 1 ||
+      !(may_be_struct || target.value.type->is_number())) {
     elaborator.fail(Code::Type, target.span,
                     fmt::format("`{}` takes the address of a number in an array", call.name),
                     "write `&a[i]`");
@@ -28,7 +29,8 @@ Value element_of(const BuiltinCall& call, AtomicKind kind) {
     elaborator.fail(Code::Type, call.span,
                     fmt::format("`{}` does not apply to `{}`", call.name, target.value.type->name));
   }
-  if (call.ir[call.ir[target.value.view->arrays[0]].operands[0]].kind == OpKind::Local) {
+  const std::vector<OpId>& arrays = target.value.view->arrays;
+  if (!arrays.empty() && call.ir[call.ir[arrays[0]].operands[0]].kind == OpKind::Local) {
     elaborator.fail(Code::Type, target.span, "no other thread sees a local array, so it takes no atomics",
                     "use a plain access");
   }
@@ -70,6 +72,20 @@ Builtin atomic(AtomicKind kind, size_t values, bool negates = false) {
   return {1 + values, 2 + values, run};
 }
 
+// Stores a struct's numbers one by one. So it never races, but two stores to one element may leave a mix.
+Value store_fields(const BuiltinCall& call) {
+  Elaborator& elaborator = call.elaborator;
+  const Value element = element_of(call, AtomicKind::Store, true);
+  const Value value = elaborator.convert(call.arguments[1].value, element.type, call.arguments[1].span);
+  size_t next = 0;
+  elaborator.for_each_scalar(elaborator.settle(element, call.arguments[0].span), call.span,
+                             [&](const Value& field) {
+                               elaborator.access(OpKind::Atomic, field, {value.scalars[next++]}, call.span,
+                                                 {.atomic = AtomicKind::Store});
+                             });
+  return {};
+}
+
 }  // namespace
 
 void add_atomics(Builtins& builtins) {
@@ -84,6 +100,7 @@ void add_atomics(Builtins& builtins) {
   builtins["atomic_cas"] = atomic(AtomicKind::Cas, 2);
   builtins["atomic_load"] = atomic(AtomicKind::Load, 0);
   builtins["atomic_store"] = atomic(AtomicKind::Store, 1);
+  builtins["atomic_store_fields"] = {2, 2, store_fields};
 }
 
 }  // namespace safecuda::frontend

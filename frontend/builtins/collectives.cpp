@@ -66,6 +66,8 @@ Value broadcast(const BuiltinCall& call) {
   return result;
 }
 
+Value can_shuffle(const BuiltinCall& call) { return call.elaborator.number(call.elaborator.can_shuffle()); }
+
 Value take(const BuiltinCall& call) {
   const Argument& counter = call.arguments[0];
   if (counter.value.kind != ValueKind::Counter) {
@@ -92,6 +94,7 @@ void add_collectives(Builtins& builtins) {
   builtins["all"] = vote(ir::VoteKind::All);
   builtins["any"] = vote(ir::VoteKind::Any);
   builtins["match_any"] = vote(ir::VoteKind::MatchAny);
+  builtins["can_shuffle"] = {0, 0, can_shuffle};
   builtins["broadcast"] = {2, 2, broadcast};
   builtins["take"] = {2, 2, take};
 }

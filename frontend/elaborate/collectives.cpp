@@ -38,6 +38,16 @@ OpId Elaborator::warp_width(std::string_view what, Span span) {
   return ir_.i32(kWarpSize);
 }
 
+// Whether `warp_width` would accept the current group.
+OpId Elaborator::can_shuffle() {
+  infer({.counts_group = true});
+  const Count threads = threads_of(*group_);
+  uses_unfixed_size_ |= !threads.is_fixed();
+  if (is_short_warp(threads, alignment_of(*group_))) return ir_.boolean(true);
+  if (alignment_of(*group_) % kWarpSize != 0) return ir_.boolean(false);
+  return ir_.binary(OpKind::Eq, ir_.binary(OpKind::Rem, threads.value, ir_.i32(kWarpSize)), ir_.i32(0));
+}
+
 void Elaborator::make_cluster(int64_t blocks, Span span) {
   ir::Plan& plan = ir_.function().plan;
   const Target& target = *program_.options.target;

@@ -110,9 +110,13 @@ void Elaborator::declare_function(const Declaration& declaration, Namespace& spa
           .first->second;
   if (overloads.kind != ValueKind::Functions) return declare_in(space, declaration, {});
   spend(function.span, static_cast<int64_t>(overloads.functions.size()));
+  // Entry points are launched by name. One that needs template arguments is only ever asked for, or called.
+  const auto may_be_overloaded = [](const FunctionSyntax& syntax) {
+    return syntax.role == FunctionRole::Device ||
+           (syntax.role == FunctionRole::Host && needs_arguments(syntax));
+  };
   for (FunctionSymbol* earlier : overloads.functions) {
-    const bool has_entry =
-        function.role != FunctionRole::Device || earlier->syntax->role != FunctionRole::Device;
+    const bool has_entry = !may_be_overloaded(function) || !may_be_overloaded(*earlier->syntax);
     if (earlier->signature != signature && !has_entry) continue;
     if (earlier->signature != signature || earlier->syntax->role != function.role ||
         (function.body && earlier->syntax->body)) {

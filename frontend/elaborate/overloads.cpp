@@ -35,6 +35,8 @@ Cost cost_of(const TypeSyntax& syntax, const Type* wanted, const Value& argument
         !argument.is_array() || argument.view->rank() == std::max<size_t>(syntax.extents.size(), 1);
     return !same_rank ? kConverts : syntax.is_const != target.is_const ? kAddsConst : kExact;
   }
+  // As in C++, an array parameter suits an array no worse than a parameter that takes anything.
+  if (argument.is_array() && (!wanted || wanted == given)) return kAddsConst;
   if (!wanted || wanted == given)
     return syntax.is_reference && syntax.is_const && !target.is_const ? kAddsConst : kExact;
   if (argument.kind == ValueKind::List) return wanted->is_data() ? kConverts : kMismatch;

@@ -54,6 +54,16 @@ bool is_template(const FunctionSyntax& function) {
          });
 }
 
+bool needs_arguments(const FunctionSyntax& function) {
+  const auto lacks_default = [](const TemplateParameter& parameter) {
+    return !parameter.fallback.type && !parameter.fallback.value;
+  };
+  return std::ranges::any_of(function.template_parameters, lacks_default) ||
+         std::ranges::any_of(function.parameters, [](const Variable& parameter) {
+           return parameter.type.kind == TypeSyntax::Kind::Auto;
+         });
+}
+
 Value Elaborator::template_argument(const TemplateArgument& argument) {
   return argument.type ? Value{ValueKind::Type, full_type(*argument.type)}
                        : constant(*argument.value, nullptr);
