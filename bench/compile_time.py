@@ -1,24 +1,14 @@
 """Compares the time and memory that safecuda and nvcc take to turn the row sums into PTX."""
 
 import argparse
-import os
 import statistics
-import subprocess
 import tempfile
-import time
 from pathlib import Path
+
+from cost import run_once
 
 ROOT = Path(__file__).resolve().parent.parent
 RUNS = 11
-
-
-def run_once(command: list[str]) -> tuple[float, float]:
-    """Gives seconds, and the peak megabytes of the largest process."""
-    start = time.perf_counter()
-    _, status, usage = os.wait4(os.posix_spawnp(command[0], command, os.environ), 0)
-    if status != 0:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
 
 
 def main() -> None:
@@ -38,7 +28,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, command in commands.items():
             runs = [run_once([*command, "-o", f"{folder}/out.ptx"]) for _ in range(RUNS)]
-            seconds, megabytes = zip(*runs, strict=True)
+            seconds, _, megabytes = zip(*runs, strict=True)
             print(f"{name:10} {statistics.median(seconds) * 1e3:6.0f} ms {max(megabytes):6.0f} MB")
 
 
