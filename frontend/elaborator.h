@@ -28,6 +28,7 @@ struct Frame {
   const Callee* callee = nullptr;
   Span call{};  // Nowhere for a kernel, and for a function that is checked alone.
   Frame* caller = nullptr;
+  int depth = caller ? caller->depth + 1 : 0;
   const Group* lender = nullptr;  // The caller's group, in which the arguments are evaluated.
   const Group* group = nullptr;
   Needs* inferred = nullptr;  // Collects what the body needs.
@@ -314,6 +315,10 @@ class Elaborator {
                    const std::vector<TemplateParameter>& parameters, std::vector<Value>& deduced);
   void deduce(const TypeSyntax& pattern, const Value& argument,
               const std::vector<TemplateParameter>& parameters, std::vector<Value>& deduced);
+  void check_agreement(const Callee& callee, size_t explicit_count, const Arguments& arguments,
+                       const std::vector<Value>& bound);
+  Value call_on_trial(const Callee& callee, const Arguments& arguments, const Needs& known, bool is_known,
+                      Span span);
   void check_argument_count(const Callee& callee, size_t count, Span span);
   std::optional<Callee> choose_overload(const Value& function, const Arguments& arguments, Span span,
                                         bool needs_close_match);

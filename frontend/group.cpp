@@ -29,6 +29,7 @@ void Needs::add(const Needs& other) {
   grid |= other.grid;
   stays_in_block |= other.stays_in_block;
   counts_group |= other.counts_group;
+  if (other.writes_from) writes_from = std::min(writes_from.value_or(*other.writes_from), *other.writes_from);
 }
 
 Needs needs_of_caller(Needs callee) {

@@ -46,7 +46,8 @@ struct Level {
   int64_t least = 1;  // The two differ only for a group whose size is not fixed.
   int64_t most = 1;
   ir::OpId key{};                // Tells the level's groups apart, within a block if it is under `block`.
-  const Group* group = nullptr;  // Set where the level is "whatever group runs the function".
+  const Group* group = nullptr;  // Set where the level is "whatever group runs the function",
+  int depth = 0;                 // and then how many calls deep that function is.
 };
 
 // One clause on a number of threads or blocks.
@@ -68,7 +69,8 @@ struct Needs {
   bool grid = false;
   bool is_inferred = false;
   bool stays_in_block = false;  // Inferred: it has something, such as SHARED, that no wider group can have.
-  bool counts_group = false;    // Inferred: it uses `rank` or `size`.
+  std::optional<int> writes_from;  // Inferred: it writes an array of the group of the function at this depth.
+  bool counts_group = false;       // Inferred: it uses `rank` or `size`.
 
   bool any() const { return threads || blocks || grid; }
   void add(const Needs& other);

@@ -10,7 +10,8 @@ namespace safecuda::frontend {
 void Elaborator::check_callable(const Callee& callee, Span span) {
   const FunctionSyntax& function = *callee.syntax;
   const bool is_entry_point = function.role == FunctionRole::Kernel || function.role == FunctionRole::Host;
-  if (is_entry_point && (!is_in_host_function() || mode_.is_exact)) {
+  if (is_entry_point &&
+      (!is_in_host_function() || (mode_.is_exact && function.role == FunctionRole::Kernel))) {
     fail(Code::Type, span, fmt::format("`{}` is an entry point, which device code cannot call", callee.name),
          "move what they share to a `__device__` function");
   }
@@ -59,6 +60,27 @@ void Elaborator::pass_arguments(const Callee& callee, Arguments& arguments) {
   }
 }
 
+// A call in a body whose needs are being inferred.
+Value Elaborator::call_on_trial(const Callee& callee, const Arguments& arguments, const Needs& known,
+                                bool is_known, Span span) {
+  Value result{ValueKind::Poison};
+  Needs shown;
+  {
+    // The callee may rely on a size that it fixes.
+    const bool fixes_threads = known.threads && known.threads->is_exact;
+    const Count threads = fixes_threads ? fixed_count(known.threads->least) : block_;
+    const Override block(block_, known.blocks ? threads : block_);
+    const Override group(group_,
+                         fixes_threads && !known.blocks
+                             ? &groups_.emplace_back(Group{Unit::Thread, ir_.i32(0), threads, 0, group_})
+                             : group_);
+    shown = infer_needs(callee, &arguments, span, &result);
+  }
+  infer(needs_of_caller(is_known ? known : shown));
+  if (result.kind == ValueKind::Poison) abandon();
+  return result;
+}
+
 Value Elaborator::inline_call(const Callee& callee, Arguments arguments, Span span) {
   const auto nested = nest_call(span);
   check_callable(callee, span);
@@ -92,13 +114,8 @@ Value Elaborator::inline_call(const Callee& callee, Arguments arguments, Span sp
            "call it from a kernel");
     return run_function(frame, &arguments, nullptr);
   }
-  if (mode_.is_inferring) {
-    Value result{ValueKind::Poison};
-    const Needs shown = infer_needs(callee, &arguments, span, &result);
-    infer(needs_of_caller(needs.is_inferred && !has_passed ? shown : needs));
-    if (result.kind == ValueKind::Poison) abandon();
-    return result;
-  }
+  if (mode_.is_inferring)
+    return call_on_trial(callee, arguments, needs, has_passed || !needs.is_inferred, span);
   if (needs.is_inferred && !has_passed) needs = infer_needs(callee, &arguments, span);
   gap(span);
   return run_function(frame, &arguments, &needs);
@@ -144,7 +161,7 @@ void Elaborator::run_body(Frame& frame, const Arguments* arguments, const Needs*
   const std::optional<ir::SharedBudget> budget = declared_amount(callee, Clause::Kind::SharedMemory);
   const bool is_in_place =
       needs && needs->is_inferred && !callee.symbol && !budget && !group_->is_one_thread();
-  frame.needs_nothing = needs && !needs->any() && callee.symbol;
+  frame.needs_nothing = needs && !needs->any() && !needs->writes_from && callee.symbol;
   ir_.at(frame.call.file ? frame.call : function.span);
   frame.exit =
       is_in_place ? ir_.add(OpKind::Block)
@@ -154,6 +171,9 @@ void Elaborator::run_body(Frame& frame, const Arguments* arguments, const Needs*
     function.body ? execute(function.body->statements, function.body->end) : stand_in_for_body(frame);
   });
   if (!frame.result && frame.result_type && frame.result_type->kind != TypeKind::Void) {
+    // On trial, the caller goes on to show its own needs.
+    if (mode_.is_inferring && frame.result_type->is_data())
+      return give_result(zero(frame.result_type, function.span), function.span, function.span);
     if (failed_ || mode_.is_muted) abandon();
     fail(Code::Type, function.span,
          fmt::format("`{}` never returns the `{}` that it declares", callee.name, frame.result_type->name));

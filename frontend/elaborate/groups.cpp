@@ -32,7 +32,8 @@ Level Elaborator::resolve_level(const LevelSyntax& syntax) {
   const Unit unit = unit_of(syntax.name);
   const int64_t size = level_size(syntax);
   if (unit == Unit::Grid) return {unit, grid_->size.least, grid_->size.most, ir_.i32(0)};
-  const Group* holder = group_;
+  const bool is_one_warp = syntax.name != LevelName::Thread && size == threads_in(syntax.name);
+  const Group* holder = is_one_warp ? nullptr : group_;
   while (holder && (holder->unit != unit || holder->size.most < size)) holder = holder->parent;
   const OpId id =
       ir_.at(syntax.span).add(unit == Unit::Thread ? OpKind::ThreadId : OpKind::BlockId, ir::Type::I32);
@@ -44,7 +45,7 @@ Level Elaborator::resolve_level(const LevelSyntax& syntax) {
 }
 
 Level Elaborator::level_of(const Group& group) const {
-  return {group.unit, group.size.least, group.size.most, group.first, &group};
+  return {group.unit, group.size.least, group.size.most, group.first, &group, frame_ ? frame_->depth : 0};
 }
 
 // For some launch or caller that the function admits.

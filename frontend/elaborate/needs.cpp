@@ -13,7 +13,8 @@ bool is_level_clause(const Clause& clause) {
 }
 
 // Completes the needs that a body showed.
-Needs concluded(Needs needs) {
+Needs concluded(Needs needs, int depth) {
+  if (needs.writes_from >= depth) needs.writes_from.reset();
   needs.is_inferred = true;
   if (needs.stays_in_block && needs.blocks && needs.blocks->least == 1 && !needs.grid)
     needs.blocks->is_exact = true;
@@ -151,7 +152,7 @@ Needs Elaborator::infer_needs(const Callee& callee, const Arguments* arguments, 
     const Value value = run_function(frame, arguments, nullptr);
     if (result) *result = value;
   });
-  return concluded(needs);
+  return concluded(needs, frame.depth);
 }
 
 // Whether the current group has what the callee needs, as threads or as blocks.
@@ -187,6 +188,7 @@ void Elaborator::check_need(Unit unit, const Count& count, const Need& need, boo
   }
   const int64_t multiple = need.is_exact ? need.least : need.multiple;
   require_multiple(count, multiple, refusal(fmt::format("a multiple of {}", multiple)), span);
+  if (count.is_fixed() && count.least % multiple != 0) abandon();
 }
 
 void Elaborator::check_needs(const Needs& needs, const Callee& callee, Span span) {
@@ -224,7 +226,7 @@ void Elaborator::in_needed_group(const Needs& needs, const Callee& callee, Span 
   if (!is_in_place) check_needs(needs, callee, span);
   Unit unit = Unit::Block;
   int64_t size = 0;
-  if (needs.blocks || needs.grid) {
+  if (needs.blocks || needs.grid || (needs.writes_from && !needs.threads)) {
     if (needs.blocks && needs.blocks->is_exact && group_->unit != Unit::Thread) size = needs.blocks->least;
   } else if (needs.threads ? needs.threads->is_exact : !(is_in_place && needs.counts_group)) {
     unit = Unit::Thread;

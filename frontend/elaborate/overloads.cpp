@@ -57,15 +57,19 @@ bool is_better(const Candidate& left, const Candidate& right) {
   if (left.costs != right.costs) return true;
   // Of two templates, the one with fewer parameters that take anything is taken as the more specialised.
   const auto generality = [](const FunctionSyntax& function) {
-    return std::pair(
-        is_template(function), std::ranges::count_if(function.parameters, [&](const Variable& parameter) {
-          const TypeSyntax& type = parameter.type;
-          const auto& open = function.template_parameters;
-          return !type.is_array_or_pointer() &&
-                 (type.kind == TypeSyntax::Kind::Auto ||
-                  (type.name.is_plain() &&
-                   std::ranges::find(open, type.name.parts[0].text, &TemplateParameter::name) != open.end()));
-        }));
+    return std::tuple(
+        is_template(function),
+        std::ranges::count_if(
+            function.parameters,
+            [&](const Variable& parameter) {
+              const TypeSyntax& type = parameter.type;
+              const auto& open = function.template_parameters;
+              return !type.is_array_or_pointer() &&
+                     (type.kind == TypeSyntax::Kind::Auto ||
+                      (type.name.is_plain() && std::ranges::find(open, type.name.parts[0].text,
+                                                                 &TemplateParameter::name) != open.end()));
+            }),
+        function.template_parameters.size());
   };
   return generality(*left.callee.syntax) < generality(*right.callee.syntax);
 }

@@ -161,6 +161,29 @@ void Elaborator::deduce(const TypeSyntax& pattern, const Value& argument,
   }
 }
 
+// Arguments that deduce one type must agree on it, except for constants that convert without loss of kind.
+void Elaborator::check_agreement(const Callee& callee, size_t explicit_count, const Arguments& arguments,
+                                 const std::vector<Value>& bound) {
+  const FunctionSyntax& function = *callee.syntax;
+  for (size_t i = 0; i < std::min(arguments.size(), function.parameters.size()); i++) {
+    const TypeSyntax& pattern = function.parameters[i].type;
+    const Value& value = arguments[i].value;
+    if (pattern.is_array_or_pointer() || !pattern.name.is_plain() || !value.is_data()) continue;
+    for (size_t slot = explicit_count; slot < bound.size(); slot++) {
+      const Type* type = bound[slot].type;
+      if (function.template_parameters[slot].name != pattern.name.parts[0].text || type == value.type)
+        continue;
+      const bool is_constant =
+          value.kind == ValueKind::Scalars && value.type->is_number() && ir_.constant_of(value.scalar());
+      if (is_constant && (ir::is_float(type->scalar) || !ir::is_float(value.type->scalar))) continue;
+      fail(Code::Type, arguments[i].span,
+           fmt::format("another argument makes `{}` `{}`, and this one is `{}`", pattern.name.parts[0].text,
+                       type->name, value.type->name),
+           fmt::format("cast it, or give the type: `{}<{}>(...)`", callee.name, type->name));
+    }
+  }
+}
+
 Callee Elaborator::specialize(Callee callee, const std::vector<Value>& given, const Arguments& arguments,
                               Span span) {
   const FunctionSyntax& function = *callee.syntax;
@@ -181,6 +204,7 @@ Callee Elaborator::specialize(Callee callee, const std::vector<Value>& given, co
     deduced = bind_template_parameters(parameters, std::move(deduced), callee.name, span);
     callee.scope = scope_;
   });
+  check_agreement(callee, given.size(), arguments, deduced);
   callee.name += spell(deduced);
   callee.identity += identity_of(deduced);
   if (!is_template(function)) return callee;

@@ -86,6 +86,8 @@ Value Elaborator::member_in_memory(const Value& element, const Field& field, Spa
 bool Elaborator::check_writable_from_here(const View& view, Span span, bool lowers) {
   if (mode_.is_unsafe && !lowers) return true;
   if (!view.level.group) infer_level(view.level, span);
+  if (view.level.group && frame_ && view.level.depth < frame_->depth)
+    infer({.writes_from = view.level.depth});
   if (mode_.is_unsafe || !may_be_wider(view.level, level_of(*group_))) return true;
   const std::string narrow = spell(group_->unit, group_->size.least);
   Diagnostic error = make_error(

@@ -141,8 +141,8 @@ bool Parser::parse_control(Statement& statement) {
 
 bool Parser::parse_group_statement(Statement& statement) {
   const bool is_unclaimed = names_.find(peek().text) == NameKind::Unknown;
-  if (at("at") && at("(", 1) && level_named(peek(2).text) &&
-      (at(":", 3) || is_name(peek(4)) || is_unclaimed)) {
+  if (at("at") && at("(", 1) &&
+      (at(":", 3) || (level_named(peek(2).text) && (is_name(peek(4)) || is_unclaimed)))) {
     statement.kind = StatementKind::At;
     position_ += 2;
     statement.level = parse_level();

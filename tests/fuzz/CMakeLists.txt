@@ -17,3 +17,4 @@ function(safecuda_fuzzer name)
 endfunction()
 
 safecuda_fuzzer(npy_fuzzer SOURCES ${PROJECT_SOURCE_DIR}/tools/cli/npy.cpp USES base)
+safecuda_fuzzer(frontend_fuzzer USES frontend)
