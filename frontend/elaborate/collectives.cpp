@@ -174,8 +174,9 @@ Value Elaborator::declare_counter(const Variable& variable) {
     fail(Code::Level, variable.span, "a `counter` is new at each launch, so it stands at the top of a kernel",
          "write `SHARED counter` for one that is new each time a group reaches it");
   }
-  Value counter = make_internal(variable.is_shared ? OpKind::Shared : OpKind::State, name,
-                                type_of(ir::Type::I64), true, variable.span);
+  const Type* type = type_of(ir::Type::I64);
+  Value counter = variable.is_shared ? make_storage(OpKind::Shared, name, type, variable.span)
+                                     : make_internal(OpKind::State, name, type, true, variable.span);
   if (variable.is_shared) {
     const Override guarded(mode_.is_unsafe, false);
     gap(variable.span);

@@ -35,6 +35,34 @@ constexpr Operator kOperators[] = {{"+", OpKind::Add},
 
 bool is_struct(const Value& value) { return value.is_data() && value.type->kind == TypeKind::Struct; }
 
+bool are_of_one_array(const Value& left, const Value& right) {
+  if (!left.is_array() || !right.is_array() || left.type != right.type) return false;
+  const auto are_alike = [](const Axis& one, const Axis& other) { return !one.extent == !other.extent; };
+  const auto level_of = [](const View& view) {
+    return std::tie(view.level.unit, view.level.least, view.level.most);
+  };
+  return left.view->arrays == right.view->arrays && left.view->indexed == right.view->indexed &&
+         level_of(*left.view) == level_of(*right.view) &&
+         std::ranges::equal(left.view->axes, right.view->axes, are_alike);
+}
+
+Value select_view(Emitter& ir, OpId condition, Value then, const Value& otherwise) {
+  auto view = std::make_shared<View>(*then.view);
+  view->guard = ir.select(condition, view->guard, otherwise.view->guard);
+  view->hidden = std::max(view->hidden, otherwise.view->hidden);
+  for (size_t i = 0; i < view->axes.size(); i++) {
+    Axis& axis = view->axes[i];
+    const Axis& other = otherwise.view->axes[i];
+    axis.origin = ir.select(condition, axis.origin, other.origin);
+    axis.offset = ir.select(condition, axis.offset, other.offset);
+    axis.extent = ir.select(condition, axis.extent, other.extent);
+    axis.is_pointer |= other.is_pointer;
+  }
+  then.is_const |= otherwise.is_const;
+  then.view = std::move(view);
+  return then;
+}
+
 }  // namespace
 
 // The type that these numbers are converted to before they are combined.
@@ -244,6 +272,11 @@ Value Elaborator::choose(OpId condition, const std::function<Value()>& then,
       first.value.type != second.value.type) {
     const Type* type = type_of(arithmetic_type(sides));
     for (Argument& side : sides) ir_.within(side.code, [&] { side.value = convert(side.value, type, span); });
+  }
+  if (!known && are_of_one_array(first.value, second.value) && ir_.is_speculable(first.code) &&
+      ir_.is_speculable(second.code)) {
+    for (const Argument& side : sides) ir_.append(side.code);
+    return select_view(ir_.at(span), condition, first.value, second.value);
   }
   if (type_of(first.value) != type_of(second.value) ||
       (!known && !are_data && first.value.kind != ValueKind::Void)) {
