@@ -52,12 +52,11 @@ Needs Elaborator::needs_of_clauses(const std::vector<Clause>& clauses) {
     const bool of_blocks = clause.level == LevelName::Block;
     std::optional<Need>& need = of_blocks ? needs.blocks : needs.threads;
     const int64_t unit = threads_in(clause.level);
-    const std::optional<int64_t> fixed_before =
-        need && need->is_exact ? std::optional(need->least) : std::nullopt;
+    const Need before = need.value_or(Need{});
     const Need added{size, unit, unit, false, clause.span};
     needs.add(of_blocks ? Needs{.blocks = added} : Needs{.threads = added});
     need->is_exact |= clause.kind == Clause::Kind::Exactly;
-    if (need->least != fixed_before.value_or(need->least) ||
+    if ((before.is_exact && need->least != before.least) ||
         (clause.kind == Clause::Kind::Exactly && need->least != size)) {
       fail(Code::Resource, clause.span, "no group meets this clause and the ones before it");
     }
