@@ -68,12 +68,12 @@ class Fuzzer {
   }
 
   Totals run() {
+    const auto work = [this] {
+      for (uint64_t seed = next_++; seed < end_ && !is_over(); seed = next_++) try_seed(seed);
+    };
     std::vector<std::jthread> workers;
-    for (int job = 0; job < campaign_.jobs; job++) {
-      workers.emplace_back([this] {
-        for (uint64_t seed = next_++; seed < end_ && !is_over(); seed = next_++) try_seed(seed);
-      });
-    }
+    for (int job = 1; job < campaign_.jobs; job++) workers.emplace_back(work);
+    work();
     workers.clear();
     return totals_;
   }
@@ -92,7 +92,7 @@ class Fuzzer {
   }
 
   void try_seed(uint64_t seed) {
-    *fmt::format_to(last_words.data(), "crash: seed {}\n", seed) = '\0';
+    *fmt::format_to(last_words.data(), "killed by a signal: seed {}\n", seed) = '\0';
     Specimen specimen = specimen_of(seed);
     if (campaign_.prints) fmt::print("{}\n", specimen.text);
     std::fflush(stdout);
@@ -175,7 +175,8 @@ int main(int argc, char** argv) try {
   Campaign campaign;
   add_options(app, campaign);
   CLI11_PARSE(app, argc, argv);
-  for (const int signal : {SIGSEGV, SIGABRT, SIGFPE, SIGILL, SIGBUS}) std::signal(signal, say_last_words);
+  for (const int signal : {SIGSEGV, SIGABRT, SIGFPE, SIGILL, SIGBUS, SIGTERM})
+    std::signal(signal, say_last_words);
   return fuzz(campaign);
 } catch (const std::exception& error) {
   fmt::print(stderr, "error: {}\n", error.what());

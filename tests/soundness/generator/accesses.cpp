@@ -223,7 +223,7 @@ void Generator::alternate(const Scope& scope, const Region& region) {
 
 void Generator::accumulate(const Scope& scope, const Region& region) {
   if (region.type != "int") return write_each(scope, region);
-  const Text atomic = spell("atomic_{}(&{{}}, x);", dice_.among({"add", "min", "max", "xor", "or", "and"}));
+  const Text atomic = spell("atomic_{}(&{{}}, x);", atomic_);
   access(region, any_index(scope, region.size), unless_slip(atomic, {"{} += x;"}));
   if (slip())
     braces(spell("if ({})", varying_condition(scope)), [&] {

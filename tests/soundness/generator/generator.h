@@ -122,6 +122,7 @@ class Generator {
   void take(const Scope& scope);
 
   // tracked.cpp
+  void try_corner(const Scope& scope);
   void track_value(const Scope& scope);
   Text carry_through_loop(const Scope& scope);
   Text carry_through_local(const Scope& scope);
@@ -162,6 +163,8 @@ class Generator {
   Text functions_;
   Text parameters_;
   Text counters_;
+  Text
+      atomic_;  // One for the kernel: atomics get no barrier between them, and different ones do not commute.
   bool in_function_ = false;
   bool auto_sync_ = true;
   bool is_wild_ = false;

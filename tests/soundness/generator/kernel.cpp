@@ -12,6 +12,7 @@ Specimen Generator::kernel(int most_statements) {
   auto_sync_ = !dice_.one_in(3);
   threads_ = dice_.among({4, 6, 8, 12, 16, 24, 32, 32, 40, 48, 64, 64, 64, 96, 128});
   statements_left_ = dice_.between(2, most_statements);
+  atomic_ = dice_.among({"add", "min", "max", "xor", "or", "and"});
   const Text grid = choose_grid();
   indent_ = 1;
   line("int x = __threadId * 7 + __blockId + key[__threadId % 8];");

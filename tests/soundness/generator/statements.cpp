@@ -20,6 +20,7 @@ void Generator::statement(Scope& scope) {
   const bool may_nest = --statements_left_ > 0 && scope.depth <= kMaxDepth;
   if (scope.regions.empty() && may_nest && !scope.spans_blocks) return share(scope);
   if (dice_.one_in(7)) return track_value(scope);
+  if (dice_.one_in(5)) return try_corner(scope);
   const int choice = may_nest ? dice_.below(24) : dice_.below(11);
   if (choice < 9 && !scope.regions.empty()) return touch_memory(scope);
   if (choice < 10) return compute(scope);

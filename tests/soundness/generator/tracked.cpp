@@ -4,6 +4,33 @@
 
 namespace safecuda::soundness {
 
+// Short programs on the edge of one rule each, which the other constructs seldom come near.
+void Generator::try_corner(const Scope& scope) {
+  is_wild_ = true;
+  const Text& r = scope.rank;
+  const int some = dice_.between(1, 9);
+  if (scope.spans_blocks) return line("if (__blockId / {} % 2 == 0) sync();", dice_.between(1, 2));
+  if (scope.is_warps() && dice_.one_in(2)) {
+    const Text condition = spell("{} < {}", r, dice_.among({some, some, 32}));
+    if (dice_.one_in(3)) return line("if ({}({})) sync();", dice_.among({"any", "all"}), condition);
+    return line("if ({}) x += {};", condition, dice_.among({"shuffle_xor(x, 1)", "ballot(x > 0)"}));
+  }
+  switch (dice_.below(in_function_ ? 4 : 5)) {
+    case 0: return line("x += key[(({} - {}) / {}) & 7];", r, some, dice_.between(2, 5));
+    case 1: return line("x += key[key[{0} % 8]] * key[key[{0} % 8] / {1}];", r, dice_.between(1, 2));
+    case 2: {
+      const Text y = declare(dice_.among({"uint8_t", "int8_t"}), "y", dice_.among({"120", "250"}));
+      return line("for (int j = 0; j < {0}; j++) {{ x += key[{1} & 7]; {1} += 3; }}", some, y);
+    }
+    case 3: {
+      const Text name = fresh("needs");
+      define_function(spell("int {}(int i) requires(i >= 0 && i < 8)", name), [&] { line("return i;"); });
+      return line("x += {}({} % {});", name, dice_.among<Text>({r, "p", "(unsigned)p"}), some + 3);
+    }
+    default: is_deterministic_ = false; return line("if (atomic_add(&digest[0], 1) % 2 == 0) sync();");
+  }
+}
+
 void Generator::track_value(const Scope& scope) {
   using G = Generator;
   is_wild_ = true;
