@@ -8,10 +8,28 @@
 namespace safecuda::checker {
 namespace {
 
-// In Z3's steps, of which it takes a few million a second.
+// In Z3's steps, of which it takes about a million a second.
+constexpr unsigned kEasySteps = 25'000;
 constexpr unsigned kQuickSteps = 100'000;
-constexpr unsigned kFullSteps = 1'500'000;
-constexpr uint64_t kStepsForOneFunction = 40'000'000;
+constexpr unsigned kFullSteps = 400'000;
+constexpr unsigned kBitVectorFactor = 4;  // Its steps are shorter.
+// For one function. What a question takes beyond kEasySteps is hard, so a long kernel of easy ones gets by.
+constexpr uint64_t kMaxHardSteps = 2'500'000;
+constexpr uint64_t kMaxSteps = 20'000'000;
+
+// A Table's index, if it is a symbol, with the length of its longest Table.
+std::optional<std::pair<Term, size_t>> table_index(const Terms& terms, Term formula) {
+  std::map<Term, size_t> lengths;
+  visit_subterms(terms, formula, [&](Term term) {
+    const Node& node = terms[term];
+    if (node.kind == Kind::Table && terms[node.args[0]].kind == Kind::Apply) {
+      lengths[node.args[0]] = std::max(lengths[node.args[0]], node.args.size() - 1);
+    }
+    return terms.has(term, kTable);
+  });
+  if (lengths.empty()) return std::nullopt;
+  return *lengths.begin();
+}
 
 bool all_bounded(const Terms& terms, Term formula) {
   bool bounded = true;
@@ -20,6 +38,25 @@ bool all_bounded(const Terms& terms, Term formula) {
     return bounded;
   });
   return bounded;
+}
+
+// The symbol that occurs in the most divisors and factors, parameters before others.
+std::optional<Term> busiest_factor(const Terms& terms, Term formula) {
+  std::map<Term, int> weights;
+  visit_subterms(terms, formula, [&](Term term) {
+    const Node& node = terms[term];
+    const bool divides = node.kind == Kind::Quotient || node.kind == Kind::Remainder;
+    if (divides || node.kind == Kind::Product) {
+      for (const Term factor : std::span(node.args).subspan(divides ? 1 : 0)) {
+        for (const Term leaf : applications(terms, factor, ~Traits{0})) {
+          if (terms[leaf].args.empty()) weights[leaf] += terms.has(leaf, kParameter) ? 3 : 1;
+        }
+      }
+    }
+    return terms.has(term, kNonlinear);
+  });
+  if (weights.empty()) return std::nullopt;
+  return std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
 }  // namespace
@@ -56,35 +93,87 @@ Verdict Prover::decide(Term goal, const std::vector<Term>& facts, Effort effort)
 Answer Prover::solve(Term formula, Effort effort) {
   if (terms_.is(formula, false)) return {Verdict::Impossible};
   if (Model trivial(terms_, {}); trivial.holds(formula)) return {Verdict::Possible, trivial};
-  const unsigned steps = effort == Effort::Quick ? kQuickSteps : kFullSteps;
+  const bool full = effort == Effort::Full;
+  const unsigned steps = full ? kFullSteps : kQuickSteps;
   const bool bitwise = terms_.has(formula, kBitwise);
   const bool nonlinear = terms_.has(formula, kNonlinear);
+  const bool plain = !terms_.has(formula, kBitwise | kNonlinear | kTable);
 
-  Answer answer = attempt(formula, formula, Theory::Linear, bitwise || nonlinear ? kQuickSteps : steps);
+  Answer answer = attempt(formula, formula, Theory::Linear, plain ? steps : kEasySteps);
   const auto open = [&] { return answer.verdict == Verdict::Unknown; };
   const auto try_bits = [&] {
     if (open() && all_bounded(terms_, formula)) answer = attempt(formula, formula, Theory::BitVectors, steps);
   };
-  if (bitwise && !nonlinear) try_bits();
-  if (open() && (bitwise || nonlinear)) {
-    const Term helped = terms_.all({formula, lemmas_for(terms_, formula)});
-    answer = attempt(formula, helped, Theory::Linear, steps);
-    if (open() && nonlinear && effort == Effort::Full)
-      answer = attempt(formula, helped, Theory::Nonlinear, steps);
+  if (open() && !plain && !nonlinear && (bitwise || !full)) try_bits();
+  if (const auto index = open() && full ? table_index(terms_, formula) : std::nullopt) {
+    return by_cases(formula, index->first, index->second);
   }
-  if (effort == Effort::Full && (nonlinear || !bitwise)) try_bits();
+  Term helped = formula;
+  for (const Breadth breadth : {Breadth::Local, Breadth::Joint}) {
+    if (!open() || plain || is_exhausted() || (breadth == Breadth::Joint && !nonlinear)) break;
+    helped = terms_.all({formula, lemmas_for(terms_, formula, breadth)});
+    answer = attempt(formula, helped, Theory::Linear, steps);
+    if (open() && nonlinear && answer.model && breadth == Breadth::Local)
+      answer = pin_factors(formula, *answer.model);
+  }
+  if (open() && full && nonlinear) answer = attempt(formula, helped, Theory::Nonlinear, kQuickSteps);
+  if (full && (nonlinear || !bitwise)) try_bits();
+  if (open()) answer.model.reset();
   return answer;
 }
 
-// `helped` is the formula with lemmas. A model of an abstraction counts only if the formula holds in it.
+// With the index fixed, a Table is a constant, and what was made of it is plain arithmetic.
+Answer Prover::by_cases(Term formula, Term index, size_t length) {
+  const Interval range = terms_.range(index);
+  for (size_t i = 0; i < length; i++) {
+    const Interval values{i == 0 ? range.low : static_cast<Wide>(i),
+                          i + 1 == length ? range.high : static_cast<Wide>(i)};
+    if (values.low > values.high || !values.within(range)) continue;
+    Rewriter fix(terms_, terms_[index].traits,
+                 [&](Term term, const std::vector<Term>& args) -> std::optional<Term> {
+                   if (terms_[term].kind != Kind::Table || args[0] != index) return std::nullopt;
+                   return args[std::min(i + 1, args.size() - 1)];
+                 });
+    if (values.low == values.high) fix.replace(index, terms_.constant(values.low));
+    Answer answer = solve(terms_.all({fix(formula), terms_.inside(index, values)}), Effort::Full);
+    if (answer.verdict != Verdict::Impossible) return answer;
+  }
+  return {Verdict::Impossible};
+}
+
+bool Prover::is_exhausted() const { return hard_steps_ > kMaxHardSteps; }
+
+// `helped` is the formula with lemmas. A model of an abstraction counts only if the formula holds in it;
+// otherwise it comes back as a near miss, with no verdict.
 Answer Prover::attempt(Term formula, Term helped, Theory theory, unsigned steps) {
-  if (solver_.effort_spent() - start_ > kStepsForOneFunction)
-    throw TooLarge("its proof takes too many steps");
-  Solution solution = solver_.solve(terms_, helped, theory, steps);
+  const uint64_t before = solver_.effort_spent();
+  if (before - start_ > kMaxSteps) throw TooLarge("its proof takes too many steps");
+  if (is_exhausted() && (theory != Theory::Linear || helped != formula)) return {};
+  const unsigned factor = theory == Theory::BitVectors ? kBitVectorFactor : 1;
+  Solution solution = solver_.solve(terms_, helped, theory, is_exhausted() ? kEasySteps : steps * factor);
+  hard_steps_ += std::max<uint64_t>((solver_.effort_spent() - before) / factor, kEasySteps) - kEasySteps;
   if (solution.verdict != Verdict::Possible) return {solution.verdict};
   Model model(terms_, std::move(solution.values));
-  if (!model.holds(formula)) return {Verdict::Unknown};
+  if (!model.holds(formula)) return {Verdict::Unknown, std::move(model)};
   return {Verdict::Possible, std::move(model)};
+}
+
+// Looks for a model by giving values to enough symbols to make the formula linear: those of a near miss,
+// then small ones, then large ones.
+Answer Prover::pin_factors(Term formula, Model near_miss) {
+  for (const std::optional<Wide> wanted : {std::optional<Wide>{}, {3}, {Wide{1} << 16}}) {
+    Term pinned = formula;
+    while (const std::optional<Term> symbol = busiest_factor(terms_, pinned)) {
+      const Interval range = terms_.range(*symbol);
+      const Term value =
+          terms_.constant(std::clamp(wanted.value_or(near_miss.value(*symbol)), range.low, range.high));
+      pinned = terms_.all({substitute(terms_, pinned, *symbol, value), terms_.eq(*symbol, value)});
+    }
+    if (terms_.is(pinned, false)) continue;
+    Answer answer = attempt(pinned, pinned, Theory::Linear, kEasySteps);
+    if (answer.model && answer.model->holds(formula)) return {Verdict::Possible, std::move(answer.model)};
+  }
+  return {};
 }
 
 }  // namespace safecuda::checker

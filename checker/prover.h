@@ -28,13 +28,19 @@ class Prover {
 
   Answer solve(Term formula, Effort effort);
 
+  // It has spent all that one function may on hard questions, and now answers only easy ones.
+  bool is_exhausted() const;
+
  private:
+  Answer by_cases(Term formula, Term index, size_t length);
   Answer attempt(Term formula, Term helped, Theory theory, unsigned steps);
+  Answer pin_factors(Term formula, Model near_miss);
   const std::vector<LeafId>& leaves_of(Term term);
 
   Terms& terms_;
   Solver& solver_;
   uint64_t start_;
+  uint64_t hard_steps_ = 0;
   std::map<std::pair<Term, Effort>, Verdict> verdicts_;
   std::unordered_map<Term, std::vector<LeafId>> leaves_;
 };

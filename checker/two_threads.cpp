@@ -1,5 +1,7 @@
 #include "checker/two_threads.h"
 
+#include "base/target.h"
+
 namespace safecuda::checker {
 
 TwoThreads::TwoThreads(Terms& terms, const Trace& trace) : t_(terms), trace_(trace) {
@@ -23,6 +25,11 @@ Term TwoThreads::same_block(Apart apart) {
   same.reserve(trace_.block.size());
   for (const Term index : trace_.block) same.push_back(t_.eq(index, second(index, apart)));
   return t_.all(std::move(same));
+}
+
+Term TwoThreads::same_warp(Apart apart) {
+  const Term warp = t_.div(trace_.thread, kWarpSize);
+  return t_.all({same_block(apart), t_.eq(warp, second(warp, apart))});
 }
 
 Term TwoThreads::same_thread(Apart apart) {

@@ -18,6 +18,7 @@ class TwoThreads {
 
   Term second(Term term, Apart apart);
   Term same_block(Apart apart);
+  Term same_warp(Apart apart);
   Term same_thread(Apart apart);
   // The first thread's group holds the second, or the other way round.
   Term first_holds_second(const Group& group, Apart apart);

@@ -9,23 +9,93 @@ namespace safecuda::checker {
 namespace {
 
 constexpr int kMaxShrinkQuestions = 150;
-constexpr int kMaxLoopCorrections = 6;
+constexpr int kMaxLoopCorrections = 4;
 
-// Parameters are made small first, as they are what the reader is shown.
-int shrink_order(Role role) {
+constexpr Wide kSmall = 1024;
+
+// Parameters are made small first, as they are what the reader is shown. But the first iteration that
+// shows a fault is the likeliest to be reached.
+int shrink_order(Role role, bool iterations_first) {
   switch (role) {
-    case Role::Parameter: return 0;
-    case Role::Block: return 1;
-    case Role::Iteration: return 2;
-    case Role::Exit: return 3;
-    case Role::Thread: return 4;
+    case Role::Parameter: return 1;
+    case Role::Block: return 2;
+    case Role::Iteration: return iterations_first ? 0 : 3;
+    case Role::Exit: return 4;
+    case Role::Thread: return 5;
     case Role::Loaded:
     case Role::Taken:
     case Role::Opaque:
     case Role::Placeholder: break;
   }
-  return 5;
+  return 6;
 }
+
+// Fixes one leaf after another at the least size that still allows a formula.
+class Shrinker {
+ public:
+  Shrinker(const Analysis& analysis, Term formula, Model model)
+      : t_(analysis.terms), prover_(analysis.prover), formula_(formula), model_(std::move(model)) {}
+
+  // Those that can be small go first, since fixing them leaves the rest linear.
+  Model shrink(bool iterations_first) {
+    std::vector<Term> leaves = applications(t_, formula_, ~Traits{0});
+    const auto role = [&](Term leaf) { return t_[t_[leaf].leaf()].role; };
+    std::erase_if(leaves, [&](Term leaf) { return role(leaf) == Role::Opaque; });
+    std::ranges::stable_sort(leaves, {},
+                             [&](Term leaf) { return shrink_order(role(leaf), iterations_first); });
+    std::vector<Term> large;
+    for (const Term leaf : leaves) {
+      const bool cannot_wait = iterations_first && role(leaf) == Role::Iteration;
+      if (cannot_wait || magnitude(model_.value(leaf)) <= kSmall ||
+          allows(t_.inside(current(leaf), {-kSmall, kSmall}))) {
+        fix(current(leaf));
+      } else {
+        large.push_back(leaf);
+      }
+    }
+    for (const Term leaf : large) fix(current(leaf));
+    return model_;
+  }
+
+ private:
+  Term current(Term leaf) {
+    for (const auto& [symbol, constant] : fixed_) leaf = substitute(t_, leaf, symbol, constant);
+    return leaf;
+  }
+
+  bool allows(Term bound) {
+    if (questions_ >= kMaxShrinkQuestions) return false;
+    questions_ += t_.has(formula_, kNonlinear | kBitwise) ? 3 : 1;
+    Answer answer = prover_.solve(t_.all({formula_, bound}), Effort::Quick);
+    if (answer.model) model_ = std::move(*answer.model);
+    return answer.verdict == Verdict::Possible;
+  }
+
+  void fix(Term leaf) {
+    if (model_.value(leaf) < 0) allows(t_.not_negative(leaf));
+    const Term size = t_.scale(leaf, model_.value(leaf) < 0 ? -1 : 1);
+    // Try sizes in growing steps, then halve the gap.
+    for (Wide low = std::max<Wide>(t_.range(size).low, 0);
+         low < model_.value(size) && questions_ < kMaxShrinkQuestions;) {
+      const Wide guess =
+          std::min(low < 4 ? low : low * std::min(low, kSmall), (low + model_.value(size) - 1) / 2);
+      if (!allows(t_.inside(size, {0, guess}))) low = guess + 1;
+    }
+    const Term chosen = t_.constant(model_.value(leaf));
+    if (t_[leaf].kind == Kind::Apply && t_[leaf].args.empty()) {
+      formula_ = substitute(t_, formula_, leaf, chosen);
+      fixed_.emplace_back(leaf, chosen);
+    }
+    formula_ = t_.all({formula_, t_.eq(leaf, chosen)});
+  }
+
+  Terms& t_;
+  Prover& prover_;
+  Term formula_;
+  Model model_;
+  std::vector<std::pair<Term, Term>> fixed_;
+  int questions_ = 0;
+};
 
 }  // namespace
 
@@ -62,55 +132,30 @@ Model& Witness::model() {
   return *model_;
 }
 
+// An example in which every run-time check passes is the more convincing.
 Verdict Witness::find(Term formula) {
-  for (int round = 0; round < kMaxLoopCorrections; round++) {
-    Answer answer = a_.prover.solve(formula, Effort::Full);
-    if (answer.verdict != Verdict::Possible) return answer.verdict;
-    model_ = std::move(answer.model);
-    shrink(formula);
+  std::vector<Term> passes;
+  for (const Obligation& check : a_.trace.obligations) {
+    if (!t_.has(check.claim, kData) || !t_.has(fault_, kData)) continue;
+    passes.push_back(t_.implies(check.at.condition, check.claim));
+    if (apart_) passes.push_back(a_.threads.second(passes.back(), *apart_));
+  }
+  Answer answer = a_.prover.solve(formula, Effort::Full);
+  if (answer.model && !passes.empty()) {
+    const Term clean = t_.all({formula, t_.all(passes)});
+    if (Answer better = a_.prover.solve(clean, Effort::Quick); better.model) {
+      answer = std::move(better);
+      formula = clean;
+    }
+  }
+  for (int round = 0; answer.model && round < kMaxLoopCorrections; round++) {
+    model_ = Shrinker(a_, formula, std::move(*answer.model)).shrink(round > 0);
     const std::optional<Term> correction = loop_contradiction(formula);
     if (!correction) return Verdict::Possible;
     formula = t_.all({formula, *correction});
+    answer = a_.prover.solve(formula, Effort::Full);
   }
-  return Verdict::Unknown;
-}
-
-// Fixes one leaf after another at the least size that still allows the fault.
-void Witness::shrink(Term formula) {
-  std::vector<Term> leaves = applications(t_, formula, ~Traits{0});
-  const auto role = [&](Term leaf) { return t_[t_[leaf].leaf()].role; };
-  std::erase_if(leaves, [&](Term leaf) { return role(leaf) == Role::Opaque; });
-  std::ranges::stable_sort(leaves, {}, [&](Term leaf) { return shrink_order(role(leaf)); });
-  int questions = 0;
-  Rewriter fixed(t_, ~Traits{0});
-  std::vector<std::pair<Term, Term>> values;
-  for (const Term original : leaves) {
-    const Term leaf = fixed(original);
-    const auto allows = [&](Term bound) {
-      Answer answer = questions++ < kMaxShrinkQuestions
-                          ? a_.prover.solve(t_.all({formula, bound}), Effort::Quick)
-                          : Answer{};
-      if (answer.model) model_ = std::move(answer.model);
-      return answer.verdict == Verdict::Possible;
-    };
-    if (value(leaf) < 0) allows(t_.not_negative(leaf));
-    const Wide sign = value(leaf) < 0 ? -1 : 1;
-    const Term size = t_.scale(leaf, sign);
-    // Try small sizes in growing steps, then halve the gap.
-    for (Wide low = std::max<Wide>(t_.range(size).low, 0);
-         low < value(size) && questions < kMaxShrinkQuestions;) {
-      const Wide guess = std::min(low < 1024 ? 2 * low : low * low, (low + value(size) - 1) / 2);
-      if (!allows(t_.inside(size, {0, guess}))) low = guess + 1;
-    }
-    const Term chosen = t_.constant(value(leaf));
-    if (t_[leaf].args.empty()) {
-      formula = substitute(t_, formula, leaf, chosen);
-      values.emplace_back(leaf, chosen);
-      fixed = Rewriter(t_, ~Traits{0});
-      for (const auto& [symbol, constant] : values) fixed.replace(symbol, constant);
-    }
-    formula = t_.all({formula, t_.eq(leaf, chosen)});
-  }
+  return answer.verdict == Verdict::Impossible ? Verdict::Impossible : Verdict::Unknown;
 }
 
 // The formula knows only a few iterations of a loop without a closed form. If the example has one go on
@@ -166,6 +211,7 @@ std::optional<Example::Element> Witness::input_element(Term load) {
 void Witness::illustrate(Diagnostic& diagnostic) {
   Example example{a_.function.name, {}, {}, 0, a_.function.kind != ir::FunctionKind::Definition};
   std::vector<std::string> words;
+  bool untracked = false;
   const auto say = [&](std::string word) {
     if (std::ranges::count(words, word) == 0) words.push_back(std::move(word));
   };
@@ -184,13 +230,21 @@ void Witness::illustrate(Diagnostic& diagnostic) {
       say(fmt::format("{}[{}] = {}", element->array, fmt::join(element->coordinates, "]["), value(term)));
       example.elements.push_back(*element);
     } else if (leaf.role == Role::Parameter) {
-      if (a_.function.kind == ir::FunctionKind::Definition)
+      // Where a definition's group lies is worth saying only if it is not at the start.
+      const bool is_default = value(term) == 0 && std::ranges::count(a_.function.setup, leaf.op) > 0;
+      if (a_.function.kind == ir::FunctionKind::Definition && !is_default)
         say(fmt::format("{} = {}", leaf.name, value(term)));
     } else if (leaf.role != Role::Exit) {
       example.complete = false;
+      untracked |= leaf.role == Role::Opaque && !a_.trace.exits.empty();
     }
   }
   if (needs_overflow_) blame_overflow(diagnostic);
+  if (untracked) {
+    diagnostic.remarks.insert(
+        diagnostic.remarks.begin(),
+        "it also takes values from a loop that the checker cannot follow, which may never arise");
+  }
   if (!words.empty()) {
     diagnostic.remarks.insert(diagnostic.remarks.begin(),
                               fmt::format("for example with {}", fmt::join(words, ", ")));

@@ -27,7 +27,6 @@ class Witness {
  private:
   Model& model();
   Verdict find(Term formula);
-  void shrink(Term formula);
   std::optional<Term> loop_contradiction(Term formula);
   std::string thread(Term thread, Term block);
   void blame_overflow(Diagnostic& diagnostic);

@@ -8,38 +8,44 @@
 namespace safecuda::checker {
 namespace {
 
-constexpr size_t kMaxLemmas = 400;
-constexpr int kRounds = 3;
+constexpr size_t kMaxLemmas = 200;
+constexpr int kRounds = 4;
+constexpr int kJointRounds = 2;
 
 class Lemmas {
  public:
   explicit Lemmas(Terms& terms) : t_(terms) {}
 
-  Term collect(Term formula) {
-    for (int round = 0; round < kRounds; round++) {
-      const size_t before = lemmas_.size();
-      survey(round == 0 ? formula : t_.all(lemmas_));
-      if (round == 0) {
-        survey(t_.all(lemmas_));  // Definitions bring products of their own.
-        relate_pairs();
-        scale_comparisons();
-      }
-      for (const Term side : std::exchange(unfactored_, {})) factor(side);
-      if (lemmas_.size() == before) break;
+  Term collect(Term formula, Breadth breadth) {
+    survey(formula);
+    is_given_ = false;
+    factor_all();
+    for (int round = 0; breadth == Breadth::Joint && round < kJointRounds; round++) {
+      for (const Term product : std::set(products_)) factor(product);
+      scale_comparisons();
+      relate_pairs();
+      factor_all();
     }
     return t_.all(lemmas_);
   }
 
  private:
+  // A lemma about a product of three factors compares a product of two, which needs a lemma in turn.
+  void factor_all() {
+    for (int round = 0; round < kRounds; round++) {
+      survey(t_.all(lemmas_));
+      for (const Term side : std::exchange(unfactored_, {})) factor(side);
+    }
+  }
+
   void survey(Term root) {
     visit_subterms(t_, root, [&](Term term) {
       if (!seen_.insert(term).second) return false;
       const Node& node = t_[term];
       if (node.kind == Kind::Product) {
         products_.insert(term);
-        unfactored_.push_back(term);
       } else if (node.kind == Kind::NotNegative || node.kind == Kind::Zero) {
-        sides_.push_back(node.args[0]);
+        if (is_given_) sides_.push_back(node.args[0]);
         unfactored_.push_back(node.args[0]);
       } else if (node.kind == Kind::Overflow || node.kind == Kind::Wrap) {
         unfactored_.push_back(node.args[0]);
@@ -54,6 +60,7 @@ class Lemmas {
   }
 
   void define_division(Term a, Term b) {
+    if (std::ranges::count(divisions_, std::pair{a, b}) > 0) return;
     const Term q = t_.quotient(a, b);
     const Term r = t_.remainder(a, b);
     const Term size = t_.max(b, t_.scale(b, -1));
@@ -65,6 +72,10 @@ class Lemmas {
                 t_.implies(t_.le(zero, a), t_.le(zero, r)), t_.implies(t_.le(a, zero), t_.le(r, zero))})));
     relate(b, q);
     relate(q, b);
+    for (const auto& [other_a, other_b] : divisions_) {
+      if (other_b == b) relate(b, t_.sub(q, t_.quotient(other_a, b)));
+    }
+    divisions_.emplace_back(a, b);
   }
 
   void bound_bits(Term term) {
@@ -167,7 +178,7 @@ class Lemmas {
   void relate_pairs() {
     for (const Term a : products_) {
       for (const Term b : products_) {
-        if (b <= a) continue;
+        if (b <= a || lemmas_.size() >= kMaxLemmas) continue;
         std::vector<Term> shared;
         std::ranges::set_intersection(t_[a].args, t_[b].args, std::back_inserter(shared));
         if (!shared.empty()) relate(product_of(shared), t_.sub(*cofactor(a, shared), *cofactor(b, shared)));
@@ -195,13 +206,17 @@ class Lemmas {
   std::set<Term> seen_;
   std::set<Term> products_;
   std::set<std::pair<Term, Term>> related_;
-  std::vector<Term> sides_;
+  bool is_given_ = true;
+  std::vector<Term> sides_;  // Of the given formula's comparisons.
   std::vector<Term> unfactored_;
   std::vector<Term> xors_;
+  std::vector<std::pair<Term, Term>> divisions_;
 };
 
 }  // namespace
 
-Term lemmas_for(Terms& terms, Term formula) { return Lemmas(terms).collect(formula); }
+Term lemmas_for(Terms& terms, Term formula, Breadth breadth) {
+  return Lemmas(terms).collect(formula, breadth);
+}
 
 }  // namespace safecuda::checker

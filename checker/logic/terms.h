@@ -52,6 +52,7 @@ inline constexpr Traits kParameter = 128;
 inline constexpr Traits kOverflow = 256;
 inline constexpr Traits kNonlinear = 512;
 inline constexpr Traits kBitwise = 1024;
+inline constexpr Traits kTable = 2048;
 
 enum class Kind : uint8_t {
   Constant,   // value

@@ -38,7 +38,7 @@ Term Terms::table(Term index, std::vector<Term> entries) {
   std::fill_n(entries.begin(), first, entries[first]);
   while (entries.size() > 1 && entries.back() == entries[entries.size() - 2]) entries.pop_back();
   if (entries.size() == 1) return entries[0];
-  Node node{.kind = Kind::Table, .args = {index}, .range = range(entries[0])};
+  Node node{.kind = Kind::Table, .args = {index}, .range = range(entries[0]), .traits = kTable};
   for (const Term entry : entries) {
     node.args.push_back(entry);
     node.range = hull(node.range, range(entry));

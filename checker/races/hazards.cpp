@@ -62,11 +62,17 @@ bool Hazards::may_conflict(const Access& a, const Access& b) const {
   return a.offset && b.offset && storages_overlap(a.storage, b.storage);
 }
 
-bool Hazards::is_hidden(const Hazard& hazard) const {
+// The shared memory has gone to another use between the accesses.
+bool Hazards::is_reuse(const Hazard& hazard) const {
   const ir::OpId storage = hazard.first->storage;
   if (!hazard.first->offset) return false;
-  return storage != hazard.second->storage || a_.function[storage].info<ir::StorageInfo>().internal ||
+  return storage != hazard.second->storage ||
          (hazard.carried && hazard.depth < a_.trace.declarations.at(storage)->loops.size());
+}
+
+bool Hazards::is_hidden(const Hazard& hazard) const {
+  return is_reuse(hazard) ||
+         (hazard.first->offset && a_.function[hazard.first->storage].info<ir::StorageInfo>().internal);
 }
 
 Term Hazards::address(const Access& access) {
@@ -103,9 +109,9 @@ Term Hazards::meeting(const Access& first, const Access& second, Apart apart) {
   return t_.all({all, a_.threads.take_axioms(all)});
 }
 
-bool Hazards::possible(Term meeting, const Access& first, const Access& second, Apart apart) {
+bool Hazards::possible(Term meeting, const Access& first, const Access& second, Apart apart, Effort effort) {
   return !t_.is(meeting, false) && a_.prover.decide(meeting, a_.threads.facts(first.at, second.at, apart),
-                                                    Effort::Full) != Verdict::Impossible;
+                                                    effort) != Verdict::Impossible;
 }
 
 // Most pairs in global memory never meet, which one question settles for both kinds of hazard.
@@ -114,7 +120,7 @@ bool Hazards::may_meet_at_all(const Access& a, const Access& b) {
   const auto [low, high] = std::minmax(shapes_[&a - accesses], shapes_[&b - accesses]);
   const auto [known, is_new] = meetings_.try_emplace({low, high, 2});
   const Apart apart{.block = !a.offset, .iterations = true};
-  if (is_new) known->second = possible(meeting(a, b, apart), a, b, apart);
+  if (is_new) known->second = possible(meeting(a, b, apart), a, b, apart, Effort::Quick);
   return known->second;
 }
 
@@ -126,7 +132,7 @@ bool Hazards::may_meet(const Access& a, const Access& b, bool across_blocks) {
   const auto [known, is_new] = meetings_.try_emplace({low, high, across_blocks ? 1 : 0});
   const Apart apart{.block = across_blocks, .iterations = true};
   const Term blocks = across_blocks ? t_.negation(a_.threads.same_block(apart)) : t_.boolean(true);
-  if (is_new) known->second = possible(t_.all({meeting(a, b, apart), blocks}), a, b, apart);
+  if (is_new) known->second = possible(t_.all({meeting(a, b, apart), blocks}), a, b, apart, Effort::Quick);
   return known->second;
 }
 
@@ -146,8 +152,7 @@ std::vector<Hazard> Hazards::ending_at(const Access& second, const Barriers& bar
   std::vector<Hazard> hazards;
   const auto consider = [&](const Hazard& hazard) {
     const Access& first = *hazard.first;
-    // Two atomics do not race, unless the memory has gone to another use between them.
-    if (may_conflict(first, second) && (!first.atomic || !second.atomic || is_hidden(hazard)) &&
+    if (may_conflict(first, second) && (!first.atomic || !second.atomic || is_reuse(hazard)) &&
         may_meet(first, second, false)) {
       hazards.push_back(hazard);
     }
@@ -208,7 +213,7 @@ std::vector<Term> Hazards::facts(const Hazard& hazard) {
 }
 
 bool Hazards::is_ordered(const Hazard& hazard, const Barriers& barriers) {
-  return !possible(fault(hazard, barriers), *hazard.first, *hazard.second, hazard.apart());
+  return !possible(fault(hazard, barriers), *hazard.first, *hazard.second, hazard.apart(), Effort::Full);
 }
 
 }  // namespace safecuda::checker

@@ -46,13 +46,14 @@ class Hazards {
   bool is_hidden(const Hazard& hazard) const;
 
  private:
+  bool is_reuse(const Hazard& hazard) const;
   bool may_conflict(const Access& a, const Access& b) const;
   bool storages_overlap(ir::OpId a, ir::OpId b) const;
   Term address(const Access& access);
   Term meeting(const Access& first, const Access& second, Apart apart);
   bool may_meet(const Access& a, const Access& b, bool across_blocks);
   bool may_meet_at_all(const Access& a, const Access& b);
-  bool possible(Term meeting, const Access& first, const Access& second, Apart apart);
+  bool possible(Term meeting, const Access& first, const Access& second, Apart apart, Effort effort);
 
   const Analysis& a_;
   Terms& t_;

@@ -66,8 +66,7 @@ class Runs {
   }
 
   Term same_warp() {
-    const Term warp = t_.div(a_.trace.thread, kWarpSize);
-    return barrier_.within_warps ? t_.eq(warp, theirs(warp)) : t_.boolean(true);
+    return barrier_.within_warps ? a_.threads.same_warp(hazard_.apart()) : t_.boolean(true);
   }
 
   Term by_first(Term known, size_t kept, Term iteration) {

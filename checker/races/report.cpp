@@ -46,6 +46,11 @@ std::string fix_for(const Analysis& a, const Hazard& hazard, Witness& witness) {
     return gap.at.position > first.at.position && gap.at.position < second.at.position;
   };
   if (hazard.carried || std::ranges::any_of(a.trace.gaps, is_between)) {
+    if (witness.holds(a.threads.same_warp(hazard.apart())) && a.function.plan.threads > kWarpSize) {
+      return "a warp does not move in lock step, and its block cannot meet here: bring the threads together "
+             "between "
+             "the accesses, or do this part in `invoke(warp)`, where a warp's barrier can stand";
+    }
     return "control varies everywhere between them, so no barrier can stand there: bring the threads "
            "together in between";
   }
@@ -80,13 +85,14 @@ bool report_race(const Analysis& analysis, Hazards& hazards, const Hazard& hazar
     }
     diagnostic.message = fmt::format("two {} may touch {}, and {}", who, element,
                                      other.writes ? "both write it" : "one writes it");
-    const std::string later = witness.second_thread() + (hazard.carried ? ", in a later iteration" : "");
+    const std::string later =
+        witness.second_thread() + (hazard.carried && !hazard.across_blocks ? ", in a later iteration" : "");
     diagnostic.label += " by " + (at_second ? later : witness.first_thread());
     note.message += " by " + (at_second ? witness.first_thread() : later);
     diagnostic.remarks.push_back(gap ? "--no-auto-sync inserts no barrier: write `sync();` where it is marked"
                                      : fix_for(analysis, hazard, witness));
   } else {
-    diagnostic.code = gap ? Code::Race : Code::Unproved;
+    diagnostic.code = gap ? Code::Race : analysis.prover.is_exhausted() ? Code::Limit : Code::Unproved;
     diagnostic.message =
         fmt::format("the checker cannot rule out that two {} touch one element of `{}`", who, array);
     diagnostic.remarks.emplace_back(

@@ -17,17 +17,25 @@ uint64_t steps_taken(const z3::solver& solver) {
 }
 
 z3::solver solver_for(z3::context& context, Theory theory) {
-  if (theory != Theory::BitVectors) return {context, z3::solver::simple()};
-  const auto step = [&](const char* name) { return z3::tactic(context, name); };
-  return (step("simplify") & step("solve-eqs") & step("ackermannize_bv") & step("simplify") &
-          step("bit-blast") & step("sat"))
-      .mk_solver();
+  if (theory == Theory::BitVectors) {
+    const auto step = [&](const char* name) { return z3::tactic(context, name); };
+    return (step("simplify") & step("solve-eqs") & step("ackermannize_bv") & step("simplify") &
+            step("bit-blast") & step("sat"))
+        .mk_solver();
+  }
+  z3::solver solver(context, z3::solver::simple());
+  // These two can run for minutes without counting a step.
+  solver.set("arith.enable_hnf", false);
+  solver.set("arith.nl.nra", false);
+  return solver;
 }
 
 }  // namespace
 
 struct Solver::State {
   z3::context context;
+  // Most questions are linear and small, and setting a solver up would take longer than answering.
+  std::optional<z3::solver> linear;
 };
 
 Solver::Solver() = default;
@@ -39,15 +47,23 @@ Solution Solver::solve(const Terms& terms, Term formula, Theory theory, unsigned
   const std::unique_ptr<Encoding> encoding =
       theory == Theory::BitVectors ? bit_vector_encoding(context, terms)
                                    : integer_encoding(context, terms, theory == Theory::Nonlinear);
-  z3::solver solver = solver_for(context, theory);
+  std::optional<z3::solver>& kept = state_->linear;
+  const bool reuses = theory == Theory::Linear;
+  z3::solver solver = reuses && kept ? *std::exchange(kept, std::nullopt) : solver_for(context, theory);
   solver.set("rlimit", effort);
   solver.set("ctrl_c", false);
+  if (reuses) solver.push();
   solver.add(encoding->encode(formula));
   const z3::check_result result = solver.check();
   effort_spent_ = steps_taken(solver);
   if (result == z3::unknown) return {Verdict::Unknown};
-  if (result == z3::unsat) return {Verdict::Impossible};
-  return {Verdict::Possible, encoding->leaf_values(solver.get_model())};
+  Solution solution{Verdict::Impossible};
+  if (result == z3::sat) solution = {Verdict::Possible, encoding->leaf_values(solver.get_model())};
+  if (reuses) {
+    solver.pop();
+    kept = solver;
+  }
+  return solution;
 }
 
 }  // namespace safecuda::checker

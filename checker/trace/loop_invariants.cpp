@@ -18,6 +18,11 @@ std::vector<Term> LoopSummary::candidate_invariants(size_t variable) const {
     const Term top = counter->down || counter->inclusive ? t_.le(x, high) : t_.lt(x, high);
     candidates.push_back(t_.any({t_.eq(x, start), t_.all({t_.le(low, x), top})}));
   }
+  // As a place in a heap is.
+  for (const Term size : applications(t_, probe_.finishes, kParameter)) {
+    if (t_[t_[size].leaf()].role == Role::Parameter && contains(t_, probe_.finishes, x))
+      candidates.push_back(t_.lt(x, size));
+  }
   // As the ends of a binary search are.
   for (const Carried& other : probe_.variables) {
     if (other.placeholder != x && other.type == probe_.variables[variable].type &&

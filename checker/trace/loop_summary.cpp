@@ -131,26 +131,24 @@ Term LoopSummary::head(size_t variable, Term iteration) const {
 
 Term LoopSummary::final_value(size_t variable) const { return at(forms_[variable].always, last_); }
 
+// What it takes to get to an iteration: the first and the previous one went on.
+Term LoopSummary::history(Term iteration) const {
+  if (!breaks_ || (last_ && t_[last_].kind != Kind::Apply)) return t_.boolean(true);
+  const Term zero = t_.constant(0);
+  const Term previous = t_.max(t_.add(iteration, -1), zero);
+  return t_.implies(t_.lt(zero, iteration), t_.all({at(goes_on(), zero), at(goes_on(), previous)}));
+}
+
 Term LoopSummary::facts_within(Term iteration) const {
-  Term history = t_.boolean(true);
-  if (breaks_) {
-    const Term previous = t_.max(t_.add(iteration, -1), t_.constant(0));
-    history = t_.implies(t_.lt(t_.constant(0), iteration),
-                         t_.all({at(goes_on(), t_.constant(0)), at(goes_on(), previous)}));
-  }
-  return t_.all({t_[last_].kind == Kind::Apply ? history : t_.boolean(true),
-                 at(t_.all({invariants_, ranges_}), iteration)});
+  return t_.all({history(iteration), at(t_.all({invariants_, ranges_}), iteration)});
 }
 
 Term LoopSummary::facts_after() const {
   if (!breaks_) return at(invariants_, last_);
-  const Term ended = t_.lt(last_, t_.constant(kEndless));
-  if (t_[last_].kind != Kind::Apply) return t_.all({ended, at(invariants_, last_)});
-  const Term previous = t_.max(t_.add(last_, -1), t_.constant(0));
-  return t_.all({ended, at(invariants_, last_), t_.negation(at(goes_on(), last_)),
-                 t_.implies(admits(last_), at(ranges_, last_)),
-                 t_.implies(t_.lt(t_.constant(0), last_),
-                            t_.all({at(goes_on(), t_.constant(0)), at(goes_on(), previous)}))});
+  const Term ended = t_.all({t_.lt(last_, t_.constant(kEndless)), at(invariants_, last_)});
+  if (t_[last_].kind != Kind::Apply) return ended;
+  return t_.all({ended, history(last_), t_.negation(at(goes_on(), last_)),
+                 t_.implies(admits(last_), at(ranges_, last_))});
 }
 
 void LoopSummary::find_affine() {
@@ -195,8 +193,8 @@ void LoopSummary::drop_wraps() {
     if (exact == forms_[i].always) continue;
     forms_[i].begun = exact;
     const Term fits = t_.inside(exact, variable.range);
-    const Term assumed =
-        t_.all({ranges_, fits, goes_on(), admits(next), last_ ? t_.lt(k, last_) : t_.boolean(true)});
+    const Term assumed = t_.all(
+        {ranges_, fits, history(k), goes_on(), admits(next), last_ ? t_.lt(k, last_) : t_.boolean(true)});
     if (proves_(t_.implies(assumed, t_.inside(t_.add(exact, forms_[i].step), variable.range)))) {
       ranges_ = t_.all({ranges_, fits});
     } else {

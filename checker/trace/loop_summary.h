@@ -92,6 +92,7 @@ class LoopSummary {
   std::vector<Term> inputs_of(const std::vector<Term>& roots) const;
   Term at(Term term, Term iteration) const;
   Term goes_on() const;
+  Term history(Term iteration) const;
 
   void find_affine();
   void find_tables();

@@ -8,8 +8,8 @@ namespace {
 // Enough for any integer to be doubled or halved to zero.
 constexpr size_t kMaxSteps = 67;
 // A variable whose values outgrow this is better left opaque.
-constexpr int kMaxEntrySize = 200;
-constexpr size_t kMaxSymbolicEntries = 8;
+constexpr int kMaxEntrySize = 600;
+constexpr size_t kMaxSymbolicEntries = 33;
 
 // The value in each iteration, where `values` repeat from `from` on.
 Term cyclic_table(Terms& terms, Term iteration, const std::vector<Term>& values, size_t from) {

@@ -244,6 +244,8 @@ void Tracer::run_obligation(OpId id) {
   Obligation obligation{here(id), claim, {}};
   for (const OpId shown : std::span(op.operands).subspan(1)) obligation.shown.push_back(value(shown));
   trace_.obligations.push_back(std::move(obligation));
+  // It will be proved or reported, and what follows from it should not be reported as well.
+  if (op.kind == OpKind::Require) assume(claim);
 }
 
 void Tracer::run_uniform(OpId id) {

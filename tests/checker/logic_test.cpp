@@ -123,7 +123,7 @@ TEST(Terms, KeepTheirValueAndLieInTheirRange) {
 TEST(Lemmas, HoldEverywhere) {
   for (unsigned seed = 0; seed < 3000; seed++) {
     RandomFormulas random(seed);
-    const Term lemmas = lemmas_for(random.terms, random.condition(2).term);
+    const Term lemmas = lemmas_for(random.terms, random.condition(2).term, Breadth::Joint);
     ASSERT_TRUE(Model(random.terms, random.point).holds(lemmas)) << "seed " << seed;
   }
 }
