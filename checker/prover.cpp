@@ -13,6 +13,7 @@ constexpr unsigned kEasySteps = 25'000;
 constexpr unsigned kQuickSteps = 100'000;
 constexpr unsigned kFullSteps = 400'000;
 constexpr unsigned kBitVectorFactor = 4;  // Its steps are shorter.
+constexpr int kNarrowBits = 18;
 // For one function. What a question takes beyond kEasySteps is hard, so a long kernel of easy ones gets by.
 constexpr uint64_t kMaxHardSteps = 2'500'000;
 constexpr uint64_t kMaxSteps = 20'000'000;
@@ -29,6 +30,12 @@ std::optional<std::pair<Term, size_t>> table_index(const Terms& terms, Term form
   });
   if (lengths.empty()) return std::nullopt;
   return *lengths.begin();
+}
+
+// Whether its leaves are as small as thread numbers and shared indices are.
+bool is_narrow(const Terms& terms, Term formula) {
+  return std::ranges::all_of(applications(terms, formula, ~Traits{0}),
+                             [&](Term leaf) { return terms.range(leaf).signed_width() <= kNarrowBits; });
 }
 
 bool all_bounded(const Terms& terms, Term formula) {
@@ -99,12 +106,14 @@ Answer Prover::solve(Term formula, Effort effort) {
   const bool nonlinear = terms_.has(formula, kNonlinear);
   const bool plain = !terms_.has(formula, kBitwise | kNonlinear | kTable);
 
-  Answer answer = attempt(formula, formula, Theory::Linear, plain ? steps : kEasySteps);
+  const bool suits_bits = !nonlinear && (bitwise || is_narrow(terms_, formula));
+
+  Answer answer = attempt(formula, formula, Theory::Linear, plain && !suits_bits ? steps : kEasySteps);
   const auto open = [&] { return answer.verdict == Verdict::Unknown; };
   const auto try_bits = [&] {
     if (open() && all_bounded(terms_, formula)) answer = attempt(formula, formula, Theory::BitVectors, steps);
   };
-  if (open() && !plain && !nonlinear && (bitwise || !full)) try_bits();
+  if (suits_bits) try_bits();
   if (const auto index = open() && full ? table_index(terms_, formula) : std::nullopt) {
     return by_cases(formula, index->first, index->second);
   }
@@ -117,7 +126,7 @@ Answer Prover::solve(Term formula, Effort effort) {
       answer = pin_factors(formula, *answer.model);
   }
   if (open() && full && nonlinear) answer = attempt(formula, helped, Theory::Nonlinear, kQuickSteps);
-  if (full && (nonlinear || !bitwise)) try_bits();
+  if (full && nonlinear && (bitwise || is_narrow(terms_, formula))) try_bits();
   if (open()) answer.model.reset();
   return answer;
 }

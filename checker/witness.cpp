@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "ir/primitive.h"
 
 namespace safecuda::checker {
 namespace {
@@ -106,7 +107,14 @@ Witness::Witness(const Analysis& analysis, Term fault, const std::vector<Term>& 
       fault_(fault),
       formula_(t_.all({fault, t_.all(facts)})),
       apart_(apart) {
-  if (!t_.has(formula_, kOverflow)) {
+  std::vector<Term> before_listed_overflows;
+  for (const ListedOverflow& listed : a_.trace.listed_overflows) {
+    for (const Term iteration : for_each_thread(listed.iteration)) {
+      if (contains(t_, fault, iteration))
+        before_listed_overflows.push_back(t_.lt(iteration, t_.constant(listed.from)));
+    }
+  }
+  if (!t_.has(formula_, kOverflow) && before_listed_overflows.empty()) {
     verdict_ = find(formula_);
     return;
   }
@@ -116,7 +124,7 @@ Witness::Witness(const Analysis& analysis, Term fault, const std::vector<Term>& 
     nothing_wraps.push_back(t_.inside(args[0], t_.range(term)));
     return args[0];
   });
-  const Term ideal = unbounded(formula_);
+  const Term ideal = t_.all({unbounded(formula_), t_.all(before_listed_overflows)});
   verdict_ = find(t_.all({ideal, t_.all(nothing_wraps)}));
   if (verdict_ == Verdict::Possible) return;
   const Verdict without_wraps = verdict_;
@@ -125,6 +133,10 @@ Witness::Witness(const Analysis& analysis, Term fault, const std::vector<Term>& 
   const Verdict if_unbounded = a_.prover.solve(ideal, Effort::Full).verdict;
   needs_overflow_ = if_unbounded == Verdict::Impossible ||
                     (if_unbounded == Verdict::Unknown && without_wraps == Verdict::Impossible);
+}
+
+std::vector<Term> Witness::for_each_thread(Term term) {
+  return apart_ ? std::vector{term, a_.threads.second(term, *apart_)} : std::vector{term};
 }
 
 Model& Witness::model() {
@@ -137,8 +149,8 @@ Verdict Witness::find(Term formula) {
   std::vector<Term> passes;
   for (const Obligation& check : a_.trace.obligations) {
     if (!t_.has(check.claim, kData) || !t_.has(fault_, kData)) continue;
-    passes.push_back(t_.implies(check.at.condition, check.claim));
-    if (apart_) passes.push_back(a_.threads.second(passes.back(), *apart_));
+    for (const Term term : for_each_thread(t_.implies(check.at.condition, check.claim)))
+      passes.push_back(term);
   }
   Answer answer = a_.prover.solve(formula, Effort::Full);
   if (answer.model && !passes.empty()) {
@@ -256,17 +268,26 @@ void Witness::blame_overflow(Diagnostic& diagnostic) {
   diagnostic.code = Code::Overflow;
   diagnostic.remarks = {
       "compute it in a wider type, as in `(long)a * b`, or bound its operands with `requires`"};
+  const auto blame = [&](ir::OpId op, Wide exact) {
+    const ir::Type type = a_.function[op].type;
+    diagnostic.notes.insert(diagnostic.notes.begin(), {diagnostic.span, "so " + diagnostic.message});
+    diagnostic.span = a_.function[op].span;
+    diagnostic.message = fmt::format("this may not fit in `{}`", ir::name_of(type));
+    diagnostic.label =
+        fmt::format("{} wraps to {}", exact, ir::integer_value(ir::integer_scalar(type, exact)));
+  };
+  for (const ListedOverflow& listed : a_.trace.listed_overflows) {
+    for (const Term iteration : for_each_thread(listed.iteration)) {
+      if (contains(t_, fault_, iteration) && value(iteration) >= listed.from)
+        return blame(listed.op, listed.exact);
+    }
+  }
   for (const Overflow& overflow : a_.trace.overflows) {
-    for (const Term term :
-         {overflow.term, apart_ ? a_.threads.second(overflow.term, *apart_) : overflow.term}) {
+    for (const Term term : for_each_thread(overflow.term)) {
       const Node& node = t_[term];
-      if (node.kind != Kind::Overflow || !contains(t_, formula_, term) || value(term) == value(node.args[0]))
-        continue;
-      diagnostic.notes.insert(diagnostic.notes.begin(), {diagnostic.span, "so " + diagnostic.message});
-      diagnostic.span = a_.function[overflow.op].span;
-      diagnostic.message = fmt::format("this may not fit in `{}`", ir::name_of(node.type()));
-      diagnostic.label = fmt::format("{} wraps to {}", value(node.args[0]), value(term));
-      return;
+      if (node.kind == Kind::Overflow && contains(t_, formula_, term) && value(term) != value(node.args[0])) {
+        return blame(overflow.op, value(node.args[0]));
+      }
     }
   }
   diagnostic.message = "a value wraps around, and so " + diagnostic.message;

@@ -26,6 +26,7 @@ class Witness {
 
  private:
   Model& model();
+  std::vector<Term> for_each_thread(Term term);
   Verdict find(Term formula);
   std::optional<Term> loop_contradiction(Term formula);
   std::string thread(Term thread, Term block);

@@ -1,6 +1,7 @@
 #include "checker/races/hazards.h"
 
 #include <ranges>
+#include <set>
 
 namespace safecuda::checker {
 namespace {
@@ -31,12 +32,39 @@ size_t common_depth(const Point& a, const Point& b) {
 }
 
 Hazards::Hazards(const Analysis& analysis) : a_(analysis), t_(analysis.terms) {
+  std::map<std::pair<size_t, Wide>, Term> names;
   std::map<std::vector<int32_t>, int> known;
   for (const Access& access : a_.trace.accesses) {
-    std::vector<int32_t> shape{access.array.index, access.at.condition.index, access.at.facts.index};
-    for (const Term coordinate : access.coordinates) shape.push_back(coordinate.index);
+    Rewriter renamed(t_, kIteration);
+    for (size_t depth = 0; depth < access.at.context->loops.size(); depth++) {
+      const Term iteration = a_.trace.loops[access.at.context->loops[depth]].iteration;
+      const auto [name, is_new] = names.try_emplace({depth, t_.range(iteration).high});
+      if (is_new) name->second = t_.symbol({Role::Iteration, t_.range(iteration)});
+      renamed.replace(iteration, name->second);
+    }
+    std::vector<Term> facts = own_facts(access);
+    std::vector<int32_t> shape{access.array.index, renamed(access.at.condition).index,
+                               renamed(t_.all(facts)).index};
+    for (const Term coordinate : access.coordinates) shape.push_back(renamed(coordinate).index);
     shapes_.push_back(known.try_emplace(std::move(shape), static_cast<int>(known.size())).first->second);
+    own_facts_.push_back(std::move(facts));
   }
+}
+
+// All but the facts about loops and data that play no part in the access.
+std::vector<Term> Hazards::own_facts(const Access& access) {
+  constexpr Traits kLocal = kIteration | kExit | kData;
+  std::set<LeafId> used;
+  for (const Term root : access.coordinates) {
+    for (const Term leaf : applications(t_, root, kLocal)) used.insert(t_[leaf].leaf());
+  }
+  for (const Term leaf : applications(t_, access.at.condition, kLocal)) used.insert(t_[leaf].leaf());
+  std::vector<Term> facts = a_.trace.facts_at(access.at.facts);
+  std::erase_if(facts, [&](Term fact) {
+    const auto is_used = [&](Term leaf) { return used.contains(t_[leaf].leaf()); };
+    return t_.has(fact, kLocal) && std::ranges::none_of(applications(t_, fact, kLocal), is_used);
+  });
+  return facts;
 }
 
 // Each storage lies within its group's share, so only the groups that hold just one of them spread it out.
@@ -109,34 +137,29 @@ Term Hazards::meeting(const Access& first, const Access& second, Apart apart) {
   return t_.all({all, a_.threads.take_axioms(all)});
 }
 
-bool Hazards::possible(Term meeting, const Access& first, const Access& second, Apart apart, Effort effort) {
-  return !t_.is(meeting, false) && a_.prover.decide(meeting, a_.threads.facts(first.at, second.at, apart),
-                                                    effort) != Verdict::Impossible;
+// A filter, so a quick answer will do.
+bool Hazards::may_meet(const Access& a, const Access& b, Blocks blocks) {
+  const bool one_block = a.offset || a_.trace.block.empty();
+  if (one_block && blocks == Blocks::Different) return false;
+  // Most pairs in global memory never meet, which one question settles for both kinds of hazard.
+  if (!one_block && blocks != Blocks::Any && !may_meet(a, b, Blocks::Any)) return false;
+
+  const size_t first = &a - a_.trace.accesses.data();
+  const size_t second = &b - a_.trace.accesses.data();
+  const auto [low, high] = std::minmax(shapes_[first], shapes_[second]);
+  const auto [known, is_new] = meetings_.try_emplace({low, high, blocks});
+  if (!is_new) return known->second;
+  const Apart apart{.block = blocks != Blocks::Same, .iterations = true};
+  Term goal = meeting(a, b, apart);
+  if (t_.is(goal, false)) return false;
+  if (blocks == Blocks::Different) goal = t_.all({goal, t_.negation(a_.threads.same_block(apart))});
+  std::vector<Term> facts = own_facts_[first];
+  for (const Term fact : own_facts_[second]) facts.push_back(a_.threads.second(fact, apart));
+  return known->second = a_.prover.decide(goal, facts, Effort::Quick) != Verdict::Impossible;
 }
 
-// Most pairs in global memory never meet, which one question settles for both kinds of hazard.
-bool Hazards::may_meet_at_all(const Access& a, const Access& b) {
-  const Access* const accesses = a_.trace.accesses.data();
-  const auto [low, high] = std::minmax(shapes_[&a - accesses], shapes_[&b - accesses]);
-  const auto [known, is_new] = meetings_.try_emplace({low, high, 2});
-  const Apart apart{.block = !a.offset, .iterations = true};
-  if (is_new) known->second = possible(meeting(a, b, apart), a, b, apart, Effort::Quick);
-  return known->second;
-}
-
-bool Hazards::may_meet(const Access& a, const Access& b, bool across_blocks) {
-  if (!may_meet_at_all(a, b)) return false;
-  if (a.offset || a_.trace.block.empty()) return !across_blocks;
-  const Access* const accesses = a_.trace.accesses.data();
-  const auto [low, high] = std::minmax(shapes_[&a - accesses], shapes_[&b - accesses]);
-  const auto [known, is_new] = meetings_.try_emplace({low, high, across_blocks ? 1 : 0});
-  const Apart apart{.block = across_blocks, .iterations = true};
-  const Term blocks = across_blocks ? t_.negation(a_.threads.same_block(apart)) : t_.boolean(true);
-  if (is_new) known->second = possible(t_.all({meeting(a, b, apart), blocks}), a, b, apart, Effort::Quick);
-  return known->second;
-}
-
-std::vector<Hazard> Hazards::ending_at(const Access& second, const Barriers& barriers) {
+std::vector<Hazard> Hazards::ending_at(const Access& second, const Barriers& barriers,
+                                       const HazardFilter& wanted) {
   // Whatever came before that barrier, in this iteration or an earlier one of its loops, is ordered.
   int after = -1;
   size_t from_depth = 0;
@@ -153,7 +176,7 @@ std::vector<Hazard> Hazards::ending_at(const Access& second, const Barriers& bar
   const auto consider = [&](const Hazard& hazard) {
     const Access& first = *hazard.first;
     if (may_conflict(first, second) && (!first.atomic || !second.atomic || is_reuse(hazard)) &&
-        may_meet(first, second, false)) {
+        (!wanted || wanted(hazard)) && may_meet(first, second, Blocks::Same)) {
       hazards.push_back(hazard);
     }
   };
@@ -181,7 +204,7 @@ std::vector<Hazard> Hazards::across_blocks() {
     earlier.push_back(&second);
     for (const Access* first : earlier) {
       if (!may_conflict(*first, second) || (first->atomic && second.atomic) ||
-          !may_meet(*first, second, true))
+          !may_meet(*first, second, Blocks::Different))
         continue;
       const size_t shared = common_depth(first->at, second.at);
       hazards.push_back({first, &second, shared, false, true});
@@ -213,7 +236,8 @@ std::vector<Term> Hazards::facts(const Hazard& hazard) {
 }
 
 bool Hazards::is_ordered(const Hazard& hazard, const Barriers& barriers) {
-  return !possible(fault(hazard, barriers), *hazard.first, *hazard.second, hazard.apart(), Effort::Full);
+  const Term goal = fault(hazard, barriers);
+  return t_.is(goal, false) || a_.prover.decide(goal, facts(hazard), Effort::Full) == Verdict::Impossible;
 }
 
 }  // namespace safecuda::checker

@@ -20,6 +20,8 @@ struct Hazard {
   Apart apart() const { return {.block = across_blocks, .iterations = true}; }
 };
 
+using HazardFilter = std::function<bool(const Hazard&)>;
+
 struct Barrier {
   const Collective* place = nullptr;
   bool within_warps = false;
@@ -34,7 +36,8 @@ class Hazards {
   explicit Hazards(const Analysis& analysis);
 
   // Those within a block that end at an access, nearest first, less some that the barriers plainly order.
-  std::vector<Hazard> ending_at(const Access& second, const Barriers& barriers);
+  std::vector<Hazard> ending_at(const Access& second, const Barriers& barriers,
+                                const HazardFilter& wanted = {});
   std::vector<Hazard> across_blocks();
 
   // The two threads touch one element, and no barrier that holds both stands between them.
@@ -46,19 +49,23 @@ class Hazards {
   bool is_hidden(const Hazard& hazard) const;
 
  private:
+  enum class Blocks : uint8_t { Same, Different, Any };
+
   bool is_reuse(const Hazard& hazard) const;
   bool may_conflict(const Access& a, const Access& b) const;
   bool storages_overlap(ir::OpId a, ir::OpId b) const;
   Term address(const Access& access);
   Term meeting(const Access& first, const Access& second, Apart apart);
-  bool may_meet(const Access& a, const Access& b, bool across_blocks);
-  bool may_meet_at_all(const Access& a, const Access& b);
-  bool possible(Term meeting, const Access& first, const Access& second, Apart apart, Effort effort);
+  bool may_meet(const Access& a, const Access& b, Blocks blocks);
+  std::vector<Term> own_facts(const Access& access);
 
   const Analysis& a_;
   Terms& t_;
-  std::vector<int> shapes_;  // Equal for accesses that touch the same elements under the same conditions.
-  std::map<std::array<int, 3>, bool> meetings_;
+  // For each access. Those of one shape touch the same elements under the same conditions and facts, but
+  // for the names of their loops, so a question about one stands for all.
+  std::vector<int> shapes_;
+  std::vector<std::vector<Term>> own_facts_;
+  std::map<std::tuple<int, int, Blocks>, bool> meetings_;
 };
 
 // The loops that both are in.

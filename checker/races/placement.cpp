@@ -11,8 +11,7 @@ int position_of(const Barrier& barrier) { return barrier.place->at.position; }
 
 class Placement {
  public:
-  Placement(const Analysis& analysis, Hazards& hazards, Barriers barriers,
-            std::function<bool(const Hazard&)> wanted)
+  Placement(const Analysis& analysis, Hazards& hazards, Barriers barriers, HazardFilter wanted)
       : a_(analysis), hazards_(hazards), barriers_(std::move(barriers)), wanted_(std::move(wanted)) {}
 
   Barriers run() {
@@ -45,8 +44,10 @@ class Placement {
   void serve_all(size_t depth, bool carried) {
     for (const Access& access : a_.trace.accesses) {
       if (access.at.context->loops.size() < depth + (carried ? 1 : 0)) continue;
-      for (const Hazard& hazard : hazards_.ending_at(access, barriers_)) {
-        if (hazard.depth != depth || hazard.carried != carried || !wanted_(hazard)) continue;
+      const auto now = [&](const Hazard& hazard) {
+        return hazard.depth == depth && hazard.carried == carried && wanted_(hazard);
+      };
+      for (const Hazard& hazard : hazards_.ending_at(access, barriers_, now)) {
         if (!hazards_.is_ordered(hazard, barriers_)) serve(hazard);
       }
     }
@@ -102,8 +103,8 @@ class Placement {
   void adopt_if_enough(Barriers proposal, std::optional<Hazard> cause) {
     if (!cause || !hazards_.is_ordered(*cause, proposal)) return;
     for (const Access& access : a_.trace.accesses) {
-      for (const Hazard& hazard : hazards_.ending_at(access, proposal)) {
-        if (wanted_(hazard) && !hazards_.is_ordered(hazard, proposal)) return;
+      for (const Hazard& hazard : hazards_.ending_at(access, proposal, wanted_)) {
+        if (!hazards_.is_ordered(hazard, proposal)) return;
       }
     }
     barriers_ = std::move(proposal);
@@ -112,7 +113,7 @@ class Placement {
   const Analysis& a_;
   Hazards& hazards_;
   Barriers barriers_;
-  std::function<bool(const Hazard&)> wanted_;
+  HazardFilter wanted_;
 };
 
 }  // namespace
@@ -123,7 +124,7 @@ Barriers with_barrier(Barriers barriers, const Barrier& added) {
 }
 
 Barriers place_barriers(const Analysis& analysis, Hazards& hazards, Barriers barriers,
-                        const std::function<bool(const Hazard&)>& wanted) {
+                        const HazardFilter& wanted) {
   return Placement(analysis, hazards, std::move(barriers), wanted).run();
 }
 

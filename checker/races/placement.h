@@ -7,7 +7,7 @@ namespace safecuda::checker {
 
 // Adds to `barriers` for the hazards that `wanted` selects. A hazard that no gap serves is left as it is.
 Barriers place_barriers(const Analysis& analysis, Hazards& hazards, Barriers barriers,
-                        const std::function<bool(const Hazard&)>& wanted);
+                        const HazardFilter& wanted);
 
 Barriers with_barrier(Barriers barriers, const Barrier& added);
 

@@ -74,6 +74,9 @@ class LoopSummary {
   // A term of the probe, in an iteration that begins.
   Term closed(Term term, Term iteration) const;
 
+  // Of a variable in a Table. It has no operation or iteration yet.
+  std::optional<ListedOverflow> first_overflow(size_t variable) const;
+
   // What holds of a thread that begins the iteration, and of one that has left the loop.
   Term facts_within(Term iteration) const;
   Term facts_after() const;

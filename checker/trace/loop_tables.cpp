@@ -22,6 +22,16 @@ Term cyclic_table(Terms& terms, Term iteration, const std::vector<Term>& values,
 
 }  // namespace
 
+std::optional<ListedOverflow> LoopSummary::first_overflow(size_t variable) const {
+  const Node& next = t_[probe_.variables[variable].next];
+  if (next.kind != Kind::Overflow || !t_[forms_[variable].always].tabular) return std::nullopt;
+  for (Wide j = 0; j < std::min<Wide>(kMaxSteps, most_iterations() - 1); j++) {
+    const auto exact = t_.value_of(closed(next.args[0], t_.constant(j)));
+    if (exact && !Interval{*exact, *exact}.within(next.range)) return ListedOverflow{{}, {}, j + 1, *exact};
+  }
+  return std::nullopt;
+}
+
 void LoopSummary::find_tables() {
   const size_t count = forms_.size();
   const auto simulated = [&](size_t i) { return !forms_[i].always; };

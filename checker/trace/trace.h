@@ -102,7 +102,15 @@ struct Collective {
 
 struct Overflow {
   ir::OpId op;
-  Term term;
+  Term term;  // Of kind Overflow.
+};
+
+// A listed loop variable's first overflow, which its Table no longer shows.
+struct ListedOverflow {
+  ir::OpId op;
+  Term iteration;
+  Wide from = 0;  // The first iteration that sees it.
+  Wide exact = 0;
 };
 
 struct Trace {
@@ -128,6 +136,7 @@ struct Trace {
 
   // For messages.
   std::vector<Overflow> overflows;
+  std::vector<ListedOverflow> listed_overflows;
   std::unordered_map<Term, Span> origins;  // Where a conjunct of a condition was tested.
 
   std::vector<Term> facts_at(FactId last) const {

@@ -114,8 +114,12 @@ void Tracer::run_loop(OpId id) {
       state_.variables[slots[i]] = summary.head(i, k);
       // A closed form that may overflow does so in the operation that updates the variable.
       const auto update = std::ranges::find(trace_.overflows, updates[i], &Overflow::term);
-      if (update != trace_.overflows.end())
+      if (update == trace_.overflows.end()) continue;
+      if (const auto listed = summary.first_overflow(i)) {
+        trace_.listed_overflows.push_back({update->op, k, listed->from, listed->exact});
+      } else {
         trace_.overflows.push_back({update->op, state_.variables[slots[i]]});
+      }
     }
     const LoopId loop{static_cast<int32_t>(trace_.loops.size())};
     run_iteration(id, k, counter);
