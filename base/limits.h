@@ -1,11 +1,13 @@
 // The limits past which a program is refused with error[limit]. docs/language.md lists them for users.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace safecuda {
 
 inline constexpr int64_t kMaxSourceBytes = 2 << 20;  // Of a file and all that it imports.
+inline constexpr size_t kMaxNameBytes = 255;
 inline constexpr int kMaxImportDepth = 64;
 inline constexpr int kMaxNesting = 256;    // Brackets, statements and types inside one another.
 inline constexpr int kMaxCallDepth = 128;  // Calls and template instances inside one another.

@@ -11,7 +11,8 @@ void Elaborator::check_copyable(const Type* type, Span span) {
     program_.reporter.exceed(span, fmt::format("`{}` has over {} numbers, which is too many to copy",
                                                type->name, kMaxValueScalars));
   }
-  spend(span, type->scalar_count);
+  // Each number's name grows with the depth of the type.
+  spend(span, type->scalar_count * (1 + type->depth * type->depth / 8));
 }
 
 Value Elaborator::convert(const Value& value, const Type* type, Span span, bool is_explicit) {

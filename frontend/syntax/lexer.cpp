@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
+
 namespace safecuda::frontend {
 namespace {
 
@@ -80,6 +82,9 @@ class Lexer {
     if (is_digit(peek()) || (peek() == '.' && is_digit(peek(1)))) return read_number();
     if (is_word_part(peek())) {
       while (is_word_part(peek())) position_++;
+      if (position_ - start_ > kMaxNameBytes) {
+        reporter_.exceed(span(), "a name has at most " + std::to_string(kMaxNameBytes) + " characters");
+      }
       return push(TokenKind::Word);
     }
     if (peek() == '"' || peek() == '\'') return read_quoted();

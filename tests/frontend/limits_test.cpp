@@ -37,6 +37,10 @@ constexpr int kFar = 50'000;
 
 TEST(Limits, SourceSize) { expect_limit(std::string(kMaxSourceBytes + 1, ' '), "bytes of source"); }
 
+TEST(Limits, NameLength) {
+  expect_limit(kernel("int " + std::string(kMaxNameBytes + 1, 'x') + ";"), "a name");
+}
+
 TEST(Limits, Nesting) {
   for (const char* opener :
        {"(", "{", "-", "(int)", "a[", "f(", "n ? 1 : ", "n = ", "[]{", "sizeof ", "if (n) ", "S<"}) {
