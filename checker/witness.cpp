@@ -248,14 +248,14 @@ void Witness::illustrate(Diagnostic& diagnostic) {
         say(fmt::format("{} = {}", leaf.name, value(term)));
     } else if (leaf.role != Role::Exit) {
       example.complete = false;
-      untracked |= leaf.role == Role::Opaque && !a_.trace.exits.empty();
+      untracked |= leaf.role == Role::Opaque;
     }
   }
   if (needs_overflow_) blame_overflow(diagnostic);
   if (untracked) {
     diagnostic.remarks.insert(
         diagnostic.remarks.begin(),
-        "it also takes values from a loop that the checker cannot follow, which may never arise");
+        "it also takes values that the checker does not track, and those may never arise");
   }
   if (!words.empty()) {
     diagnostic.remarks.insert(diagnostic.remarks.begin(),

@@ -9,8 +9,6 @@ namespace safecuda::checker {
 namespace {
 
 constexpr size_t kMaxLemmas = 200;
-constexpr int kRounds = 4;
-constexpr int kJointRounds = 2;
 
 class Lemmas {
  public:
@@ -18,11 +16,11 @@ class Lemmas {
 
   Term collect(Term formula, Breadth breadth) {
     survey(formula);
-    is_given_ = false;
+    for (const auto& [a, b] : std::set(divisions_)) bound_quotient(a, b);
     factor_all();
-    for (int round = 0; breadth == Breadth::Joint && round < kJointRounds; round++) {
-      for (const Term product : std::set(products_)) factor(product);
+    if (breadth == Breadth::Joint) {
       scale_comparisons();
+      for (const Term product : std::set(products_)) factor(product);
       relate_pairs();
       factor_all();
     }
@@ -32,8 +30,7 @@ class Lemmas {
  private:
   // A lemma about a product of three factors compares a product of two, which needs a lemma in turn.
   void factor_all() {
-    for (int round = 0; round < kRounds; round++) {
-      survey(t_.all(lemmas_));
+    while (!unfactored_.empty()) {
       for (const Term side : std::exchange(unfactored_, {})) factor(side);
     }
   }
@@ -45,7 +42,7 @@ class Lemmas {
       if (node.kind == Kind::Product) {
         products_.insert(term);
       } else if (node.kind == Kind::NotNegative || node.kind == Kind::Zero) {
-        if (is_given_) sides_.push_back(node.args[0]);
+        sides_.push_back(node.args[0]);
         unfactored_.push_back(node.args[0]);
       } else if (node.kind == Kind::Overflow || node.kind == Kind::Wrap) {
         unfactored_.push_back(node.args[0]);
@@ -60,7 +57,7 @@ class Lemmas {
   }
 
   void define_division(Term a, Term b) {
-    if (std::ranges::count(divisions_, std::pair{a, b}) > 0) return;
+    if (!divisions_.insert({a, b}).second) return;
     const Term q = t_.quotient(a, b);
     const Term r = t_.remainder(a, b);
     const Term size = t_.max(b, t_.scale(b, -1));
@@ -71,11 +68,21 @@ class Lemmas {
         t_.all({t_.eq(a, t_.add(t_.mul(b, q), r)), t_.lt(r, size), t_.lt(t_.scale(size, -1), r),
                 t_.implies(t_.le(zero, a), t_.le(zero, r)), t_.implies(t_.le(a, zero), t_.le(r, zero))})));
     relate(b, q);
-    relate(q, b);
-    for (const auto& [other_a, other_b] : divisions_) {
-      if (other_b == b) relate(b, t_.sub(q, t_.quotient(other_a, b)));
+    // A number is fixed by its quotient and remainder.
+    for (const auto& [other, divisor] : divisions_) {
+      if (divisor != b || other == a) continue;
+      const Term same = t_.all({t_.eq(q, t_.quotient(other, b)), t_.eq(r, t_.remainder(other, b))});
+      lemmas_.push_back(t_.any({t_.zero(b), t_.negation(same), t_.eq(a, other)}));
+      unfactored_.push_back(t_.sub(a, other));
     }
-    divisions_.emplace_back(a, b);
+  }
+
+  // Where a dividend is compared with a multiple of the divisor, so is the quotient with the other factor.
+  void bound_quotient(Term a, Term b) {
+    for (const Term product : std::set(products_)) {
+      const auto rest = cofactor(product, t_.factors(b));
+      if (rest && !contains(t_, *rest, a)) relate(b, t_.sub(t_.quotient(a, b), *rest));
+    }
   }
 
   void bound_bits(Term term) {
@@ -92,6 +99,7 @@ class Lemmas {
     }
     lemmas_.push_back(
         t_.eq(term, t_.sum({0, {{a, 1}, {b, 1}, {both, node.kind == Kind::BitXor ? -2 : -1}}})));
+    survey(both);
     if (node.kind != Kind::BitXor) return;
     // Any two of a, b and a ^ b fix the third.
     for (const Term other : xors_) {
@@ -113,6 +121,12 @@ class Lemmas {
     if (t_.value_of(q) || t_.value_of(z) || lemmas_.size() >= kMaxLemmas || !related_.insert({z, q}).second)
       return;
     const Term product = t_.mul(z, q);
+    for (const Term side : {product, q}) {
+      for (const auto& part : t_.polynomial(side).parts) {
+        if (t_[part.first].kind == Kind::Product) products_.insert(part.first);
+      }
+    }
+    unfactored_.push_back(q);
     const Term zero = t_.constant(0);
     std::vector<Term> cases{t_.implies(t_.any({t_.zero(q), t_.zero(z)}), t_.zero(product)),
                             t_.implies(t_.eq(q, t_.constant(1)), t_.eq(product, z))};
@@ -176,8 +190,9 @@ class Lemmas {
 
   // Products that share a factor are ordered as their other factors are.
   void relate_pairs() {
-    for (const Term a : products_) {
-      for (const Term b : products_) {
+    const std::set<Term> products = products_;
+    for (const Term a : products) {
+      for (const Term b : products) {
         if (b <= a || lemmas_.size() >= kMaxLemmas) continue;
         std::vector<Term> shared;
         std::ranges::set_intersection(t_[a].args, t_[b].args, std::back_inserter(shared));
@@ -188,13 +203,14 @@ class Lemmas {
 
   // Multiplies a comparison by a factor, where that speaks of products that the formula has already.
   void scale_comparisons() {
+    const std::set<Term> products = products_;
     std::set<Term> atoms;
     for (const Term product : products_) atoms.insert(t_[product].args.begin(), t_[product].args.end());
     for (const Term side : sides_) {
       for (const Term z : atoms) {
         const Polynomial scaled = t_.polynomial(t_.mul(z, side));
         const auto is_product = [&](const auto& part) { return t_[part.first].kind == Kind::Product; };
-        const auto is_known = [&](const auto& part) { return products_.contains(part.first); };
+        const auto is_known = [&](const auto& part) { return products.contains(part.first); };
         const auto known = std::ranges::count_if(scaled.parts, is_known);
         if (known > 0 && std::ranges::count_if(scaled.parts, is_product) - known < known) relate(z, side);
       }
@@ -206,11 +222,10 @@ class Lemmas {
   std::set<Term> seen_;
   std::set<Term> products_;
   std::set<std::pair<Term, Term>> related_;
-  bool is_given_ = true;
-  std::vector<Term> sides_;  // Of the given formula's comparisons.
+  std::vector<Term> sides_;
   std::vector<Term> unfactored_;
   std::vector<Term> xors_;
-  std::vector<std::pair<Term, Term>> divisions_;
+  std::set<std::pair<Term, Term>> divisions_;
 };
 
 }  // namespace

@@ -36,7 +36,7 @@ LoopSummary::LoopSummary(Terms& terms, Trace& trace, Probe probe, Proves proves)
   find_affine();
   find_tables();
   make_opaque();
-  drop_wraps();
+  if (!drop_all_wraps()) drop_wraps();
   if (!last_) find_last();
   find_invariants();
 }
@@ -135,7 +135,7 @@ Term LoopSummary::final_value(size_t variable) const { return at(forms_[variable
 Term LoopSummary::history(Term iteration) const {
   if (!breaks_ || (last_ && t_[last_].kind != Kind::Apply)) return t_.boolean(true);
   const Term zero = t_.constant(0);
-  const Term previous = t_.max(t_.add(iteration, -1), zero);
+  const Term previous = t_.add(iteration, -1);
   return t_.implies(t_.lt(zero, iteration), t_.all({at(goes_on(), zero), at(goes_on(), previous)}));
 }
 
@@ -180,6 +180,36 @@ void LoopSummary::make_opaque() {
     const Term value = t_.apply(t_.declare({Role::Opaque, probe_.variables[i].range}), std::move(args));
     forms_[i] = {value, value, {}, true};
   }
+}
+
+// Most loops overflow nowhere. One induction shows that for the affine variables and the tests together,
+// where each needs the other: `i + 3 * step < n` bounds `i` only if it does not wrap itself.
+bool LoopSummary::drop_all_wraps() {
+  if (last_ || !t_.has(probe_.finishes, kOverflow)) return false;
+  const std::vector<Form> wrapping = forms_;
+  const Term k = probe_.iteration;
+  std::vector<Term> fits;
+  for (size_t i = 0; i < forms_.size(); i++) {
+    if (!forms_[i].step || t_[forms_[i].always].kind != Kind::Overflow) continue;
+    forms_[i].begun = t_.add(probe_.variables[i].start, t_.mul(k, forms_[i].step));
+    fits.push_back(t_.inside(forms_[i].begun, probe_.variables[i].range));
+  }
+  Rewriter unbounded(t_, kOverflow, [&](Term term, const std::vector<Term>& args) -> std::optional<Term> {
+    if (t_[term].kind != Kind::Overflow || !varies(term)) return std::nullopt;
+    fits.push_back(t_.inside(closed(args[0], k), t_.range(term)));
+    return args[0];
+  });
+  const Term finishes = std::exchange(probe_.finishes, unbounded(probe_.finishes));
+  const Term claim = t_.all(std::move(fits));
+  const Term next = t_.add(k, 1);
+  if (proves_(at(claim, t_.constant(0))) &&
+      proves_(t_.implies(t_.all({claim, goes_on(), admits(next)}), at(claim, next)))) {
+    ranges_ = claim;
+    return true;
+  }
+  forms_ = wrapping;
+  probe_.finishes = finishes;
+  return false;
 }
 
 // By induction: it starts within its type, and each iteration that leads to another leaves it there.

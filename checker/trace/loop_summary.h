@@ -100,6 +100,7 @@ class LoopSummary {
   void find_affine();
   void find_tables();
   void make_opaque();
+  bool drop_all_wraps();
   void drop_wraps();
   void find_last();
   void find_invariants();

@@ -81,7 +81,7 @@ Value Elaborator::settle(Value element, Span span) {
     const OpId inside = ir_.both(from_start, ir_.binary(OpKind::Lt, axis.offset, axis.extent));
     const OpId passed =
         check(inside,
-              {.message = {"index ", fmt::format(" is outside {}, which has ", axis.what), " elements"},
+              {.message = {"index ", fmt::format(" is outside {}, whose extent is ", axis.what), ""},
                .fix = "test the index before the access, or state what rules this out in `requires`",
                .view = view->lowering},
               {axis.offset, axis.extent});

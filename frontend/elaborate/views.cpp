@@ -166,7 +166,7 @@ void Elaborator::open_window(View& view, const Variable& target, const std::opti
       fits =
           ir_.both(fits, ir_.binary(OpKind::Le, length, ir_.binary(OpKind::Sub, axis.extent, axis.offset)));
       info.message = {fmt::format("the window `{}`, of ", target.name), " elements from index ",
-                      fmt::format(", is not inside {}, which has ", axis.what), " elements"};
+                      fmt::format(", is not inside {}, whose extent is ", axis.what), ""};
       shown = {length, axis.offset, axis.extent};
     }
     view.guard = ir_.both(view.guard, check(fits, std::move(info), std::move(shown)));

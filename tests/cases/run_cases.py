@@ -135,9 +135,13 @@ class Tester:
     device: str
     case: Case
     folder: Path
+    sanitizer: str | None
 
     def command(self, verb: str, *arguments: str) -> subprocess.CompletedProcess[str]:
         line = [self.binary, verb, str(self.case.path), *self.case.words("flags"), *arguments]
+        if verb == "run" and self.sanitizer:
+            log = ["--log-file", "/dev/stderr", "--error-exitcode", "99"]
+            line = ["compute-sanitizer", "--tool", self.sanitizer, *log, *line]
         return subprocess.run(
             line, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=HANG_SECONDS
         )
@@ -241,10 +245,10 @@ class Tester:
                 )
 
 
-def problem_of(binary: str, device: str, path: Path) -> str | None:
+def problem_of(options: argparse.Namespace, path: Path) -> str | None:
     try:
         with tempfile.TemporaryDirectory() as folder:
-            Tester(binary, device, parse(path), Path(folder)).test()
+            Tester(options.safecuda, options.device, parse(path), Path(folder), options.sanitizer).test()
     except Mismatch as mismatch:
         return str(mismatch).rstrip()
     except Exception as error:
@@ -258,11 +262,12 @@ def main() -> int:
     parser.add_argument("paths", nargs="+", type=Path, help="files, or folders to search")
     parser.add_argument("--device", choices=["cpu", "cuda"], default=os.getenv("SAFECUDA_TEST_DEVICE", "cpu"))
     parser.add_argument("--jobs", "-j", type=int, default=1)
+    parser.add_argument("--sanitizer", help="with --device cuda: launch under this tool of compute-sanitizer")
     options = parser.parse_args()
 
     files = [file for path in options.paths for file in (sorted(path.rglob("*.scu")) or [path])]
     with ThreadPoolExecutor(options.jobs) as pool:
-        problems = pool.map(lambda file: problem_of(options.safecuda, options.device, file), files)
+        problems = pool.map(lambda file: problem_of(options, file), files)
         failures = 0
         for file, problem in zip(files, problems, strict=True):
             if problem is not None:

@@ -48,7 +48,7 @@ def test_the_program_fails_and_its_fix_builds(code, tmp_path):
     source.write_text(failing)
     checked = safecuda("check", *options, "--format=json")
     assert checked.returncode == 1, checked.stderr
-    assert json.loads(checked.stdout)["diagnostics"][0]["code"] == code
+    assert {diagnostic["code"] for diagnostic in json.loads(checked.stdout)["diagnostics"]} == {code}
 
     source.write_text(fixed)
     built = safecuda("build", *options, "-o", tmp_path / "page.cubin")
