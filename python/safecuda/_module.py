@@ -103,6 +103,9 @@ class Entry(_native.Launchable):
     def __getitem__(self, arguments: object) -> "Entry":
         return self._instances[arguments]
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return select, (self._instances.source, self.name)
+
     def __repr__(self) -> str:
         return f"<safecuda.Entry {self.name}({', '.join(parameter.name for parameter in self.parameters)})>"
 
@@ -167,6 +170,12 @@ class Module:
         if name in vars(self).get("_entries", ()):
             return self[name]
         raise AttributeError(f"the program has no entry point `{name}`, only: {', '.join(dir(self))}")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Module, (self._source,)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
 
     def __dir__(self) -> list[str]:
         return [name for name in vars(self).get("_entries", ()) if name.isidentifier()]

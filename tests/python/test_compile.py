@@ -86,6 +86,13 @@ def test_a_template_keeps_the_text_and_folder_that_were_loaded(tmp_path, monkeyp
     assert filled(module.fill[3]) == 30
 
 
+def test_modules_and_entry_points_can_be_pickled():
+    module = safecuda.compile("template <int N = 4>" + FILL % "N")
+    copy, entry = pickle.loads(pickle.dumps((module, module.fill[9])))
+    assert "fill" in copy
+    assert (filled(copy.fill), filled(entry)) == (4, 9)
+
+
 def test_the_cache_follows_imports(tmp_path, cache):
     (tmp_path / "main.scu").write_text('import "value.scu";\n' + FILL % "kValue")
     for value in (1, 1, 2):

@@ -59,6 +59,16 @@ def test_a_graph_captures_even_a_first_launch():
     assert y.tolist() == [13] * 100
 
 
+def test_a_graph_captures_a_host_function_s_scratch(kernels):
+    index, table, out = torch.zeros(4, dtype=torch.int32, device="cuda"), ones(3), ones(4)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        kernels.look_up_twice(index, table, out)
+    graph.replay()
+    graph.replay()
+    assert out.tolist() == [5] * 4
+
+
 def test_cupy_on_a_side_stream_and_in_a_graph(kernels, cupy):
     with cupy.cuda.Stream(non_blocking=True) as stream:
         a = cupy.arange(54, dtype="float32").reshape(6, 9)[::2, 1:].T

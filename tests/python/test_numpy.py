@@ -65,6 +65,20 @@ def test_element_types(kernels, dtype):
     np.testing.assert_array_equal(out, x)
 
 
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_the_types_that_ml_dtypes_adds(kernels, name):
+    dtype = getattr(pytest.importorskip("ml_dtypes"), name)
+    x, out = np.array([0.3, -7], np.float32), np.empty(2, dtype)
+    kernels.convert[float, dtype](x, out)
+    assert out.tobytes() == x.astype(dtype).tobytes()
+
+
+def test_a_kernel_with_no_array(capfd):
+    safecuda.compile('__global__ void k(int n) @ {block == 1, thread == 1} { printf("%d!", n); }').k(5)
+    safecuda.synchronize()
+    assert capfd.readouterr().out == "5!"
+
+
 def test_structs(kernels):
     points = np.array([(1.5, 1), (2.5, 2)], [("x", np.float32), ("id", np.int32)])
     kernels.shift((0.5, 10), points)

@@ -75,6 +75,16 @@ def test_a_tensor_whose_storage_is_gone_is_refused(kernels, device):
         kernels.axpy(1, x, floats(4, device=device))
 
 
+def test_a_host_function(kernels, device):
+    table, out = floats(2, 3, device=device)
+    want = out + 2 * table.flip(0)
+    kernels.look_up_twice(torch.tensor([2, 1, 0], dtype=torch.int32, device=device), table, out)
+    assert out.tolist() == want.tolist()
+    with pytest.raises(safecuda.LaunchError, match="77"):
+        kernels.look_up_twice(torch.tensor([2, 1, 77], dtype=torch.int32, device=device), table, out)
+        safecuda.synchronize()
+
+
 def test_an_operator_has_gradients(row_totals, device):
     a = floats(5, 7, device=device, grad=True)
     out = row_totals(a.T)
