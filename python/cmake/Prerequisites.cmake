@@ -10,18 +10,22 @@ if(NOT DEFINED ENV{CXX} AND EXISTS ${python_prefix}/conda-meta AND EXISTS ${pyth
   list(APPEND CMAKE_PREFIX_PATH ${python_prefix})
 endif()
 
+# safecuda_require(WHAT FILE [REGEX]): some line of the file must match.
 function(safecuda_require what file)
   file(GLOB llvm_prefixes /usr/lib/llvm-1[89] /usr/lib/llvm-2?)
   find_file(found ${file} NO_CACHE HINTS ENV CONDA_PREFIX ENV CUDA_HOME ${CMAKE_PREFIX_PATH} ENV CMAKE_PREFIX_PATH
             PATHS /usr /usr/local /usr/local/cuda /usr/lib/cuda ${llvm_prefixes}
             PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include)
+  if(found AND ARGN)
+    file(STRINGS ${found} found REGEX ${ARGN})
+  endif()
   if(NOT found)
     set(missing "${missing}    ${what}\n" PARENT_SCOPE)
   endif()
 endfunction()
 
 safecuda_require("LLVM 18 or later, with its headers" llvm/IR/IntrinsicsNVPTX.h)
-safecuda_require("Z3 5.1, with its headers" z3++.h)
+safecuda_require("Z3 5 or later, with its headers" z3_version.h "Z3_MAJOR_VERSION +([5-9]|[1-9][0-9])")
 safecuda_require("fmt" fmt/format.h)
 safecuda_require("CLI11" CLI/CLI.hpp)
 safecuda_require("nlohmann_json" nlohmann/json.hpp)
