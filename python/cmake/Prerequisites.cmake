@@ -1,9 +1,10 @@
 # For `pip install` from source: finds the project's environment, or says in one message what is missing.
 
-# The environment need not be activated, and its libraries need its own compiler.
+# The environment need not be activated, and its libraries need its own compiler, not the bare `g++` that
+# the build backend names.
 cmake_path(GET Python_EXECUTABLE PARENT_PATH python_folder)
 cmake_path(GET python_folder PARENT_PATH python_prefix)
-if(NOT DEFINED ENV{CXX} AND EXISTS ${python_prefix}/conda-meta AND EXISTS ${python_folder}/g++)
+if(NOT IS_ABSOLUTE "$ENV{CXX}" AND EXISTS ${python_prefix}/conda-meta AND EXISTS ${python_folder}/g++)
   set(ENV{CC} ${python_folder}/gcc)
   set(ENV{CXX} ${python_folder}/g++)
   set(ENV{PATH} "${python_folder}:$ENV{PATH}")
