@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from . import costs, harness, report
+from . import harness, overheads, report
 from .results import Results
 
 
@@ -31,7 +31,7 @@ def parse() -> argparse.Namespace:
 def run(pattern: re.Pattern[str], path: Path) -> tuple[Results, list[str]]:
     """Also gives the names that failed. One failure, or a run cut short, does not lose the rest."""
     workloads = {workload.name: workload for workload in harness.all_workloads()}
-    names = [name for name in [*workloads, *costs.COSTS] if pattern.search(name)]
+    names = [name for name in [*workloads, *overheads.COSTS] if pattern.search(name)]
     if not names:
         sys.exit(f"bench: no name matches `{pattern.pattern}`: --list prints them")
     if not torch.cuda.is_available():
@@ -44,7 +44,7 @@ def run(pattern: re.Pattern[str], path: Path) -> tuple[Results, list[str]]:
             if name in workloads:
                 results.speeds.append(harness.measure(workloads[name]))
             else:
-                results.costs += costs.COSTS[name]()
+                results.costs += overheads.COSTS[name]()
         except Exception:
             traceback.print_exc(limit=-3)
             failed.append(name)
@@ -56,7 +56,7 @@ def run(pattern: re.Pattern[str], path: Path) -> tuple[Results, list[str]]:
 def main() -> None:
     options = parse()
     if options.list:
-        print(*(workload.name for workload in harness.all_workloads()), *costs.COSTS, sep="\n")
+        print(*(workload.name for workload in harness.all_workloads()), *overheads.COSTS, sep="\n")
         return
     failed: list[str] = []
     if options.earlier:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from cost import Cost, median, run_once
+from .cost import Cost, median, run_once
 
 ROOT = Path(__file__).resolve().parent.parent
 GRID = "@ {block == ceil_div(n, 256), thread == 256}"

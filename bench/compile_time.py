@@ -5,7 +5,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from cost import run_once
+from .cost import run_once
 
 ROOT = Path(__file__).resolve().parent.parent
 RUNS = 11
