@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 
 #include <algorithm>
 #include <bit>
@@ -26,6 +28,24 @@ ir::Scalar integer_of(nb::handle value) {
 }
 
 std::string type_name_of(nb::handle value) { return nb::inst_name(value).c_str(); }
+
+// Members may have other names than the struct's, but not each other's.
+void check_record(const ir::Parameter& parameter, const nb::object& fields) {
+  if (nb::len(fields) != parameter.fields.size()) {
+    throw LaunchError(fmt::format("holds {}, which has {} numbers, but was given records of {}",
+                                  parameter.type_name, parameter.fields.size(), nb::len(fields)));
+  }
+  for (size_t i = 0; i < parameter.fields.size(); i++) {
+    const ir::Field& wanted = parameter.fields[i];
+    const auto [offset, name, type] = nb::cast<std::tuple<int64_t, std::string, std::string>>(fields[i]);
+    const bool is_misplaced =
+        name != wanted.name && std::ranges::count(parameter.fields, name, &ir::Field::name) != 0;
+    if (offset == wanted.offset && type == ir::name_of(wanted.type) && !is_misplaced) continue;
+    throw LaunchError(fmt::format(
+        "holds {}, with the {} `{}` at byte {}, but was given the {} `{}` at byte {}", parameter.type_name,
+        ir::name_of(wanted.type), wanted.name, wanted.offset, type, name, offset));
+  }
+}
 
 }  // namespace
 
@@ -57,7 +77,12 @@ Call::Call(const Signature& signature, const Hooks& hooks, const nb::args& posit
 }
 
 Argument Call::read(const ir::Parameter& parameter, nb::handle value) {
-  if (parameter.is_array()) return arrays_.emplace_back(value, view_of(value, hooks_)).view.argument;
+  if (parameter.is_array()) {
+    const Argument& array = arrays_.emplace_back(value, view_of(value, hooks_)).view.argument;
+    if (array.element == ir::Type::Void && runtime::is_struct(parameter))
+      check_record(parameter, hooks_.fields_of(value.attr("dtype")));
+    return array;
+  }
   if (runtime::is_struct(parameter)) return read_struct(parameter, value);
   if (const std::optional<ir::Scalar> number = number_of(value)) return Argument::of(*number);
   throw LaunchError(fmt::format("is one {}, but was given a `{}`", parameter.type_name, type_name_of(value)));

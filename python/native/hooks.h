@@ -11,6 +11,7 @@ namespace nb = nanobind;
 struct Hooks {
   nb::module_ arrays = nb::module_::import_("safecuda._arrays");
   nb::object describe = arrays.attr("describe");
+  nb::object fields_of = arrays.attr("fields_of");
   nb::object order_before = arrays.attr("order_before");
   nb::object current_stream = arrays.attr("current_stream");
   nb::object exchange_attribute = nb::steal(PyUnicode_InternFromString("__dlpack_c_exchange_api__"));

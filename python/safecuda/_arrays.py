@@ -1,10 +1,12 @@
 """Finds the memory of arrays that lack DLPack's C interface. It imports none of their libraries."""
 
 import functools
+import itertools
 import sys
+from collections.abc import Iterator
 from typing import Any
 
-from ._parameters import type_of
+from ._parameters import TYPES, type_of
 
 # The address; the element's type ("" for a record) and bytes; the shape; the strides in elements; whether
 # it is read-only; the GPU, or HOST; and the library's current stream there.
@@ -45,6 +47,25 @@ def _describe_strided(array: Any, address: int, read_only: bool, memory: int, st
             raise ValueError(f"its stride of {stride} bytes is not a whole number of elements")
         strides.append(stride // size)
     return address, element, size, shape, tuple(strides), read_only, memory, stream
+
+
+@functools.cache
+def fields_of(dtype: Any) -> list[tuple[int, str, str]]:
+    """The offset, name and type of each number in a record, in order."""
+    return sorted(_flatten(dtype, 0, ""))
+
+
+def _flatten(dtype: Any, offset: int, name: str) -> Iterator[tuple[int, str, str]]:
+    if dtype.names is not None:
+        for member in dtype.names:
+            inner, start = dtype.fields[member][:2]
+            yield from _flatten(inner, offset + start, f"{name}.{member}" if name else member)
+    elif dtype.shape:
+        for i, index in enumerate(itertools.product(*map(range, dtype.shape))):
+            element = name + "".join(f"[{j}]" for j in index)
+            yield from _flatten(dtype.base, offset + i * dtype.base.itemsize, element)
+    else:
+        yield offset, name, TYPES.get(str(dtype), str(dtype))
 
 
 def _describe_tensor(torch: Any, tensor: Any) -> Description:

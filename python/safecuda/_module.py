@@ -178,7 +178,7 @@ class Module:
         return name in self._entries
 
     def __dir__(self) -> list[str]:
-        return [name for name in vars(self).get("_entries", ()) if name.isidentifier()]
+        return [name for name in vars(self).get("_entries", ()) if "<" not in name]
 
     def __repr__(self) -> str:
         return f"<safecuda.Module {self._source.path}: {', '.join(dir(self))}>"

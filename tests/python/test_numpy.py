@@ -90,6 +90,27 @@ def test_structs(kernels):
         kernels.shift((1, 2, 3), points)
 
 
+@pytest.mark.parametrize(
+    "dtype",
+    ["i4,f4", [("x", "f8")], "f4,u4", "f4,S4", [("id", "f4"), ("x", "i4")], "f4,i4,i4", ">f4,>i4"],
+)
+def test_records_of_another_layout_are_refused(kernels, dtype):
+    with pytest.raises(safecuda.LaunchError, match="refused: `points`"):
+        kernels.shift((1, 1), np.zeros(2, dtype))
+
+
+def test_nested_and_padded_records():
+    module = safecuda.compile("""struct Inner { int8_t tag; float v[2]; };
+        struct Outer { Inner inner; double total; };
+        namespace ns { __global__ void k(Outer x[1]) @ {block == 1, thread == 1} {
+          x[0].total = x[0].inner.tag + x[0].inner.v[1];
+        } }""")
+    inner = np.dtype([("tag", "i1"), ("v", "f4", 2)], align=True)
+    x = np.array([((1, (2, 4)), 0)], np.dtype([("inner", inner), ("total", "f8")], align=True))
+    module["ns::k"](x)
+    assert (x["total"][0], dir(module)) == (5, ["ns::k"])
+
+
 class Foreign:
     def __init__(self, array):
         self.array = array
