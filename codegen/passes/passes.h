@@ -8,7 +8,8 @@ namespace safecuda::codegen {
 // Removes what spoke only to the checker, and replaces each proved Check with `true`.
 void drop_markers(ir::Function& kernel);
 
-// Replaces each read of a variable that is never assigned with its initial value.
+// Replaces each read of a variable with its value, where no control stands between them. That includes the
+// results of simple calls, so an index is as clear to later passes as if its helper were written out.
 void forward_variables(ir::Function& kernel);
 
 // Folds constants, and gives equal expressions one value.

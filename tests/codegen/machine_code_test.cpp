@@ -52,6 +52,16 @@ class MachineCode : public testing::Test {
   std::string ptx_;
 };
 
+TEST_F(MachineCode, AnIndexFromAHelperStillMerges) {
+  build(R"(
+    __device__ int column(int i) { return __threadId * 4 + i; }
+    __global__ void k(const float a[128], float b[128]) @ {block == 1, thread == 32} {
+      for (int i = 0; i < 4; i++) b[column(i)] = a[column(i)];
+    })");
+  EXPECT_EQ(count("ld.global.nc.v4"), 1) << ptx_;
+  EXPECT_EQ(count("st.global.v4"), 1);
+}
+
 TEST_F(MachineCode, AGuardedTailKeepsWideAccessesOnlyInTheAlignedVariant) {
   build(read_file(SAFECUDA_SOURCE_DIR "/examples/add.scu"));
   EXPECT_EQ(count("ld.global.nc.v4"), 2) << ptx_;
