@@ -1,0 +1,245 @@
+"""The standard library's whole-array algorithms, on PyTorch, CuPy and NumPy arrays.
+
+An operator is a name ("add", "mul", "min", "max", "and", "or", "xor") or an expression of `a` and `b`. A function of
+one element is an expression of `x`. Each combination of types and expressions is compiled when it is first used.
+Results are new arrays of the input's library, on its device.
+"""
+
+import contextlib
+import functools
+import math
+import sys
+from typing import Any
+
+from ._errors import ArgumentError
+from ._module import Entry, compile
+from ._parameters import type_of
+
+__all__ = [
+    "exclusive_scan",
+    "filter",
+    "gather",
+    "histogram",
+    "inclusive_scan",
+    "map",
+    "permute",
+    "reduce",
+    "segmented_exclusive_scan",
+    "segmented_inclusive_scan",
+    "segmented_reduce",
+    "sort",
+    "sort_pairs",
+    "spmv",
+    "transpose",
+]
+
+Array = Any
+Number = bool | int | float
+
+_OPERATORS = {
+    "add": "a + b",
+    "mul": "a * b",
+    "min": "min(a, b)",
+    "max": "max(a, b)",
+    "and": "a & b",
+    "or": "a | b",
+    "xor": "a ^ b",
+}
+
+
+def _empty(like: Array, shape: Any = None, dtype: Any = None) -> Array:
+    """By default of the same shape and type. `dtype` is of the array's library, or else its name there."""
+    is_tensor = hasattr(like, "new_empty")
+    library = sys.modules["torch" if is_tensor else type(like).__module__.partition(".")[0]]
+    if not hasattr(library, "empty_like"):
+        raise ArgumentError(f"a `{type(like).__name__}` is no array of PyTorch, CuPy or NumPy")
+    shape, dtype = like.shape if shape is None else shape, like.dtype if dtype is None else dtype
+    if is_tensor:
+        return like.new_empty(shape, dtype=getattr(library, dtype) if isinstance(dtype, str) else dtype)
+    with like.device if library.__name__ == "cupy" else contextlib.nullcontext():
+        return library.empty(shape, dtype)
+
+
+@functools.cache
+def _entry(parameters: str, body: str, dtypes: tuple[Any, ...]) -> Entry:
+    """`parameters` and `body` call the types T0, T1 and so on."""
+    try:
+        aliases = "".join(f"using T{i} = {type_of(dtype)};\n" for i, dtype in enumerate(dtypes))
+    except TypeError as error:
+        raise ArgumentError(str(error)) from None
+    return compile(
+        f"import std;\n{aliases}__host__ void run({parameters}) {{\n  {body};\n}}\n", "<safecuda.std>"
+    ).run
+
+
+def _run(parameters: str, body: str, *arrays: Array, **scalars: Number) -> None:
+    _entry(parameters, body, tuple(getattr(array, "dtype", type(array)) for array in arrays))(
+        *arrays, **scalars
+    )
+
+
+def _function(expression: str) -> str:
+    return f"[](T0 x) {{ return {expression}; }}"
+
+
+def _operator(op: str, type: str) -> str:
+    expression = _OPERATORS.get(op, op)
+    return f"[]({type} a, {type} b) {{ return {type}({expression}); }}"
+
+
+def _identity(op: str, identity: Number | None, result: Array) -> Number:
+    if identity is not None:
+        return identity
+    if op not in _OPERATORS:
+        raise ArgumentError(f"`{op}` is none of {', '.join(_OPERATORS)}, so it needs an `identity`")
+    name, values = str(result.dtype).removeprefix("torch."), 256**result.dtype.itemsize
+    least, greatest = -math.inf, math.inf
+    if name.startswith("int"):
+        least, greatest = -values // 2, values // 2 - 1
+    elif name.startswith(("uint", "bool")):
+        least, greatest = 0, 1 if name == "bool" else values - 1
+    number = {"mul": 1, "min": greatest, "max": least, "and": -1 if least < 0 else greatest}.get(op, 0)
+    return bool(number) if name == "bool" else number
+
+
+_ONE_TO_ONE = "long n, const T0 x[n], T1 y[n]"
+_ROWS = "long rows, long n, const T0 x[n], const T1 starts[rows + 1]"
+
+
+def map(x: Array, function: str, y: Array = None, *, dtype: Any = None) -> Array:
+    """`function` of each element `x`, or of each `x` and `y` where a second array is given."""
+    result = _empty(x, dtype=dtype)
+    if y is None:
+        _run(_ONE_TO_ONE, f"std::map(n, x, y, {_function(function)})", x, result)
+    else:
+        body = f"std::map(n, a, b, result, [](T0 x, T1 y) {{ return {function}; }})"
+        _run("long n, const T0 a[n], const T1 b[n], T2 result[n]", body, x, y, result)
+    return result
+
+
+def reduce(
+    x: Array, op: str = "add", *, identity: Number | None = None, map: str = "x", dtype: Any = None
+) -> Array:
+    """`op` over `map` of all the elements, as an array with no dimensions."""
+    y = _empty(x, (1,), dtype)
+    body = f"std::reduce(n, x, y, identity, {_operator(op, 'T1')}, {_function(map)})"
+    _run("long n, const T0 x[n], T1 y[1], T1 identity", body, x, y, identity=_identity(op, identity, y))
+    return y.reshape(())
+
+
+def inclusive_scan(x: Array, op: str = "add", *, map: str = "x", dtype: Any = None) -> Array:
+    y = _empty(x, dtype=dtype)
+    _run(_ONE_TO_ONE, f"std::inclusive_scan(n, x, y, {_operator(op, 'T1')}, {_function(map)})", x, y)
+    return y
+
+
+def exclusive_scan(
+    x: Array, op: str = "add", *, identity: Number | None = None, map: str = "x", dtype: Any = None
+) -> Array:
+    y = _empty(x, dtype=dtype)
+    body = f"std::exclusive_scan(n, x, y, identity, {_operator(op, 'T1')}, {_function(map)})"
+    _run(f"{_ONE_TO_ONE}, T1 identity", body, x, y, identity=_identity(op, identity, y))
+    return y
+
+
+def segmented_reduce(
+    x: Array,
+    starts: Array,
+    op: str = "add",
+    *,
+    identity: Number | None = None,
+    map: str = "x",
+    dtype: Any = None,
+) -> Array:
+    """One result for each row. Row r is `x[starts[r]:starts[r + 1]]`."""
+    y = _empty(x, (max(len(starts) - 1, 0),), dtype)
+    body = f"std::segmented_reduce(rows, starts, n, x, y, identity, {_operator(op, 'T2')}, {_function(map)})"
+    _run(f"{_ROWS}, T2 y[rows], T2 identity", body, x, starts, y, identity=_identity(op, identity, y))
+    return y
+
+
+def segmented_inclusive_scan(x: Array, starts: Array, op: str = "add") -> Array:
+    y = _empty(x)
+    body = f"std::segmented_inclusive_scan(rows, starts, n, x, y, {_operator(op, 'T0')})"
+    _run(f"{_ROWS}, T2 y[n]", body, x, starts, y)
+    return y
+
+
+def segmented_exclusive_scan(
+    x: Array, starts: Array, op: str = "add", *, identity: Number | None = None
+) -> Array:
+    y = _empty(x)
+    body = f"std::segmented_exclusive_scan(rows, starts, n, x, y, identity, {_operator(op, 'T0')})"
+    _run(f"{_ROWS}, T2 y[n], T2 identity", body, x, starts, y, identity=_identity(op, identity, y))
+    return y
+
+
+def filter(x: Array, keep: str) -> Array:
+    """The elements for which `keep` holds, in their order. It waits for the GPU, to learn how many there are."""
+    y, count = _empty(x), _empty(x, (1,), "int64")
+    _run(f"{_ONE_TO_ONE}, long count[1]", f"std::filter(n, x, y, count, {_function(keep)})", x, y, count)
+    return y[: count.item()]
+
+
+def gather(x: Array, indices: Array) -> Array:
+    """`x[indices]`, where no index is negative."""
+    y = _empty(x, indices.shape)
+    _run(
+        "long m, long n, const T0 x[m], const T1 indices[n], T2 y[n]",
+        "std::gather(m, x, n, indices, y)",
+        x,
+        indices,
+        y,
+    )
+    return y
+
+
+def permute(x: Array, indices: Array) -> Array:
+    """The array y with `y[indices] == x`, where `indices` is a permutation."""
+    y = _empty(x)
+    _run(
+        "long n, const T0 x[n], const T1 indices[n], T2 y[n]", "std::permute(n, x, indices, y)", x, indices, y
+    )
+    return y
+
+
+def histogram(x: Array, bins: int, *, map: str = "x") -> Array:
+    """How often `map` of an element is 0, 1, ... `bins - 1`, as int64."""
+    counts = _empty(x, (bins,), "int64")
+    body = f"std::histogram(n, x, bins, counts, {_function(map)})"
+    _run("long n, int bins, const T0 x[n], long counts[bins]", body, x, counts)
+    return counts
+
+
+def sort(x: Array, *, descending: bool = False) -> Array:
+    y = _empty(x)
+    _run(f"{_ONE_TO_ONE}, bool descending", "std::sort(n, x, y, descending)", x, y, descending=descending)
+    return y
+
+
+def sort_pairs(keys: Array, values: Array, *, descending: bool = False) -> tuple[Array, Array]:
+    """The sorted keys and their values. Equal keys keep their order."""
+    results = _empty(keys), _empty(values)
+    parameters = "long n, const T0 keys[n], const T1 values[n], T2 x[n], T3 y[n], bool descending"
+    body = "std::sort_pairs(n, keys, values, x, y, descending)"
+    _run(parameters, body, keys, values, *results, descending=descending)
+    return results
+
+
+def transpose(a: Array) -> Array:
+    b = _empty(a, tuple(a.shape)[::-1])
+    _run("long m, long n, const T0 a[m][n], T1 b[n][m]", "std::transpose(m, n, a, b)", a, b)
+    return b
+
+
+def spmv(starts: Array, columns: Array, values: Array, x: Array) -> Array:
+    """The product of a matrix in compressed sparse rows and the vector `x`."""
+    y = _empty(x, (max(len(starts) - 1, 0),))
+    parameters = (
+        "long rows, long n, long width, const T0 starts[rows + 1], const T1 columns[n], const T2 values[n], "
+        "const T2 x[width], T2 y[rows]"
+    )
+    _run(
+        parameters, "std::spmv(rows, starts, n, columns, values, width, x, y)", starts, columns, values, x, y
+    )
+    return y

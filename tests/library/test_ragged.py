@@ -1,0 +1,80 @@
+"""Compares the algorithms over ragged rows with plain loops, on rows of very different lengths."""
+
+import numpy as np
+import pytest
+import safecuda
+from support import AFFINE, ON_GPU, by_segment, entry, joined
+
+
+def row_starts(random):
+    skewed = [random.zipf(1.6, rows).clip(max=rows * 5) - 1 for rows in ((200, 3000) if ON_GPU else (200,))]
+    many_empty, long_row = [2] + [0] * 3000 + [1], [3, 9000, 0, 2]
+    for sizes in ([], [0], [1], many_empty, long_row, *skewed):
+        yield np.cumsum([0, *sizes], dtype="i4")
+
+
+def test_segmented_reduce(random):
+    function = entry(
+        """
+        __host__ void f(long rows, const int starts[rows + 1], long n, const T x[n], T y[rows]) {
+          std::segmented_reduce(rows, starts, n, x, y, kIdentity, op);
+        }""",
+        AFFINE,
+    )
+    for starts in row_starts(random):
+        x, y = AFFINE.draw(random, starts[-1]), AFFINE.draw(random, len(starts) - 1)
+        function(starts=starts, x=x, y=y)
+        assert y.tolist() == by_segment(AFFINE.total, x.tolist(), starts)
+
+
+def test_segmented_scans(random):
+    function = entry(
+        """
+        __host__ void f(long rows, const int starts[rows + 1], long n, const T x[n], T through[n], T before[n]) {
+          std::segmented_inclusive_scan(rows, starts, n, x, through, op);
+          std::segmented_exclusive_scan(rows, starts, n, x, before, kIdentity, op);
+        }""",
+        AFFINE,
+    )
+    for starts in row_starts(random):
+        x = AFFINE.draw(random, starts[-1])
+        through, before = np.zeros_like(x), np.zeros_like(x)
+        function(starts=starts, x=x, through=through, before=before)
+        assert through.tolist() == joined(by_segment(AFFINE.inclusive, x.tolist(), starts))
+        assert before.tolist() == joined(by_segment(AFFINE.exclusive, x.tolist(), starts))
+    with pytest.raises(safecuda.LaunchError, match="starts"):
+        function(starts=starts[::-1].copy(), x=x, through=through, before=before)
+
+
+@pytest.fixture(scope="module")
+def spmv():
+    return entry("""
+        __host__ void f(long rows, const int starts[rows + 1], long n, const int columns[n], const float values[n],
+                        long width, const float x[width], float y[rows]) {
+          std::spmv(rows, starts, n, columns, values, width, x, y);
+        }""")
+
+
+def test_spmv(random, spmv):
+    for starts in row_starts(random):
+        n, x = starts[-1], random.integers(-9, 9, 50 * bool(starts[-1])).astype("f4")
+        columns, values = random.integers(0, 50, n, "i4"), random.integers(-9, 9, n).astype("f4")
+        y = np.full(len(starts) - 1, np.nan, "f4")
+        spmv(starts=starts, columns=columns, values=values, x=x, y=y)
+        assert y.tolist() == by_segment(sum, (values * x[columns]).tolist(), starts)
+
+
+@pytest.mark.parametrize(
+    ("starts", "columns"),
+    [
+        ([0, 1, 3], [0, 4, 1]),
+        ([0, 1, 3], [0, -1, 1]),
+        ([0, 2, 1, 3], [0] * 3),
+        ([1, 3], [0] * 3),
+        ([0, 9], [0] * 3),
+    ],
+)
+def test_spmv_refuses_a_malformed_matrix(spmv, starts, columns):
+    starts, columns, y = np.array(starts, "i4"), np.array(columns, "i4"), np.zeros(len(starts) - 1, "f4")
+    with pytest.raises(safecuda.LaunchError):
+        spmv(starts=starts, columns=columns, values=np.ones(3, "f4"), x=np.ones(4, "f4"), y=y)
