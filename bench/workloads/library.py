@@ -4,6 +4,7 @@ import ctypes
 import functools
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from ..harness import Contest, Maker, Run, launch, load, workload
 N = 2**28
 
 
-def sizes(name: str, floor: float, full: tuple[str, int], small: int, odd: int, **arguments: object) -> Any:
+def sizes(
+    name: str, floor: float, full: tuple[str, int], small: int, odd: int, **arguments: object
+) -> Callable[[Maker], Maker]:
     """Registers a workload at its full size, at about a hundredth of the work, and at an odd size."""
 
     def register(make: Maker) -> Maker:
