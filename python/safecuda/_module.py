@@ -6,7 +6,7 @@ import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from . import _native
 from ._errors import ArgumentError, CompileError, KernelWarning
@@ -169,6 +169,8 @@ class Module:
     def __getattr__(self, name: str) -> Entry:
         if name in vars(self).get("_entries", ()):
             return self[name]
+        if any(other.startswith(f"{name}::") for other in dir(self)):
+            return cast(Entry, Namespace(self, name))
         raise AttributeError(f"the program has no entry point `{name}`, only: {', '.join(dir(self))}")
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -182,6 +184,19 @@ class Module:
 
     def __repr__(self) -> str:
         return f"<safecuda.Module {self._source.path}: {', '.join(dir(self))}>"
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """Makes `module.blas.gemm` mean `blas::gemm`."""
+
+    _module: Module
+    _name: str
+
+    def __getattr__(self, name: str) -> Entry:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self._module.__getattr__(f"{self._name}::{name}")
 
 
 def load(path: str | os.PathLike[str], **options: "Unpack[Options]") -> Module:

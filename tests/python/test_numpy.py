@@ -107,7 +107,7 @@ def test_nested_and_padded_records():
         } }""")
     inner = np.dtype([("tag", "i1"), ("v", "f4", 2)], align=True)
     x = np.array([((1, (2, 4)), 0)], np.dtype([("inner", inner), ("total", "f8")], align=True))
-    module["ns::k"](x)
+    module.ns.k(x)
     assert (x["total"][0], dir(module)) == (5, ["ns::k"])
 
 
