@@ -153,6 +153,7 @@ Verdict Witness::find(Term formula) {
       passes.push_back(term);
   }
   Answer answer = a_.prover.solve(formula, Effort::Full);
+  const Term given = formula;
   if (answer.model && !passes.empty()) {
     const Term clean = t_.all({formula, t_.all(passes)});
     if (Answer better = a_.prover.solve(clean, Effort::Quick); better.model) {
@@ -160,6 +161,7 @@ Verdict Witness::find(Term formula) {
       formula = clean;
     }
   }
+  const bool is_narrowed = formula != given;  // Then ruling it out proves nothing.
   for (int round = 0; answer.model && round < kMaxLoopCorrections; round++) {
     model_ = Shrinker(a_, formula, std::move(*answer.model)).shrink(round > 0);
     const std::optional<Term> correction = loop_contradiction(formula);
@@ -167,7 +169,7 @@ Verdict Witness::find(Term formula) {
     formula = t_.all({formula, *correction});
     answer = a_.prover.solve(formula, Effort::Full);
   }
-  return answer.verdict == Verdict::Impossible ? Verdict::Impossible : Verdict::Unknown;
+  return answer.verdict == Verdict::Impossible && !is_narrowed ? Verdict::Impossible : Verdict::Unknown;
 }
 
 // The formula knows only a few iterations of a loop without a closed form. If the example has one go on
