@@ -4,99 +4,13 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "checker/shrink.h"
 #include "ir/primitive.h"
 
 namespace safecuda::checker {
 namespace {
 
-constexpr int kMaxShrinkQuestions = 150;
 constexpr int kMaxLoopCorrections = 4;
-
-constexpr Wide kSmall = 1024;
-
-// Parameters are made small first, as they are what the reader is shown. But the first iteration that
-// shows a fault is the likeliest to be reached.
-int shrink_order(Role role, bool iterations_first) {
-  switch (role) {
-    case Role::Parameter: return 1;
-    case Role::Block: return 2;
-    case Role::Iteration: return iterations_first ? 0 : 3;
-    case Role::Exit: return 4;
-    case Role::Thread: return 5;
-    case Role::Loaded:
-    case Role::Taken:
-    case Role::Opaque:
-    case Role::Placeholder: break;
-  }
-  return 6;
-}
-
-// Fixes one leaf after another at the least size that still allows a formula.
-class Shrinker {
- public:
-  Shrinker(const Analysis& analysis, Term formula, Model model)
-      : t_(analysis.terms), prover_(analysis.prover), formula_(formula), model_(std::move(model)) {}
-
-  // Those that can be small go first, since fixing them leaves the rest linear.
-  Model shrink(bool iterations_first) {
-    std::vector<Term> leaves = applications(t_, formula_, ~Traits{0});
-    const auto role = [&](Term leaf) { return t_[t_[leaf].leaf()].role; };
-    std::erase_if(leaves, [&](Term leaf) { return role(leaf) == Role::Opaque; });
-    std::ranges::stable_sort(leaves, {},
-                             [&](Term leaf) { return shrink_order(role(leaf), iterations_first); });
-    std::vector<Term> large;
-    for (const Term leaf : leaves) {
-      const bool cannot_wait = iterations_first && role(leaf) == Role::Iteration;
-      if (cannot_wait || magnitude(model_.value(leaf)) <= kSmall ||
-          allows(t_.inside(current(leaf), {-kSmall, kSmall}))) {
-        fix(current(leaf));
-      } else {
-        large.push_back(leaf);
-      }
-    }
-    for (const Term leaf : large) fix(current(leaf));
-    return model_;
-  }
-
- private:
-  Term current(Term leaf) {
-    for (const auto& [symbol, constant] : fixed_) leaf = substitute(t_, leaf, symbol, constant);
-    return leaf;
-  }
-
-  bool allows(Term bound) {
-    if (questions_ >= kMaxShrinkQuestions) return false;
-    questions_ += t_.has(formula_, kNonlinear | kBitwise) ? 3 : 1;
-    Answer answer = prover_.solve(t_.all({formula_, bound}), Effort::Quick);
-    if (answer.model) model_ = std::move(*answer.model);
-    return answer.verdict == Verdict::Possible;
-  }
-
-  void fix(Term leaf) {
-    if (model_.value(leaf) < 0) allows(t_.not_negative(leaf));
-    const Term size = t_.scale(leaf, model_.value(leaf) < 0 ? -1 : 1);
-    // Try sizes in growing steps, then halve the gap.
-    for (Wide low = std::max<Wide>(t_.range(size).low, 0);
-         low < model_.value(size) && questions_ < kMaxShrinkQuestions;) {
-      const Wide guess =
-          std::min(low < 4 ? low : low * std::min(low, kSmall), (low + model_.value(size) - 1) / 2);
-      if (!allows(t_.inside(size, {0, guess}))) low = guess + 1;
-    }
-    const Term chosen = t_.constant(model_.value(leaf));
-    if (t_[leaf].kind == Kind::Apply && t_[leaf].args.empty()) {
-      formula_ = substitute(t_, formula_, leaf, chosen);
-      fixed_.emplace_back(leaf, chosen);
-    }
-    formula_ = t_.all({formula_, t_.eq(leaf, chosen)});
-  }
-
-  Terms& t_;
-  Prover& prover_;
-  Term formula_;
-  Model model_;
-  std::vector<std::pair<Term, Term>> fixed_;
-  int questions_ = 0;
-};
 
 }  // namespace
 
@@ -163,7 +77,7 @@ Verdict Witness::find(Term formula) {
   }
   const bool is_narrowed = formula != given;  // Then ruling it out proves nothing.
   for (int round = 0; answer.model && round < kMaxLoopCorrections; round++) {
-    model_ = Shrinker(a_, formula, std::move(*answer.model)).shrink(round > 0);
+    model_ = shrink(t_, a_.prover, formula, std::move(*answer.model), round > 0);
     const std::optional<Term> correction = loop_contradiction(formula);
     if (!correction) return Verdict::Possible;
     formula = t_.all({formula, *correction});
@@ -222,10 +136,19 @@ std::optional<Example::Element> Witness::input_element(Term load) {
   return element;
 }
 
+// The group's place and size are worth saying only where they are not the least.
+void Witness::describe_argument(Term argument, std::map<std::string, std::vector<Wide>>& arguments) {
+  const Leaf& leaf = t_[t_[argument].leaf()];
+  if (value(argument) == leaf.range.low && std::ranges::count(a_.function.setup, leaf.op) > 0) return;
+  std::vector<Wide>& values = arguments[leaf.name];
+  if (std::ranges::count(values, value(argument)) == 0) values.push_back(value(argument));
+}
+
 void Witness::illustrate(Diagnostic& diagnostic) {
   Example example{a_.function.name, {}, {}, 0, a_.function.kind != ir::FunctionKind::Definition};
   std::vector<std::string> words;
   bool untracked = false;
+  std::map<std::string, std::vector<Wide>> arguments;
   const auto say = [&](std::string word) {
     if (std::ranges::count(words, word) == 0) words.push_back(std::move(word));
   };
@@ -244,14 +167,15 @@ void Witness::illustrate(Diagnostic& diagnostic) {
       say(fmt::format("{}[{}] = {}", element->array, fmt::join(element->coordinates, "]["), value(term)));
       example.elements.push_back(*element);
     } else if (leaf.role == Role::Parameter) {
-      // Where a definition's group lies is worth saying only if it is not at the start.
-      const bool is_default = value(term) == 0 && std::ranges::count(a_.function.setup, leaf.op) > 0;
-      if (a_.function.kind == ir::FunctionKind::Definition && !is_default)
-        say(fmt::format("{} = {}", leaf.name, value(term)));
+      if (a_.function.kind == ir::FunctionKind::Definition) describe_argument(term, arguments);
     } else if (leaf.role != Role::Exit) {
       example.complete = false;
       untracked |= leaf.role == Role::Opaque;
     }
+  }
+  for (const auto& [name, values] : arguments) {
+    say(fmt::format("{} = {}", name, fmt::join(values, " in one thread and ")) +
+        (values.size() > 1 ? " in the other" : ""));
   }
   if (needs_overflow_) blame_overflow(diagnostic);
   if (untracked) {

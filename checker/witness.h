@@ -30,6 +30,7 @@ class Witness {
   Verdict find(Term formula);
   std::optional<Term> loop_contradiction(Term formula);
   std::string thread(Term thread, Term block);
+  void describe_argument(Term argument, std::map<std::string, std::vector<Wide>>& arguments);
   void blame_overflow(Diagnostic& diagnostic);
   std::optional<Example::Element> input_element(Term load);
 

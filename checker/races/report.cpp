@@ -34,6 +34,14 @@ std::string fix_for(const Analysis& a, const Hazard& hazard, Witness& witness) {
   if (on_data)
     return "nothing keeps indices that come from data apart: use an atomic, such as `atomic_add` or "
            "`atomic_store`";
+  const auto is_fixed = [&](Term term) { return !a.terms.has(term, kThread | kBlock | kIteration); };
+  const bool one_element =
+      std::ranges::all_of(first.coordinates, is_fixed) && std::ranges::all_of(second.coordinates, is_fixed);
+  if (hazard.across_blocks && one_element) {
+    return "no barrier spans blocks: combine their results with an atomic, such as `atomic_add`, or let one "
+           "block "
+           "do this in a kernel of its own";
+  }
   if (hazard.across_blocks) {
     return both_write ? "no barrier spans blocks: give each block its own elements"
                       : "no barrier spans blocks: write the result to a second array";

@@ -24,9 +24,7 @@ z3::solver solver_for(z3::context& context, Theory theory) {
         .mk_solver();
   }
   z3::solver solver(context, z3::solver::simple());
-  // These two can run for minutes without counting a step.
-  solver.set("arith.enable_hnf", false);
-  solver.set("arith.nl.nra", false);
+  solver.set("arith.enable_hnf", false);  // These cuts can run for minutes without counting a step.
   return solver;
 }
 
