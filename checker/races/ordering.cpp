@@ -69,7 +69,15 @@ class Runs {
     return barrier_.within_warps ? a_.threads.same_warp(hazard_.apart()) : t_.boolean(true);
   }
 
+  // A new fact on the way to the barrier may be that a loop has ended, which the first thread's need not.
+  // Only the second is known to have got this far, so then it must be seen to make the run itself.
   Term by_first(Term known, size_t kept, Term iteration) {
+    if (at_.position > first_.position && at_.facts != first_.facts) {
+      Rewriter as_first(t_, kIteration);
+      for (size_t depth = 0; depth < kept; depth++)
+        as_first.replace(theirs(loop(depth).iteration), loop(depth).iteration);
+      return as_first(by_second(t_.boolean(true), kept, iteration));
+    }
     return t_.all({reached(known, kept, iteration, false), same_warp(),
                    a_.threads.first_holds_second(barrier_.place->group, hazard_.apart())});
   }
