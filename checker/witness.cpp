@@ -66,24 +66,21 @@ Verdict Witness::find(Term formula) {
     for (const Term term : for_each_thread(t_.implies(check.at.condition, check.claim)))
       passes.push_back(term);
   }
-  Answer answer = a_.prover.solve(formula, Effort::Full);
-  const Term given = formula;
-  if (answer.model && !passes.empty()) {
-    const Term clean = t_.all({formula, t_.all(passes)});
-    if (Answer better = a_.prover.solve(clean, Effort::Quick); better.model) {
-      answer = std::move(better);
-      formula = clean;
-    }
-  }
-  const bool is_narrowed = formula != given;  // Then ruling it out proves nothing.
+  const bool is_found =
+      !passes.empty() && search(t_.all({formula, t_.all(passes)}), Effort::Quick) == Verdict::Possible;
+  return is_found ? Verdict::Possible : search(formula, Effort::Full);
+}
+
+Verdict Witness::search(Term formula, Effort effort) {
+  Answer answer = a_.prover.solve(formula, effort);
   for (int round = 0; answer.model && round < kMaxLoopCorrections; round++) {
     model_ = shrink(t_, a_.prover, formula, std::move(*answer.model), round > 0);
     const std::optional<Term> correction = loop_contradiction(formula);
     if (!correction) return Verdict::Possible;
     formula = t_.all({formula, *correction});
-    answer = a_.prover.solve(formula, Effort::Full);
+    answer = a_.prover.solve(formula, effort);
   }
-  return answer.verdict == Verdict::Impossible && !is_narrowed ? Verdict::Impossible : Verdict::Unknown;
+  return answer.verdict == Verdict::Impossible ? Verdict::Impossible : Verdict::Unknown;
 }
 
 // The formula knows only a few iterations of a loop without a closed form. If the example has one go on

@@ -11,6 +11,7 @@ class Witness {
   Witness(const Analysis& analysis, Term fault, const std::vector<Term>& facts,
           std::optional<Apart> apart = {});
 
+  // Impossible is a proof, so it may rest only on the facts and on what is true of every loop.
   // Unknown if the solver gave up, or found no example that the loops on the way really allow.
   Verdict verdict() const { return verdict_; }
 
@@ -28,6 +29,7 @@ class Witness {
   Model& model();
   std::vector<Term> for_each_thread(Term term);
   Verdict find(Term formula);
+  Verdict search(Term formula, Effort effort);
   std::optional<Term> loop_contradiction(Term formula);
   std::string thread(Term thread, Term block);
   void describe_argument(Term argument, std::map<std::string, std::vector<Wide>>& arguments);

@@ -1,4 +1,4 @@
-// A function's setup region, flattened into steps that a launch can run in nanoseconds.
+// A function's setup region, as steps that a launch can run in nanoseconds.
 #pragma once
 
 #include <optional>
@@ -43,20 +43,13 @@ class Setup {
   Computation computation_of(const ir::Function& function, ir::OpId primitive) const;
 
  private:
-  enum class Action : uint8_t { Compute, Copy, Demand, JumpUnless, Jump };
-
   struct Step {
-    Action action = Action::Compute;
     ir::OpId op;
-    Computation computation{};  // Other actions use only its slots.
-    size_t next = 0;
+    Computation computation{};  // With no evaluator, its first operand is a condition that must hold.
   };
 
-  void flatten(const ir::Function& function, const ir::Region& region);
-  void flatten(const ir::Function& function, ir::OpId id);
-  void flatten_if(const ir::Function& function, ir::OpId id);
-  int add_slot(ir::OpId value, ir::Bits initial = 0);
-  size_t add_step(Action action, ir::OpId op, int result = 0, int operand = 0);
+  void add(const ir::Function& function, ir::OpId id);
+  void add_slot(ir::OpId value, ir::Bits initial = 0);
 
   std::vector<Step> steps_;
   std::vector<ir::Bits> initial_values_;

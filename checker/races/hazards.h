@@ -1,6 +1,7 @@
 // Pairs of accesses in which two threads may touch one element, and whether barriers order them.
 //
-// This and verify.cpp are all that the race proof trusts. Where barriers go is only a proposal.
+// The race proof trusts this and verify.cpp, over the trace and the prover. Where barriers go is only a
+// proposal.
 #pragma once
 
 #include "checker/analysis.h"
