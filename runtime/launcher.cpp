@@ -210,8 +210,6 @@ void Launcher::run_setup(Binding& binding) const {
     diagnostic.message = fmt::format(
         "`{}` {}", sources_->text(op.span),
         divides && operands[1] == 0 ? "divides by zero" : fmt::format("overflows {}", ir::name_of(op.type)));
-  } else if (op.kind == ir::OpKind::Check) {
-    diagnostic.message = ir::format_message(op.info<ir::CheckInfo>().message, std::span(operands).subspan(1));
   } else {
     const auto& info = op.info<ir::RequireInfo>();
     diagnostic.message = ir::format_message(info.message, std::span(operands).subspan(1));
