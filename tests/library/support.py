@@ -70,6 +70,8 @@ ENDS = Monoid(
     (0, 0, 0),
     lambda p, q: (p[0] or q[0], q[1] or p[1], (p[2] + q[2]) % 256),
 )
+# The least common multiple of two powers of a prime. It fails on a zero.
+LCM = "[](int p, int q) { assert(p > 0 && q > 0); return max(p, q); }"
 
 
 def name_of(value):

@@ -1,9 +1,11 @@
 """Compares the algorithms over ragged rows with plain loops, on rows of very different lengths."""
 
+import math
+
 import numpy as np
 import pytest
 import safecuda
-from support import AFFINE, ON_GPU, by_segment, entry, joined
+from support import AFFINE, LCM, ON_GPU, by_segment, entry, joined
 
 
 def row_starts(random):
@@ -78,3 +80,28 @@ def test_spmv_refuses_a_malformed_matrix(spmv, starts, columns):
     starts, columns, y = np.array(starts, "i4"), np.array(columns, "i4"), np.zeros(len(starts) - 1, "f4")
     with pytest.raises(safecuda.LaunchError):
         spmv(starts=starts, columns=columns, values=np.ones(3, "f4"), x=np.ones(4, "f4"), y=y)
+
+
+def test_a_fall_is_found_among_more_rows_than_a_tile_holds(spmv):
+    starts, one = np.array([0] + [1] * 5000, "i4"), np.ones(1, "f4")
+    starts[3840] = 0
+    with pytest.raises(safecuda.LaunchError, match="starts"):
+        spmv(starts=starts, columns=np.zeros(1, "i4"), values=one, x=one, y=np.zeros(5000, "f4"))
+
+
+@pytest.mark.parametrize("starts", [[1], [0, 1], [0, 1, 0], [-1, 0]])
+def test_spmv_checks_the_starts_of_a_matrix_with_no_columns(spmv, starts):
+    none, y = np.zeros(0, "f4"), np.zeros(len(starts) - 1, "f4")
+    with pytest.raises(safecuda.LaunchError, match="start"):
+        spmv(starts=np.array(starts, "i4"), columns=np.zeros(0, "i4"), values=none, x=none, y=y)
+
+
+def test_op_meets_no_zero_padding(random):
+    function = entry(f"""
+        __host__ void f(long rows, const int starts[rows + 1], long n, const int x[n], int y[rows]) {{
+          std::segmented_reduce(rows, starts, n, x, y, 1, {LCM});
+        }}""")
+    for starts in ([0, 0], [0, 1], [0, 3, 3, 2001]):
+        x, y = 2 ** random.integers(0, 20, starts[-1], "i4"), np.zeros(len(starts) - 1, "i4")
+        function(starts=np.array(starts, "i4"), x=x, y=y)
+        assert y.tolist() == by_segment(lambda row: math.lcm(*row), x.tolist(), starts)
