@@ -15,7 +15,7 @@ void Generator::try_corner(const Scope& scope) {
     if (dice_.one_in(3)) return line("if ({}({})) sync();", dice_.among({"any", "all"}), condition);
     return line("if ({}) x += {};", condition, dice_.among({"shuffle_xor(x, 1)", "ballot(x > 0)"}));
   }
-  switch (dice_.below(in_function_ ? 4 : 5)) {
+  switch (dice_.below(in_function_ ? 6 : 8)) {
     case 0: return line("x += key[(({} - {}) / {}) & 7];", r, some, dice_.between(2, 5));
     case 1: return line("x += key[key[{0} % 8]] * key[key[{0} % 8] / {1}];", r, dice_.between(1, 2));
     case 2: {
@@ -26,6 +26,13 @@ void Generator::try_corner(const Scope& scope) {
       const Text name = fresh("needs");
       define_function(spell("int {}(int i) requires(i >= 0 && i < 8)", name), [&] { line("return i;"); });
       return line("x += {}({} % {});", name, dice_.among<Text>({r, "p", "(unsigned)p"}), some + 3);
+    }
+    case 4: return line("x += key[{} >> (32 + {} % 2)];", dice_.among({7, 64}), r);
+    case 5: return line("for (int8_t j = 0; j < 8; j += {} % 2 - 2) x += j;", r);
+    case 6: {
+      const Text y = declare("int", "y", "0");
+      line("invoke(thread:1) {{ SHARED int own[1]; own[0] = __threadId; {} = own[0]; }}", y);
+      return line("if ({} % 2 == 0) sync();", y);
     }
     default: is_deterministic_ = false; return line("if (atomic_add(&digest[0], 1) % 2 == 0) sync();");
   }
