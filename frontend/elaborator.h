@@ -40,7 +40,8 @@ struct Frame {
   JumpTargets jumps{};
   const Type* result_type = nullptr;  // Null while it is still to be deduced.
   std::optional<Level> result_level{};
-  std::optional<Value> result{};  // Its `scalars` are Vars, from the first `return` on.
+  std::optional<Value>
+      result{};  // Its `scalars` are Vars, from the first `return` on, unless it is a reference.
   Region result_variables{};
 };
 
@@ -65,6 +66,7 @@ class Elaborator {
   void reject(Code code, Span span, std::string message, std::string fix = {});  // Elaboration goes on.
   [[noreturn]] void fail(Diagnostic diagnostic);
   [[noreturn]] void fail(Code code, Span span, std::string message, std::string fix = {});
+  void warn(Code code, Span span, std::string message, std::string fix);
   [[noreturn]] void abandon();  // For an error that is already reported.
   bool attempt(const std::function<void()>& action);
   bool attempt_muted(const std::function<void()>& action);
@@ -127,6 +129,12 @@ class Elaborator {
   OpId compute(OpKind kind, ir::Type type, std::vector<OpId> operands, Span span);
   Value choose(OpId condition, const std::function<Value()>& then, const std::function<Value()>& otherwise,
                Span span);
+
+  // literals.cpp
+  bool are_untyped(std::span<const Argument> operands) const;
+  OpId in_double(const Value& untyped);
+  Value keep_untyped(const Arguments& operands, const std::function<Value(const Arguments&)>& combine);
+  void check_literal_range(const Value& untyped, const Type* type, Span span);
 
   // conversions.cpp
   Value convert(const Value& value, const Type* type, Span span, bool is_explicit = false);
@@ -226,7 +234,7 @@ class Elaborator {
   void execute_return(const Statement& statement);
   void bind_parameters(const Callee& callee, const Arguments* arguments);
   void state_requirements(const Callee& callee, OpKind kind, Span call);
-  OpId exactly(const Expr& expr, ir::Type type);
+  OpId exactly(const Expr& expr, ir::Type type, std::string_view what = "an extent");
   Value make_closure(const FunctionSyntax& lambda);
 
   // kernels.cpp and definitions.cpp
@@ -270,6 +278,8 @@ class Elaborator {
   Value evaluate_member(const Expr& expr);
   Value evaluate_list(const Expr& expr);
   Value short_circuit(const Expr& expr);
+  Value comma(const Expr& expr);
+  Value operate_on_numbers(std::string_view op, const Argument& left, const Argument& right, Span span);
   void fill(const Type* type, const std::vector<Value>& items, size_t& next, std::vector<OpId>& scalars,
             Span span);
   void fill_member(const Type* type, const std::vector<Value>& items, size_t& next,
@@ -325,6 +335,8 @@ class Elaborator {
   void check_callable(const Callee& callee, Span span);
   void pass_arguments(const Callee& callee, Arguments& arguments);
   void run_body(Frame& frame, const Arguments* arguments, const Needs* needs);
+  void run_for_reference(Frame& frame, const Needs* needs);
+  void return_reference(const Statement& statement);
   void stand_in_for_body(Frame& frame);
   void give_result(const Value& given, Span value_span, Span span);
   Value call_exactly(Frame& frame, const Arguments& arguments);
@@ -351,7 +363,7 @@ class Elaborator {
   void plan_launch(const Callee& kernel);
   void plan_threads(const FunctionSyntax& annotation);
   void plan_grid(const FunctionSyntax& annotation);
-  ir::Expression plan_expression(const Expr& expr);
+  ir::Expression plan_expression(const Expr& expr, std::string_view what);
   Value add_fields(size_t position, const std::string& name, const Type* type, Span span);
   Value plan_parameter(const Variable& parameter, size_t position);
   Value plan_array(const Variable& parameter, size_t position);
@@ -401,5 +413,6 @@ Callee callee_of(FunctionSymbol& symbol);
 bool is_template(const FunctionSyntax& function);
 bool needs_arguments(const FunctionSyntax& function);  // A template that its defaults do not settle.
 std::string describe_axis(std::string_view array, size_t axis, size_t rank);
+std::string fix_for_missing_index(const Value& value);  // Empty unless it is a row of an array.
 
 }  // namespace safecuda::frontend

@@ -75,7 +75,8 @@ struct Value {
   std::vector<OpId> scalars{};
   std::vector<Value> parts{};
   bool is_const = false;
-  std::optional<double> unsuffixed{};    // See Number.
+  std::optional<double> unsuffixed{};  // See Number.
+  OpId as_double{};  // Of a `float` made of unsuffixed literals: its value where it meets a `double`.
   std::shared_ptr<const Level> level{};  // Of a variable that declares one.
   std::shared_ptr<const View> view{};
   std::shared_ptr<const std::vector<ir::Scalar>> constants{};

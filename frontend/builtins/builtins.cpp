@@ -35,7 +35,10 @@ Value call_builtin(Elaborator& elaborator, const Value& function, Arguments argu
     elaborator.ir().append(std::exchange(argument.code, {}));
     argument.value = elaborator.load(argument.value, argument.span);
   }
-  return builtin.run({elaborator, elaborator.ir().at(span), function.text, function.parts, arguments, span});
+  const auto run = [&](const Arguments& given) {
+    return builtin.run({elaborator, elaborator.ir().at(span), function.text, function.parts, given, span});
+  };
+  return builtin.takes_numbers ? elaborator.keep_untyped(arguments, run) : run(arguments);
 }
 
 Value builtin_variable(Elaborator& elaborator, std::string_view name, std::string_view member, Span span) {

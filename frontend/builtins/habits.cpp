@@ -43,6 +43,8 @@ constexpr std::pair<std::string_view, std::string_view> kReplacements[] = {
     {"malloc", "there is no heap: declare a local or `SHARED` array"},
     {"memcpy", "copy the elements in a loop, or use `bit_cast`"},
     {"memset", "write the elements in a loop"},
+    {"numeric_limits", "write `FLT_MAX`, `INT_MAX`, `INFINITY` or one of their kin"},
+    {"is_same", "write `is_same_v<A, B>`"},
     {"nullptr", "a pointer always has an array"},
     {"NULL", "a pointer always has an array"}};
 

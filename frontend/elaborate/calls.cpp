@@ -127,6 +127,11 @@ Value Elaborator::run_function(Frame& frame, const Arguments* arguments, const N
   const Span span = frame.call.file ? frame.call : callee.syntax->span;
   frame.lender = group_;
   const auto run = [&] { in_scope(callee.scope, [&] { run_body(frame, arguments, needs); }); };
+  if (callee.syntax->result.is_reference) {
+    run();
+    gap(span);
+    return *frame.result;
+  }
   const Region code =
       ir_.collect([&] { needs&& arguments ? in_needed_group(*needs, callee, span, run) : run(); });
   ir_.append(frame.result_variables);
@@ -151,10 +156,11 @@ void Elaborator::run_body(Frame& frame, const Arguments* arguments, const Needs*
   const Override inner(frame_, &frame);
   state_requirements(callee, arguments ? OpKind::Require : OpKind::Admit, frame.call);
   check_registers(frame);
-  if (function.result.is_pointer || function.result.is_reference) {
-    fail(Code::Type, function.result.span, "a function cannot return a pointer or a reference",
-         "return an index or a value");
+  if (function.result.is_pointer) {
+    fail(Code::Type, function.result.span, "a function cannot return a pointer",
+         "return an index, a value or a reference");
   }
+  if (function.result.is_reference) return run_for_reference(frame, needs);
   if (function.result.kind != TypeSyntax::Kind::Auto) frame.result_type = full_type(function.result);
   if (function.result.level) frame.result_level = resolve_level(*function.result.level);
 
@@ -179,6 +185,43 @@ void Elaborator::run_body(Frame& frame, const Arguments* arguments, const Needs*
          fmt::format("`{}` never returns the `{}` that it declares", callee.name, frame.result_type->name));
   }
   if (!frame.result && !frame.result_type && failed_) abandon();
+}
+
+// The body stands in the caller's own region and group, so what the reference names is in sight after it.
+void Elaborator::run_for_reference(Frame& frame, const Needs* needs) {
+  const FunctionSyntax& function = *frame.callee->syntax;
+  if (function.is_broken) abandon();
+  if (!function.body || !function.clauses.empty() || function.result.level || (needs && needs->any())) {
+    fail(Code::Type, function.span,
+         "returning a reference is not supported for a prototype, or with an annotation, a level or a group",
+         "return an index or a value");
+  }
+  frame.needs_nothing = needs && !needs->writes_from && frame.callee->symbol;
+  const std::vector<const Statement*>& statements = function.body->statements;
+  if (statements.empty() || statements.back()->kind != StatementKind::Return || !statements.back()->value) {
+    fail(Code::Type, function.span, "a function that returns a reference must end in its only `return`",
+         "choose an index first, or return a value");
+  }
+  execute(statements, function.body->end);
+  if (!frame.result) abandon();
+}
+
+void Elaborator::return_reference(const Statement& statement) {
+  const FunctionSyntax& function = *frame_->callee->syntax;
+  if (&statement != function.body->statements.back()) {
+    fail(Code::Type, statement.span, "a function that returns a reference must end in its only `return`",
+         "choose an index first, or return a value");
+  }
+  const Argument target{evaluate(*statement.value), statement.value->span};
+  if (target.value.is_array() && function.result.kind == TypeSyntax::Kind::Auto) {
+    frame_->result = target.value;
+    frame_->result->is_const |= function.result.is_const;
+    return;
+  }
+  if (!target.value.is_data())
+    fail(Code::Type, target.span, fmt::format("a function cannot return {}", describe(target.value)));
+  const std::string name = fmt::format("{}(...)", frame_->callee->name);
+  frame_->result = bind_reference({function.result, name, function.span}, target);
 }
 
 // A prototype may write what it is lent, and may return anything.
@@ -227,6 +270,7 @@ void Elaborator::give_result(const Value& given, Span value_span, Span span) {
 }
 
 void Elaborator::execute_return(const Statement& statement) {
+  if (frame_->callee->syntax->result.is_reference) return return_reference(statement);
   const Value value = statement.value ? rvalue(*statement.value) : Value{};
   const Type* wanted = frame_->result_type;
   if (wanted && (wanted->kind == TypeKind::Void) != (value.kind == ValueKind::Void)) {

@@ -48,6 +48,8 @@ Value Elaborator::constant(const Expr& expr, const Type* type) {
 }
 
 int64_t Elaborator::constant_integer(const Expr& expr, std::string_view what, int64_t least, int64_t most) {
+  if (is_comma(expr))
+    fail(Code::Type, expr.span, fmt::format("{} is one number", what), "write their product");
   const Value found = constant(expr.span, [&] { return number(integer({rvalue(expr), expr.span}, what)); });
   const ir::Wide value = ir::integer_value(found.constants->front());
   if (value < least)

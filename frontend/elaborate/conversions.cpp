@@ -30,6 +30,10 @@ Value Elaborator::convert(const Value& value, const Type* type, Span span, bool 
     }
     return built;
   }
+  if (value.kind == ValueKind::Text && type == type_of(ir::Type::Bool)) return number(ir_.boolean(true));
+  if (value.as_double && type == type_of(ir::Type::F64)) return number(value.as_double);
+  if ((value.unsuffixed || value.as_double) && type->is_number() && !is_explicit)
+    check_literal_range(value, type, span);
   if (type_of(value) == type) {
     return value.kind == ValueKind::Scalars ? Value{ValueKind::Scalars, type, value.scalars} : value;
   }
@@ -37,15 +41,12 @@ Value Elaborator::convert(const Value& value, const Type* type, Span span, bool 
   if (!are_numbers || (!is_explicit && (value.type->is_scoped || type->kind == TypeKind::Enum))) {
     fail(Code::Type, span,
          fmt::format("`{}` is {}, and `{}` is needed here", quote(span), describe(value), type->name),
-         are_numbers ? fmt::format("write the cast: `static_cast<{}>(...)`", type->name) : "");
+         are_numbers ? fmt::format("write the cast: `static_cast<{}>(...)`", type->name)
+                     : fix_for_missing_index(value));
   }
   const ir::Type from = value.type->scalar;
   ir_.at(span);
-  if (value.unsuffixed) {
-    return {ValueKind::Scalars,
-            type,
-            {ir_.convert(ir_.constant(ir::float_scalar(ir::Type::F64, *value.unsuffixed)), type->scalar)}};
-  }
+  if (value.unsuffixed) return {ValueKind::Scalars, type, {ir_.convert(in_double(value), type->scalar)}};
   const bool between_integers = ir::is_integer(from) && ir::is_integer(type->scalar) && from != type->scalar;
   return {ValueKind::Scalars,
           type,

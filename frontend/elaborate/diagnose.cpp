@@ -51,6 +51,13 @@ void Elaborator::fail(Code code, Span span, std::string message, std::string fix
   fail(make_error(code, span, std::move(message), std::move(fix)));
 }
 
+void Elaborator::warn(Code code, Span span, std::string message, std::string fix) {
+  if (mode_.is_muted || program_.library_files.contains(span.file)) return;
+  Diagnostic warning = make_error(code, span, std::move(message), std::move(fix));
+  warning.severity = Severity::Warning;
+  program_.reporter.report(std::move(warning));
+}
+
 void Elaborator::abandon() {
   // Unwinding takes about as long as this many steps.
   constexpr int kStepsPerThrow = 20;

@@ -68,6 +68,7 @@ OpId Elaborator::index_of(const Expr& expr) {
 
 Value Elaborator::evaluate_index(const Expr& expr) {
   const Expr& index = *expr.operands[1];
+  if (is_comma(index)) fail(Code::Type, index.span, "an index is one number", "write `a[i][j]`");
   Value array = evaluate(*expr.operands[0]);
   if (array.is_data() && array.type->kind == TypeKind::Struct) {
     Arguments operands = {{array, expr.operands[0]->span}, {rvalue(index), index.span}};
@@ -76,9 +77,6 @@ Value Elaborator::evaluate_index(const Expr& expr) {
   if (array.kind != ValueKind::Address && !array.is_array()) {
     fail(Code::Type, expr.span,
          fmt::format("`{}` is {}, which takes no index", quote(expr.operands[0]->span), describe(array)));
-  }
-  if (index.kind == ExprKind::Binary && index.text == ",") {
-    fail(Code::Type, index.span, "an index is one number", "write `a[i][j]`");
   }
   return subscript(array, index_of(index), expr.span);
 }

@@ -41,9 +41,9 @@ bool is_reproducible(const Emitter& ir, const ir::Op& op) {
 
 }  // namespace
 
-ir::Expression Elaborator::plan_expression(const Expr& expr) {
+ir::Expression Elaborator::plan_expression(const Expr& expr, std::string_view what) {
   OpId value;
-  const Region code = ir_.collect([&] { value = exactly(expr, ir::Type::I64); });
+  const Region code = ir_.collect([&] { value = exactly(expr, ir::Type::I64, what); });
   for (const OpId id : code) {
     if (!ir::is_float(ir_[id].type)) continue;
     fail(Code::Type, ir_[id].span, "extents, strides and the grid are computed with integers only",
@@ -85,7 +85,7 @@ void Elaborator::plan_grid(const FunctionSyntax& annotation) {
   ir::Wide blocks = 1;
   bool is_fixed = true;
   for (const Expr* extent : extents) {
-    plan.grid.push_back(plan_expression(*extent));
+    plan.grid.push_back(plan_expression(*extent, "the size of the grid"));
     const std::optional<ir::Wide> known = ir_.integer_of(plan.grid.back().value);
     is_fixed &= known.value_or(0) > 0;
     blocks *= known.value_or(1);
@@ -161,7 +161,7 @@ Value Elaborator::plan_array(const Variable& parameter, size_t position) {
   const auto plan_all = [&](const std::vector<const Expr*>& syntax, std::vector<ir::Expression>& planned) {
     std::vector<OpId> values;
     for (const Expr* expr : syntax) {
-      planned.push_back(plan_expression(*expr));
+      planned.push_back(plan_expression(*expr, "an extent or a stride"));
       values.push_back(planned.back().value);
       if (ir_.integer_of(values.back()).value_or(0) < 0)
         fail(Code::Type, expr->span, "an extent or a stride cannot be negative");
@@ -254,7 +254,7 @@ void Elaborator::run_entry_point(const Callee& kernel) {
   ir::Function& function = ir_.function();
   Frame frame{.callee = &kernel, .group = grid_, .result_type = type_of(ir::Type::Void)};
   const Override inner(frame_, &frame);
-  if (base_type(syntax.result) != frame.result_type)
+  if (base_type(syntax.result) != frame.result_type || syntax.result.is_reference)
     fail(Code::Type, syntax.result.span, "an entry point returns `void`", "write the result to an array");
   check_same_launch(kernel);
   const Region setup = ir_.collect([&] { plan_launch(kernel); });

@@ -306,6 +306,9 @@ void Elaborator::execute_loop(const Statement& statement) {
 void Elaborator::execute_for_each(const Statement& statement, ir::LoopInfo info) {
   const Span span = statement.value->span;
   const Value array = evaluate(*statement.value);
+  if (array.kind == ValueKind::List)
+    fail(Code::Type, span, "a loop over a list in braces is not supported",
+         "name it first: `const int steps[] = {1, 2};`");
   const Axis* axis = array.is_array() ? &array.view->axes[array.view->indexed] : nullptr;
   if (!axis || axis->is_pointer) fail(Code::Type, span, "this loop needs an array with an extent");
   const Variable& variable = *statement.declarations[0]->variable;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "frontend/builtins/builtins.h"
+#include "frontend/library.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -53,7 +54,8 @@ void Elaborator::fail_unknown(const Name& name, size_t part) {
          fmt::format("`{}` belongs to tiles and pipelines, which are not supported yet", text));
   }
   std::string fix = replacement_for(text);
-  if (part > 0 && name.parts[0].text == "std" && program_.library_files.empty()) fix = "add `import std;`";
+  if (part > 0 && name.parts[0].text == "std" && program_.library_files.empty() && library_mentions(text))
+    fix = "add `import std;`";
   if (part == 0 && find(text, true))
     fix = fmt::format("the scope of that name has `{0}.id` and `{0}.count`", text);
   fail(Code::Name, name.span, fmt::format("`{}` is not declared", part == 0 ? text : quote(name.span)), fix);
@@ -91,6 +93,12 @@ Value Elaborator::use(const Value& found, const NamePart& part, Span span) {
          "start a lambda with `[=]` to copy what it uses, or `[&]` to refer to it");
   }
   if (found.kind == ValueKind::Lazy) return instantiate(*found.lazy, template_arguments(part), span);
+  if (found.kind == ValueKind::Builtin && found.text == "is_same_v") {
+    const std::vector<Value> types = template_arguments(part);
+    if (types.size() != 2 || types[0].kind != ValueKind::Type || types[1].kind != ValueKind::Type)
+      fail(Code::Type, span, "`is_same_v` takes two types");
+    return number(ir_.boolean(types[0].type == types[1].type));
+  }
   Value value = found;
   if (!part.arguments) return value;
   if (value.kind == ValueKind::Functions) {

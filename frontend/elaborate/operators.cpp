@@ -72,7 +72,8 @@ ir::Type Elaborator::arithmetic_type(std::span<const Argument> operands) {
   for (const auto& [value, span, code] : operands) {
     if (value.kind != ValueKind::Scalars || !value.type->is_number() || value.type->is_scoped) {
       fail(Code::Type, span,
-           fmt::format("`{}` is {}, and a number is needed here", quote(span), describe(value)));
+           fmt::format("`{}` is {}, and a number is needed here", quote(span), describe(value)),
+           fix_for_missing_index(value));
     }
     const ir::Type own = value.type->scalar;
     if (ir::is_float(own) && ir::size_of(own) == 1) {
@@ -121,6 +122,13 @@ Value Elaborator::operate(std::string_view op, const Argument& left, const Argum
     const OpId steps = ir_.at(span).convert(integer(distance, "an offset"), ir::Type::I64);
     return advance(array.value, op == "+" ? steps : ir_.primitive(OpKind::Neg, ir::Type::I64, {steps}), span);
   }
+  return keep_untyped({left, right}, [&](const Arguments& operands) {
+    return operate_on_numbers(op, operands[0], operands[1], span);
+  });
+}
+
+Value Elaborator::operate_on_numbers(std::string_view op, const Argument& left, const Argument& right,
+                                     Span span) {
   const Operator& entry = *std::ranges::find(kOperators, op, &Operator::text);
   const bool compares = entry.kind >= OpKind::Eq;
   const bool is_bitwise = entry.kind >= OpKind::And && entry.kind <= OpKind::Xor;
@@ -149,12 +157,25 @@ Value Elaborator::binary(const Expr& expr) {
   const Expr& left = *expr.operands[0];
   const Expr& right = *expr.operands[1];
   if (expr.text == "&&" || expr.text == "||") return short_circuit(expr);
-  if (expr.text == ",") {
-    evaluate(left);
-    return evaluate(right);
-  }
+  if (is_comma(expr)) return comma(expr);
   const Argument first{rvalue(left), left.span};
   return operate(expr.text, first, {rvalue(right), right.span}, expr.span);
+}
+
+Value Elaborator::comma(const Expr& expr) {
+  if (mode_.is_exact) {
+    fail(Code::Type, expr.span, "in an extent, the grid or `requires`, a comma would drop what is before it",
+         "write one number, or join conditions with `&&`");
+  }
+  const Expr& left = *expr.operands[0];
+  Value dropped;
+  const Region code = ir_.collect([&] { dropped = evaluate(left); });
+  ir_.append(code);
+  if (dropped.is_data() && ir_.is_speculable(code)) {
+    warn(Code::Type, left.span, fmt::format("the comma drops `{}`, which has no effect", quote(left.span)),
+         "remove it, or join conditions with `&&`");
+  }
+  return evaluate(*expr.operands[1]);
 }
 
 Value Elaborator::prefix(const Expr& expr) {
@@ -176,10 +197,12 @@ Value Elaborator::prefix(const Expr& expr) {
   }
   const ir::Type type = arithmetic_type({&operand, 1});
   if (expr.text == "~" && ir::is_float(type)) fail(Code::Type, expr.span, "`~` takes an integer");
-  const OpId value = convert(operand, type);
-  Value result = number(
-      expr.text == "+" ? value
-                       : compute(expr.text == "-" ? OpKind::Neg : OpKind::Not, type, {value}, expr.span));
+  Value result = keep_untyped({operand}, [&](const Arguments& only) {
+    const ir::Type own = arithmetic_type(only);
+    const OpId value = convert(only[0], own);
+    if (expr.text == "+") return number(value);
+    return number(compute(expr.text == "-" ? OpKind::Neg : OpKind::Not, own, {value}, expr.span));
+  });
   if (operand.value.unsuffixed)
     result.unsuffixed = expr.text == "-" ? -*operand.value.unsuffixed : *operand.value.unsuffixed;
   return result;
@@ -210,6 +233,12 @@ Value Elaborator::assign(const Expr& expr) {
 Value Elaborator::increment(const Expr& expr) {
   const Expr& target = *expr.operands[0];
   Value place = evaluate(target);
+  if (is_struct(place)) {
+    Arguments operands = {{settle(place, target.span), target.span}};
+    if (expr.kind == ExprKind::Postfix) operands.push_back({number(ir_.i32(0)), expr.span});
+    if (std::optional<Value> result = call_operator(expr.text, std::move(operands), expr.span))
+      return *result;
+  }
   check_assignable(place, target.span);
   if (place.type->kind != TypeKind::Scalar || place.type->scalar == ir::Type::Bool) {
     fail(Code::Type, expr.span, fmt::format("`{}` does not apply to {}", expr.text, describe(place)));
@@ -268,8 +297,24 @@ Value Elaborator::choose(OpId condition, const std::function<Value()>& then,
   auto& [first, second] = sides;
   const std::optional<ir::Wide> known = ir_.integer_of(condition);
   const bool are_data = first.value.kind == ValueKind::Scalars && second.value.kind == ValueKind::Scalars;
-  if (are_data && first.value.type->is_number() && second.value.type->is_number() &&
-      first.value.type != second.value.type) {
+  // The `double` form of untyped sides is chosen too, as a second scalar.
+  const bool is_untyped = are_untyped(sides);
+  const auto finish = [&](Value chosen) {
+    if (!is_untyped) return chosen;
+    chosen.as_double = chosen.scalars.back();
+    chosen.scalars.pop_back();
+    return chosen;
+  };
+  if (is_untyped) {
+    for (Argument& side : sides) {
+      ir_.within(side.code, [&] {
+        side.value = {ValueKind::Scalars,
+                      type_of(ir::Type::F32),
+                      {ir_.convert(side.value.scalar(), ir::Type::F32), in_double(side.value)}};
+      });
+    }
+  } else if (are_data && first.value.type->is_number() && second.value.type->is_number() &&
+             (first.value.type != second.value.type || first.value.unsuffixed || second.value.unsuffixed)) {
     const Type* type = type_of(arithmetic_type(sides));
     for (Argument& side : sides) ir_.within(side.code, [&] { side.value = convert(side.value, type, span); });
   }
@@ -286,7 +331,7 @@ Value Elaborator::choose(OpId condition, const std::function<Value()>& then,
   }
   if (known) {
     ir_.append(sides.at(*known ? 0 : 1).code);
-    return sides.at(*known ? 0 : 1).value;
+    return finish(sides.at(*known ? 0 : 1).value);
   }
   Value result{first.value.kind, first.value.type};
   ir_.at(span);
@@ -294,7 +339,7 @@ Value Elaborator::choose(OpId condition, const std::function<Value()>& then,
     for (const Argument& side : sides) ir_.append(side.code);
     for (size_t i = 0; i < first.value.scalars.size(); i++)
       result.scalars.push_back(ir_.select(condition, first.value.scalars[i], second.value.scalars[i]));
-    return result;
+    return finish(result);
   }
   for (const OpId scalar : first.value.scalars)
     result.scalars.push_back(ir_.variable(quote(span), ir_.zero(ir_[scalar].type)));
@@ -307,7 +352,7 @@ Value Elaborator::choose(OpId condition, const std::function<Value()>& then,
     });
   }
   for (OpId& scalar : result.scalars) scalar = ir_.get(scalar);
-  return result;
+  return finish(result);
 }
 
 }  // namespace safecuda::frontend

@@ -105,13 +105,19 @@ void Elaborator::bind_parameters(const Callee& callee, const Arguments* argument
 }
 
 // Evaluates an extent, a dimension of the grid or a condition of `requires`.
-OpId Elaborator::exactly(const Expr& expr, ir::Type type) {
+OpId Elaborator::exactly(const Expr& expr, ir::Type type, std::string_view what) {
   OpId value;
   const Region code = ir_.collect([&] {
     const Override mode(mode_,
                         {.is_muted = mode_.is_muted, .is_exact = true, .exact_path = mode_.exact_path});
     const Argument found{rvalue(expr), expr.span};
-    if (type == ir::Type::I64) integer(found, "an extent");
+    if (type == ir::Type::I64 && found.value.kind == ValueKind::Scalars && found.value.type->is_number() &&
+        ir::is_float(found.value.type->scalar)) {
+      fail(Code::Type, expr.span,
+           fmt::format("{} must be an integer, and this is {}", what, describe(found.value)),
+           "write `ceil_div(n, d)` to round a quotient up");
+    }
+    if (type == ir::Type::I64) integer(found, what);
     value = convert(found, type);
   });
   if (!ir_.is_speculable(code)) {

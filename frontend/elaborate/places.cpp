@@ -70,7 +70,8 @@ void Elaborator::require(OpKind kind, OpId condition, ir::RequireInfo info, std:
   ir_.add(kind, ir::Type::Void, std::move(shown), std::move(info));
 }
 
-// Checks an element's indices now, so that any number of accesses to it share the checks.
+// Checks an element's indices now, so that any number of accesses to it share the checks. Those axes
+// have no extent left to check against, so they are hidden: no pointer or window can move along them again.
 Value Elaborator::settle(Value element, Span span) {
   if (element.kind != ValueKind::Memory) return element;
   auto view = std::make_shared<View>(*element.view);
@@ -88,6 +89,7 @@ Value Elaborator::settle(Value element, Span span) {
     view->guard = ir_.both(view->guard, passed);
     axis.extent = {};
   }
+  view->hidden = view->indexed;
   element.view = std::move(view);
   return element;
 }
@@ -146,6 +148,9 @@ Value Elaborator::load(const Value& place, Span span) {
 }
 
 void Elaborator::check_assignable(const Value& place, Span span) {
+  if (std::string fix = fix_for_missing_index(place); !fix.empty())
+    fail(Code::Type, span, fmt::format("`{}` is a whole row, which cannot be assigned", quote(span)),
+         std::move(fix));
   if (place.is_array()) {
     fail(Code::Type, span,
          fmt::format("`{}` is an array or a pointer, which cannot be assigned", quote(span)),

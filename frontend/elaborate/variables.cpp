@@ -71,11 +71,6 @@ Value Elaborator::bind_reference(const Variable& variable, const Argument& sourc
          fmt::format("`{}` is const, and `{}` is not", quote(source.span), variable.name));
   }
   value = settle(std::move(value), source.span);
-  if (value.kind == ValueKind::Memory) {
-    auto view = std::make_shared<View>(*value.view);
-    view->hidden = view->indexed;
-    value.view = std::move(view);
-  }
   value.is_const |= is_const;
   return value;
 }

@@ -17,6 +17,16 @@ std::string describe_axis(std::string_view array, size_t axis, size_t rank) {
   return rank == 1 ? fmt::format("`{}`", array) : fmt::format("dimension {} of `{}`", axis, array);
 }
 
+std::string fix_for_missing_index(const Value& value) {
+  if (!value.is_array() || value.view->indexed <= value.view->hidden) return {};
+  const View& view = *value.view;
+  const size_t rank = view.axes.size() - view.hidden;
+  std::string indices;
+  for (size_t i = 0; i < rank; i++) indices += fmt::format("[{}]", static_cast<char>('i' + i));
+  return fmt::format("`{0}` has {1} dimensions, and each takes its own index: write `{0}{2}`", view.name,
+                     rank, indices);
+}
+
 Value Elaborator::advance(const Value& array, OpId distance, Span span) {
   View view = *array.view;
   Axis& axis = view.axes[view.indexed];
@@ -167,6 +177,13 @@ void Elaborator::open_window(View& view, const Variable& target, const std::opti
           ir_.both(fits, ir_.binary(OpKind::Le, length, ir_.binary(OpKind::Sub, axis.extent, axis.offset)));
       info.message = {fmt::format("the window `{}`, of ", target.name), " elements from index ",
                       fmt::format(", is not inside {}, whose extent is ", axis.what), ""};
+      if (is_argument) {
+        info.message = {
+            fmt::format("{}the parameter `{}` needs ",
+                        extents.size() > 1 ? fmt::format("dimension {} of ", i) : "", target.name),
+            " elements from index ", fmt::format(" of its argument, and {} has ", axis.what), ""};
+        info.fix = "pass a larger array or a smaller size, or state the sizes in `requires`";
+      }
       shown = {length, axis.offset, axis.extent};
     }
     view.guard = ir_.both(view.guard, check(fits, std::move(info), std::move(shown)));

@@ -1,6 +1,7 @@
 #include "frontend/syntax/lexer.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/limits.h"
 
@@ -12,6 +13,10 @@ constexpr std::string_view kPunctuators[] = {
     "<<<", "<<=", ">>=", "...", "::", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=",
     "-=",  "*=",  "/=",  "%=",  "&=", "|=", "^=", "<>", "(",  ")",  "[",  "]",  "{",  "}",  "<",  ">",  ",",
     ";",   ":",   "?",   ".",   "+",  "-",  "*",  "/",  "%",  "&",  "|",  "^",  "~",  "!",  "=",  "@"};
+
+constexpr std::pair<std::string_view, std::string_view> kOperatorWords[] = {
+    {"and", "&&"},  {"or", "||"},   {"not", "!"},     {"not_eq", "!="}, {"xor", "^"},    {"bitand", "&"},
+    {"bitor", "|"}, {"compl", "~"}, {"and_eq", "&="}, {"or_eq", "|="},  {"xor_eq", "^="}};
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_word_part(char c) {
@@ -43,6 +48,23 @@ class Lexer {
   Span span() const { return {file_, static_cast<uint32_t>(start_), static_cast<uint32_t>(position_)}; }
 
   void push(TokenKind kind) { tokens_.push_back({kind, text_.substr(start_, position_ - start_), span()}); }
+
+  void push_word() {
+    push(TokenKind::Word);
+    for (const auto& [word, punctuator] : kOperatorWords) {
+      if (tokens_.back().text == word) tokens_.back() = {TokenKind::Punctuator, punctuator, span()};
+    }
+  }
+
+  // An attribute such as `[[nodiscard]]` is only a hint, so its tokens go once its last one is read.
+  void drop_attribute() {
+    const auto ends_in_two = [&](std::string_view text) {
+      return tokens_.size() >= 2 && tokens_.back().text == text && tokens_[tokens_.size() - 2].text == text;
+    };
+    if (ends_in_two("[")) attribute_start_ = tokens_.size() - 2;
+    if (tokens_.back().text == ";" || tokens_.back().text == "{") attribute_start_.reset();
+    if (attribute_start_ && ends_in_two("]")) tokens_.resize(*std::exchange(attribute_start_, std::nullopt));
+  }
 
   void reject(std::string message) {
     reporter_.report(make_error(Code::Syntax, span(), std::move(message)));
@@ -85,7 +107,7 @@ class Lexer {
       if (position_ - start_ > kMaxNameBytes) {
         reporter_.exceed(span(), "a name has at most " + std::to_string(kMaxNameBytes) + " characters");
       }
-      return push(TokenKind::Word);
+      return push_word();
     }
     if (peek() == '"' || peek() == '\'') return read_quoted();
     if (peek() == '#') {
@@ -95,7 +117,8 @@ class Lexer {
     for (const std::string_view punctuator : kPunctuators) {
       if (punctuator[0] != peek() || !at(punctuator)) continue;
       position_ += punctuator.size();
-      return push(TokenKind::Punctuator);
+      push(TokenKind::Punctuator);
+      return drop_attribute();
     }
     const bool past_ascii = is_past_ascii(peek());
     position_++;
@@ -130,6 +153,7 @@ class Lexer {
   std::vector<Token> tokens_;
   size_t start_ = 0;
   size_t position_ = 0;
+  std::optional<size_t> attribute_start_;
   bool in_directive_ = false;
 };
 

@@ -67,6 +67,13 @@ void Parser::parse_declaration(Place place, Declarations& into) {
     }
   } else {
     const Specifiers specifiers = parse_specifiers();
+    const size_t name = position_ + (at("&") ? 1 : 0);
+    const std::optional<size_t> after =
+        token_at(name + 1).text == "<" ? skip_template_arguments(name + 1) : name + 1;
+    if (place == Place::File && is_name(token_at(name)) && after && token_at(*after).text == "::") {
+      fail(token_at(name).span, "defining a member outside its struct or namespace is not supported",
+           "move the definition inside");
+    }
     if (place != Place::Function && at_function_declarator()) {
       into.push_back(parse_function(specifiers, parameters));
     } else {
@@ -275,6 +282,12 @@ const Declaration* Parser::parse_function(const Specifiers& specifiers,
   }
   const NameTable::Nested scope(names_);
   parse_parameters(function);
+  for (const Variable& parameter : function.parameters) {
+    if (function.role != FunctionRole::Kernel || !parameter.initializer) continue;
+    complain(parameter.initializer->span,
+             "a kernel's parameter has no default: each launch gives every value",
+             "remove it, or make it a template parameter with a default");
+  }
   parse_function_suffixes(function);
   if (!accept(";")) {
     const int errors_before = error_count_;
@@ -307,7 +320,9 @@ void Parser::parse_function_suffixes(FunctionSyntax& function) {
       function.clauses = parse_annotation();
     } else if (accept("requires")) {
       expect("(");
-      function.requirements.push_back(parse_enclosed(")"));
+      const Expr* condition = function.requirements.emplace_back(parse_enclosed(")"));
+      if (is_comma(*condition))
+        fail(condition->span, "`requires` takes one condition", "join them with `&&`");
     } else if (!accept("noexcept") && !accept("constexpr")) {
       return;
     }
@@ -338,6 +353,10 @@ Clause Parser::parse_clause() {
   }
   clause.value = parse_assignment();
   clause.span = since(clause.span);
+  if (is_comma(*clause.value) && (clause.level != LevelName::Block || clause.kind != Clause::Kind::Exactly)) {
+    fail(clause.value->span, "this clause takes one number: only `block ==` has several dimensions",
+         "write their product, as in `thread == 16 * 16`");
+  }
   return clause;
 }
 

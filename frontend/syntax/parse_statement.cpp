@@ -13,7 +13,6 @@ const Statement* Parser::parse_statement() {
   const auto nested = nest();
   Statement statement;
   while (peek().kind == TokenKind::Directive) parse_directive(statement);
-  while (at("[") && at("[", 1) && at("]", 3) && at("]", 4)) position_ += 5;  // Such as [[fallthrough]].
   statement.span = peek().span;
   if (statement.is_unrolled && !at("for") && !at("while") && !at("do")) {
     complain(peek().span, "`#pragma unroll` must stand before a loop");
@@ -60,6 +59,13 @@ const Statement* Parser::parse_simple_statement() {
   return finish(std::move(statement));
 }
 
+bool Parser::at_declaring_condition() const {
+  const std::optional<size_t> end = skip_type(position_);
+  if (!end) return false;
+  const size_t name = *end + (token_at(*end).text == "&" ? 1 : 0);
+  return is_name(token_at(name)) && token_at(name + 1).text == "=";
+}
+
 // The parenthesis of an `if` or a `switch`.
 void Parser::parse_condition(Statement& statement) {
   expect("(");
@@ -69,8 +75,41 @@ void Parser::parse_condition(Statement& statement) {
     open += at("(", ahead) ? 1 : at(")", ahead) ? -1 : 0;
   }
   if (open == 1 && at(";", ahead)) statement.setup = parse_simple_statement();
-  statement.value = parse_enclosed(")");
+  if (!statement.setup && at_declaring_condition()) {
+    Statement setup{StatementKind::Declarations, peek().span};
+    Variable variable = parse_declarator(parse_specifiers().variable, true);
+    parse_initializer(variable);
+    statement.value =
+        make({.kind = ExprKind::Name, .span = variable.span, .name = {{{variable.name}}, variable.span}});
+    setup.declarations = {declare_variable(std::move(variable), {})};
+    statement.setup = finish(std::move(setup));
+    expect(")");
+  } else {
+    statement.value = parse_enclosed(")");
+  }
   statement.span = since(statement.span);
+}
+
+// A chain of `else if` is read in a loop, so it does not count as nesting.
+void Parser::parse_if(Statement& statement) {
+  std::vector<Statement> chain;
+  const Statement* otherwise = nullptr;
+  while (true) {
+    Statement& link = chain.emplace_back(Statement{StatementKind::If, next().span});
+    link.is_constexpr = accept("constexpr");
+    parse_condition(link);
+    link.body = parse_body();
+    if (!accept("else")) break;
+    if (at("if")) continue;
+    otherwise = parse_body();
+    break;
+  }
+  for (; chain.size() > 1; chain.pop_back()) {
+    chain.back().otherwise = otherwise;
+    otherwise = finish(std::move(chain.back()));
+  }
+  statement = std::move(chain.front());
+  statement.otherwise = otherwise;
 }
 
 void Parser::parse_for(Statement& statement) {
@@ -95,17 +134,16 @@ void Parser::parse_for(Statement& statement) {
 
 bool Parser::parse_control(Statement& statement) {
   const NameTable::Nested scope(names_);
-  if (accept("if")) {
-    statement.kind = StatementKind::If;
-    statement.is_constexpr = accept("constexpr");
-    parse_condition(statement);
-    statement.body = parse_body();
-    if (accept("else")) statement.otherwise = parse_body();
+  if (at("if")) {
+    parse_if(statement);
   } else if (accept("for")) {
     parse_for(statement);
   } else if (accept("while")) {
     statement.kind = StatementKind::While;
     expect("(");
+    if (at_declaring_condition())
+      fail(peek().span, "a declaration in the condition of `while` is not supported",
+           "declare it before the loop");
     statement.value = parse_enclosed(")");
     statement.span = since(statement.span);
     statement.body = parse_body();

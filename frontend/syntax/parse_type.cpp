@@ -182,6 +182,9 @@ bool Parser::parse_qualifier(Specifiers& specifiers) {
   } else if (at("volatile")) {
     fail(peek().span, "there is no `volatile`",
          "remove it: barriers are inserted, and `atomic_load` and `atomic_store` serve for flags");
+  } else if (at("friend") && peek(1).kind == TokenKind::Word) {
+    fail(peek().span, "`friend` is not supported",
+         "define the function after the struct: every member is public");
   } else if (at("__launch_bounds__")) {
     fail(peek().span, "there is no `__launch_bounds__`",
          "write `@ {thread == 256, REGS: 64}` after the parameters");
@@ -227,6 +230,9 @@ void Parser::parse_base_type(TypeSyntax& type) {
     type.operand = parse_enclosed(")");
   } else {
     if (is_one_of(peek().text, {"typename", "struct", "enum"})) next();
+    if (at("operator") || (at("explicit") && (at("operator", 1) || at("__device__", 1))))
+      fail(start, "conversion operators and `explicit` are not supported",
+           "write a member function with a name");
     if (at("union"))
       fail(start, "there are no unions", "use `bit_cast` to see a value's bits as another type");
     if (!is_name(peek()) && !at("::")) fail_expecting("a type");
@@ -264,7 +270,8 @@ void Parser::parse_extents(TypeSyntax& type) {
     if (type.extents.size() >= kMaxArrayRank) {
       reporter_.exceed(peek().span, "an array has at most " + std::to_string(kMaxArrayRank) + " dimensions");
     }
-    type.extents.push_back(accept("]") ? nullptr : parse_enclosed("]"));
+    const Expr* extent = type.extents.emplace_back(accept("]") ? nullptr : parse_enclosed("]"));
+    if (extent && is_comma(*extent)) fail(extent->span, "an extent is one number", "write `a[m][n]`");
   }
 }
 

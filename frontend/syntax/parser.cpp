@@ -27,6 +27,7 @@ NameTable::NameTable() {
     declare(name, Kind::Type);
   }
   for (const std::string_view name : {"tile", "pipeline"}) declare(name, Kind::TypeTemplate);
+  declare("is_same_v", Kind::Template);
 }
 
 void NameTable::declare(std::string_view name, Kind kind) {

@@ -138,7 +138,9 @@ class Parser {
   const Statement* finish(Statement statement);
   bool parse_control(Statement& statement);
   bool parse_group_statement(Statement& statement);
+  bool at_declaring_condition() const;
   void parse_condition(Statement& statement);
+  void parse_if(Statement& statement);
   void parse_for(Statement& statement);
   void parse_asm(Statement& statement);
 

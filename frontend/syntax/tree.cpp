@@ -17,6 +17,8 @@ std::vector<const Expr*> chain_of(const Expr& expr, std::string_view op) {
   return chain;
 }
 
+bool is_comma(const Expr& expr) { return expr.kind == ExprKind::Binary && expr.text == ","; }
+
 bool mentions(const Expr& expr, std::string_view name) {
   std::vector<const Expr*> waiting = {&expr};
   while (!waiting.empty()) {

@@ -243,6 +243,7 @@ struct Tree {
 
 // The operands of a chain of one binary operator, such as `a && b && c`, from left to right.
 std::vector<const Expr*> chain_of(const Expr& expr, std::string_view op);
+bool is_comma(const Expr& expr);
 bool mentions(const Expr& expr, std::string_view name);
 
 }  // namespace safecuda::frontend

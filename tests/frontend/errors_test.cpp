@@ -214,6 +214,55 @@ TEST(Errors, TheRest) {
   expect_errors(Code::Unproved, {{kernel("$unsafe {}"), "--deny-unsafe"}}, {.deny_unsafe = true});
 }
 
+TEST(Errors, ACommaDropsNothingInASignature) {
+  expect_errors(Code::Syntax, {{"__global__ void k(int n) requires($n > 0, n % 4 == 0) {}", "`&&`"},
+                               {"__global__ void k() @ {block == 1, thread == $(16, 16)} {}", "product"},
+                               {"__global__ void k(int m, int n, float x[$m, n]) {}", "a[m][n]"},
+                               {kernel("float own[$2, 3];"), "a[m][n]"}});
+  expect_errors(Code::Type,
+                {{"__global__ void k(int n) requires(n < 9 && $(n > 0, n % 4 == 0)) {}", "would drop"},
+                 {"__device__ void f() @ {block == $(2, 2)} {}", "one number"},
+                 {kernel("float x = a[$0, 1];"), "a[i][j]"}});
+}
+
+TEST(Errors, MissingCppFormsAreNamed) {
+  expect_errors(Code::Syntax,
+                {{"struct A { int get() const; }; int $A::get() const { return 1; }", "outside its struct"},
+                 {"struct A { __device__ $operator int() const { return 1; } };", "conversion operators"},
+                 {"struct A { $friend bool operator==(A x, A y) { return true; } };", "`friend`"},
+                 {kernel("while ($int x = n) {}"), "not supported"},
+                 {"__global__ void k(int n = $3) {}", "no default"}});
+  expect_errors(Code::Type,
+                {{kernel("for (int x : ${1, 2}) {}"), "not supported"},
+                 {"__device__ int& f(int& x, int& y) { if (x < y) $return x; return y; }", "only `return`"},
+                 {"__device__ int& $f(int& x) @ {warp == 1} { return x; }", "not supported"},
+                 {"__device__ int& f(const int& x) { return $x; }", "can be assigned"}});
+}
+
+TEST(Errors, AFixNamesWhatWasMeant) {
+  const std::string matrix = "__global__ void k(int n, float a[n][n]) @ {block == 1} { ";
+  expect_errors(Code::Type,
+                {{matrix + "$a[n + 1] = 0; }", "write `a[i][j]`"},
+                 {matrix + "float x = $a[n + 1]; }", "write `a[i][j]`"},
+                 {matrix + "float x = 2 * $a[n + 1]; }", "write `a[i][j]`"},
+                 {"__global__ void k(int n) @ {block == $ceil(n / 256.0)} {}", "the grid must be an integer"},
+                 {"__global__ void k(int n) @ {block == $n / 256.0} {}", "ceil_div"}});
+  expect_errors(Code::Name, {{kernel("$std::reduce(n, a, b);"), "import std"}});
+  EXPECT_EQ(Elaborated(kernel("std::vector(n);")).rendered().find("import"), std::string::npos);
+}
+
+TEST(Warnings, ALostLiteralOrOperand) {
+  for (const auto& [body, says] : {std::pair{"auto x = 1e100;", "infinity"},
+                                   {"float x = 2 * 1e-50;", "zero"},
+                                   {"half x = -1e10;", "infinity"},
+                                   {"if (n > 0, n < 4) {}", "no effect"}}) {
+    const Elaborated result(kernel(body));
+    EXPECT_EQ(result.diagnostics.error_count(), 0) << result.rendered();
+    EXPECT_NE(result.rendered().find(says), std::string::npos) << body;
+  }
+  EXPECT_EQ(Elaborated(kernel("double x = -1e100 * 2; float y = -INFINITY; x++, y++;")).rendered(), "");
+}
+
 TEST(Errors, SeveralShowInOneRun) {
   const Elaborated result(
       "__device__ void f() { int x = ; int y = (; }\n"

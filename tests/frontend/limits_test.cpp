@@ -55,6 +55,12 @@ TEST(Limits, Nesting) {
   expect_limit("struct S0 { int x; };" + chained("struct S{0} {{ S{1} x; }};", 1000), "nested");
 }
 
+TEST(Limits, AChainOfElseIfIsNotNesting) {
+  const auto chain = [](int count) { return kernel(repeated("if (n == 1) n++; else ", count) + "n--;"); };
+  EXPECT_EQ(Elaborated(chain(300)).rendered(), "");
+  expect_limit(chain(5000), "nested");
+}
+
 TEST(Limits, DeepButAllowedNestingFitsTheStack) {
   const std::string calls = "template <int N> __device__ int f(int x) { if constexpr (N == 0) return x" +
                             repeated("+x", 400) + "; else return f<N - 1>(x); }";
