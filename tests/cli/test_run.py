@@ -118,6 +118,7 @@ def test_strided_arrays_are_given_by_their_elements():
         (["a=ones", "m=1.5", "n=1"], 2, "int cannot hold 1.5"),
         (["a=ones", "m=2147483648", "n=1"], 2, "cannot hold 2147483648"),
         (["a=[[1]]", "--save", "m=m.npy"], 2, "not an array"),
+        (["a=[[1]]", "--save", "b=b.csv"], 2, ".npy or .json"),
         (["a=[[1]]", "--save", "b=missing/b.npy"], 2, "no folder"),
         (["a=3"], 3, "`a` is an array"),
         (["a=[1, 2]"], 3, "has 2 dimensions"),

@@ -63,6 +63,8 @@ std::vector<Assignment> parse_saves(const Request& request, const runtime::Entry
     if (!parameter.is_array())
       throw UsageError(fmt::format("cannot save `{}`: it is not an array", parameter.name));
     if (path.empty()) throw UsageError(fmt::format("cannot save `{}`: no file is named", parameter.name));
+    if (!has_ending(path, ".npy") && !has_ending(path, ".json"))
+      throw UsageError(fmt::format("cannot write {}: the name must end in .npy or .json", path));
     if (const auto folder = std::filesystem::absolute(path).parent_path();
         !std::filesystem::is_directory(folder)) {
       throw UsageError(fmt::format("cannot write {}: there is no folder {}", path, folder.string()));

@@ -22,10 +22,6 @@ using ir::Type;
 
 constexpr int kRandomIntegers = 100;
 
-bool has_ending(const std::string& path, const char* ending) {
-  return strcasecmp(std::filesystem::path(path).extension().c_str(), ending) == 0;
-}
-
 // The one type of all the fields, where they fill the element. Else it can only be seen as bytes.
 Type plain_type_of(const ir::Parameter& parameter) {
   const Type first = parameter.fields.empty() ? Type::U8 : parameter.fields[0].type;
@@ -87,6 +83,10 @@ ir::Scalar random_scalar(Type type, uint64_t bits) {
 }
 
 }  // namespace
+
+bool has_ending(const std::string& path, const char* ending) {
+  return strcasecmp(std::filesystem::path(path).extension().c_str(), ending) == 0;
+}
 
 Value read_value(const ir::Parameter& parameter, const std::string& text) {
   const bool is_inline = text.find_first_of("[{") != std::string::npos;

@@ -8,6 +8,8 @@
 
 namespace safecuda::cli {
 
+bool has_ending(const std::string& path, const char* ending);  // In any case.
+
 enum class Fill : uint8_t { Zeros, Ones, Iota, Random };
 
 // A scalar or a struct is an array of no dimensions.
