@@ -204,8 +204,12 @@ def permute(x: Array, indices: Array) -> Array:
 
 
 def histogram(x: Array, bins: int, *, map: str = "x") -> Array:
-    """How often `map` of an element is 0, 1, ... `bins - 1`, as int64."""
+    """How often `map` of an element is 0, 1, ... `bins - 1`, as int64. `map` must give an integer."""
     counts = _empty(x, (bins,), "int64")
+    if map == "x" and "float" in str(x.dtype):
+        raise ArgumentError(
+            f"a bin must be an integer, but `x` is {x.dtype}: give a `map` to its bin's number"
+        )
     body = f"std::histogram(n, x, bins, counts, {_function(map)})"
     _run("long n, int bins, const T0 x[n], long counts[bins]", body, x, counts)
     return counts

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import safecuda
-from support import AFFINE, ENDS, SUM, entry, lengths, name_of
+from support import AFFINE, ENDS, LCM, SUM, entry, lengths, name_of
 
 monoids = pytest.mark.parametrize("monoid", [SUM, AFFINE, ENDS], ids=name_of)
 
@@ -87,6 +87,25 @@ def test_scans(random, monoid, most):
         assert before.tolist() == monoid.exclusive(x.tolist())
 
 
+def test_op_meets_no_zero_padding(random):
+    function = entry(f"""
+        __host__ void f(long n, const int x[n], const bool heads[n], int total[1], int through[n], int before[n],
+                        int in_segment[n]) {{
+          const auto lcm = {LCM};
+          std::reduce(n, x, total, 1, lcm);
+          std::inclusive_scan(n, x, through, lcm);
+          std::exclusive_scan(n, x, before, 1, lcm);
+          std::segmented_inclusive_scan(n, x, heads, in_segment, lcm);
+        }}""")
+    for n in (1, 333, 12_301):
+        x, heads, total = 2 ** random.integers(0, 20, n, "i4"), np.arange(n) == n // 2, np.zeros(1, "i4")
+        through, before, in_segment = np.zeros((3, n), "i4")
+        function(x=x, heads=heads, total=total, through=through, before=before, in_segment=in_segment)
+        want = np.lcm.accumulate(x).tolist()
+        assert (total.item(), through.tolist(), before.tolist()) == (want[-1], want, [1, *want[:-1]])
+        assert in_segment.tolist() == want[: n // 2] + np.lcm.accumulate(x[n // 2 :]).tolist()
+
+
 def test_look_back_past_tiles_that_have_no_prefix_yet(random):
     """The board is filled by hand, since no schedule is sure to leave so many tiles unfinished."""
     function = entry(
@@ -133,6 +152,28 @@ def test_histogram(random):
         x, counts = random.integers(0, bins + 4, n, "i4"), np.full(bins, -1)
         function(x=x, counts=counts)
         assert np.array_equal(counts, np.bincount(x, minlength=bins + 4)[2:-2])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "histogram(n, floats, 4, counts)",
+        "histogram(n, ints, 4, counts, [](int v) { return v * 0.5; })",
+        "histogram(n, ints, 4, counts, [](int v) { return half(v); })",
+        "gather(n, ints, n, floats, y)",
+        "permute(n, ints, floats, y)",
+        "segmented_reduce(n, floats, n, ints, y, 0, std::detail::plus)",
+        "segmented_inclusive_scan(n, floats, n, ints, y, std::detail::plus)",
+        "spmv(n, floats, n, ints, ints, n, ints, y)",
+        "spmv(n, ints, n, floats, ints, n, ints, y)",
+    ],
+)
+def test_a_float_is_no_bin_and_no_index(call):
+    with pytest.raises(safecuda.CompileError, match="integer"):
+        entry(f"""
+            __host__ void f(long n, const float floats[n + 1], const int ints[n + 1], int y[n], int counts[4]) {{
+              std::{call};
+            }}""")
 
 
 @pytest.mark.parametrize("monoid", [SUM, ENDS], ids=name_of)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import safecuda
 from support import AFFINE, ENDS, GREATEST, SUM, by_segment, entry, joined, name_of
 
 # The group's size, the threads of the block that come before and after it, and the items of a thread.
@@ -143,3 +144,11 @@ def test_histogram(random, threads, operand):
         function(a=a, counts=counts)
         counted = a if operand == "x" else a[:, 0]
         assert counts.tolist() == [(counted == b).sum() for b in range(bins)]
+
+
+def test_histogram_refuses_floats():
+    with pytest.raises(safecuda.CompileError, match="bin must be an integer"):
+        entry("""
+            __global__ void f(const float a[32], int counts[4]) @ {block == 1, thread == 32} {
+              std::histogram(a[__threadId], 4, counts);
+            }""")

@@ -73,3 +73,7 @@ def test_mistakes():
         std.map(X, "z + 1")
     with pytest.raises(safecuda.ArgumentError, match="`list` is no array"):
         std.reduce([1, 2])
+    with pytest.raises(safecuda.ArgumentError, match="bin must be an integer, but `x` is float32"):
+        std.histogram(X.astype("f4"), 4)
+    with pytest.raises(safecuda.CompileError, match="bin must be an integer"):
+        std.histogram(X, 4, map="x * 0.5")
