@@ -83,6 +83,8 @@ def _function(expression: str) -> str:
 
 
 def _operator(op: str, type: str) -> str:
+    if op not in _OPERATORS and op.isidentifier() and op not in ("a", "b"):
+        raise ArgumentError(f"`{op}` is none of {', '.join(_OPERATORS)}, and no expression of `a` and `b`")
     expression = _OPERATORS.get(op, op)
     return f"[]({type} a, {type} b) {{ return {type}({expression}); }}"
 
@@ -195,11 +197,10 @@ def gather(x: Array, indices: Array) -> Array:
 
 
 def permute(x: Array, indices: Array) -> Array:
-    """The array y with `y[indices] == x`, where `indices` is a permutation."""
+    """The array y with `y[indices] == x`, where `indices` is a permutation. A place that it leaves out is 0."""
     y = _empty(x)
-    _run(
-        "long n, const T0 x[n], const T1 indices[n], T2 y[n]", "std::permute(n, x, indices, y)", x, indices, y
-    )
+    body = "std::tabulate(n, y, [](long i) { return T2{}; });\n  std::permute(n, x, indices, y)"
+    _run("long n, const T0 x[n], const T1 indices[n], T2 y[n]", body, x, indices, y)
     return y
 
 

@@ -152,3 +152,29 @@ def test_histogram_refuses_floats():
             __global__ void f(const float a[32], int counts[4]) @ {block == 1, thread == 32} {
               std::histogram(a[__threadId], 4, counts);
             }""")
+
+
+@pytest.mark.parametrize(("threads", "item"), [(5, "true"), (288, "uint8_t(1)")])
+def test_results_have_the_type_of_op(threads, item):
+    function = entry(f"""
+        __global__ void f(float y[{threads}][7]) @ {{block == 1, thread == {threads}}} {{
+          const auto add = [](float p, float q) {{ return p + q; }};
+          const auto x = {item};
+          const decltype({item}) items[2] = {{x, x}};
+          y[__threadId][0] = std::reduce(x, add);
+          y[__threadId][1] = std::reduce(items, add);
+          y[__threadId][2] = std::segmented_reduce(x, false, add);
+          y[__threadId][3] = std::inclusive_scan(x, add);
+          y[__threadId][4] = std::segmented_inclusive_scan(x, false, add);
+          y[__threadId][5] = std::exclusive_scan(x, 0, add);
+          y[__threadId][6] = std::segmented_exclusive_scan(x, false, 0, add);
+        }}""")
+    y = np.zeros((threads, 7), "f4")
+    function(y=y)
+    assert y.tolist() == [[threads, 2 * threads, threads, i + 1, i + 1, i, i] for i in range(threads)]
+
+
+@pytest.mark.parametrize("call", ["load(x, 64, a, __threadId * 8, 0)", "store(x, 64, a, __threadId * 8)"])
+def test_first_must_be_uniform(call):
+    with pytest.raises(safecuda.CompileError, match="first` must be the same"):
+        entry(f"__global__ void f(int a[64]) @ {{block == 1, thread == 4}} {{ int x[8]; std::{call}; }}")

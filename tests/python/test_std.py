@@ -66,7 +66,13 @@ def test_tensors(device):
     assert torch.equal(std.filter(x, "x > 1"), x[x > 1])
 
 
+def test_places_that_permute_leaves_out_are_zero():
+    assert std.permute(np.full(7, 5, "i4"), np.ones(7, "i4")).tolist() == [0, 5, 0, 0, 0, 0, 0]
+
+
 def test_mistakes():
+    with pytest.raises(safecuda.ArgumentError, match="`sum` is none of add, .*no expression"):
+        std.reduce(X, "sum")
     with pytest.raises(safecuda.ArgumentError, match="needs an `identity`"):
         std.reduce(X, "a + b")
     with pytest.raises(safecuda.CompileError, match="`z`"):
