@@ -66,6 +66,15 @@ def test_spmv(random, spmv):
         assert y.tolist() == by_segment(sum, (values * x[columns]).tolist(), starts)
 
 
+def test_spmv_drops_what_it_reads_outside_a_tile(random, spmv):
+    """Such entries meet x[0], which the matrix does not use."""
+    starts = np.cumsum([0, *random.integers(0, 40, 400)], dtype="i4")
+    columns, values = np.ones(starts[-1], "i4"), random.integers(-9, 9, starts[-1]).astype("f4")
+    y = np.full(400, np.nan, "f4")
+    spmv(starts=starts, columns=columns, values=values, x=np.array([np.nan, 1], "f4"), y=y)
+    assert y.tolist() == by_segment(sum, values.tolist(), starts)
+
+
 @pytest.mark.parametrize(
     ("starts", "columns"),
     [
@@ -83,10 +92,10 @@ def test_spmv_refuses_a_malformed_matrix(spmv, starts, columns):
 
 
 def test_a_fall_is_found_among_more_rows_than_a_tile_holds(spmv):
-    starts, one = np.array([0] + [1] * 5000, "i4"), np.ones(1, "f4")
-    starts[3840] = 0
+    starts, one = np.array([0] + [1] * 6000, "i4"), np.ones(1, "f4")
+    starts[2 * 2656] = 0  # The end of the second tile.
     with pytest.raises(safecuda.LaunchError, match="starts"):
-        spmv(starts=starts, columns=np.zeros(1, "i4"), values=one, x=one, y=np.zeros(5000, "f4"))
+        spmv(starts=starts, columns=np.zeros(1, "i4"), values=one, x=one, y=np.zeros(6000, "f4"))
 
 
 @pytest.mark.parametrize("starts", [[1], [0, 1], [0, 1, 0], [-1, 0]])
