@@ -160,7 +160,7 @@ def test_results_have_the_type_of_op(threads, item):
         __global__ void f(float y[{threads}][7]) @ {{block == 1, thread == {threads}}} {{
           const auto add = [](float p, float q) {{ return p + q; }};
           const auto x = {item};
-          const decltype({item}) items[2] = {{x, x}};
+          decltype({item}) items[2] = {{x, x}};
           y[__threadId][0] = std::reduce(x, add);
           y[__threadId][1] = std::reduce(items, add);
           y[__threadId][2] = std::segmented_reduce(x, false, add);
@@ -178,3 +178,12 @@ def test_results_have_the_type_of_op(threads, item):
 def test_first_must_be_uniform(call):
     with pytest.raises(safecuda.CompileError, match="first` must be the same"):
         entry(f"__global__ void f(int a[64]) @ {{block == 1, thread == 4}} {{ int x[8]; std::{call}; }}")
+
+
+@pytest.mark.parametrize("const", ["const", ""])
+@pytest.mark.parametrize("call", ["reduce(x, op)", "histogram(x, 4, y)", "store(x, 4, y, 0)"])
+def test_items_are_a_threads_own(call, const):
+    with pytest.raises(safecuda.CompileError, match="`items`"):
+        entry(
+            f"__global__ void f({const} int x[4], int y[4]) @ {{block == 1, thread == 4}} {{ std::{call}; }}"
+        )
