@@ -160,18 +160,27 @@ def segmented_reduce(
     return y
 
 
-def segmented_inclusive_scan(x: Array, starts: Array, op: str = "add") -> Array:
-    y = _empty(x)
-    body = f"std::segmented_inclusive_scan(rows, starts, n, x, y, {_operator(op, 'T0')})"
+def segmented_inclusive_scan(
+    x: Array, starts: Array, op: str = "add", *, map: str = "x", dtype: Any = None
+) -> Array:
+    y = _empty(x, dtype=dtype)
+    body = f"std::segmented_inclusive_scan(rows, starts, n, x, y, {_operator(op, 'T2')}, {_function(map)})"
     _run(f"{_ROWS}, T2 y[n]", body, x, starts, y)
     return y
 
 
 def segmented_exclusive_scan(
-    x: Array, starts: Array, op: str = "add", *, identity: Number | None = None
+    x: Array,
+    starts: Array,
+    op: str = "add",
+    *,
+    identity: Number | None = None,
+    map: str = "x",
+    dtype: Any = None,
 ) -> Array:
-    y = _empty(x)
-    body = f"std::segmented_exclusive_scan(rows, starts, n, x, y, identity, {_operator(op, 'T0')})"
+    y = _empty(x, dtype=dtype)
+    functions = f"{_operator(op, 'T2')}, {_function(map)}"
+    body = f"std::segmented_exclusive_scan(rows, starts, n, x, y, identity, {functions})"
     _run(f"{_ROWS}, T2 y[n], T2 identity", body, x, starts, y, identity=_identity(op, identity, y))
     return y
 

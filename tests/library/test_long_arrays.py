@@ -1,4 +1,6 @@
-"""Runs the whole-array algorithms on more than 2^31 elements, which takes a GPU with 20 GB."""
+"""Runs the whole-array algorithms on more than 2^31 elements, which takes a GPU with 40 GB."""
+
+import itertools
 
 import pytest
 from support import ON_GPU
@@ -48,6 +50,22 @@ def test_sort(x):
     assert all((part == v).all() for v, part in enumerate(parts))
 
 
+def test_sort_pairs(x):
+    values = torch.arange(256, device="cuda").to(torch.uint8).repeat(N // 256 + 1)[:N]
+    sizes = [occurrences(v) for v in range(PERIOD)]
+    keys, moved = (result.split(sizes) for result in std.sort_pairs(x, values))
+    assert all((keys[v] == v).all() and torch.equal(moved[v], values[v::PERIOD]) for v in range(PERIOD))
+
+
+def test_gather_and_permute(x):
+    places = torch.arange(5, N + 5, device="cuda")
+    places[-5:] -= N
+    assert torch.equal(std.gather(x, places), torch.cat([x[5:], x[:5]]))
+    assert torch.equal(std.permute(x, places), torch.cat([x[-5:], x[:-5]]))
+    del places
+    torch.cuda.empty_cache()
+
+
 def test_transpose(x):
     a = x[: N // 1000 * 1000].view(1000, -1)
     assert torch.equal(std.transpose(a), a.T)
@@ -57,6 +75,14 @@ def test_segmented_reduce(x):
     starts = torch.tensor([0, 5, N - 3, N], device="cuda")
     total, last = sum(v * occurrences(v) for v in range(PERIOD)), x[-3:].sum().item()
     assert std.segmented_reduce(x, starts, dtype=torch.int64).tolist() == [10, total - 10 - last, last]
+
+
+def test_segmented_scans(x):
+    starts = torch.tensor([0, 5, N - 3, N], device="cuda")
+    through, before = std.segmented_inclusive_scan(x, starts), std.segmented_exclusive_scan(x, starts)
+    assert torch.equal(through, before + x)
+    for start, end in itertools.pairwise(starts.tolist()):
+        assert before[start] == 0 and torch.equal(before[start + 1 : end], through[start : end - 1])
 
 
 def test_a_float_sum_has_the_same_bits_in_every_run():

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import safecuda
-from support import AFFINE, LCM, ON_GPU, by_segment, entry, joined
+from support import AFFINE, LCM, ON_GPU, by_segment, entry, joined, lengths
 
 
 def row_starts(random):
@@ -46,6 +46,25 @@ def test_segmented_scans(random):
         assert before.tolist() == joined(by_segment(AFFINE.exclusive, x.tolist(), starts))
     with pytest.raises(safecuda.LaunchError, match="starts"):
         function(starts=starts[::-1].copy(), x=x, through=through, before=before)
+
+
+def test_segmented_scans_with_a_map(random):
+    function = entry(
+        """
+        __host__ void f(long n, const uint8_t x[n], const bool heads[n], T through[n], T before[n]) {
+          const auto widen = [](uint8_t v) { return T{v | 1u, v}; };
+          std::segmented_inclusive_scan(n, x, heads, through, op, widen);
+          std::segmented_exclusive_scan(n, x, heads, before, kIdentity, op, widen);
+        }""",
+        AFFINE,
+    )
+    for n in lengths(random, 6000):
+        x, heads = random.integers(0, 256, n, "u1"), random.random(n) < 0.002
+        through, before = np.zeros((2, n), AFFINE.dtype)
+        function(x=x, heads=heads, through=through, before=before)
+        items, starts = [(v | 1, v) for v in x.tolist()], sorted({0, n, *np.flatnonzero(heads)})
+        assert through.tolist() == joined(by_segment(AFFINE.inclusive, items, starts))
+        assert before.tolist() == joined(by_segment(AFFINE.exclusive, items, starts))
 
 
 @pytest.fixture(scope="module")

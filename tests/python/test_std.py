@@ -66,6 +66,13 @@ def test_tensors(device):
     assert torch.equal(std.filter(x, "x > 1"), x[x > 1])
 
 
+def test_segmented_scans_with_a_map():
+    counts = std.segmented_inclusive_scan(X, STARTS, map="x > 0", dtype="i8")
+    assert counts.dtype == "i8" and counts.tolist() == [1, 1, 1, 2, 2, 3, 4]
+    halves = std.segmented_exclusive_scan(X, STARTS, map="x * 0.5", dtype="f4")
+    assert halves.tolist() == [0, 1.5, 0, 2, 2.5, 0, 4.5]
+
+
 def test_places_that_permute_leaves_out_are_zero():
     assert std.permute(np.full(7, 5, "i4"), np.ones(7, "i4")).tolist() == [0, 5, 0, 0, 0, 0, 0]
 
