@@ -174,6 +174,11 @@ void Witness::illustrate(Diagnostic& diagnostic) {
     say(fmt::format("{} = {}", name, fmt::join(values, " in one thread and ")) +
         (values.size() > 1 ? " in the other" : ""));
   }
+  // A `requires` may speak of a float, to which the example gives no value.
+  for (const Term term : applications(t_, formula_, kData)) {
+    const ir::OpId op = t_[t_[term].leaf()].op;
+    if (op && a_.function[op].kind == ir::OpKind::Param) example.complete = false;
+  }
   if (needs_overflow_) blame_overflow(diagnostic);
   if (untracked) {
     diagnostic.remarks.insert(
