@@ -16,7 +16,7 @@ Term whatever_the_data(Terms& t, Term condition, bool wanted) {
   if (node.kind == Kind::And) {
     std::vector<Term> parts = node.args;
     for (Term& part : parts) part = whatever_the_data(t, part, wanted);
-    return t.all(std::move(parts));
+    return t.all(parts);
   }
   if (node.kind != Kind::NotNegative) return t.boolean(!wanted);
   Polynomial side = t.polynomial(node.args[0]);
@@ -26,7 +26,7 @@ Term whatever_the_data(Terms& t, Term condition, bool wanted) {
     if (!range.within(Interval{-kEndless * 8, kEndless * 8})) return t.boolean(!wanted);
     part = t.constant((coefficient > 0) == wanted ? range.low : range.high);
   }
-  return t.not_negative(t.sum(std::move(side)));
+  return t.not_negative(t.sum(side));
 }
 
 class Settler {

@@ -91,7 +91,7 @@ Verdict Prover::decide(Term goal, const std::vector<Term>& facts, Effort effort)
   };
   while (std::erase_if(rest, choose) > 0) {
   }
-  const Term formula = terms_.all(std::move(chosen));
+  const Term formula = terms_.all(chosen);
   const auto [found, is_new] = verdicts_.try_emplace({formula, effort});
   if (is_new) found->second = solve(formula, effort).verdict;
   return found->second;

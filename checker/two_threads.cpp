@@ -24,7 +24,7 @@ Term TwoThreads::same_block(Apart apart) {
   std::vector<Term> same;
   same.reserve(trace_.block.size());
   for (const Term index : trace_.block) same.push_back(t_.eq(index, second(index, apart)));
-  return t_.all(std::move(same));
+  return t_.all(same);
 }
 
 Term TwoThreads::same_warp(Apart apart) {
@@ -82,7 +82,7 @@ Term TwoThreads::exit_axioms(Term formula) {
                                           goes_on_after(t_, rule->second, t_[late].args, early)})));
     }
   }
-  return t_.all(std::move(axioms));
+  return t_.all(axioms);
 }
 
 // Takes from one counter do not overlap until it saturates. One that is never made counts as saturated.
@@ -92,7 +92,7 @@ Term TwoThreads::take_axioms(Term formula) {
   const auto agree = [&](const Node& a, const Node& b, size_t count) {
     std::vector<Term> same;
     for (size_t i = 1; i < count; i++) same.push_back(t_.eq(a.args[i], b.args[i]));
-    return t_.all(std::move(same));
+    return t_.all(same);
   };
   const Term limit = t_.constant(ir::kCounterLimit);
   std::vector<Term> axioms;
@@ -108,7 +108,7 @@ Term TwoThreads::take_axioms(Term formula) {
                                t_.le(t_.add(takes[j], b.args[0]), takes[i])}));
     }
   }
-  return t_.all(std::move(axioms));
+  return t_.all(axioms);
 }
 
 }  // namespace safecuda::checker

@@ -137,7 +137,7 @@ class Lemmas {
       cases.push_back(
           t_.implies(t_.all({t_.le(zero, size), t_.lt(q, zero)}), t_.le(signed_product, t_.scale(size, -1))));
     }
-    lemmas_.push_back(t_.all(std::move(cases)));
+    lemmas_.push_back(t_.all(cases));
   }
 
   Term product_of(const std::vector<Term>& factors) {

@@ -17,7 +17,7 @@ Term Model::folded(Term term) {
     std::vector<Term> args = node.args;
     for (Term& arg : args) arg = folded_.at(arg);
     if (node.kind != Kind::Apply) {
-      folded_[part] = terms_->rebuild(part, std::move(args));
+      folded_[part] = terms_->rebuild(part, args);
       continue;
     }
     const auto hint = hints_.find(part);

@@ -22,7 +22,7 @@ Term Rewriter::operator()(Term term) {
     if (stack.back() != top) continue;
     for (Term& arg : args) arg = result(arg);
     const std::optional<Term> replaced = rule_ ? rule_(top, args) : std::nullopt;
-    done_[top] = replaced ? *replaced : terms_->rebuild(top, std::move(args));
+    done_[top] = replaced ? *replaced : terms_->rebuild(top, args);
   }
   return result(term);
 }

@@ -109,7 +109,7 @@ Term Terms::constant(Wide value) {
   return intern({.kind = Kind::Constant, .value = value, .range = {value, value}});
 }
 
-Term Terms::sum(Polynomial polynomial) {
+Term Terms::sum(const Polynomial& polynomial) {
   std::vector<std::pair<Term, Wide>> flat;
   Wide offset = polynomial.constant;
   for (const auto& [part, factor] : polynomial.parts) {
@@ -147,7 +147,7 @@ Term Terms::mul(Term a, Term b) {
     product.parts.emplace_back(x, times(p, right.constant));
     for (const auto& [y, q] : right.parts) product.parts.emplace_back(monomial(x, y), times(p, q));
   }
-  return sum(std::move(product));
+  return sum(product);
 }
 
 Term Terms::monomial(Term a, Term b) {
@@ -159,17 +159,17 @@ Term Terms::monomial(Term a, Term b) {
   return intern(std::move(node));
 }
 
-Term Terms::rebuild(Term term, std::vector<Term> args) {
+Term Terms::rebuild(Term term, const std::vector<Term>& args) {
   const Node& node = nodes_[term];
   if (args == node.args) return term;
   switch (node.kind) {
     case Kind::Constant:
     case Kind::True: return term;
-    case Kind::Apply: return apply(node.leaf(), std::move(args));
+    case Kind::Apply: return apply(node.leaf(), args);
     case Kind::Sum: {
       Polynomial polynomial{node.value, {}};
       for (size_t i = 0; i < args.size(); i++) polynomial.parts.emplace_back(args[i], node.coefficients[i]);
-      return sum(std::move(polynomial));
+      return sum(polynomial);
     }
     case Kind::Product: {
       Term product = constant(1);
@@ -191,7 +191,7 @@ Term Terms::rebuild(Term term, std::vector<Term> args) {
     case Kind::NotNegative: return not_negative(args[0]);
     case Kind::Zero: return zero(args[0]);
     case Kind::Not: return negation(args[0]);
-    case Kind::And: return all(std::move(args));
+    case Kind::And: return all(args);
   }
   throw InternalError("a term of no kind");
 }

@@ -124,7 +124,7 @@ class Terms {
 
   // Polynomials.
   Term constant(Wide value);
-  Term sum(Polynomial polynomial);
+  Term sum(const Polynomial& polynomial);
   Term add(Term a, Term b) { return sum({0, {{a, 1}, {b, 1}}}); }
   Term add(Term a, Wide b) { return sum({b, {{a, 1}}}); }
   Term sub(Term a, Term b) { return sum({0, {{a, 1}, {b, -1}}}); }
@@ -157,7 +157,7 @@ class Terms {
   Term eq(Term a, Term b) { return zero(sub(a, b)); }
   Term inside(Term a, Interval interval);
   Term negation(Term a);
-  Term all(std::vector<Term> conditions);
+  Term all(const std::vector<Term>& conditions);
   Term any(std::vector<Term> conditions);
   Term implies(Term a, Term b) { return any({negation(a), b}); }
   std::vector<Term> conjuncts(Term condition) const;
@@ -165,7 +165,7 @@ class Terms {
   Term without(Term condition, Term known);
 
   // A term like this one, of other arguments.
-  Term rebuild(Term term, std::vector<Term> args);
+  Term rebuild(Term term, const std::vector<Term>& args);
 
  private:
   Term intern(Node node);

@@ -62,7 +62,7 @@ Term Terms::entry(Term term, Term index, size_t position) {
       part.first = node.args[std::min(position + 1, node.args.size() - 1)];
     }
   }
-  return sum(std::move(parts));
+  return sum(parts);
 }
 
 Term Terms::by_entry(Term table, Term a, Term b, const std::function<Term(Term, Term)>& operation) {
@@ -100,7 +100,7 @@ Term Terms::not_negative(Term a) {
   const Wide common = common_factor(parts);
   for (auto& part : parts.parts) part.second /= common;
   parts.constant = floor_div(parts.constant, common);
-  return intern({.kind = Kind::NotNegative, .args = {sum(std::move(parts))}});
+  return intern({.kind = Kind::NotNegative, .args = {sum(parts)}});
 }
 
 Term Terms::zero(Term a) {
@@ -112,7 +112,7 @@ Term Terms::zero(Term a) {
   if (parts.constant % common != 0) return false_;
   for (auto& part : parts.parts) part.second /= common;
   parts.constant /= common;
-  return intern({.kind = Kind::Zero, .args = {sum(std::move(parts))}});
+  return intern({.kind = Kind::Zero, .args = {sum(parts)}});
 }
 
 Term Terms::inside(Term a, Interval interval) {
@@ -128,7 +128,7 @@ std::vector<Term> Terms::conjuncts(Term condition) const {
   return nodes_[condition].kind == Kind::And ? nodes_[condition].args : std::vector{condition};
 }
 
-Term Terms::all(std::vector<Term> conditions) {
+Term Terms::all(const std::vector<Term>& conditions) {
   std::vector<Term> flat;
   for (const Term condition : conditions) {
     if (is(condition, false)) return false_;
@@ -151,13 +151,13 @@ Term Terms::any(std::vector<Term> conditions) {
   Term shared = conditions[0];
   for (const Term condition : conditions) shared = without(shared, without(shared, condition));
   for (Term& condition : conditions) condition = negation(without(condition, shared));
-  return all({shared, negation(all(std::move(conditions)))});
+  return all({shared, negation(all(conditions))});
 }
 
 Term Terms::without(Term condition, Term known) {
   std::vector<Term> rest;
   std::ranges::set_difference(conjuncts(condition), conjuncts(known), std::back_inserter(rest));
-  return all(std::move(rest));
+  return all(rest);
 }
 
 }  // namespace safecuda::checker

@@ -109,7 +109,7 @@ Term Hazards::address(const Access& access) {
     const Scope& scope = a_.trace.scopes[id];
     address.parts.emplace_back(scope.id, a_.function[scope.invoke].info<ir::InvokeInfo>().shared_stride);
   }
-  return t_.sum(std::move(address));
+  return t_.sum(address);
 }
 
 // Two different threads make the accesses, in any iterations, and touch the same memory.
@@ -132,7 +132,7 @@ Term Hazards::meeting(const Access& first, const Access& second, Apart apart) {
     parts.push_back(
         t_.inside(t_.sub(address(first), theirs(address(second))), {1 - size(first), size(second) - 1}));
   }
-  const Term all = t_.all({t_.all(std::move(parts)), first.at.condition, theirs(second.at.condition),
+  const Term all = t_.all({t_.all(parts), first.at.condition, theirs(second.at.condition),
                            t_.negation(a_.threads.same_thread(apart))});
   return t_.all({all, a_.threads.take_axioms(all)});
 }
@@ -182,14 +182,18 @@ std::vector<Hazard> Hazards::ending_at(const Access& second, const Barriers& bar
   };
   const std::span<const Access> accesses = a_.trace.accesses;
   const size_t index = &second - accesses.data();
-  for (size_t i = index + 1; i-- > 0 && accesses[i].at.position > after;) {
-    consider({&accesses[i], &second, common_depth(accesses[i].at, second.at)});
+  for (const Access& first : accesses.first(index + 1) | std::views::reverse) {
+    if (first.at.position <= after) break;
+    consider({&first, &second, common_depth(first.at, second.at)});
   }
   for (size_t depth = second.at.context->loops.size(); depth-- > from_depth;) {
-    const auto in_loop = [&](size_t i) { return common_depth(accesses[i].at, second.at) > depth; };
+    const auto in_loop = [&](const Access& access) { return common_depth(access.at, second.at) > depth; };
     size_t end = index;
-    while (end < accesses.size() && in_loop(end)) end++;
-    for (size_t i = end; i-- > 0 && in_loop(i);) consider({&accesses[i], &second, depth, true});
+    while (end < accesses.size() && in_loop(accesses[end])) end++;
+    for (const Access& first : accesses.first(end) | std::views::reverse) {
+      if (!in_loop(first)) break;
+      consider({&first, &second, depth, true});
+    }
   }
   return hazards;
 }
@@ -228,7 +232,7 @@ Term Hazards::fault(const Hazard& hazard, const Barriers& barriers) {
     const Term theirs = a_.threads.second(mine, apart);
     parts.push_back(i < hazard.depth ? t_.eq(mine, theirs) : t_.lt(mine, theirs));
   }
-  return t_.all(std::move(parts));
+  return t_.all(parts);
 }
 
 std::vector<Term> Hazards::facts(const Hazard& hazard) {

@@ -92,7 +92,7 @@ class IntegerEncoding final : public Encoding {
   z3::expr bits(const Node& node, const z3::expr_vector& args) {
     const auto mask = terms_.value_of(node.args[1]);
     if (!mask) return unknown(fmt::format("bits{}", static_cast<int>(node.kind)), args, node.range);
-    const z3::expr both = masked(args[0], *mask);
+    z3::expr both = masked(args[0], *mask);
     if (node.kind == Kind::BitAnd) return both;
     return bounded(args[0] + args[1] - (node.kind == Kind::BitXor ? 2 : 1) * both, node.range);
   }

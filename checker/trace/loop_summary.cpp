@@ -19,7 +19,7 @@ Term unwrapped(Terms& terms, Term term, ir::Type type) {
       part.first = unwrapped(terms, node.args[0], type);
     }
   }
-  return terms.sum(std::move(parts));
+  return terms.sum(parts);
 }
 
 }  // namespace
@@ -200,7 +200,7 @@ bool LoopSummary::drop_all_wraps() {
     return args[0];
   });
   const Term finishes = std::exchange(probe_.finishes, unbounded(probe_.finishes));
-  const Term claim = t_.all(std::move(fits));
+  const Term claim = t_.all(fits);
   const Term next = t_.add(k, 1);
   if (proves_(at(claim, t_.constant(0))) &&
       proves_(t_.implies(t_.all({claim, goes_on(), admits(next)}), at(claim, next)))) {

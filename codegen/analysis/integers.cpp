@@ -81,7 +81,8 @@ bool is_non_negative(const Function& kernel, OpId value) {
 void LinearForm::add(const LinearForm& other, Bits factor) {
   constant += other.constant * factor;
   for (const auto& [value, multiple] : other.terms) {
-    if ((terms[value] += multiple * factor) == 0) terms.erase(value);
+    terms[value] += multiple * factor;
+    if (terms[value] == 0) terms.erase(value);
   }
 }
 

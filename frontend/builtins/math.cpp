@@ -64,7 +64,7 @@ Builtin arithmetic(OpKind kind, size_t operands, Takes takes) {
 
 // `rule` gets the arguments in their common type.
 Builtin derived(size_t operands, bool of_floats,
-                std::function<OpId(Emitter&, const std::vector<OpId>&, ir::Type)> rule) {
+                const std::function<OpId(Emitter&, const std::vector<OpId>&, ir::Type)>& rule) {
   const auto run = [=](const BuiltinCall& call) {
     const ir::Type type = of_floats ? float_type(call) : call.elaborator.arithmetic_type(call.arguments);
     return call.elaborator.number(rule(call.ir, converted(call, type), type));

@@ -17,7 +17,7 @@ bool is_field(const Declaration& declaration) {
 }  // namespace
 
 void Elaborator::declare_in(Namespace& space, const Declaration& declaration, Value value) {
-  if (!space.names.try_emplace(declaration.name, std::move(value)).second) {
+  if (!space.names.insert({declaration.name, std::move(value)}).second) {
     reject(Code::Name, declaration.span, fmt::format("`{}` is already declared", declaration.name));
   }
 }

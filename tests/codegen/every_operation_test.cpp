@@ -51,7 +51,7 @@ class EveryOperation : public testing::TestWithParam<std::string_view> {
   OpId input(Type type) { return access(Load, global_, type); }
   void output(OpId value) { access(OpKind::Store, global_, kernel_[value].type, {value}); }
 
-  void apply(OpKind kind, Type result, Type operand, int count, Attribute attribute = {}) {
+  void apply(OpKind kind, Type result, Type operand, int count, const Attribute& attribute = {}) {
     std::vector<OpId> operands;
     for (int i = 0; i < count; i++) operands.push_back(input(operand));
     output(b_.add(kind, result, operands, attribute));
@@ -64,6 +64,7 @@ class EveryOperation : public testing::TestWithParam<std::string_view> {
     std::ofstream(path) << compile(lower(kernel_, target), {}, target, Variant::General).ptx;
     const std::string command =
         fmt::format("'{}' -O0 -arch={} '{}' -o /dev/null", SAFECUDA_PTXAS, target.processor, path);
+    // NOLINTNEXTLINE(bugprone-command-processor): the test makes every word of the command.
     ASSERT_EQ(std::system(command.c_str()), 0) << command;
     std::filesystem::remove(path);
   }
