@@ -103,6 +103,7 @@ def test_one_compiled_graph_serves_every_shape(row_totals, scale_and_square, dev
         scaled, squared = scale_and_square(3.0, x=row_totals(a * 2))
         return (scaled + squared).sum()
 
+    torch._dynamo.reset()  # The graph for another device would count as a first compilation.
     fast = compiled(loss, device, dynamic=True)
     with torch._dynamo.config.patch(error_on_recompile=True):
         for shape in [(5, 7), (9, 4)]:
