@@ -52,3 +52,21 @@ function(safecuda_shared_library target)
   target_link_options(safecuda_${target} PRIVATE LINKER:--version-script=${exports}
                       LINKER:--gc-sections,--no-undefined,-Bsymbolic-functions)
 endfunction()
+
+# safecuda_python_tests(NAME)
+#
+# Registers each test_*.py of the current folder with CTest, to run against the Python package in the build.
+function(safecuda_python_tests suite)
+  if(NOT SAFECUDA_PYTHON)
+    return()
+  endif()
+  file(GLOB files CONFIGURE_DEPENDS test_*.py)
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM name)
+    string(REPLACE test_ ${suite}/ name ${name})
+    add_test(NAME ${name} COMMAND Python::Interpreter -m pytest -q ${file})
+    # pytest exits with 5 where a whole file is skipped, for want of PyTorch or of a GPU.
+    set_tests_properties(${name} PROPERTIES LABELS python SKIP_RETURN_CODE 5
+                         ENVIRONMENT "${SAFECUDA_TEST_ENVIRONMENT};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+  endforeach()
+endfunction()
