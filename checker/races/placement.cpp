@@ -29,10 +29,8 @@ class Placement {
       adopt_if_enough(std::move(fewer), barriers_[i].cause);
     }
     for (size_t i = 0; i < barriers_.size(); i++) {
-      const Group& group = barriers_[i].place->group;
-      const Wide threads =
-          group.unit == ir::Unit::Thread ? a_.terms.range(group.size).high : a_.function.plan.threads;
-      if (threads <= kWarpSize || a_.function.kind != ir::FunctionKind::Kernel) continue;
+      if (threads_at(*barriers_[i].place) <= kWarpSize || a_.function.kind != ir::FunctionKind::Kernel)
+        continue;
       Barriers narrower = barriers_;
       narrower[i].within_warps = true;
       adopt_if_enough(std::move(narrower), barriers_[i].cause);
@@ -41,6 +39,12 @@ class Placement {
   }
 
  private:
+  // The most threads of one block that a barrier there would hold.
+  Wide threads_at(const Collective& place) const {
+    const Group& group = place.group;
+    return group.unit == ir::Unit::Thread ? a_.terms.range(group.size).high : a_.function.plan.threads;
+  }
+
   void serve_all(size_t depth, bool carried) {
     for (const Access& access : a_.trace.accesses) {
       if (access.at.context->loops.size() < depth + (carried ? 1 : 0)) continue;
@@ -80,13 +84,10 @@ class Placement {
       if (hazard.carried ? common_depth(gap.at, first) > hazard.depth : after && before) gaps.push_back(&gap);
     }
     const auto rank = [&](const Collective* gap) {
-      const Group& group = gap->group;
-      const Wide width =
-          group.unit == ir::Unit::Thread ? a_.terms.range(group.size).high : a_.function.plan.threads;
       const bool before = gap->at.position < second.position;
       const bool between = before || gap->at.position > first.position;
-      return std::tuple(!between, gap->at.context->loops.size(), gap->at.context->branches, width, !before,
-                        -gap->at.position);
+      return std::tuple(!between, gap->at.context->loops.size(), gap->at.context->branches, threads_at(*gap),
+                        !before, -gap->at.position);
     };
     std::ranges::sort(gaps, {}, rank);
     std::set<std::tuple<Term, Term, Term, std::vector<LoopId>, bool>> seen;

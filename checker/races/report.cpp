@@ -39,8 +39,7 @@ std::string fix_for(const Analysis& a, const Hazard& hazard, Witness& witness) {
       std::ranges::all_of(first.coordinates, is_fixed) && std::ranges::all_of(second.coordinates, is_fixed);
   if (hazard.across_blocks && one_element) {
     return "no barrier spans blocks: combine their results with an atomic, such as `atomic_add`, or let one "
-           "block "
-           "do this in a kernel of its own";
+           "block do this in a kernel of its own";
   }
   if (hazard.across_blocks) {
     return both_write ? "no barrier spans blocks: give each block its own elements"
