@@ -22,6 +22,11 @@ struct Target {
   int64_t shared_bytes = 0;    // The most that one block can have.
   int threads_per_multiprocessor = 0;
   bool has_clusters = false;
+
+  bool has_fp8_mma() const { return capability >= 89; }
+  bool has_tma() const { return capability >= 90; }  // And stmatrix.
+  bool has_wgmma() const { return capability == 90; }
+  bool can_move_registers() const { return capability >= 90; }
 };
 
 std::span<const Target> targets();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/diagnostic.h"
+#include "ir/layout.h"
 #include "ir/type.h"
 
 namespace safecuda::ir {
@@ -52,6 +53,8 @@ struct StorageInfo {
   // A multiple of 16. State: from the start of the launch's state. Shared: set by ir/shared_memory.h.
   int64_t offset = 0;
   bool zeroed = false;  // Scratch only.
+  bool brief = false;   // Shared only: it is in use just until the next Gap of its region.
+  int alignment = 16;   // Shared only: a power of two, which lowering may raise for a swizzle.
 };
 
 struct ArrayInfo {
@@ -59,6 +62,9 @@ struct ArrayInfo {
   Type element = Type::Void;
   int rank = 0;
   int64_t offset = 0;  // In bytes, within the storage.
+  // Set while lowering, where the last two dimensions of a shared array are stored as panels of this many
+  // bytes a row, swizzled as TMA and wgmma expect. The strides of those dimensions then mean nothing.
+  int swizzle = 0;
 };
 
 // Take adds to an I64 counter that saturates at kCounterLimit. Cas has two values: expected, then desired.
@@ -81,6 +87,7 @@ struct LoopInfo {
   bool inclusive = false;
   std::string counter{};
   std::optional<int> unroll{};  // From `#pragma unroll`; 0 means fully.
+  bool pingpong = false;
 };
 
 // A declared `SMEM` clause.
@@ -107,6 +114,9 @@ struct InvokeInfo {
   int pattern = 0;            // Siblings have the same number, and other offsets.
   std::string what{};         // For messages: "`invoke(left)`", "the call to `scan`".
   int64_t shared_stride = 0;  // Set by ir/shared_memory.h.
+  // The members of a team have one number, which is not 0. They are adjacent, with no Gap between them.
+  int team = 0;
+  std::optional<int> registers{};  // From `REGS` on the name.
 };
 
 struct ExitInfo {
@@ -179,9 +189,68 @@ struct LaunchInfo {
   std::string kernel;  // The name of a Kernel that comes earlier in the module.
 };
 
+struct Index {
+  int value = 0;
+};
+
+struct AxisOrder {
+  std::vector<int> axes;  // For each axis of the result, the operand's.
+};
+
+struct FoldInfo {
+  std::optional<int> axis{};
+  bool commutes = false;  // Otherwise elements combine in row-major order, though in any grouping.
+};
+
+struct MmaInfo {
+  // For an operand that is a Box. A tile is transposed by a Permute.
+  bool a_transposed = false;
+  bool b_transposed = false;
+  bool tf32 = false;  // F32 operands may be rounded to ten bits of fraction.
+};
+
+struct PipelineInfo {
+  std::string name;
+  int depth = 1;
+  int64_t slot_bytes = 0;  // Slots follow one another in the storage.
+  int blocks = 1;          // The n of `block:n`.
+  // It is proved that nothing deadlocks if each consumer, of all the rings so marked at once, hands a slot on
+  // only by the end of its next Consume of that ring, or by the end of the group's Invoke or of the ring.
+  bool may_lag = false;
+};
+
+struct ConsumeInfo {
+  bool keeps_slot = false;  // Until a Release. Only lowering sets it.
+};
+
+struct CopyInfo {
+  Span view{};  // As in AccessInfo, for the source.
+  bool unsafe = false;
+  bool streaming = false;
+  // It is proved that the blocks of the ring's cluster all make this copy alike, and that nothing else in the
+  // body touches its destination.
+  bool multicast = false;
+};
+
+enum class Instruction : uint8_t;
+
+// ir/machine.def says which members an instruction reads.
+struct MachineInfo {
+  Instruction instruction{};
+  int count = 0;
+  Type element = Type::Void;
+  Type other = Type::Void;
+  bool transposed = false;
+  bool other_transposed = false;
+  bool streaming = false;
+  int map = 0;
+  Bits descriptor = 0;
+};
+
 using Attribute =
     std::variant<None, Bits, Axis, MathFunction, Named, ParamRef, StorageInfo, ArrayInfo, AccessInfo,
                  LoopInfo, CallInfo, InvokeInfo, ExitInfo, GapInfo, BarrierInfo, ShuffleKind, VoteKind,
-                 CheckInfo, RequireInfo, UniformInfo, PrintfInfo, AsmInfo, LaunchInfo>;
+                 CheckInfo, RequireInfo, UniformInfo, PrintfInfo, AsmInfo, LaunchInfo, Index, AxisOrder,
+                 FoldInfo, MmaInfo, Layout, PipelineInfo, ConsumeInfo, CopyInfo, MachineInfo>;
 
 }  // namespace safecuda::ir

@@ -18,6 +18,12 @@ OpId Builder::add(OpKind kind, Type type, std::vector<OpId> operands, Attribute 
   return id;
 }
 
+OpId Builder::shaped(OpKind kind, Type type, Shape shape, std::vector<OpId> operands, Attribute attribute) {
+  const OpId id = add(kind, type, std::move(operands), std::move(attribute));
+  (*function_)[id].shape = std::move(shape);
+  return id;
+}
+
 OpId Builder::constant(Scalar value) { return add(OpKind::Const, value.type, {}, value.bits); }
 
 OpId Builder::integer(Type type, Wide value) { return constant(integer_scalar(type, value)); }

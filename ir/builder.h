@@ -20,6 +20,9 @@ class Builder {
   // Appends an operation as it is, with empty regions.
   OpId add(OpKind kind, Type type, std::vector<OpId> operands = {}, Attribute attribute = {});
 
+  // The same, for a Box, a tile or a tile's variable.
+  OpId shaped(OpKind kind, Type type, Shape shape, std::vector<OpId> operands = {}, Attribute attribute = {});
+
   OpId constant(Scalar value);
   OpId integer(Type type, Wide value);
   OpId boolean(bool value) { return integer(Type::Bool, value ? 1 : 0); }

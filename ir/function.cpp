@@ -17,6 +17,13 @@ AccessParts access_parts(const Function& function, const Op& access) {
   return {operands[0], array.operands[0], operands[1], operands.subspan(2, rank), operands.subspan(2 + rank)};
 }
 
+BoxParts box_parts(const Function& function, const Op& box) {
+  const Op& array = function[box.operands[0]];
+  const size_t rank = array.info<ArrayInfo>().rank;
+  const auto list = [&](size_t i) { return std::span(box.operands).subspan(2 + i * rank, rank); };
+  return {box.operands[0], array.operands[0], box.operands[1], list(0), list(1), list(2)};
+}
+
 std::optional<Scalar> constant_of(const Function& function, OpId value) {
   const Op& op = function[value];
   if (op.kind != OpKind::Const) return std::nullopt;

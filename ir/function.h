@@ -60,6 +60,17 @@ struct AccessParts {
 };
 AccessParts access_parts(const Function& function, const Op& access);
 
+// The operands of a Box, by role.
+struct BoxParts {
+  OpId array;
+  OpId storage;
+  OpId guard;
+  std::span<const OpId> origin;
+  std::span<const OpId> low;
+  std::span<const OpId> high;
+};
+BoxParts box_parts(const Function& function, const Op& box);
+
 // The value of a Const.
 std::optional<Scalar> constant_of(const Function& function, OpId value);
 

@@ -21,6 +21,7 @@ static_assert(are_adjacent({Eq, Ne, Lt, Le}));
 static_assert(are_adjacent({Popcount, CountlZero, CountrZero, Math, Var}));
 static_assert(are_adjacent({Buffer, State, Shared, Local, Scratch}));
 static_assert(are_adjacent({Load, OpKind::Store, Atomic, Address}));
+static_assert(are_adjacent({LoadTile, StoreTile, AtomicTile, Gather, Scatter}));
 static_assert(are_adjacent({MathFunction::Copysign, MathFunction::Floor, MathFunction::Ceil,
                             MathFunction::Trunc, MathFunction::Round, MathFunction::Rint,
                             MathFunction::FastExp}));

@@ -39,6 +39,10 @@ const OpTraits& traits_of(OpKind kind);
 constexpr bool is_primitive(OpKind kind) { return kind >= OpKind::Add && kind <= OpKind::Math; }
 constexpr bool is_access(OpKind kind) { return kind >= OpKind::Load && kind <= OpKind::Address; }
 constexpr bool is_loop(OpKind kind) { return kind == OpKind::Loop || kind == OpKind::For; }
+constexpr bool is_storage(OpKind kind) {
+  return (kind >= OpKind::Buffer && kind <= OpKind::Scratch) || kind == OpKind::Slot || kind == OpKind::Part;
+}
+constexpr bool is_tile_access(OpKind kind) { return kind >= OpKind::LoadTile && kind <= OpKind::Scatter; }
 
 using Region = std::vector<OpId>;
 
@@ -61,6 +65,11 @@ struct Op {
   // positive.
   bool exact = false;
   std::optional<Range> range{};
+
+  Shape shape{};    // Of a tile, a variable that holds one, or a Box.
+  Layout layout{};  // Of a tile or its variable, once lowering has chosen.
+
+  bool is_tile() const { return !shape.empty() && kind != OpKind::Box; }
 
   template <typename Info>
   Info& info() {

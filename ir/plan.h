@@ -43,6 +43,15 @@ struct Parameter {
   bool is_array() const { return !extents.empty(); }
 };
 
+// What TMA needs to know of an array parameter. The launcher encodes it, or else runs the general variant.
+struct TensorMap {
+  OpId array;            // An Array of the setup, over a Buffer.
+  std::vector<int> box;  // What one instruction moves: a size for each dimension, outermost first.
+  int swizzle = 0;       // As in ArrayInfo.
+
+  bool operator==(const TensorMap&) const = default;
+};
+
 struct Plan {
   std::vector<Parameter> parameters;
 
@@ -60,6 +69,10 @@ struct Plan {
   // Set by ir/shared_memory.h: the language's sum for one block, and the bytes that the layout takes.
   int64_t budgeted_shared_bytes = 0;
   int64_t shared_bytes = 0;
+
+  // Lowering sets the rest.
+  std::vector<TensorMap> tensor_maps{};
+  int reserved_barriers = 0;  // Named barriers that Machine operations use.
 };
 
 inline constexpr int64_t kGridBarrierBytes = 16;

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "ir/machine.h"
 #include "ir/primitive.h"
 
 namespace safecuda::ir {
@@ -41,6 +42,34 @@ std::string quoted(const Message& message) {
   return fmt::format("{:?}", fmt::to_string(fmt::join(message, "{}")));
 }
 
+// Each digit is its size, and then its step along an axis, or `copies`: "4:2j" moves by 2 along the second.
+std::string digits_text(const std::vector<Digit>& digits) {
+  std::string text;
+  for (const Digit& digit : digits) {
+    text += digit.axis == kCopies ? fmt::format(" {}:copies", digit.size)
+                                  : fmt::format(" {}:{}{:c}", digit.size, digit.step, 'i' + digit.axis);
+  }
+  return text;
+}
+
+std::string layout_text(const Layout& layout) {
+  return fmt::format("registers{}; threads{}", digits_text(layout.registers), digits_text(layout.threads));
+}
+
+std::string machine_text(const MachineInfo& info) {
+  std::string text(name_of(info.instruction));
+  if (info.count != 0) text += fmt::format(" {}", info.count);
+  for (const Type type : {info.element, info.other}) {
+    if (type != Type::Void) text += fmt::format(" {}", name_of(type));
+  }
+  if (info.instruction == Instruction::TensorLoad || info.instruction == Instruction::TensorStore) {
+    text += fmt::format(" map {}", info.map);
+  }
+  if (info.descriptor != 0) text += fmt::format(" {:#x}", info.descriptor);
+  return text + flag(info.transposed, " transposed") + flag(info.other_transposed, " other_transposed") +
+         flag(info.streaming, " streaming");
+}
+
 // The text of an operation's attribute.
 struct AttributeText {
   const Function& function;
@@ -68,10 +97,13 @@ struct AttributeText {
                        flag(info.internal, " internal"), flag(!info.budgeted, " unbudgeted"));
   }
   std::string operator()(const ArrayInfo& info) const {
-    return fmt::format("{} of {} at {}", info.name, name_of(info.element), info.offset);
+    return fmt::format("{} of {} at {}{}", info.name, name_of(info.element), info.offset,
+                       info.swizzle != 0 ? fmt::format(" swizzle {}", info.swizzle) : "");
   }
   std::string operator()(const AccessInfo& info) const {
-    const std::string atomic = op.kind == OpKind::Atomic ? " " + spelled(kAtomics, info.atomic) : "";
+    const bool is_atomic =
+        op.kind == OpKind::Atomic || op.kind == OpKind::AtomicTile || op.kind == OpKind::Scatter;
+    const std::string atomic = is_atomic ? " " + spelled(kAtomics, info.atomic) : "";
     const std::string text = atomic + spelled(kOrders, info.order) + flag(info.unsafe, " unsafe") +
                              flag(info.streaming, " streaming");
     return text.empty() ? text : text.substr(1);
@@ -97,6 +129,24 @@ struct AttributeText {
   }
   std::string operator()(const UniformInfo& info) const {
     return fmt::format("{}:{} {}", spelled(kUnits, info.level.unit), info.level.count, info.what);
+  }
+  std::string operator()(const Index& index) const { return fmt::to_string(index.value); }
+  std::string operator()(const AxisOrder& order) const { return fmt::to_string(fmt::join(order.axes, " ")); }
+  std::string operator()(const Layout& layout) const { return layout_text(layout); }
+  std::string operator()(const MachineInfo& info) const { return machine_text(info); }
+  std::string operator()(const ConsumeInfo& info) const { return flag(info.keeps_slot, "keeps the slot"); }
+  std::string operator()(const CopyInfo& info) const { return flag(info.multicast, "multicast"); }
+  std::string operator()(const FoldInfo& info) const {
+    return (info.axis ? fmt::format("axis {}", *info.axis) : "all") + flag(info.commutes, " commutes");
+  }
+  std::string operator()(const MmaInfo& info) const {
+    return fmt::format("a{} b{}{}", flag(info.a_transposed, "'"), flag(info.b_transposed, "'"),
+                       flag(info.tf32, " tf32"));
+  }
+  std::string operator()(const PipelineInfo& info) const {
+    return fmt::format("{} {} x {}B{}{}", info.name, info.depth, info.slot_bytes,
+                       info.blocks > 1 ? fmt::format(" block:{}", info.blocks) : "",
+                       flag(info.may_lag, " may lag"));
   }
   std::string operator()(const LaunchInfo& info) const { return info.kernel; }
   std::string operator()(const AsmInfo& info) const {
@@ -154,14 +204,17 @@ class Printer {
     const Op& op = function_[id];
     text_.append(2 * depth, ' ');
     if (op.type != Type::Void) {
-      text_ += fmt::format("%{}: {} = ", id.index, name_of(op.type));
-    } else if (traits_of(op.kind).effect == Effect::Declares || op.regions.size() == 1) {
+      text_ += fmt::format("%{}: {}{} = ", id.index, name_of(op.type),
+                           op.is_tile() ? fmt::format("[{}]", fmt::join(op.shape, " x ")) : "");
+    } else if (traits_of(op.kind).effect == Effect::Declares || op.regions.size() == 1 ||
+               op.kind == OpKind::Split || op.kind == OpKind::Machine) {
       text_ += fmt::format("%{} = ", id.index);
     }
     text_ += traits_of(op.kind).name;
     print_operands(op);
     const std::string attribute = std::visit(AttributeText{function_, op}, op.attribute);
     if (!attribute.empty()) text_ += fmt::format(" <{}>", attribute);
+    if (op.layout != Layout{}) text_ += fmt::format(" ({})", layout_text(op.layout));
     text_ += flag(op.exact, " exact");
     if (op.range) text_ += fmt::format(" in {}..{}", op.range->low, op.range->high);
     for (size_t i = 0; i < op.regions.size(); i++) {
@@ -180,6 +233,11 @@ class Printer {
       if (constant_of(function_, parts.guard) != Scalar{Type::Bool, 1}) {
         text_ += fmt::format(" if %{}", parts.guard.index);
       }
+    } else if (op.kind == OpKind::Box) {
+      const BoxParts parts = box_parts(function_, op);
+      text_ += fmt::format(" {} at %{}[{}] within [{}] to [{}] if %{}", fmt::join(op.shape, " x "),
+                           parts.array.index, values(parts.origin), values(parts.low), values(parts.high),
+                           parts.guard.index);
     } else if (op.kind == OpKind::Array) {
       const ArrayParts parts = array_parts(op);
       text_ += fmt::format(" %{}[{}] stride({})", parts.storage.index, values(parts.extents),

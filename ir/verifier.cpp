@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "ir/primitive.h"
+#include "ir/tile_rules.h"
 
 namespace safecuda::ir {
 namespace {
@@ -16,8 +17,6 @@ constexpr std::array<size_t, static_cast<size_t>(MathFunction::FastTanh) + 1> kM
 #include "ir/math.def"
 #undef MATH
 };
-
-bool is_storage(OpKind kind) { return kind >= OpKind::Buffer && kind <= OpKind::Scratch; }
 
 size_t value_count(const Op& access) {
   if (access.kind != OpKind::Atomic) return access.kind == OpKind::Store ? 1 : 0;
@@ -111,6 +110,8 @@ class Verifier {
     for (const OpId used : here.operands) expect(is(used, State::Visible), "an operand is not visible");
     expect(!here.range || is_integer(here.type) || here.type == Type::Bool, "only an integer has a range");
     verify_types();
+    const std::string_view broken = broken_tile_rule(function_, here);
+    expect(broken.empty(), broken);
 
     // A counter is visible inside its loop only.
     states_[id.index] = here.kind == OpKind::For ? State::Visible : State::Open;
@@ -199,6 +200,37 @@ class Verifier {
       case OpKind::Asm: return verify_asm();
       case OpKind::Scratch: return expect_operands(0, 1, Type::I64);
       case OpKind::Launch: return expect_result(Type::Void);
+      case OpKind::Box:
+      case OpKind::LoadTile:
+      case OpKind::StoreTile:
+      case OpKind::AtomicTile:
+      case OpKind::Gather:
+      case OpKind::Scatter:
+      case OpKind::Map:
+      case OpKind::Reduce:
+      case OpKind::Scan:
+      case OpKind::Element:
+      case OpKind::Coordinate:
+      case OpKind::Yield:
+      case OpKind::Sort:
+      case OpKind::Permute:
+      case OpKind::Reshape:
+      case OpKind::Broadcast:
+      case OpKind::Cat:
+      case OpKind::Extract:
+      case OpKind::Mma:
+      case OpKind::Join:
+      case OpKind::Split:
+      case OpKind::Result:
+      case OpKind::Pipeline:
+      case OpKind::Produce:
+      case OpKind::Consume:
+      case OpKind::Slot:
+      case OpKind::Copy:
+      case OpKind::Relayout:
+      case OpKind::Release:
+      case OpKind::Part:
+      case OpKind::Machine: return;  // ir/tile_rules.h
     }
   }
 

@@ -2,10 +2,21 @@
 
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
+#include "ir/machine.h"
 
 namespace safecuda::codegen {
 
 using namespace ir;
+
+namespace {
+
+bool is_only_a_value(const Op& op) {
+  if (op.kind == OpKind::Machine) return is_removable(op.info<MachineInfo>().instruction);
+  return traits_of(op.kind).effect == Effect::Pure || op.kind == OpKind::Get || op.kind == OpKind::Var ||
+         op.kind == OpKind::Box;
+}
+
+}  // namespace
 
 void remove_dead_code(Function& kernel) {
   std::vector<OpId> order;
@@ -15,9 +26,7 @@ void remove_dead_code(Function& kernel) {
   std::vector<bool> needed(kernel.ops.size());
   for (const OpId id : std::views::reverse(order)) {
     const Op& op = kernel[id];
-    const bool is_only_a_value =
-        traits_of(op.kind).effect == Effect::Pure || op.kind == OpKind::Get || op.kind == OpKind::Var;
-    if (is_only_a_value && !needed[id.index]) continue;
+    if (is_only_a_value(op) && !needed[id.index]) continue;
     needed[id.index] = true;
     for (const OpId operand : op.operands) needed[operand.index] = true;
   }

@@ -1,5 +1,7 @@
 #include "codegen/passes/rewrite.h"
 
+#include <utility>
+
 namespace safecuda::codegen {
 
 using namespace ir;
@@ -8,6 +10,23 @@ namespace {
 
 void replace(OpId& id, const Replacements& replacements) {
   if (const auto found = replacements.find(id); found != replacements.end()) id = found->second;
+}
+
+void rewrite_region(Function& kernel, Region& region, const Group& group, const Rewrite& rewrite,
+                    Replacements& replacements) {
+  Builder builder(kernel, region);
+  for (const OpId id : std::exchange(region, {})) {
+    replace_operands(kernel[id], replacements);
+    builder.set_span(kernel[id].span);
+    if (const OpId value = rewrite(builder, id, group); value != id) {
+      if (value) replacements.emplace(id, value);
+      continue;
+    }
+    region.push_back(id);
+    for (Region& inner : kernel[id].regions) {
+      rewrite_region(kernel, inner, group_inside(kernel, id, group), rewrite, replacements);
+    }
+  }
 }
 
 }  // namespace
@@ -23,6 +42,11 @@ void replace_values(Function& kernel, const std::function<OpId(OpId)>& replaceme
     if (const OpId value = replacement_of(id)) replacements.emplace(id, value);
   });
   erase_ops(kernel, kernel.body, [&](OpId id) { return replacements.contains(id); });
+}
+
+void rewrite_ops(Function& kernel, const Rewrite& rewrite) {
+  Replacements replacements;
+  rewrite_region(kernel, kernel.body, block_of(kernel), rewrite, replacements);
 }
 
 void erase_ops(Function& kernel, Region& region, const std::function<bool(OpId)>& unwanted) {

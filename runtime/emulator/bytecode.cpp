@@ -217,6 +217,37 @@ class Assembler {
       case OpKind::Asm: throw LaunchError("the CPU device cannot run `asm`: run this kernel on a GPU");
       case OpKind::Scratch:
       case OpKind::Launch: throw InternalError("a kernel holds a host function's operation");
+      case OpKind::Box:
+      case OpKind::LoadTile:
+      case OpKind::StoreTile:
+      case OpKind::AtomicTile:
+      case OpKind::Gather:
+      case OpKind::Scatter:
+      case OpKind::Map:
+      case OpKind::Reduce:
+      case OpKind::Scan:
+      case OpKind::Element:
+      case OpKind::Coordinate:
+      case OpKind::Yield:
+      case OpKind::Sort:
+      case OpKind::Permute:
+      case OpKind::Reshape:
+      case OpKind::Broadcast:
+      case OpKind::Cat:
+      case OpKind::Extract:
+      case OpKind::Mma:
+      case OpKind::Join:
+      case OpKind::Split:
+      case OpKind::Result:
+      case OpKind::Pipeline:
+      case OpKind::Produce:
+      case OpKind::Consume:
+      case OpKind::Slot:
+      case OpKind::Copy:
+      case OpKind::Relayout:
+      case OpKind::Release:
+      case OpKind::Part:
+      case OpKind::Machine: throw LaunchError("the CPU device cannot run tiles yet");
       case OpKind::Unknown: throw LaunchError("the kernel calls a function that has no body");
     }
   }
