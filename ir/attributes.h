@@ -55,6 +55,7 @@ struct StorageInfo {
   bool zeroed = false;  // Scratch only.
   bool brief = false;   // Shared only: it is in use just until the next Gap of its region.
   int alignment = 16;   // Shared only: a power of two, which lowering may raise for a swizzle.
+  int64_t padding = 0;  // Shared only: how many of `bytes` lowering added, which count against no budget.
 };
 
 struct ArrayInfo {

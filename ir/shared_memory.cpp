@@ -83,9 +83,9 @@ std::vector<int64_t> place(const std::vector<Use>& uses, Amount Total::* amount,
   return offsets;
 }
 
-class Layout {
+class Placer {
  public:
-  Layout(Function& function, Diagnostics& diagnostics) : function_(function), diagnostics_(diagnostics) {}
+  Placer(Function& function, Diagnostics& diagnostics) : function_(function), diagnostics_(diagnostics) {}
 
   // Offsets come out relative to the start of the group's own share.
   Total of_group(const Region& region) {
@@ -193,7 +193,7 @@ class Layout {
 }  // namespace
 
 void lay_out_shared_memory(Function& function, const Target& target, Diagnostics& diagnostics) {
-  Layout layout(function, diagnostics);
+  Placer layout(function, diagnostics);
   const Total total = layout.of_group(function.body);
   function.plan.budgeted_shared_bytes = total.budgeted.bytes;
   function.plan.shared_bytes = total.actual.bytes;
