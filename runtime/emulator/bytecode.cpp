@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <limits>
-#include <unordered_map>
 
 #include "base/error.h"
+#include "runtime/emulator/assembler.h"
 
 namespace safecuda::runtime::emulator {
 namespace {
@@ -42,348 +42,318 @@ ir::Evaluator arithmetic_of(AtomicKind atomic, ir::Type type) {
   return nullptr;
 }
 
-// Registers form a stack: those that a region takes are free again after it.
-class Assembler {
- public:
-  explicit Assembler(const ir::Function& kernel) : kernel_(kernel), registers_(kernel.ops.size()) {}
-
-  Program assemble() {
-    program_.registers.resize(kFixedRegisters);
-    program_.groups.emplace_back();
-    ir::walk(kernel_, kernel_.setup, [this](OpId id) { place_constants(id); });
-    ir::walk(kernel_, kernel_.body, [this](OpId id) { place_constants(id); });
-    next_register_ = static_cast<Register>(program_.registers.size());
-
-    for (const OpId id : kernel_.setup) {
-      add_op(id);
-      if (kernel_[id].kind == OpKind::Var) program_.setup_variables.push_back(registers_[id.index]);
-    }
-    emit({.opcode = Opcode::Stop});
-    program_.body = here();
-    add_region(kernel_.body);
-    emit({.opcode = Opcode::Stop});
-    return std::move(program_);
-  }
-
- private:
-  // A group's Shared storage lies `id * stride` past that of the pattern's first repetition.
-  struct Repetition {
-    Register id;
-    Register stride;
-  };
-
-  Register constant(ir::Bits bits) {
-    const auto [entry, is_new] = constants_.try_emplace(bits, program_.registers.size());
-    if (is_new) program_.registers.push_back(bits);
-    return entry->second;
-  }
-
-  void place_constants(OpId id) {
-    const Op& op = kernel_[id];
-    if (op.kind == OpKind::Const) registers_[id.index] = constant(op.info<ir::Bits>());
-    if (op.kind == OpKind::Buffer) registers_[id.index] = constant(0);
-    if (op.kind == OpKind::Invoke) constant(op.info<ir::InvokeInfo>().shared_stride);
-    if (op.kind == OpKind::State || op.kind == OpKind::Shared) {
-      registers_[id.index] = constant(op.info<ir::StorageInfo>().offset);
-    }
-    if (op.kind == OpKind::Local) {
-      registers_[id.index] = constant(program_.local_bytes);
-      program_.local_bytes += op.info<ir::StorageInfo>().bytes;
-      constant(op.info<ir::StorageInfo>().bytes);
-    }
-  }
-
-  Register new_register() {
-    if (next_register_ == program_.registers.size()) program_.registers.push_back(0);
-    return next_register_++;
-  }
-  Register define(OpId id) { return registers_[id.index] = new_register(); }
-  Register of(OpId id) const { return registers_[id.index]; }
-  Register operand(const Op& op, size_t i) const { return i < op.operands.size() ? of(op.operands[i]) : 0; }
-
-  uint32_t list_of(std::span<const OpId> values) {
-    std::vector<Register>& list = program_.register_lists.emplace_back();
-    for (const OpId value : values) list.push_back(of(value));
-    return static_cast<uint32_t>(program_.register_lists.size() - 1);
-  }
-
-  uint32_t here() const { return static_cast<uint32_t>(program_.code.size()); }
-  uint32_t emit(Instruction instruction) {
-    instruction.depth = depth_;
-    program_.code.push_back(instruction);
-    return here() - 1;
-  }
-  // With the operation's operands as a, b and c.
-  Instruction& emit_for(const Op& op, Opcode opcode, Register result = 0) {
-    emit({.opcode = opcode, .result = result, .a = operand(op, 0), .b = operand(op, 1), .c = operand(op, 2)});
-    program_.code.back().op = &op;
-    return program_.code.back();
-  }
-  void land(uint32_t jump) { program_.code[jump].index = here(); }
-
-  void add_region(const ir::Region& region) {
-    const Register outer = next_register_;
-    for (const OpId id : region) add_op(id);
-    next_register_ = outer;
-  }
-
-  void add_op(OpId id) {
-    const Op& op = kernel_[id];
-    add_effect(id, op);
-    if (op.regions.empty() && op.kind != OpKind::Var) add_range_test(id);
-    if (const auto exits = exits_.extract(id)) {
-      for (const uint32_t jump : exits.mapped()) land(jump);
-    }
-  }
-
-  void add_range_test(OpId id) {
-    if (kernel_[id].range) emit({.opcode = Opcode::InRange, .a = of(id), .op = &kernel_[id]});
-  }
-
-  void add_effect(OpId id, const Op& op) {
-    Register& value = registers_[id.index];
-    switch (op.kind) {
-      case OpKind::Const:
-      case OpKind::Buffer:
-      case OpKind::State:
-      case OpKind::Array:
-      case OpKind::Gap: break;
-      case OpKind::Param: emit_for(op, Opcode::Param, define(id)); break;
-      case OpKind::ThreadId: value = kThreadId; break;
-      case OpKind::BlockId: value = kBlockId; break;
-      case OpKind::BlockCount: value = kBlockCount; break;
-      case OpKind::BlockIndex: value = kBlockIndex + static_cast<Register>(op.info<ir::Axis>()); break;
-      case OpKind::GridDim: value = kGridDim + static_cast<Register>(op.info<ir::Axis>()); break;
-      case OpKind::Add:
-      case OpKind::Sub:
-      case OpKind::Mul:
-      case OpKind::Div:
-      case OpKind::Rem:
-      case OpKind::CeilDiv:
-      case OpKind::Min:
-      case OpKind::Max:
-      case OpKind::Neg:
-      case OpKind::Abs:
-      case OpKind::And:
-      case OpKind::Or:
-      case OpKind::Xor:
-      case OpKind::Not:
-      case OpKind::Shl:
-      case OpKind::Shr:
-      case OpKind::Eq:
-      case OpKind::Ne:
-      case OpKind::Lt:
-      case OpKind::Le:
-      case OpKind::Select:
-      case OpKind::Convert:
-      case OpKind::BitCast:
-      case OpKind::Popcount:
-      case OpKind::CountlZero:
-      case OpKind::CountrZero:
-      case OpKind::Math: add_primitive(id, op); break;
-      case OpKind::Var:
-      case OpKind::Get: emit_for(op, Opcode::Copy, define(id)); break;
-      case OpKind::Set: emit({.opcode = Opcode::Copy, .result = operand(op, 0), .a = operand(op, 1)}); break;
-      case OpKind::Shared: add_shared(id); break;
-      case OpKind::Local:
-        emit(
-            {.opcode = Opcode::ClearLocal, .a = value, .b = constants_.at(op.info<ir::StorageInfo>().bytes)});
-        break;
-      case OpKind::Load:
-      case OpKind::Store:
-      case OpKind::Atomic: add_access(id, op); break;
-      case OpKind::If: add_if(op); break;
-      case OpKind::Loop: add_loop(op); break;
-      case OpKind::For: add_for(id, op); break;
-      case OpKind::Block:
-      case OpKind::Call: add_region(op.regions[0]); break;
-      case OpKind::Invoke: add_invoke(op); break;
-      case OpKind::Exit:
-        exits_[op.info<ir::ExitInfo>().target].push_back(emit({.opcode = Opcode::Jump}));
-        break;
-      case OpKind::Barrier: add_barrier(op); break;
-      case OpKind::Shuffle: emit_for(op, Opcode::Exchange, define(id)); break;
-      case OpKind::Vote: emit_for(op, Opcode::Exchange, define(id)).c = operand(op, 1); break;
-      case OpKind::Relayed: value = emit_for(op, Opcode::Relayed).a; break;
-      case OpKind::Check:
-      case OpKind::Require:
-      case OpKind::Admit:
-        value = operand(op, 0);
-        emit_for(op, Opcode::Check).index = list_of(std::span(op.operands).subspan(1));
-        break;
-      case OpKind::Uniform: emit_for(op, Opcode::Uniform); break;
-      case OpKind::Printf: emit_for(op, Opcode::Printf).index = list_of(op.operands); break;
-      case OpKind::Address:
-      case OpKind::Asm: throw LaunchError("the CPU device cannot run `asm`: run this kernel on a GPU");
-      case OpKind::Scratch:
-      case OpKind::Launch: throw InternalError("a kernel holds a host function's operation");
-      case OpKind::Box:
-      case OpKind::LoadTile:
-      case OpKind::StoreTile:
-      case OpKind::AtomicTile:
-      case OpKind::Gather:
-      case OpKind::Scatter:
-      case OpKind::Map:
-      case OpKind::Reduce:
-      case OpKind::Scan:
-      case OpKind::Element:
-      case OpKind::Coordinate:
-      case OpKind::Yield:
-      case OpKind::Sort:
-      case OpKind::Permute:
-      case OpKind::Reshape:
-      case OpKind::Broadcast:
-      case OpKind::Cat:
-      case OpKind::Extract:
-      case OpKind::Mma:
-      case OpKind::Join:
-      case OpKind::Split:
-      case OpKind::Result:
-      case OpKind::Pipeline:
-      case OpKind::Produce:
-      case OpKind::Consume:
-      case OpKind::Slot:
-      case OpKind::Copy:
-      case OpKind::Relayout:
-      case OpKind::Release:
-      case OpKind::Part:
-      case OpKind::Machine: throw LaunchError("the CPU device cannot run tiles yet");
-      case OpKind::Unknown: throw LaunchError("the kernel calls a function that has no body");
-    }
-  }
-
-  void add_primitive(OpId id, const Op& op) {
-    ir::Primitive primitive{op.kind, op.type, kernel_[op.operands.back()].type};
-    if (op.kind == OpKind::Math) primitive.math = op.info<ir::MathFunction>();
-    const bool holds_every_value = op.kind == OpKind::Convert && ir::is_integer(op.type) &&
-                                   !ir::is_float(primitive.operand) &&
-                                   ir::min_of(op.type) <= ir::min_of(primitive.operand) &&
-                                   ir::max_of(op.type) >= ir::max_of(primitive.operand);
-    if (holds_every_value) {
-      registers_[id.index] = operand(op, 0);
-      return;
-    }
-    if (op.exact) emit_for(op, Opcode::Exact).index = static_cast<uint32_t>(primitive.operand);
-    emit_for(op, Opcode::Evaluate, define(id)).evaluator = ir::evaluator_of(primitive);
-  }
-
-  void add_shared(OpId id) {
-    for (const auto& [number, stride] : repetitions_) {
-      const Register before = of(id);
-      emit({.opcode = Opcode::AddScaled, .result = define(id), .a = before, .b = number, .c = stride});
-    }
-    shared_names_[id] = emit_for(kernel_[id], Opcode::NameShared, new_register()).result;
-  }
-
-  void add_access(OpId id, const Op& op) {
-    const ir::AccessParts access = ir::access_parts(kernel_, op);
-    const ir::ArrayParts array = ir::array_parts(kernel_[access.array]);
-    const auto& info = op.info<ir::AccessInfo>();
-    Site site{.op = &op, .array = &kernel_[access.array].info<ir::ArrayInfo>(), .touch = touch_of(op)};
-    site.watched = !info.unsafe;
-    site.size = ir::size_of(site.array->element);
-    site.guard = of(access.guard);
-    set_storage(site, access.storage);
-    for (size_t d = 0; d < access.coordinates.size(); d++) {
-      site.dimensions.push_back({of(access.coordinates[d]), of(array.extents[d]), of(array.strides[d])});
-    }
-    for (const OpId value : access.values) site.values.push_back(of(value));
-    site.values.resize(2);
-    if (op.kind == OpKind::Atomic) site.combine = arithmetic_of(info.atomic, site.array->element);
-    emit_for(op, Opcode::Access, define(id)).index = static_cast<uint32_t>(program_.sites.size());
-    program_.sites.push_back(std::move(site));
-  }
-
-  void set_storage(Site& site, OpId id) const {
-    const Op& storage = kernel_[id];
-    site.base = of(id);
-    if (storage.kind == OpKind::Buffer) {
-      site.buffer = storage.info<ir::ParamRef>().parameter;
-      site.storage_bytes = std::numeric_limits<int64_t>::max();
-      return;
-    }
-    site.storage_bytes = storage.info<ir::StorageInfo>().bytes;
-    site.buffer = static_cast<int>(kernel_.plan.parameters.size());
-    if (storage.kind == OpKind::Local) site.space = Space::Local;
-    if (storage.kind == OpKind::Shared) {
-      site.space = Space::Shared;
-      site.shared_name = shared_names_.at(id);
-    }
-  }
-
-  void add_if(const Op& op) {
-    uint32_t skip = emit({.opcode = Opcode::JumpUnless, .a = operand(op, 0)});
-    add_region(op.regions[0]);
-    if (!op.regions[1].empty()) {
-      land(std::exchange(skip, emit({.opcode = Opcode::Jump})));
-      add_region(op.regions[1]);
-    }
-    land(skip);
-  }
-
-  void enter_loop() {
-    depth_++;
-    program_.loop_depth = std::max<int>(program_.loop_depth, depth_);
-    emit({.opcode = Opcode::EnterLoop});
-  }
-
-  void add_loop(const Op& op) {
-    enter_loop();
-    const uint32_t top = here();
-    add_region(op.regions[0]);
-    emit({.opcode = Opcode::Repeat, .index = top, .op = &op});
-    depth_--;
-  }
-
-  void add_for(OpId id, const Op& op) {
-    const Register counter = emit_for(op, Opcode::Copy, define(id)).result;
-    enter_loop();
-    const uint32_t top = emit({.opcode = Opcode::TestCounter});
-    const auto& loop = op.info<ir::LoopInfo>();
-    program_.code[top].evaluator =
-        ir::evaluator_of({loop.inclusive ? OpKind::Le : OpKind::Lt, ir::Type::Bool, op.type});
-    program_.code[top].b = loop.down ? operand(op, 1) : counter;
-    program_.code[top].c = loop.down ? counter : operand(op, 1);
-    add_range_test(id);
-    add_region(op.regions[0]);
-    emit({.opcode = Opcode::StepCounter, .result = counter, .a = operand(op, 2), .index = top, .op = &op});
-    depth_--;
-    land(top);
-  }
-
-  void add_invoke(const Op& op) {
-    const auto& info = op.info<ir::InvokeInfo>();
-    const uint32_t skip = emit({.opcode = Opcode::JumpUnless, .a = operand(op, 0)});
-    const uint32_t parent = std::exchange(group_, program_.groups.size());
-    program_.groups.push_back({info.unit, operand(op, 1), operand(op, 2)});
-    emit_for(op, Opcode::Invoke).index = group_;
-    const size_t outer = repetitions_.size();
-    if (info.shared_stride != 0) repetitions_.push_back({operand(op, 3), constants_.at(info.shared_stride)});
-    add_region(op.regions[0]);
-    repetitions_.resize(outer);
-    group_ = parent;
-    land(skip);
-  }
-
-  void add_barrier(const Op& op) {
-    emit_for(op, Opcode::Barrier).index = group_;
-    program_.has_narrow_barriers |= op.info<ir::BarrierInfo>().reach == ir::BarrierReach::Warp ||
-                                    program_.groups[group_].unit == ir::Unit::Thread;
-  }
-
-  const ir::Function& kernel_;
-  Program program_;
-  std::vector<Register> registers_;  // Of each operation's value, or a storage's base.
-  std::unordered_map<ir::Bits, Register> constants_;
-  std::unordered_map<OpId, Register> shared_names_;
-  std::unordered_map<OpId, std::vector<uint32_t>> exits_;  // The jumps that await their target's end.
-  std::vector<Repetition> repetitions_;
-  Register next_register_ = 0;
-  uint32_t group_ = 0;
-  uint16_t depth_ = 0;
-};
-
 }  // namespace
+
+Program Assembler::assemble() {
+  program_.registers.resize(kFixedRegisters);
+  program_.groups.emplace_back();
+  ir::walk(kernel_, kernel_.setup, [this](OpId id) { place_constants(id); });
+  ir::walk(kernel_, kernel_.body, [this](OpId id) { place_constants(id); });
+  next_register_ = static_cast<Register>(program_.registers.size());
+
+  for (const OpId id : kernel_.setup) {
+    add_op(id);
+    if (kernel_[id].kind == OpKind::Var) program_.setup_variables.push_back(registers_[id.index]);
+  }
+  emit({.opcode = Opcode::Stop});
+  program_.body = here();
+  add_region(kernel_.body);
+  emit({.opcode = Opcode::Stop});
+  return std::move(program_);
+}
+
+Register Assembler::constant(ir::Bits bits) {
+  const auto [entry, is_new] = constants_.try_emplace(bits, program_.registers.size());
+  if (is_new) program_.registers.push_back(bits);
+  return entry->second;
+}
+
+void Assembler::place_constants(OpId id) {
+  const Op& op = kernel_[id];
+  if (op.kind == OpKind::Const) registers_[id.index] = constant(op.info<ir::Bits>());
+  if (op.kind == OpKind::Buffer) registers_[id.index] = constant(0);
+  if (op.kind == OpKind::Invoke) constant(op.info<ir::InvokeInfo>().shared_stride);
+  if (op.kind == OpKind::State || op.kind == OpKind::Shared) {
+    registers_[id.index] = constant(op.info<ir::StorageInfo>().offset);
+  }
+  if (op.kind == OpKind::Local) {
+    registers_[id.index] = constant(program_.local_bytes);
+    program_.local_bytes += op.info<ir::StorageInfo>().bytes;
+    constant(op.info<ir::StorageInfo>().bytes);
+  }
+}
+
+Register Assembler::new_register() {
+  if (next_register_ == program_.registers.size()) program_.registers.push_back(0);
+  return next_register_++;
+}
+
+uint32_t Assembler::list_of(std::span<const OpId> values) {
+  std::vector<Register>& list = program_.register_lists.emplace_back();
+  for (const OpId value : values) list.push_back(of(value));
+  return static_cast<uint32_t>(program_.register_lists.size() - 1);
+}
+
+uint32_t Assembler::emit(Instruction instruction) {
+  instruction.depth = depth_;
+  program_.code.push_back(instruction);
+  return here() - 1;
+}
+
+Instruction& Assembler::emit_for(const Op& op, Opcode opcode, Register result) {
+  emit({.opcode = opcode, .result = result, .a = operand(op, 0), .b = operand(op, 1), .c = operand(op, 2)});
+  program_.code.back().op = &op;
+  return program_.code.back();
+}
+
+void Assembler::add_region(const ir::Region& region) {
+  const Register outer = next_register_;
+  for (const OpId id : region) add_op(id);
+  next_register_ = outer;
+}
+
+void Assembler::add_op(OpId id) {
+  const Op& op = kernel_[id];
+  add_effect(id, op);
+  if (op.regions.empty() && op.kind != OpKind::Var) add_range_test(id);
+  if (const auto exits = exits_.extract(id)) {
+    for (const uint32_t jump : exits.mapped()) land(jump);
+  }
+}
+
+void Assembler::add_range_test(OpId id) {
+  if (kernel_[id].range) emit({.opcode = Opcode::InRange, .a = of(id), .op = &kernel_[id]});
+}
+
+void Assembler::add_effect(OpId id, const Op& op) {
+  Register& value = registers_[id.index];
+  switch (op.kind) {
+    case OpKind::Const:
+    case OpKind::Buffer:
+    case OpKind::State:
+    case OpKind::Array:
+    case OpKind::Gap: break;
+    case OpKind::Param: emit_for(op, Opcode::Param, define(id)); break;
+    case OpKind::ThreadId: value = kThreadId; break;
+    case OpKind::BlockId: value = kBlockId; break;
+    case OpKind::BlockCount: value = kBlockCount; break;
+    case OpKind::BlockIndex: value = kBlockIndex + static_cast<Register>(op.info<ir::Axis>()); break;
+    case OpKind::GridDim: value = kGridDim + static_cast<Register>(op.info<ir::Axis>()); break;
+    case OpKind::Add:
+    case OpKind::Sub:
+    case OpKind::Mul:
+    case OpKind::Div:
+    case OpKind::Rem:
+    case OpKind::CeilDiv:
+    case OpKind::Min:
+    case OpKind::Max:
+    case OpKind::Neg:
+    case OpKind::Abs:
+    case OpKind::And:
+    case OpKind::Or:
+    case OpKind::Xor:
+    case OpKind::Not:
+    case OpKind::Shl:
+    case OpKind::Shr:
+    case OpKind::Eq:
+    case OpKind::Ne:
+    case OpKind::Lt:
+    case OpKind::Le:
+    case OpKind::Select:
+    case OpKind::Convert:
+    case OpKind::BitCast:
+    case OpKind::Popcount:
+    case OpKind::CountlZero:
+    case OpKind::CountrZero:
+    case OpKind::Math: add_primitive(id, op); break;
+    case OpKind::Var:
+    case OpKind::Get: emit_for(op, Opcode::Copy, define(id)); break;
+    case OpKind::Set: emit({.opcode = Opcode::Copy, .result = operand(op, 0), .a = operand(op, 1)}); break;
+    case OpKind::Shared: add_shared(id); break;
+    case OpKind::Local:
+      emit({.opcode = Opcode::ClearLocal, .a = value, .b = constants_.at(op.info<ir::StorageInfo>().bytes)});
+      break;
+    case OpKind::Load:
+    case OpKind::Store:
+    case OpKind::Atomic: add_access(id, op); break;
+    case OpKind::If: add_if(op); break;
+    case OpKind::Loop: add_loop(op); break;
+    case OpKind::For: add_for(id, op); break;
+    case OpKind::Block:
+    case OpKind::Call: add_region(op.regions[0]); break;
+    case OpKind::Invoke: add_invoke(op); break;
+    case OpKind::Exit:
+      exits_[op.info<ir::ExitInfo>().target].push_back(emit({.opcode = Opcode::Jump}));
+      break;
+    case OpKind::Barrier: add_barrier(op); break;
+    case OpKind::Shuffle: emit_for(op, Opcode::Exchange, define(id)); break;
+    case OpKind::Vote: emit_for(op, Opcode::Exchange, define(id)).c = operand(op, 1); break;
+    case OpKind::Relayed: value = emit_for(op, Opcode::Relayed).a; break;
+    case OpKind::Check:
+    case OpKind::Require:
+    case OpKind::Admit:
+      value = operand(op, 0);
+      emit_for(op, Opcode::Check).index = list_of(std::span(op.operands).subspan(1));
+      break;
+    case OpKind::Uniform: emit_for(op, Opcode::Uniform); break;
+    case OpKind::Printf: emit_for(op, Opcode::Printf).index = list_of(op.operands); break;
+    case OpKind::Address:
+    case OpKind::Asm: throw LaunchError("the CPU device cannot run `asm`: run this kernel on a GPU");
+    case OpKind::Scratch:
+    case OpKind::Launch: throw InternalError("a kernel holds a host function's operation");
+    case OpKind::Box:
+    case OpKind::LoadTile:
+    case OpKind::StoreTile:
+    case OpKind::AtomicTile:
+    case OpKind::Gather:
+    case OpKind::Scatter:
+    case OpKind::Map:
+    case OpKind::Reduce:
+    case OpKind::Scan:
+    case OpKind::Element:
+    case OpKind::Coordinate:
+    case OpKind::Yield:
+    case OpKind::Sort:
+    case OpKind::Permute:
+    case OpKind::Reshape:
+    case OpKind::Broadcast:
+    case OpKind::Cat:
+    case OpKind::Extract:
+    case OpKind::Mma:
+    case OpKind::Join:
+    case OpKind::Split:
+    case OpKind::Result:
+    case OpKind::Pipeline:
+    case OpKind::Produce:
+    case OpKind::Consume:
+    case OpKind::Slot:
+    case OpKind::Copy:
+    case OpKind::Relayout:
+    case OpKind::Release:
+    case OpKind::Part:
+    case OpKind::Machine: throw LaunchError("the CPU device cannot run tiles yet");
+    case OpKind::Unknown: throw LaunchError("the kernel calls a function that has no body");
+  }
+}
+
+void Assembler::add_primitive(OpId id, const Op& op) {
+  ir::Primitive primitive{op.kind, op.type, kernel_[op.operands.back()].type};
+  if (op.kind == OpKind::Math) primitive.math = op.info<ir::MathFunction>();
+  const bool holds_every_value = op.kind == OpKind::Convert && ir::is_integer(op.type) &&
+                                 !ir::is_float(primitive.operand) &&
+                                 ir::min_of(op.type) <= ir::min_of(primitive.operand) &&
+                                 ir::max_of(op.type) >= ir::max_of(primitive.operand);
+  if (holds_every_value) {
+    registers_[id.index] = operand(op, 0);
+    return;
+  }
+  if (op.exact) emit_for(op, Opcode::Exact).index = static_cast<uint32_t>(primitive.operand);
+  emit_for(op, Opcode::Evaluate, define(id)).evaluator = ir::evaluator_of(primitive);
+}
+
+void Assembler::add_shared(OpId id) {
+  for (const auto& [number, stride] : repetitions_) {
+    const Register before = of(id);
+    emit({.opcode = Opcode::AddScaled, .result = define(id), .a = before, .b = number, .c = stride});
+  }
+  shared_names_[id] = emit_for(kernel_[id], Opcode::NameShared, new_register()).result;
+}
+
+void Assembler::add_access(OpId id, const Op& op) {
+  const ir::AccessParts access = ir::access_parts(kernel_, op);
+  const ir::ArrayParts array = ir::array_parts(kernel_[access.array]);
+  const auto& info = op.info<ir::AccessInfo>();
+  Site site{.op = &op, .array = &kernel_[access.array].info<ir::ArrayInfo>(), .touch = touch_of(op)};
+  site.watched = !info.unsafe;
+  site.size = ir::size_of(site.array->element);
+  site.guard = of(access.guard);
+  set_storage(site, access.storage);
+  for (size_t d = 0; d < access.coordinates.size(); d++) {
+    site.dimensions.push_back({of(access.coordinates[d]), of(array.extents[d]), of(array.strides[d])});
+  }
+  for (const OpId value : access.values) site.values.push_back(of(value));
+  site.values.resize(2);
+  if (op.kind == OpKind::Atomic) site.combine = arithmetic_of(info.atomic, site.array->element);
+  emit_for(op, Opcode::Access, define(id)).index = static_cast<uint32_t>(program_.sites.size());
+  program_.sites.push_back(std::move(site));
+}
+
+void Assembler::set_storage(Site& site, OpId id) const {
+  const Op& storage = kernel_[id];
+  site.base = of(id);
+  if (storage.kind == OpKind::Buffer) {
+    site.buffer = storage.info<ir::ParamRef>().parameter;
+    site.storage_bytes = std::numeric_limits<int64_t>::max();
+    return;
+  }
+  site.storage_bytes = storage.info<ir::StorageInfo>().bytes;
+  site.buffer = static_cast<int>(kernel_.plan.parameters.size());
+  if (storage.kind == OpKind::Local) site.space = Space::Local;
+  if (storage.kind == OpKind::Shared) {
+    site.space = Space::Shared;
+    site.shared_name = shared_names_.at(id);
+  }
+}
+
+void Assembler::add_if(const Op& op) {
+  uint32_t skip = emit({.opcode = Opcode::JumpUnless, .a = operand(op, 0)});
+  add_region(op.regions[0]);
+  if (!op.regions[1].empty()) {
+    land(std::exchange(skip, emit({.opcode = Opcode::Jump})));
+    add_region(op.regions[1]);
+  }
+  land(skip);
+}
+
+void Assembler::enter_loop() {
+  depth_++;
+  program_.loop_depth = std::max<int>(program_.loop_depth, depth_);
+  emit({.opcode = Opcode::EnterLoop});
+}
+
+void Assembler::add_loop(const Op& op) {
+  enter_loop();
+  const uint32_t top = here();
+  add_region(op.regions[0]);
+  emit({.opcode = Opcode::Repeat, .index = top, .op = &op});
+  depth_--;
+}
+
+void Assembler::add_for(OpId id, const Op& op) {
+  const Register counter = emit_for(op, Opcode::Copy, define(id)).result;
+  enter_loop();
+  const uint32_t top = emit({.opcode = Opcode::TestCounter});
+  const auto& loop = op.info<ir::LoopInfo>();
+  program_.code[top].evaluator =
+      ir::evaluator_of({loop.inclusive ? OpKind::Le : OpKind::Lt, ir::Type::Bool, op.type});
+  program_.code[top].b = loop.down ? operand(op, 1) : counter;
+  program_.code[top].c = loop.down ? counter : operand(op, 1);
+  add_range_test(id);
+  add_region(op.regions[0]);
+  emit({.opcode = Opcode::StepCounter, .result = counter, .a = operand(op, 2), .index = top, .op = &op});
+  depth_--;
+  land(top);
+}
+
+void Assembler::add_invoke(const Op& op) {
+  const auto& info = op.info<ir::InvokeInfo>();
+  const uint32_t skip = emit({.opcode = Opcode::JumpUnless, .a = operand(op, 0)});
+  const uint32_t parent = std::exchange(group_, program_.groups.size());
+  program_.groups.push_back({info.unit, operand(op, 1), operand(op, 2)});
+  emit_for(op, Opcode::Invoke).index = group_;
+  const size_t outer = repetitions_.size();
+  if (info.shared_stride != 0) repetitions_.push_back({operand(op, 3), constants_.at(info.shared_stride)});
+  add_region(op.regions[0]);
+  repetitions_.resize(outer);
+  group_ = parent;
+  land(skip);
+}
+
+void Assembler::add_barrier(const Op& op) {
+  emit_for(op, Opcode::Barrier).index = group_;
+  program_.has_narrow_barriers |= op.info<ir::BarrierInfo>().reach == ir::BarrierReach::Warp ||
+                                  program_.groups[group_].unit == ir::Unit::Thread;
+}
 
 Program assemble(const ir::Function& kernel) { return Assembler(kernel).assemble(); }
 

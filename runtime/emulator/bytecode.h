@@ -84,6 +84,9 @@ struct Site {
   std::vector<Dimension> dimensions{};
   std::vector<Register> values{};
   ir::Evaluator combine = nullptr;  // An atomic's arithmetic.
+  // Any of so many threads may be the one that makes the access, as in a tile operation.
+  int threads = 1;
+  Register first_thread = kThreadId;
 };
 
 // The current group of some code. The registers mean nothing for the grid.

@@ -93,7 +93,7 @@ Memory::Memory(const ir::Plan& plan, const Program& program, const Launch& launc
     int& shift = site.space == Space::Shared ? shared_cell_shift_ : buffer.cell_shift;
     shift = std::min(shift, std::countr_zero(static_cast<unsigned>(site.size)));
     if (site.space == Space::Global && site.watched && writes(site)) {
-      buffer.shadow.emplace(order, Space::Global, program.has_narrow_barriers);
+      buffer.shadow.emplace(order, Space::Global, program);
     }
   }
 }
@@ -101,7 +101,7 @@ Memory::Memory(const ir::Plan& plan, const Program& program, const Launch& launc
 void Memory::allocate_shared(Block& block) const {
   block.shared.resize(plan_.shared_bytes);
   block.shared_names.resize((plan_.shared_bytes >> shared_cell_shift_) + 1);
-  block.shadow.emplace(order_, Space::Shared, program_.has_narrow_barriers);
+  block.shadow.emplace(order_, Space::Shared, program_);
 }
 
 std::span<std::byte> Memory::space_of(const Site& site, Block& block, Thread& thread) {
@@ -147,7 +147,8 @@ void Memory::watch(Shadow& shadow, int cell_shift, int64_t address, uint32_t sit
                    const Thread& thread) {
   const Site& site = program_.sites[site_index];
   if (!site.watched || faults_.has(FaultKind::Race)) return;
-  const Stamp stamp = Stamp::of(order_.now(), site_index, thread.id);
+  const Stamp stamp =
+      Stamp::of(order_.now(), site_index, static_cast<int>(thread.registers[site.first_thread]));
   for (int64_t cell = address >> cell_shift; cell << cell_shift < address + site.size; cell++) {
     if (const std::optional<Stamp> other = shadow.touch(cell, site.touch, stamp)) {
       return report_race(site, *other, block, thread);

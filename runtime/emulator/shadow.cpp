@@ -13,17 +13,18 @@ bool conflict(Touch a, Touch b) {
   return is_either(Touch::Write) || (is_either(Touch::Read) && is_either(Touch::AtomicWrite));
 }
 
-void keep_last_of_each_thread(std::vector<Stamp>& stamps) {
+}  // namespace
+
+void Shadow::keep_last_of_each_thread(std::vector<Stamp>& stamps) const {
   std::bitset<kMaxBlockSize> seen;
   const auto kept = std::remove_if(stamps.rbegin(), stamps.rend(), [&](Stamp stamp) {
+    if (threads_of(stamp) > 1) return false;
     const bool is_older = seen[stamp.thread()];
     seen.set(stamp.thread());
     return is_older;
   });
   stamps.erase(stamps.begin(), kept.base());
 }
-
-}  // namespace
 
 Stamp* Shadow::find(Touch touch, size_t cell) {
   const auto& pages = pages_[static_cast<size_t>(touch)];
@@ -44,7 +45,22 @@ Distance Shadow::distance(Stamp stamp) const {
   return space_ == Space::Shared ? Distance::Block : order_->distance(stamp.time);
 }
 
+bool Shadow::groups_are_ordered(Stamp earlier, Stamp later) const {
+  const Distance apart = distance(earlier);
+  if (order_->precedes_block(earlier.time, apart) || ordered_groups_ == std::pair(earlier, later))
+    return true;
+  for (int i = 0; i < threads_of(earlier); i++) {
+    for (int j = 0; j < threads_of(later); j++) {
+      if (!order_->precedes_thread(earlier.time, apart, earlier.thread() + i, later.thread() + j))
+        return false;
+    }
+  }
+  ordered_groups_ = {earlier, later};
+  return true;
+}
+
 bool Shadow::precedes(Stamp earlier, Stamp later) const {
+  if (threads_of(earlier) > 1 || threads_of(later) > 1) return groups_are_ordered(earlier, later);
   return order_->precedes_thread(earlier.time, distance(earlier), earlier.thread(), later.thread());
 }
 
@@ -88,10 +104,16 @@ void Shadow::join(Crowd& crowd, Stamp stamp) const {
     if (distance(stamps.front()) == Distance::Grid) stamps.back() = stamp;
   } else if (apart != Distance::Block) {
     crowd = {{last, stamp}, true};
-  } else if (last.thread() == stamp.thread()) {
+  } else if (threads_of(stamp) > 1) {
+    std::erase_if(stamps, [&](Stamp old) {
+      return old.thread() >= stamp.thread() &&
+             old.thread() + threads_of(old) <= stamp.thread() + threads_of(stamp);
+    });
+    stamps.push_back(stamp);
+  } else if (last.thread() == stamp.thread() && threads_of(last) == 1) {
     stamps.back() = stamp;
-  } else if (has_narrow_barriers_ || stamps.size() < 2) {
-    if (stamps.size() == size_t{2} * kMaxBlockSize) keep_last_of_each_thread(stamps);
+  } else if (program_->has_narrow_barriers || stamps.size() < 2) {
+    if (stamps.size() >= size_t{3} * kMaxBlockSize) keep_last_of_each_thread(stamps);
     stamps.push_back(stamp);
   }
 }
@@ -103,6 +125,14 @@ std::optional<Stamp> Shadow::touch(size_t cell, Touch touch, Stamp stamp) {
   }
   remember(at(touch, cell), stamp);
   return std::nullopt;
+}
+
+void Shadow::forget(size_t first, size_t count) {
+  for (const Touch touch : {Touch::Write, Touch::Read, Touch::AtomicRead, Touch::AtomicWrite}) {
+    for (size_t cell = first; cell < first + count; cell++) {
+      if (Stamp* const entry = find(touch, cell)) *entry = {};
+    }
+  }
 }
 
 }  // namespace safecuda::runtime::emulator

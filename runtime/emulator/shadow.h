@@ -20,6 +20,8 @@ struct Stamp {
   static constexpr int kThreadBits = 10;
   static constexpr size_t kMaxSites = size_t{1} << (32 - kThreadBits);
 
+  bool operator==(const Stamp&) const = default;
+
   static Stamp of(Time time, uint32_t site, int thread) { return {time, site << kThreadBits | thread}; }
   int thread() const { return static_cast<int>(who & ((1 << kThreadBits) - 1)); }
   uint32_t site() const { return who >> kThreadBits; }
@@ -28,11 +30,13 @@ struct Stamp {
 class Shadow {
  public:
   // Shared memory is only ever touched by its own block, and by finished ones whose place it took.
-  Shadow(const Order& order, Space space, bool has_narrow_barriers)
-      : order_(&order), space_(space), has_narrow_barriers_(has_narrow_barriers) {}
+  Shadow(const Order& order, Space space, const Program& program)
+      : order_(&order), space_(space), program_(&program) {}
 
   // Records an access of the running block, and gives an earlier one that it races with.
   std::optional<Stamp> touch(size_t cell, Touch touch, Stamp stamp);
+  // As if nothing had touched these cells.
+  void forget(size_t first, size_t count);
 
  private:
   static constexpr size_t kPageCells = 1024;
@@ -50,6 +54,10 @@ class Shadow {
     return entry.time == 0 && entry.who != 0 ? &crowds_[entry.who - 1] : nullptr;
   }
 
+  int threads_of(Stamp stamp) const { return program_->sites[stamp.site()].threads; }
+  bool groups_are_ordered(Stamp earlier, Stamp later) const;
+  void keep_last_of_each_thread(std::vector<Stamp>& stamps) const;
+
   Distance distance(Stamp stamp) const;
   bool precedes(Stamp earlier, Stamp later) const;
   std::optional<Stamp> unordered(Touch touch, size_t cell, Stamp later);
@@ -58,7 +66,8 @@ class Shadow {
 
   const Order* order_;
   Space space_;
-  bool has_narrow_barriers_;
+  const Program* program_;
+  mutable std::pair<Stamp, Stamp> ordered_groups_;           // The last that were found so.
   std::array<std::vector<std::unique_ptr<Page>>, 4> pages_;  // For each Touch, made on first use.
   std::vector<Crowd> crowds_;
 };

@@ -1,0 +1,66 @@
+// Turns a kernel's ir into bytecode.
+#pragma once
+
+#include <unordered_map>
+
+#include "runtime/emulator/bytecode.h"
+
+namespace safecuda::runtime::emulator {
+
+// Registers form a stack: those that a region takes are free again after it.
+class Assembler {
+ public:
+  explicit Assembler(const ir::Function& kernel) : kernel_(kernel), registers_(kernel.ops.size()) {}
+
+  Program assemble();
+
+ private:
+  // A group's Shared storage lies `id * stride` past that of the pattern's first repetition.
+  struct Repetition {
+    Register id;
+    Register stride;
+  };
+  Register constant(ir::Bits bits);
+  void place_constants(ir::OpId id);
+  Register new_register();
+  Register define(ir::OpId id) { return registers_[id.index] = new_register(); }
+  Register of(ir::OpId id) const { return registers_[id.index]; }
+  Register operand(const ir::Op& op, size_t i) const {
+    return i < op.operands.size() ? of(op.operands[i]) : 0;
+  }
+
+  uint32_t list_of(std::span<const ir::OpId> values);
+  uint32_t here() const { return static_cast<uint32_t>(program_.code.size()); }
+  uint32_t emit(Instruction instruction);
+  // With the operation's operands as a, b and c.
+  Instruction& emit_for(const ir::Op& op, Opcode opcode, Register result = 0);
+  void land(uint32_t jump) { program_.code[jump].index = here(); }
+
+  void add_region(const ir::Region& region);
+  void add_op(ir::OpId id);
+  void add_range_test(ir::OpId id);
+  void add_effect(ir::OpId id, const ir::Op& op);
+  void add_primitive(ir::OpId id, const ir::Op& op);
+  void add_shared(ir::OpId id);
+  void add_access(ir::OpId id, const ir::Op& op);
+  void set_storage(Site& site, ir::OpId id) const;
+  void add_if(const ir::Op& op);
+  void enter_loop();
+  void add_loop(const ir::Op& op);
+  void add_for(ir::OpId id, const ir::Op& op);
+  void add_invoke(const ir::Op& op);
+  void add_barrier(const ir::Op& op);
+
+  const ir::Function& kernel_;
+  Program program_;
+  std::vector<Register> registers_;  // Of each operation's value, or a storage's base.
+  std::unordered_map<ir::Bits, Register> constants_;
+  std::unordered_map<ir::OpId, Register> shared_names_;
+  std::unordered_map<ir::OpId, std::vector<uint32_t>> exits_;  // The jumps that await their target's end.
+  std::vector<Repetition> repetitions_;
+  Register next_register_ = 0;
+  uint32_t group_ = 0;
+  uint16_t depth_ = 0;
+};
+
+}  // namespace safecuda::runtime::emulator
