@@ -107,6 +107,7 @@ struct Program {
   int64_t local_bytes = 0;
   int loop_depth = 0;
   bool has_narrow_barriers = false;  // Of less than a block.
+  bool has_signals = false;          // See order.h. It implies the above.
 };
 
 // The program points into the kernel. Throws LaunchError for what only a GPU can run.

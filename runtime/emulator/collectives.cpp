@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/target.h"
+#include "ir/machine.h"
 #include "runtime/emulator/warp.h"
 
 namespace safecuda::runtime::emulator {
@@ -29,20 +30,16 @@ bool completes(std::vector<Meeting>& meetings, const Meeting& arrival) {
   return true;
 }
 
-void wake(Block& block, Members threads) {
-  for (auto id = static_cast<int>(threads.first); threads.holds(id); id++) {
-    block.waits_at[id].reset();
-    block.ready.push_back(id);
-  }
-}
-
 std::string name_of(const ir::Op& op) {
   if (op.kind == ir::OpKind::Shuffle) return "a shuffle";
   if (op.kind == ir::OpKind::Vote) return "a vote";
+  if (op.kind == ir::OpKind::Machine)
+    return fmt::format("`{}`", ir::name_of(op.info<ir::MachineInfo>().instruction));
   if (op.kind == ir::OpKind::Invoke) {
     const std::string& what = op.info<ir::InvokeInfo>().what;
     return what.empty() ? "an invoke" : what;
   }
+  if (op.kind != ir::OpKind::Barrier) return fmt::format("`{}`", ir::traits_of(op.kind).name);
   const std::string& what = op.info<ir::BarrierInfo>().what;
   return what.empty() ? "a barrier" : what;
 }
@@ -56,6 +53,33 @@ Fault partly_reached(const Meeting& meeting, std::string_view units) {
 }
 
 }  // namespace
+
+void Collectives::wake(Block& block, Members threads) {
+  for (auto id = static_cast<int>(threads.first); threads.holds(id); id++) {
+    block.waits_at[id].reset();
+    block.ready.push_back(id);
+  }
+}
+
+void Collectives::sleep(Block& block, Members threads, const Instruction& instruction, Condition& condition,
+                        std::function<std::string()> awaited) {
+  for (auto id = static_cast<int>(threads.first); threads.holds(id); id++) {
+    block.waits_at[id] = block.threads[id].occasion(instruction);
+  }
+  if (condition.sleepers.empty()) conditions_.push_back(&condition);
+  condition.sleepers.push_back({&block, threads, instruction.op, std::move(awaited)});
+}
+
+void Collectives::notify(Condition& condition) {
+  if (condition.sleepers.empty()) return;
+  std::erase(conditions_, &condition);
+  for (const Condition::Sleeper& sleeper : std::exchange(condition.sleepers, {})) {
+    for (auto id = static_cast<int>(sleeper.threads.first); sleeper.threads.holds(id); id++) {
+      sleeper.block->waits_at[id].reset();
+      sleeper.block->deferred.push_back(id);
+    }
+  }
+}
 
 Members Collectives::threads_of(const Thread& thread, const Instruction& instruction) const {
   if (instruction.opcode == Opcode::Exchange) {
@@ -81,14 +105,21 @@ Members Collectives::blocks_of(const Block& block, const Thread& thread, const I
   return group.unit == ir::Unit::Grid ? Members{0, block_count_} : members_of(group, thread);
 }
 
-void Collectives::arrive(Block& block, const Thread& thread, const Instruction& instruction) {
-  const Members threads = threads_of(thread, instruction);
+bool Collectives::meet(Block& block, const Thread& thread, const Instruction& instruction, Members threads) {
   const Occasion occasion = thread.occasion(instruction);
   block.waits_at[thread.id] = occasion;
   const Meeting arrival{&instruction, occasion, threads, 0, block.id, thread.id};
   // Such a group can never be whole.
-  if (!threads.holds(thread.id) || threads.first < 0) return block.meetings.push_back(arrival);
-  if (!completes(block.meetings, arrival)) return;
+  if (!threads.holds(thread.id) || threads.first < 0) {
+    block.meetings.push_back(arrival);
+    return false;
+  }
+  return completes(block.meetings, arrival);
+}
+
+void Collectives::arrive(Block& block, const Thread& thread, const Instruction& instruction) {
+  const Members threads = threads_of(thread, instruction);
+  if (!meet(block, thread, instruction, threads)) return;
 
   if (instruction.opcode == Opcode::Exchange) {
     exchange(std::span(block.threads).subspan(threads.first, threads.size), instruction);
@@ -113,9 +144,11 @@ void Collectives::arrive_as_block(Block& block, const Thread& thread, const Inst
     return;
   }
   if (!completes(block_meetings_, {&barrier, thread.occasion(barrier), blocks, 0, block.id, 0})) return;
+  std::vector<BlockOrder*> cluster;
   for (const auto& member : resident_) {
     if (!blocks.holds(member->id)) continue;
-    order_.pass_cluster_barrier(member->order);
+    cluster.push_back(&member->order);
+    if (std::ssize(cluster) == plan_.cluster_size) order_.pass_cluster_barrier(std::exchange(cluster, {}));
     wake(*member, {0, plan_.threads});
     // They run in a turn of their own, which begins after the barrier.
     member->deferred.swap(member->ready);
@@ -160,7 +193,27 @@ void Collectives::report_threads_apart(const Block& block, const Meeting& meetin
   faults_.add(std::move(fault));
 }
 
+void Collectives::report_sleepers() {
+  std::optional<Fault> fault;
+  for (const Condition* condition : conditions_) {
+    const ir::Op* last = nullptr;
+    for (const auto& [block, threads, op, awaited] : condition->sleepers) {
+      if (std::exchange(last, op) == op) continue;
+      const std::string text =
+          fmt::format("block {}, thread {} waits for {}", block->id, threads.first, awaited());
+      if (fault) {
+        fault->notes.push_back({op->span, text});
+      } else {
+        fault = {FaultKind::Deadlock, op->span, text + ", and no thread can go on", block->id,
+                 static_cast<int>(threads.first)};
+      }
+    }
+  }
+  if (fault) faults_.add(std::move(*fault));
+}
+
 void Collectives::report_stuck() {
+  if (!conditions_.empty()) return report_sleepers();
   // A narrow group that is apart also holds up the wider ones around it.
   for (const auto& block : resident_) {
     const auto narrowest =

@@ -21,7 +21,7 @@ class Scheduler {
         grid_(launch.grid),
         block_count_(grid_[0] * grid_[1] * grid_[2]),
         program_(assemble(kernel)),
-        order_(plan_.threads, plan_.cluster_size),
+        order_(plan_.threads, plan_.cluster_size, program_.has_signals),
         memory_(plan_, program_, launch, order_, faults_),
         collectives_(plan_, program_, block_count_, resident_, order_, faults_),
         interpreter_(kernel, program_, launch, settings, memory_, collectives_, faults_) {}
@@ -77,7 +77,7 @@ class Scheduler {
     block.unfinished = plan_.threads;
     block.uniform_values.clear();
     std::ranges::fill(block.shared, std::byte{});
-    order_.start(block.order);
+    order_.start(id, block.order);
     const std::array index = {id % grid_[0], id / grid_[0] % grid_[1], id / grid_[0] / grid_[1]};
     for (int t = 0; t < plan_.threads; t++) {
       Thread& thread = block.threads[t];

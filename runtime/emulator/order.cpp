@@ -7,6 +7,16 @@
 
 namespace safecuda::runtime::emulator {
 
+void Times::raise(Agent first, int count, Time time) {
+  if (times_.size() < first + count) times_.resize(first + count);
+  for (Time& known : std::span(times_).subspan(first, count)) known = std::max(known, time);
+}
+
+void Times::join(const Times& other) {
+  if (times_.size() < other.times_.size()) times_.resize(other.times_.size());
+  std::ranges::transform(other.times_, times_, times_.begin(), [](Time a, Time b) { return std::max(a, b); });
+}
+
 Time Order::tick() {
   if (now_ == std::numeric_limits<Time>::max()) {
     throw LaunchError("the CPU device can follow at most 2^32 barriers and blocks in one launch");
@@ -14,7 +24,12 @@ Time Order::tick() {
   return ++now_;
 }
 
-void Order::start(BlockOrder& block) { block = {.started = tick(), .block_barrier = now_}; }
+void Order::start(int64_t number, BlockOrder& block) {
+  block = {.started = tick(), .block_barrier = now_};
+  if (!has_signals_) return;
+  block.first_agent = static_cast<Agent>(number % cluster_size_ * threads_);
+  block.clocks.assign(threads_, blank_);
+}
 
 void Order::give_turn(int64_t number, const BlockOrder& block) {
   running_ = &block;
@@ -23,26 +38,59 @@ void Order::give_turn(int64_t number, const BlockOrder& block) {
 }
 
 void Order::pass_narrow_barrier(BlockOrder& block, int first, int size) {
-  block.narrow_barriers.resize(threads_);
-  const auto members = block.narrow_barriers.begin() + first;
-  auto joined = std::make_shared<std::vector<Time>>(threads_);
-  for (int i = 0; i < size; i++) {
-    if (!members[i] || (i > 0 && members[i] == members[i - 1])) continue;
-    std::ranges::transform(*joined, *members[i], joined->begin(),
-                           [](Time a, Time b) { return std::max(a, b); });
-  }
-  std::fill_n(joined->begin() + first, size, tick());
-  std::fill_n(members, size, joined);
+  block.clocks.resize(threads_, blank_);
+  Signal all;
+  release(block, first, size, all);
+  std::fill_n(block.clocks.begin() + first, size, std::make_shared<Clock>(std::move(all.clock_)));
 }
 
 void Order::pass_block_barrier(BlockOrder& block) {
+  if (has_signals_) {
+    pass_narrow_barrier(block, 0, threads_);
+  } else {
+    block.clocks.clear();
+  }
   block.block_barrier = tick();
-  block.narrow_barriers.clear();
 }
 
-void Order::pass_cluster_barrier(BlockOrder& block) {
-  pass_block_barrier(block);
-  block.cluster_barrier = now_;
+void Order::pass_cluster_barrier(std::span<BlockOrder* const> blocks) {
+  Signal all;
+  for (BlockOrder* block : blocks) {
+    pass_block_barrier(*block);
+    block->cluster_barrier = now_;
+    if (has_signals_) release(*block, 0, threads_, all);
+  }
+  if (!has_signals_) return;
+  for (BlockOrder* block : blocks) acquire(*block, 0, threads_, all);
+}
+
+void Order::release(const BlockOrder& block, int first, int size, Signal& signal) {
+  for (const SharedClock& clock : std::span(block.clocks).subspan(first, size)) {
+    if (clock == signal.released_) continue;
+    signal.clock_.join(*clock);
+    signal.released_ = clock;
+  }
+  signal.clock_.seen.raise(block.first_agent + first, size, tick());
+  signal.acquired_ = nullptr;
+}
+
+void Order::acquire(BlockOrder& block, int first, int size, Signal& signal) {
+  for (SharedClock& clock : std::span(block.clocks).subspan(first, size)) {
+    if (!signal.acquired_ || (clock != signal.acquirer_ && clock != signal.acquired_)) {
+      auto joined = std::make_shared<Clock>(*clock);
+      joined->join(signal.clock_);
+      signal.acquirer_ = clock;
+      signal.acquired_ = std::move(joined);
+    }
+    clock = signal.acquired_;
+  }
+}
+
+void Order::pass_proxy_fence(BlockOrder& block, int thread) {
+  auto clock = std::make_shared<Clock>(*block.clocks[thread]);
+  clock->fenced.join(clock->seen);
+  clock->fenced.raise(block.first_agent + thread, 1, tick());
+  block.clocks[thread] = std::move(clock);
 }
 
 void Order::pass_grid_barrier() {
@@ -73,11 +121,8 @@ bool Order::precedes_block(Time time, Distance distance) const {
 }
 
 bool Order::precedes_thread(Time time, Distance distance, int earlier, int later) const {
-  if (precedes_block(time, distance)) return true;
-  if (distance != Distance::Block) return false;
-  if (earlier == later) return true;
-  const auto& narrow = running_->narrow_barriers;
-  return !narrow.empty() && narrow[later] && time < (*narrow[later])[earlier];
+  return distance == Distance::Block ? running_->precedes(time, earlier, later)
+                                     : precedes_block(time, distance);
 }
 
 }  // namespace safecuda::runtime::emulator

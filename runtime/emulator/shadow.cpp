@@ -118,11 +118,19 @@ void Shadow::join(Crowd& crowd, Stamp stamp) const {
   }
 }
 
+void Shadow::forget_reads(size_t cell) {
+  const Stamp* const entry = find(Touch::Read, cell);
+  Crowd* const crowd = entry != nullptr ? crowd_of(*entry) : nullptr;
+  if (crowd != nullptr && !crowd->spans_blocks)
+    crowd->stamps.erase(crowd->stamps.begin(), crowd->stamps.end() - 1);
+}
+
 std::optional<Stamp> Shadow::touch(size_t cell, Touch touch, Stamp stamp) {
   for (const Touch earlier : {Touch::Write, Touch::Read, Touch::AtomicRead, Touch::AtomicWrite}) {
     if (pages_[static_cast<size_t>(earlier)].empty() || !conflict(earlier, touch)) continue;
     if (const std::optional<Stamp> other = unordered(earlier, cell, stamp)) return other;
   }
+  if (touch == Touch::Write && program_->has_signals) forget_reads(cell);
   remember(at(touch, cell), stamp);
   return std::nullopt;
 }

@@ -37,6 +37,8 @@ class Shadow {
   std::optional<Stamp> touch(size_t cell, Touch touch, Stamp stamp);
   // As if nothing had touched these cells.
   void forget(size_t first, size_t count);
+  // For when a write has followed them all. It keeps a cell's record short where no block's barrier does.
+  void forget_reads(size_t cell);
 
  private:
   static constexpr size_t kPageCells = 1024;
