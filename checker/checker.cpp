@@ -19,7 +19,7 @@ void mark_uniform_gaps(const Analysis& analysis) {
     uses += op.kind == ir::OpKind::Shared ||
             (op.kind == ir::OpKind::Call && op.info<ir::CallInfo>().shared_budget);
   });
-  if (uses < 2) return;
+  if (uses < (ir::has_tiles_or_teams(analysis.function) ? 1 : 2)) return;
   for (const Collective& gap : analysis.trace.gaps) {
     analysis.function[gap.at.op].info<ir::GapInfo>().uniform = is_uniform(analysis, gap);
   }

@@ -6,14 +6,20 @@
 
 namespace safecuda::codegen {
 
-// Runs the passes that rewrite ir to ir. The result keeps the plan and the ids of the Checks that remain,
-// and the CPU device can still run it.
-ir::Function lower(const ir::Function& checked, const Target& target);
+struct PassResult {
+  std::string_view pass;
+  std::string ir;
+};
+
+std::vector<std::string_view> pass_names();
+
+// Runs the passes that rewrite ir to ir. The CPU device can still run the result. Reports
+// error[resource] where what lowering needs does not fit. Only a kernel with tiles or pipelines differs by
+// variant.
+ir::Function lower(const ir::Function& checked, const Target& target, ir::Variant variant,
+                   Diagnostics& diagnostics, std::vector<PassResult>* results = nullptr);
 
 // The rest take a lowered kernel, and may run on several threads at once.
-
-// Reports error[resource] if the barriers that live in shared memory take it past the target's limit.
-void check_barrier_memory(const ir::Function& kernel, const Target& target, Diagnostics& diagnostics);
 
 ir::AlignmentNeeds alignment_needs(const ir::Function& kernel);
 ir::CompiledKernel compile(const ir::Function& kernel, const Sources& sources, const Target& target,

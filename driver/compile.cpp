@@ -8,6 +8,7 @@
 #include "codegen/codegen.h"
 #include "driver/deep_stack.h"
 #include "frontend/frontend.h"
+#include "ir/shared_memory.h"
 #include "ir/verifier.h"
 #include "runtime/cuda/gpu.h"
 
@@ -38,6 +39,16 @@ void verify(const ir::Module& module) {
   for (const ir::Function& function : module.functions) ir::verify(function);
 }
 
+void lower(runtime::EntryImage& entry, const Target& target, Diagnostics& diagnostics) {
+  const int errors = diagnostics.error_count();
+  entry.lowered = codegen::lower(entry.checked, target, ir::Variant::Aligned, diagnostics);
+  if (diagnostics.error_count() > errors) return;
+  entry.alignment = codegen::alignment_needs(entry.lowered);
+  if (!entry.alignment.bases.empty() && ir::has_tiles_or_teams(entry.checked)) {
+    entry.general = codegen::lower(entry.checked, target, ir::Variant::General, diagnostics);
+  }
+}
+
 void run_passes(const Input& input, const Options& options, Goal goal, Compilation& result) {
   Sources& sources = result.image.sources;
   Diagnostics& diagnostics = result.diagnostics;
@@ -59,10 +70,7 @@ void run_passes(const Input& input, const Options& options, Goal goal, Compilati
       continue;
     }
     if (entry.checked.kind == ir::FunctionKind::Host) continue;
-    entry.lowered = codegen::lower(entry.checked, *options.target);
-    ir::verify(entry.lowered);
-    codegen::check_barrier_memory(entry.lowered, *options.target, diagnostics);
-    entry.alignment = codegen::alignment_needs(entry.lowered);
+    lower(entry, *options.target, diagnostics);
   }
   if (!result.accepted()) result.image.entries.clear();
 }

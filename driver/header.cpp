@@ -161,7 +161,7 @@ void compile_every_variant(runtime::Image& image) {
     if (entry.checked.kind != ir::FunctionKind::Kernel) continue;
     for (const ir::Variant variant : runtime::variants_of(entry)) {
       entry.variants[static_cast<size_t>(variant)] =
-          compile_variant(entry.lowered, image.sources, *find_target(image.arch), variant);
+          compile_variant(entry.lowered_as(variant), image.sources, *find_target(image.arch), variant);
     }
   }
 }

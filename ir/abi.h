@@ -3,7 +3,8 @@
 // A compiled kernel's parameters are, in order: for each parameter of the plan, its address or its fields;
 // the address of a CheckFailure, if it has a run-time check; the address of its state, if it has any; and,
 // if its grid has two or three extents, a 32-bit flag that says that the grid was launched flat, along x,
-// because y or z is past the hardware's limit. A Bool field takes one byte.
+// because y or z is past the hardware's limit. The plan's tensor maps come last, encoded. A Bool field takes
+// one byte.
 #pragma once
 
 #include <array>
@@ -23,6 +24,7 @@ struct CheckFailure {
 };
 
 inline constexpr int kWideAccessBytes = 16;
+inline constexpr int kTensorMapBytes = 128;
 
 // One kernel's machine code, and what its launch needs beyond the plan.
 struct CompiledKernel {

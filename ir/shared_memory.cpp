@@ -3,25 +3,49 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/abi.h"
 
 namespace safecuda::ir {
 namespace {
 
-int64_t padded(int64_t bytes) { return (bytes + kWideAccessBytes - 1) / kWideAccessBytes * kWideAccessBytes; }
+// Where memory is plentiful, a use this small keeps its bytes to itself, which saves a barrier.
+constexpr int64_t kSmallUseBytes = 1024;
+
+int64_t padded(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+// Who sees to it that a barrier stands between two uses of the same bytes.
+enum class Reuse : uint8_t {
+  Checked,  // The checker, which treats them as it does any race.
+  Ordered,  // The layout, which names the Gaps.
+  Sparing,  // The same, and small uses share nothing.
+};
 
 // One way of counting a use, or a whole group's uses: its size, and how that came about.
 struct Amount {
   int64_t bytes = 0;
   std::string sum{};
   std::vector<Note> notes{};
+  int64_t alignment = 1;
 };
 
 struct Total {
   Amount budgeted;  // As the language counts.
   Amount actual;    // As it is laid out.
   std::vector<OpId> storages{};
+};
+
+// A Gap or a Barrier of the group, which control passes on every way to some later operation.
+struct Point {
+  OpId op{};
+  int time = -1;
+};
+
+// The latest of each kind.
+struct Approach {
+  Point gap{};
+  Point barrier{};
 };
 
 // A Shared storage, an Invoke or a call with a budget, as one group sees it.
@@ -31,19 +55,41 @@ struct Use {
   // How many uniform gaps the group had passed when it began, and when it ended.
   int first = 0;
   int last = 0;
+
+  // These count the group's operations.
+  int end = 0;
+  Approach approach{};
+  std::vector<int> loops{};  // When each loop around it began. One around the whole group began at 0.
+  bool is_lowerings = false;
 };
+
+// The time after which a barrier must come, before `use`, if `other` has had its bytes.
+std::optional<int> last_conflict(const Use& use, const Use& other, bool other_is_earlier) {
+  if (other_is_earlier) return other.end;
+  const auto shared_end = std::ranges::mismatch(use.loops, other.loops).in1;
+  return shared_end == use.loops.begin() ? std::nullopt : std::optional(*std::prev(shared_end));
+}
+
+bool can_be_ordered(const Use& use, std::optional<int> conflict) {
+  return !conflict || std::max(use.approach.gap.time, use.approach.barrier.time) > *conflict;
+}
 
 bool are_siblings(const Use& a, const Use& b) {
   return a.sibling != nullptr && b.sibling != nullptr && a.sibling->pattern == b.sibling->pattern;
 }
 
-bool may_share(const Use& earlier, const Use& later) {
+bool may_share(const Use& earlier, const Use& later, Reuse reuse) {
   const bool side_by_side = are_siblings(earlier, later) && earlier.sibling->offset != later.sibling->offset;
-  return !side_by_side && earlier.last < later.first;
+  if (side_by_side || earlier.last >= later.first) return false;
+  if (reuse == Reuse::Checked) return true;
+  const bool is_small = std::min(earlier.total.actual.bytes, later.total.actual.bytes) <= kSmallUseBytes;
+  return (reuse == Reuse::Ordered || !is_small) &&
+         can_be_ordered(later, last_conflict(later, earlier, true)) &&
+         can_be_ordered(earlier, last_conflict(earlier, later, false));
 }
 
 // Gives each use the lowest offset that is free of those that it may not share with.
-std::vector<int64_t> place(const std::vector<Use>& uses, Amount Total::* amount, Amount& total) {
+std::vector<int64_t> place(const std::vector<Use>& uses, Amount Total::* amount, Reuse reuse, Amount& total) {
   std::vector<int64_t> sizes;
   for (const Use& use : uses) {
     // All invokes of one name take the room of the largest, so that they leave no holes between siblings.
@@ -59,14 +105,16 @@ std::vector<int64_t> place(const std::vector<Use>& uses, Amount Total::* amount,
   std::vector<std::optional<size_t>> below(uses.size());
   std::optional<size_t> top;
   for (size_t i = 0; i < uses.size(); i++) {
+    const int64_t alignment = (uses[i].total.*amount).alignment;
+    total.alignment = std::max(total.alignment, alignment);
     std::vector<size_t> rivals;
     for (size_t j = 0; j < i; j++) {
-      if (!may_share(uses[j], uses[i])) rivals.push_back(j);
+      if (!may_share(uses[j], uses[i], reuse)) rivals.push_back(j);
     }
     std::ranges::sort(rivals, {}, [&](size_t j) { return offsets[j]; });
     for (const size_t j : rivals) {
       if (offsets[j] < offsets[i] + sizes[i] && offsets[i] < offsets[j] + sizes[j]) {
-        offsets[i] = offsets[j] + sizes[j];
+        offsets[i] = padded(offsets[j] + sizes[j], alignment);
         below[i] = j;
       }
     }
@@ -85,15 +133,34 @@ std::vector<int64_t> place(const std::vector<Use>& uses, Amount Total::* amount,
 
 class Placer {
  public:
-  Placer(Function& function, Diagnostics& diagnostics) : function_(function), diagnostics_(diagnostics) {}
+  Placer(Function& function, Reuse reuse, Diagnostics& diagnostics)
+      : function_(function), reuse_(reuse), diagnostics_(diagnostics) {}
 
+  std::unordered_set<OpId> lay_out(const Target& target) {
+    const Total total = of_group(function_.body, false);
+    function_.plan.budgeted_shared_bytes = total.budgeted.bytes;
+    function_.plan.shared_bytes = total.actual.bytes;
+    if (function_.kind != FunctionKind::Kernel) return {};
+    if (const auto& budget = function_.shared_budget) {
+      fits(total.budgeted, budget->bytes, budget->span, function_.name, "its budget is");
+    }
+    const std::string whose = fmt::format("a block on {} can have", target.name);
+    if (fits(total.budgeted, target.shared_bytes, function_.span, function_.name, whose)) {
+      fits(total.actual, target.shared_bytes, function_.span, function_.name, whose);
+    }
+    return std::move(ordering_);
+  }
+
+ private:
   // Offsets come out relative to the start of the group's own share.
-  Total of_group(const Region& region) {
+  Total of_group(const Region& region, bool repeats) {
     Group group;
-    collect(region, group);
+    if (repeats) group.loops.push_back(0);
+    collect(region, group, {});
     Total total;
-    place(group.uses, &Total::budgeted, total.budgeted);
-    const std::vector<int64_t> offsets = place(group.uses, &Total::actual, total.actual);
+    place(group.uses, &Total::budgeted, Reuse::Checked, total.budgeted);
+    const std::vector<int64_t> offsets = place(group.uses, &Total::actual, reuse_, total.actual);
+    if (reuse_ != Reuse::Checked) order(group.uses, offsets);
     for (size_t i = 0; i < offsets.size(); i++) {
       for (const OpId storage : group.uses[i].total.storages) {
         function_[storage].info<StorageInfo>().offset += offsets[i];
@@ -119,53 +186,93 @@ class Placer {
     return false;
   }
 
- private:
   struct Group {
     std::vector<Use> uses;
     int gaps = 0;
+    int time = 0;
+    std::vector<int> loops;
   };
 
-  void collect(const Region& region, Group& group) {
+  // The checker has ordered the program's own storage against itself, wherever it lies.
+  void order(const std::vector<Use>& uses, const std::vector<int64_t>& offsets) {
+    const auto reaches = [&](size_t i, size_t j) {
+      return offsets[j] < offsets[i] + uses[i].total.actual.bytes;
+    };
+    for (size_t i = 0; i < uses.size(); i++) {
+      std::optional<int> conflict;
+      for (size_t j = 0; j < uses.size(); j++) {
+        const bool meet = i == j ? uses[i].is_lowerings : reaches(i, j) && reaches(j, i);
+        if (meet) conflict = std::max(conflict, last_conflict(uses[i], uses[j], j < i));
+      }
+      const Approach& approach = uses[i].approach;
+      if (conflict)
+        ordering_.insert(approach.barrier.time > *conflict ? approach.barrier.op : approach.gap.op);
+    }
+  }
+
+  void collect(const Region& region, Group& group, Approach approach) {
     std::vector<size_t> declared;
-    const auto add = [&](Total total, const InvokeInfo* sibling) {
-      if (total.budgeted.bytes > 0 || !total.storages.empty()) {
-        group.uses.push_back({std::move(total), sibling, group.gaps, group.gaps});
+    std::vector<size_t> brief;
+    const auto add = [&](Total total, const InvokeInfo* sibling, bool is_lowerings = false) {
+      if (total.budgeted.bytes == 0 && total.storages.empty()) return;
+      group.uses.push_back({std::move(total), sibling, group.gaps, group.gaps, group.time, approach,
+                            group.loops, is_lowerings});
+    };
+    const auto finish = [&](std::vector<size_t>& uses) {
+      for (const size_t use : std::exchange(uses, {})) {
+        group.uses[use].last = group.gaps;
+        group.uses[use].end = group.time;
       }
     };
     for (const OpId id : region) {
       Op& op = function_[id];
-      if (op.kind == OpKind::Gap) {
-        group.gaps += op.info<GapInfo>().uniform ? 1 : 0;
+      if (op.kind == OpKind::Gap) finish(brief);
+      group.time++;
+      if (op.kind == OpKind::Gap && op.info<GapInfo>().uniform) {
+        group.gaps++;
+        approach.gap = {id, group.time};
+      } else if (op.kind == OpKind::Barrier && op.info<BarrierInfo>().reach != BarrierReach::Warp) {
+        approach.barrier = {id, group.time};
       } else if (op.kind == OpKind::Shared) {
-        declared.push_back(group.uses.size());
-        add(of_storage(id), nullptr);
+        const bool is_brief = op.info<StorageInfo>().brief;
+        (is_brief ? brief : declared).push_back(group.uses.size());
+        add(of_storage(id), nullptr, is_brief);
       } else if (op.kind == OpKind::Invoke) {
         const InvokeInfo& info = op.info<InvokeInfo>();
-        add(of_invoke(op), info.unit == Unit::Thread ? &info : nullptr);
+        add(of_invoke(op, !group.loops.empty()), info.unit == Unit::Thread ? &info : nullptr);
       } else if (op.kind == OpKind::Call && op.info<CallInfo>().shared_budget) {
-        add(of_call(op), nullptr);
+        add(of_call(op, !group.loops.empty()), nullptr);
       } else {
-        for (const Region& inner : op.regions) collect(inner, group);
+        if (is_loop(op.kind)) group.loops.push_back(group.time);
+        for (const Region& inner : op.regions) collect(inner, group, approach);
+        if (is_loop(op.kind)) group.loops.pop_back();
       }
     }
-    for (const size_t use : declared) group.uses[use].last = group.gaps;
+    finish(brief);
+    finish(declared);
   }
 
   Total of_storage(OpId id) {
     StorageInfo& info = function_[id].info<StorageInfo>();
     info.offset = 0;
     const auto amount = [&](int64_t bytes) {
+      // The compiler's own names are phrases.
+      const std::string name =
+          info.name.find(' ') == std::string::npos ? fmt::format("`{}`", info.name) : info.name;
       return Amount{bytes,
-                    fmt::format("{} for `{}`", bytes, info.name),
+                    fmt::format("{} for {}", bytes, name),
                     {{function_[id].span, fmt::format("{} bytes", bytes)}}};
     };
-    return {info.budgeted ? amount(info.bytes) : Amount{}, amount(padded(info.bytes)), {id}};
+    Amount actual = amount(padded(info.bytes, kWideAccessBytes));
+    actual.alignment = info.alignment;
+    return {info.budgeted ? amount(info.bytes - info.padding) : Amount{}, std::move(actual), {id}};
   }
 
-  Total of_invoke(Op& op) {
+  Total of_invoke(Op& op, bool in_loop) {
     InvokeInfo& info = op.info<InvokeInfo>();
-    Total total = of_group(op.regions[0]);
+    Total total = of_group(op.regions[0], in_loop);
     const bool repeats = info.unit == Unit::Thread && info.repetitions > 1;
+    if (repeats) total.actual.bytes = padded(total.actual.bytes, total.actual.alignment);
     info.shared_stride = repeats ? total.actual.bytes : 0;
     for (Amount* amount : {&total.budgeted, &total.actual}) {
       if (!repeats || amount->bytes == 0) continue;
@@ -175,10 +282,10 @@ class Placer {
     return total;
   }
 
-  Total of_call(const Op& op) {
+  Total of_call(const Op& op, bool in_loop) {
     const CallInfo& info = op.info<CallInfo>();
     const SharedBudget budget = info.shared_budget.value_or(SharedBudget{});
-    Total total = of_group(op.regions[0]);
+    Total total = of_group(op.regions[0], in_loop);
     fits(total.budgeted, budget.bytes, budget.span, info.name, "its budget is");
     total.budgeted = {budget.bytes,
                       fmt::format("{} for the budget of `{}`", budget.bytes, info.name),
@@ -187,24 +294,32 @@ class Placer {
   }
 
   Function& function_;
+  Reuse reuse_;
   Diagnostics& diagnostics_;
+  std::unordered_set<OpId> ordering_;
 };
 
 }  // namespace
 
+bool has_tiles_or_teams(const Function& function) {
+  return std::ranges::any_of(function.ops, [](const Op& op) {
+    const auto* invoke = std::get_if<InvokeInfo>(&op.attribute);
+    return !op.shape.empty() || op.kind == OpKind::Pipeline || (invoke != nullptr && invoke->team != 0);
+  });
+}
+
 void lay_out_shared_memory(Function& function, const Target& target, Diagnostics& diagnostics) {
-  Placer layout(function, diagnostics);
-  const Total total = layout.of_group(function.body);
-  function.plan.budgeted_shared_bytes = total.budgeted.bytes;
-  function.plan.shared_bytes = total.actual.bytes;
-  if (function.kind != FunctionKind::Kernel) return;
-  if (const auto& budget = function.shared_budget) {
-    layout.fits(total.budgeted, budget->bytes, budget->span, function.name, "its budget is");
+  Placer(function, Reuse::Checked, diagnostics).lay_out(target);
+}
+
+std::unordered_set<OpId> lay_out_lowered_shared_memory(Function& kernel, const Target& target,
+                                                       Diagnostics& diagnostics) {
+  if (!kernel.shared_budget) {
+    Diagnostics overruns;
+    std::unordered_set<OpId> ordering = Placer(kernel, Reuse::Sparing, overruns).lay_out(target);
+    if (overruns.error_count() == 0) return ordering;
   }
-  const std::string whose = fmt::format("a block on {} can have", target.name);
-  if (layout.fits(total.budgeted, target.shared_bytes, function.span, function.name, whose)) {
-    layout.fits(total.actual, target.shared_bytes, function.span, function.name, whose);
-  }
+  return Placer(kernel, Reuse::Ordered, diagnostics).lay_out(target);
 }
 
 }  // namespace safecuda::ir

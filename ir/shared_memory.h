@@ -4,6 +4,8 @@
 // each Invoke around it.
 #pragma once
 
+#include <unordered_set>
+
 #include "base/target.h"
 #include "ir/function.h"
 
@@ -12,5 +14,14 @@ namespace safecuda::ir {
 // Sets those numbers and the plan's totals. Two uses share bytes only if a Gap marked uniform stands
 // between them, so in unchecked ir nothing is shared.
 void lay_out_shared_memory(Function& function, const Target& target, Diagnostics& diagnostics);
+
+// The same, once lowering has added to it and the checker is gone. Gives the Gaps that must become barriers,
+// and the Barriers that already serve, so that no use meets an earlier one of its bytes. A brief use is kept
+// from its own last iteration too.
+std::unordered_set<OpId> lay_out_lowered_shared_memory(Function& kernel, const Target& target,
+                                                       Diagnostics& diagnostics);
+
+// Whether lowering may add to the function's shared memory, or move it.
+bool has_tiles_or_teams(const Function& function);
 
 }  // namespace safecuda::ir

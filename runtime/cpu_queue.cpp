@@ -94,7 +94,8 @@ void CpuQueue::warn_once(const Diagnostic& warning, const Sources& sources) {
 }
 
 void CpuQueue::submit(const Kernel& kernel, Binding& binding) {
-  const ir::Function& function = settings_.lowered ? kernel.image().lowered : kernel.image().checked;
+  const ir::Function& function =
+      settings_.lowered ? kernel.image().lowered_as(kernel.variant_for(binding)) : kernel.image().checked;
   if (function.plan.grid.empty()) binding.launch.grid[0] = few_blocks(kernel.launcher());
   for (BoundArgument& argument : binding.launch.arguments) argument.written = written_flags(argument.data);
   const std::vector<Fault> faults = emulator::run(function, binding.launch, {.print = settings_.print});

@@ -15,6 +15,11 @@ struct EntryImage {
   ir::AlignmentNeeds alignment{};
   // By ir::Variant. One that is missing is compiled on first use.
   std::array<std::optional<ir::CompiledKernel>, 2> variants{};
+  std::optional<ir::Function> general{};  // That variant's ir, where it is not `lowered`.
+
+  const ir::Function& lowered_as(ir::Variant variant) const {
+    return variant == ir::Variant::General && general ? *general : lowered;
+  }
 };
 
 struct Image {

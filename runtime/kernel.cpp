@@ -6,6 +6,7 @@
 
 #include "ir/primitive.h"
 #include "runtime/launch_fault.h"
+#include "runtime/tensor_maps.h"
 
 namespace safecuda::runtime {
 namespace {
@@ -53,8 +54,8 @@ void Kernel::launch(std::span<const Argument> arguments, Queue& queue) const {
 
 void Kernel::throw_failed_check() const {
   std::vector<Diagnostic> failures;
-  for (const ir::CheckFailure& failure : modules_.take_failures()) {
-    failures.push_back(describe(fault_of(failure, image_.lowered), function().name));
+  for (const auto& [failure, variant] : modules_.take_failures()) {
+    failures.push_back(describe(fault_of(failure, image_.lowered_as(variant)), function().name));
   }
   if (!failures.empty()) throw LaunchFault(std::move(failures), sources());
 }
@@ -68,7 +69,12 @@ ir::Variant Kernel::variant_for(const Binding& binding) const {
     const Layout layout = launcher().layout(binding, parameter);
     bits |= layout.dimensions[dimension].stride * layout.element_bytes;
   }
-  return bits % ir::kWideAccessBytes == 0 ? ir::Variant::Aligned : ir::Variant::General;
+  const auto is_taken = [&](const ir::TensorMap& map) {
+    return tensor_of(image_.lowered, map, launcher(), binding).has_value();
+  };
+  return bits % ir::kWideAccessBytes == 0 && std::ranges::all_of(image_.lowered.plan.tensor_maps, is_taken)
+             ? ir::Variant::Aligned
+             : ir::Variant::General;
 }
 
 const ir::CompiledKernel& Kernel::code(ir::Variant variant) const {
@@ -77,7 +83,7 @@ const ir::CompiledKernel& Kernel::code(ir::Variant variant) const {
   if (!compile_) throw LaunchError(fmt::format("`{}` was loaded without its GPU code", function().name));
   const std::scoped_lock lock(compiling_);
   std::optional<ir::CompiledKernel>& compiled = compiled_[index];
-  if (!compiled) compiled = compile_(image_.lowered, *sources(), target_, variant);
+  if (!compiled) compiled = compile_(image_.lowered_as(variant), *sources(), target_, variant);
   return *compiled;
 }
 

@@ -7,6 +7,7 @@
 
 #include "codegen/analysis/integers.h"
 #include "codegen/codegen.h"
+#include "ir/machine.h"
 
 namespace safecuda::codegen {
 
@@ -90,17 +91,22 @@ std::vector<OpId> loops_over_neighbours(const Function& kernel, const Op& access
 AlignmentNeeds alignment_needs(const Function& kernel) {
   NeighbourSearch search(kernel);
   std::map<int, std::set<int>> dimensions;  // By parameter.
+  const auto need = [&](OpId array) {
+    const ArrayParts parts = array_parts(kernel[array]);
+    if (kernel[parts.storage].kind != OpKind::Buffer) return;
+    std::set<int>& needed = dimensions[kernel[parts.storage].info<ParamRef>().parameter];
+    for (size_t d = 0; d < parts.strides.size(); d++) {
+      if (!constant_of(kernel, parts.strides[d])) needed.insert(static_cast<int>(d));
+    }
+  };
   walk(kernel, kernel.body, [&](OpId id) {
     const Op& access = kernel[id];
+    if (const std::optional<AccessParts> wide = machine_access(kernel, access)) return need(wide->array);
     if (!is_access(access.kind) || !is_mergeable(kernel, access)) return;
     const AccessParts parts = access_parts(kernel, access);
-    if (kernel[parts.storage].kind != OpKind::Buffer || !search.has_neighbour(access)) return;
-    std::set<int>& needed = dimensions[kernel[parts.storage].info<ParamRef>().parameter];
-    const std::span<const OpId> strides = array_parts(kernel[parts.array]).strides;
-    for (size_t d = 0; d < strides.size(); d++) {
-      if (!constant_of(kernel, strides[d])) needed.insert(static_cast<int>(d));
-    }
+    if (kernel[parts.storage].kind == OpKind::Buffer && search.has_neighbour(access)) need(parts.array);
   });
+  for (const TensorMap& map : kernel.plan.tensor_maps) need(map.array);
 
   AlignmentNeeds needs;
   for (const auto& [parameter, needed] : dimensions) {

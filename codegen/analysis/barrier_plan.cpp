@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <map>
 
-#include "codegen/codegen.h"
-
 namespace safecuda::codegen {
 
 using namespace ir;
@@ -85,7 +83,7 @@ class Planner {
 
   BarrierChoice allot(const Groups& groups, bool whole_warps) {
     const int count = static_cast<int>(groups.firsts.size());
-    if (whole_warps && next_named_ + count <= kNamedBarriers) {
+    if (whole_warps && next_named_ + count <= kNamedBarriers - kernel_.plan.reserved_barriers) {
       return {BarrierMechanism::Named, groups.threads, count,
               std::exchange(next_named_, next_named_ + count)};
     }

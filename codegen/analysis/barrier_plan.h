@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/target.h"
 #include "ir/function.h"
 
 namespace safecuda::codegen {
@@ -40,5 +41,8 @@ struct BarrierPlan {
 };
 
 BarrierPlan plan_barriers(const ir::Function& kernel);
+
+// Reports error[resource] if the barriers that live in shared memory take it past the target's limit.
+void check_barrier_memory(const ir::Function& kernel, const Target& target, Diagnostics& diagnostics);
 
 }  // namespace safecuda::codegen

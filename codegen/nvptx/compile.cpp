@@ -17,6 +17,7 @@
 #include <llvm/Target/TargetMachine.h>
 
 #include "base/error.h"
+#include "codegen/analysis/instructions.h"
 #include "codegen/codegen.h"
 #include "codegen/nvptx/entry.h"
 #include "codegen/nvptx/keep_endless_loops.h"
@@ -59,16 +60,18 @@ const llvm::Target& register_nvptx() {
   return *llvm::TargetRegistry::lookupTarget(triple(), error);
 }
 
-std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
+std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target, Kernels kernels) {
   static const llvm::Target& nvptx = register_nvptx();
   const std::unique_ptr<llvm::MCSubtargetInfo> known(nvptx.createMCSubtargetInfo(triple(), "", ""));
   if (!known->isCPUStringValid(target.processor)) {
     throw UsageError(fmt::format("this safecuda was built with LLVM {}, which does not know {}",
                                  LLVM_VERSION_MAJOR, target.name));
   }
+  int version = target.ptx_version;
+  for (const ir::Function* kernel : kernels) version = std::max(version, ptx_version_for(*kernel, target));
   return std::unique_ptr<llvm::TargetMachine>(
-      nvptx.createTargetMachine(triple(), target.processor, fmt::format("+ptx{}", target.ptx_version), {},
-                                std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Aggressive));
+      nvptx.createTargetMachine(triple(), target.processor, fmt::format("+ptx{}", version), {}, std::nullopt,
+                                std::nullopt, llvm::CodeGenOptLevel::Aggressive));
 }
 
 // Keeps LLVM's errors, at which it would otherwise end the process, and drops its remarks.
@@ -88,7 +91,7 @@ struct ErrorLog : llvm::DiagnosticHandler {
 class Compilation {
  public:
   Compilation(Kernels kernels, const Sources& sources, const Target& target, ir::Variant variant)
-      : machine_(machine_for(target)), module_("safecuda", context_) {
+      : machine_(machine_for(target, kernels)), module_("safecuda", context_) {
     context_.setDiagnosticHandler(std::make_unique<ErrorLog>(errors_));
     module_.setTargetTriple(triple());
     module_.setDataLayout(machine_->createDataLayout());

@@ -27,7 +27,7 @@ void emit_block(Emitter& e, ir::OpId id) {
   e.SetInsertPoint(after);
 }
 
-void emit_invoke(Emitter& e, const ir::Op& op) {
+void emit_group(Emitter& e, const ir::Op& op) {
   const auto& info = op.info<ir::InvokeInfo>();
   const Group parent = e.group;
   Value* id = e.operand(op, 3);
@@ -37,8 +37,44 @@ void emit_invoke(Emitter& e, const ir::Op& op) {
     e.group.ordinal = e.CreateAdd(e.CreateMul(parent.ordinal, e.getInt32(parent.threads / info.period)), id);
   }
   e.group.shared_start = e.CreateAdd(parent.shared_start, e.CreateMul(id, e.getInt32(info.shared_stride)));
-  e.when(e.operand(op, 0), [&] { emit_region(e, op.regions[0]); });
+  emit_region(e, op.regions[0]);
   e.group = parent;
+}
+
+int team_of(const ir::Op& op) { return op.kind == OpKind::Invoke ? op.info<ir::InvokeInfo>().team : 0; }
+
+// ptxas moves registers only between the sides of one branch, and keeps wgmma in flight only where it sees
+// that a warp goes one way. A shuffle shows it that.
+void emit_team(Emitter& e, std::span<const ir::OpId> members) {
+  const bool in_whole_warps =
+      e.group.threads == e.kernel.plan.threads && llvm::all_of(members, [&](ir::OpId id) {
+        const auto& info = e.kernel[id].info<ir::InvokeInfo>();
+        return info.unit == ir::Unit::Thread && (info.size | info.offset | info.period) % kWarpSize == 0;
+      });
+  const auto outsider = static_cast<unsigned>(members.size());
+  Value* role = e.getInt32(outsider);
+  int threads = 0;
+  for (unsigned i = 0; i < outsider; i++) {
+    role = e.CreateSelect(e.operand(e.kernel[members[i]], 0), e.getInt32(i), role);
+    threads += e.kernel[members[i]].info<ir::InvokeInfo>().size;
+  }
+  if (in_whole_warps) {
+    role = e.call("llvm.nvvm.shfl.sync.idx.i32", e.getInt32Ty(),
+                  {e.getInt32(-1), role, e.getInt32(0), e.getInt32(kWarpSize - 1)});
+  }
+  llvm::BasicBlock* after = e.new_block();
+  for (unsigned i = 0; i < outsider; i++) {
+    const bool is_the_rest = in_whole_warps && i + 1 == outsider && threads == e.group.threads;
+    llvm::BasicBlock* taken = e.new_block();
+    llvm::BasicBlock* next = e.new_block();
+    e.CreateCondBr(is_the_rest ? e.getTrue() : e.CreateICmpEQ(role, e.getInt32(i)), taken, next);
+    e.SetInsertPoint(taken);
+    emit_group(e, e.kernel[members[i]]);
+    e.CreateBr(after);
+    e.SetInsertPoint(next);
+  }
+  e.CreateBr(after);
+  e.SetInsertPoint(after);
 }
 
 void emit_exit(Emitter& e, const ir::Op& op) {
@@ -110,6 +146,7 @@ void emit_op(Emitter& e, ir::OpId id) {
     case OpKind::Buffer:
     case OpKind::State:
     case OpKind::Shared:
+    case OpKind::Part:
     case OpKind::Local: declare_storage(e, id); break;
     case OpKind::Load:
     case OpKind::Store:
@@ -120,7 +157,7 @@ void emit_op(Emitter& e, ir::OpId id) {
     case OpKind::For: emit_for(e, id); break;
     case OpKind::Block:
     case OpKind::Call: emit_block(e, id); break;
-    case OpKind::Invoke: emit_invoke(e, op); break;
+    case OpKind::Invoke: e.when(e.operand(op, 0), [&] { emit_group(e, op); }); break;
     case OpKind::Exit: emit_exit(e, op); break;
     case OpKind::Barrier: emit_barrier(e, id); break;
     case OpKind::Shuffle: result = emit_shuffle(e, op); break;
@@ -130,6 +167,8 @@ void emit_op(Emitter& e, ir::OpId id) {
     case OpKind::Admit: emit_admit(e, op); break;
     case OpKind::Printf: emit_printf(e, op); break;
     case OpKind::Asm: emit_asm(e, op); break;
+    case OpKind::Machine: e.results[id] = emit_machine(e, op); break;
+    case OpKind::Result: result = e.results.at(op.operands[0])[op.info<ir::Index>().value]; break;
     case OpKind::Scratch:
     case OpKind::Launch: throw InternalError("a kernel holds a host function's operation");
     case OpKind::Box:
@@ -153,16 +192,13 @@ void emit_op(Emitter& e, ir::OpId id) {
     case OpKind::Mma:
     case OpKind::Join:
     case OpKind::Split:
-    case OpKind::Result:
     case OpKind::Pipeline:
     case OpKind::Produce:
     case OpKind::Consume:
     case OpKind::Slot:
     case OpKind::Copy:
     case OpKind::Relayout:
-    case OpKind::Release:
-    case OpKind::Part:
-    case OpKind::Machine: throw InternalError("a tile or a pipeline was not lowered");
+    case OpKind::Release: throw InternalError("a tile or a pipeline was not lowered");
     case OpKind::Array:
     case OpKind::Gap:
     case OpKind::Require:
@@ -173,10 +209,22 @@ void emit_op(Emitter& e, ir::OpId id) {
 }  // namespace
 
 void emit_ops(Emitter& e, const ir::Region& region) {
+  // A team's members wait here for the last, while the values between them are computed.
+  std::vector<ir::OpId> team;
   for (const ir::OpId id : region) {
-    if (const Span span = e.kernel[id].span; span.file) e.SetCurrentDebugLocation(e.locate(span));
-    emit_op(e, id);
+    const ir::Op& op = e.kernel[id];
+    if (!team.empty() && team_of(op) != team_of(e.kernel[team[0]]) &&
+        traits_of(op.kind).effect != ir::Effect::Pure) {
+      emit_team(e, std::exchange(team, {}));
+    }
+    if (op.span.file) e.SetCurrentDebugLocation(e.locate(op.span));
+    if (team_of(op) != 0) {
+      team.push_back(id);
+    } else {
+      emit_op(e, id);
+    }
   }
+  if (!team.empty()) emit_team(e, team);
 }
 
 void emit_region(Emitter& e, const ir::Region& region) {

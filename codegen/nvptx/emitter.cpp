@@ -3,6 +3,8 @@
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/MDBuilder.h>
 
+#include "ir/machine.h"
+
 namespace safecuda::codegen::nvptx {
 namespace {
 
@@ -25,8 +27,15 @@ Emitter::Emitter(llvm::Module& module, const ir::Function& kernel, const Target&
       alias_domain(llvm::MDBuilder(getContext()).createAnonymousAliasScopeDomain()) {
   ir::walk(kernel, kernel.body, [&](ir::OpId id) {
     const ir::Op& op = kernel[id];
+    if (op.kind == ir::OpKind::Shared)
+      shared_alignment = std::max(shared_alignment, llvm::Align(op.info<ir::StorageInfo>().alignment));
     if (is_access(op.kind) && op.kind != ir::OpKind::Load)
       written[access_parts(kernel, op).storage.index] = true;
+    if (is_instruction(op, ir::Instruction::StoreWide))
+      written[kernel[op.operands[0]].operands[0].index] = true;
+    if (is_instruction(op, ir::Instruction::TensorStore)) {
+      written[kernel[kernel.plan.tensor_maps[op.info<ir::MachineInfo>().map].array].operands[0].index] = true;
+    }
   });
 }
 
@@ -135,8 +144,8 @@ Value* Emitter::shared_address(Value* offset) {
     shared = new llvm::GlobalVariable(module, llvm::ArrayType::get(getInt8Ty(), 0), false,
                                       llvm::GlobalValue::ExternalLinkage, nullptr, kName, nullptr,
                                       llvm::GlobalValue::NotThreadLocal, kSharedSpace);
-    shared->setAlignment(llvm::Align(ir::kWideAccessBytes));
   }
+  shared->setAlignment(std::max(shared->getAlign().valueOrOne(), shared_alignment));
   return CreateGEP(getInt8Ty(), shared, offset);
 }
 

@@ -15,6 +15,7 @@
 namespace safecuda::codegen::nvptx {
 
 using llvm::Value;
+using Values = std::vector<Value*>;
 
 inline constexpr unsigned kGlobalSpace = 1;
 inline constexpr unsigned kSharedSpace = 3;
@@ -52,6 +53,7 @@ struct Arguments {
   Value* failure = nullptr;
   Value* state = nullptr;
   Value* flat = nullptr;
+  Values tensor_maps;
 };
 
 struct Emitter : llvm::IRBuilder<> {
@@ -68,12 +70,14 @@ struct Emitter : llvm::IRBuilder<> {
   Arguments arguments;
   std::array<Value*, 3> block_index{};
   Group group;
-  std::vector<Value*> values;  // By OpId. A Var's is its address.
+  std::vector<Value*> values;                    // By OpId. A Var's is its address.
+  std::unordered_map<ir::OpId, Values> results;  // Of each Machine.
   std::unordered_map<ir::OpId, llvm::BasicBlock*> exits;
   std::unordered_map<ir::OpId, Storage> storages;
   std::vector<llvm::Metadata*> live_scopes;
   std::vector<bool> written;  // By the OpId of a storage.
   llvm::MDNode* alias_domain = nullptr;
+  llvm::Align shared_alignment{ir::kWideAccessBytes};  // The most that a Shared asks.
 
   Value*& value(ir::OpId id) { return values[id.index]; }
   Value* operand(const ir::Op& op, size_t index) { return value(op.operands[index]); }
@@ -131,6 +135,15 @@ Value* convert(Emitter& e, Value* value, ir::Type from, ir::Type to);
 // memory.cpp
 void declare_storage(Emitter& e, ir::OpId id);
 Value* emit_access(Emitter& e, const ir::Op& op);
+Value* address_of(Emitter& e, const ir::AccessParts& access);
+void describe_access(Emitter& e, llvm::Instruction* access, ir::OpId storage, bool streaming);
+
+// machine.cpp
+Values emit_machine(Emitter& e, const ir::Op& op);
+Values emit_wide_load(Emitter& e, const ir::Op& op);
+void emit_wide_store(Emitter& e, const ir::Op& op);
+Value* pack(Emitter& e, llvm::ArrayRef<Value*> values, llvm::Type* packed);
+Values unpack(Emitter& e, Value* packed, ir::Type element);
 
 // atomics.cpp. The address and the operands are as memory holds them, and so is the result.
 Value* emit_atomic(Emitter& e, const ir::Op& op, Value* address, llvm::ArrayRef<Value*> operands);

@@ -1,11 +1,14 @@
 #include "codegen/nvptx/entry.h"
 
+#include <fmt/format.h>
 #include <llvm/BinaryFormat/Dwarf.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/DIBuilder.h>
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "codegen/analysis/instructions.h"
 #include "codegen/analysis/integers.h"
 #include "codegen/codegen.h"
 #include "codegen/nvptx/emitter.h"
@@ -55,6 +58,8 @@ void declare_function(Emitter& e, const ir::CompiledKernel& compiled) {
   if (compiled.reports_failures) add(address, e.arguments.failure);
   if (plan.state_bytes > 0) add(address, e.arguments.state);
   if (plan.grid.size() > 1) add(e.getInt32Ty(), e.arguments.flat);
+  e.arguments.tensor_maps.resize(plan.tensor_maps.size());
+  for (Value*& map : e.arguments.tensor_maps) add(e.getPtrTy(), map);
 
   e.function = llvm::Function::Create(llvm::FunctionType::get(e.getVoidTy(), types, false),
                                       llvm::GlobalValue::ExternalLinkage, compiled.symbol, e.module);
@@ -73,6 +78,20 @@ void set_launch_bound(Emitter& e, const std::string& name, [[maybe_unused]] cons
 #endif
 }
 
+// Without these attributes a map would be copied to local memory, where TMA cannot read it.
+void describe_tensor_map(Emitter& e, llvm::Argument& map) {
+  llvm::LLVMContext& context = e.getContext();
+  map.addAttr(
+      llvm::Attribute::getWithByValType(context, llvm::ArrayType::get(e.getInt8Ty(), ir::kTensorMapBytes)));
+  map.addAttr(llvm::Attribute::getWithAlignment(context, llvm::Align(ir::kTensorMapBytes / 2)));
+#if LLVM_VERSION_MAJOR >= 22
+  map.addAttr(llvm::Attribute::get(context, "nvvm.grid_constant"));
+#else
+  throw UsageError(fmt::format("this safecuda was built with LLVM {}, and TMA needs 22: use --arch sm_80",
+                               LLVM_VERSION_MAJOR));
+#endif
+}
+
 // No parameter is `noalias`, which would let LLVM move its accesses across barriers.
 void describe_function(Emitter& e) {
   const ir::Plan& plan = e.kernel.plan;
@@ -81,6 +100,9 @@ void describe_function(Emitter& e) {
   e.function->setDoesNotThrow();
   set_launch_bound(e, "reqntid", "x", plan.threads);
   if (plan.max_registers) set_launch_bound(e, "maxnreg", "", *plan.max_registers);
+  // Otherwise ptxas may spill accumulators to make room for more blocks.
+  if (engines_of(e.kernel).multiplies) set_launch_bound(e, "minctasm", "", 1);
+  for (Value* map : e.arguments.tensor_maps) describe_tensor_map(e, *llvm::cast<llvm::Argument>(map));
   for (size_t i = 0; i < plan.parameters.size(); i++) {
     if (!plan.parameters[i].is_array()) continue;
     const bool is_wide = llvm::is_contained(e.aligned.bases, static_cast<int>(i));
@@ -134,6 +156,16 @@ class LineTable {
   std::unordered_map<FileId, llvm::DIScope*> scopes_;
 };
 
+void prefetch_tensor_maps(Emitter& e) {
+  if (e.arguments.tensor_maps.empty()) return;
+  e.when(e.CreateIsNull(e.thread_id()), [&] {
+    for (Value* map : e.arguments.tensor_maps) {
+      e.ptx(AsmEffect::Hidden, e.getVoidTy(), "prefetch.tensormap [$0];", "l",
+            {e.CreatePtrToInt(map, e.getInt64Ty())});
+    }
+  });
+}
+
 // The launcher has refused every launch in which these do not hold.
 void assume_plan(Emitter& e) {
   for (const ir::Parameter& parameter : e.kernel.plan.parameters) {
@@ -163,6 +195,7 @@ ir::CompiledKernel emit_entry(llvm::Module& module, const ir::Function& kernel, 
   e.SetInsertPoint(e.new_block());
   e.SetCurrentDebugLocation(e.locate(kernel.span));
   e.group = {kernel.plan.threads, e.getInt32(0), e.getInt32(0), e.getInt32(0)};
+  prefetch_tensor_maps(e);
   initialize_barriers(e);
   emit_ops(e, kernel.setup);
   assume_plan(e);

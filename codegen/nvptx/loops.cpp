@@ -77,7 +77,7 @@ class CountedLoop {
       const ir::OpKind kind = op.kind;
       const bool stays_a_loop = is_loop(kind) && op.info<ir::LoopInfo>().unroll != 0;
       may_unroll &= !stays_a_loop && kind != ir::OpKind::Barrier && kind != ir::OpKind::Shuffle &&
-                    kind != ir::OpKind::Vote;
+                    kind != ir::OpKind::Vote && kind != ir::OpKind::Machine;
     });
     return may_unroll;
   }

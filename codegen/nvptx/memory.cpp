@@ -40,6 +40,8 @@ Value* pitch_of(Emitter& e, const ir::ArrayParts& array, int dimension) {
   return is_wide ? e.CreateAnd(stride, -ir::kWideAccessBytes) : stride;
 }
 
+}  // namespace
+
 // Adds first what stays the same in a loop, then its counters, then a constant. So the first part leaves the
 // loop, and the trips of an unrolled one differ by constants, which is how neighbours are found.
 Value* address_of(Emitter& e, const ir::AccessParts& access) {
@@ -69,7 +71,7 @@ Value* address_of(Emitter& e, const ir::AccessParts& access) {
   return address;
 }
 
-void describe(Emitter& e, llvm::Instruction* instruction, const ir::Op& op, ir::OpId storage_id) {
+void describe_access(Emitter& e, llvm::Instruction* instruction, ir::OpId storage_id, bool streaming) {
   using Context = llvm::LLVMContext;
   const Storage& storage = e.storages.at(storage_id);
   instruction->setMetadata(Context::MD_alias_scope, storage.scope);
@@ -78,11 +80,13 @@ void describe(Emitter& e, llvm::Instruction* instruction, const ir::Op& op, ir::
   // No writable array overlaps another, so one that this kernel does not write does not change.
   if (!e.written[storage_id.index])
     instruction->setMetadata(Context::MD_invariant_load, llvm::MDNode::get(e.getContext(), {}));
-  if (op.info<ir::AccessInfo>().streaming) {
+  if (streaming) {
     instruction->setMetadata(Context::MD_nontemporal,
                              llvm::MDNode::get(e.getContext(), llvm::ValueAsMetadata::get(e.getInt32(1))));
   }
 }
+
+namespace {
 
 // Null if the access has no result.
 Value* perform(Emitter& e, const ir::Op& op, const ir::AccessParts& parts) {
@@ -95,11 +99,12 @@ Value* perform(Emitter& e, const ir::Op& op, const ir::AccessParts& parts) {
   for (const ir::OpId value : parts.values) values.push_back(e.to_memory(e.value(value)));
   if (op.kind == OpKind::Atomic) return e.from_memory(emit_atomic(e, op, address, values), element);
   if (op.kind == OpKind::Store) {
-    describe(e, e.CreateAlignedStore(values[0], address, alignment), op, parts.storage);
+    describe_access(e, e.CreateAlignedStore(values[0], address, alignment), parts.storage,
+                    op.info<ir::AccessInfo>().streaming);
     return nullptr;
   }
   llvm::LoadInst* load = e.CreateAlignedLoad(e.memory_type_of(element), address, alignment);
-  describe(e, load, op, parts.storage);
+  describe_access(e, load, parts.storage, op.info<ir::AccessInfo>().streaming);
   return e.from_memory(load, element);
 }
 
@@ -109,8 +114,15 @@ Value* perform(Emitter& e, const ir::Op& op, const ir::AccessParts& parts) {
 void declare_storage(Emitter& e, ir::OpId id) {
   llvm::LLVMContext& context = e.getContext();
   const ir::Op& op = e.kernel[id];
+  if (op.kind == OpKind::Part) {
+    Storage part = e.storages.at(op.operands[0]);
+    part.base = e.CreateGEP(e.getInt8Ty(), part.base, e.operand(op, 1));
+    e.storages[id] = part;
+    return;
+  }
   Storage& storage = e.storages[id] = {base_of(e, op)};
-  if (op.kind == OpKind::Local) return;
+  // A brief use ends before its region does, so what is declared later may have its bytes.
+  if (op.kind == OpKind::Local || (op.kind == OpKind::Shared && op.info<ir::StorageInfo>().brief)) return;
   llvm::MDNode* scope = llvm::MDBuilder(context).createAnonymousAliasScope(e.alias_domain);
   storage.scope = llvm::MDNode::get(context, scope);
   storage.disjoint = llvm::MDNode::get(context, e.live_scopes);

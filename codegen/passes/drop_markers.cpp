@@ -1,13 +1,18 @@
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
+#include "ir/shared_memory.h"
 
 namespace safecuda::codegen {
 
 using namespace ir;
 
 void drop_markers(Function& kernel) {
-  erase_ops(kernel, kernel.body,
-            [&](OpId id) { return traits_of(kernel[id].kind).effect == Effect::Marker; });
+  const bool keeps_gaps = has_tiles_or_teams(kernel);
+  erase_ops(kernel, kernel.body, [&](OpId id) {
+    const Op& op = kernel[id];
+    if (op.kind == OpKind::Gap) return !keeps_gaps || !op.info<GapInfo>().uniform;
+    return traits_of(op.kind).effect == Effect::Marker;
+  });
   replace_values(kernel, [&](OpId id) {
     Op& op = kernel[id];
     if (op.kind == OpKind::Check && op.info<CheckInfo>().proved) {

@@ -13,8 +13,8 @@ namespace {
 
 bool is_straight(const Op& op) {
   const Effect effect = traits_of(op.kind).effect;
-  return op.kind == OpKind::Var || effect == Effect::Pure || effect == Effect::Reads ||
-         effect == Effect::Writes;
+  return op.kind == OpKind::Var || op.kind == OpKind::Gap || effect == Effect::Pure ||
+         effect == Effect::Reads || effect == Effect::Writes;
 }
 
 // A call to a function of one thread is an Invoke that every thread enters.
@@ -32,7 +32,8 @@ void open_straight_calls(Function& kernel, Region& region) {
     for (Region& inner : op.regions) open_straight_calls(kernel, inner);
     if (is_always_entered(kernel, op) &&
         std::ranges::all_of(op.regions[0], [&](OpId inner) { return is_straight(kernel[inner]); })) {
-      opened.insert(opened.end(), op.regions[0].begin(), op.regions[0].end());
+      std::ranges::copy_if(op.regions[0], std::back_inserter(opened),
+                           [&](OpId inner) { return kernel[inner].kind != OpKind::Gap; });
     } else {
       opened.push_back(id);
     }

@@ -24,7 +24,7 @@ void fit_scratch(const Lowering& lowering, std::span<const ScratchWish> wishes) 
   };
   const auto fits = [&] {
     Diagnostics overruns;
-    lay_out_shared_memory(lowering.kernel, lowering.target, overruns);
+    lay_out_lowered_shared_memory(lowering.kernel, lowering.target, overruns);
     return overruns.error_count() == 0;
   };
   for (const ScratchWish& wish : wishes) give(wish, wish.sizes.front());

@@ -114,16 +114,16 @@ Module& Modules::load(const Kernel& kernel, const Context& context, ir::Variant 
   return module;
 }
 
-std::vector<ir::CheckFailure> Modules::take_failures() {
+std::vector<Failure> Modules::take_failures() {
   const std::scoped_lock lock(mutex_);
-  std::vector<ir::CheckFailure> failures = std::exchange(left_by_unloaded_, {});
+  std::vector<Failure> failures = std::exchange(left_by_unloaded_, {});
   for (Module& module : modules_) {
     if (module.failure == nullptr) continue;
     const Within context(module.context);
     if (!context || !module.has_failed()) continue;
     // The thread that claimed the record may still be filling it.
     check(api().cuCtxSynchronize(), "wait for the GPU");
-    failures.push_back(std::exchange(*module.failure, {}));
+    failures.push_back({std::exchange(*module.failure, {}), module.variant});
   }
   return failures;
 }
@@ -136,7 +136,7 @@ void Modules::unload() {
     if (!context) continue;
     const OutsideCapture outside;
     if (!module.captured) api().cuModuleUnload(module.handle);
-    if (module.has_failed()) left_by_unloaded_.push_back(*module.failure);
+    if (module.has_failed()) left_by_unloaded_.push_back({*module.failure, module.variant});
     if (!module.captured && module.failure != nullptr) api().cuMemFreeHost(module.failure);
   }
   modules_.clear();

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "ir/abi.h"
+#include "runtime/cuda/tensor_map_cache.h"
 
 struct CUctx_st;
 struct CUfunc_st;
@@ -35,8 +35,14 @@ struct Module {
   ir::CheckFailure* failure = nullptr;
   // A CUDA graph may launch it at any later time, so it is never unloaded.
   std::atomic<bool> captured = false;
+  TensorMapCache tensor_maps;
 
   bool has_failed() const;
+};
+
+struct Failure {
+  ir::CheckFailure check;
+  ir::Variant variant = ir::Variant::Aligned;
 };
 
 class Modules {
@@ -45,7 +51,7 @@ class Modules {
   Module& load(const Kernel& kernel, const Context& context, ir::Variant variant);
 
   // The failed checks that have not been taken yet. Waits for the context of each.
-  std::vector<ir::CheckFailure> take_failures();
+  std::vector<Failure> take_failures();
 
   // After this, only `take_failures` may be called.
   void unload();
@@ -53,7 +59,7 @@ class Modules {
  private:
   std::mutex mutex_;
   std::list<Module> modules_;
-  std::vector<ir::CheckFailure> left_by_unloaded_;
+  std::vector<Failure> left_by_unloaded_;
 };
 
 }  // namespace safecuda::runtime::cuda

@@ -54,6 +54,18 @@ std::vector<void*> parameter_addresses(const ir::Plan& plan, Launch& launch, Mod
   return addresses;
 }
 
+std::vector<EncodedTensorMap> tensor_maps_of(const Kernel& kernel, Module& module, const Binding& binding) {
+  const ir::Function& function = kernel.image().lowered_as(module.variant);
+  std::vector<EncodedTensorMap> maps;
+  maps.reserve(function.plan.tensor_maps.size());
+  for (const ir::TensorMap& map : function.plan.tensor_maps) {
+    const std::optional<Tensor> tensor = tensor_of(function, map, kernel.launcher(), binding);
+    if (!tensor) throw InternalError("the general variant uses TMA");
+    maps.push_back(module.tensor_maps.encode(function, maps.size(), *tensor));
+  }
+  return maps;
+}
+
 }  // namespace
 
 StreamQueue::StreamQueue(void* stream, int gpu) : stream_(static_cast<CUstream>(stream)) {
@@ -176,6 +188,8 @@ void StreamQueue::submit(const Kernel& kernel, Binding& binding) {
     attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
 
   std::vector<void*> parameters = parameter_addresses(plan, binding.launch, module, state_address, flat);
+  std::vector<EncodedTensorMap> maps = tensor_maps_of(kernel, module, binding);
+  for (EncodedTensorMap& map : maps) parameters.push_back(&map);
   const CUresult result = api().cuLaunchKernelEx(&config, module.function, parameters.data(), nullptr);
   if (result != CUDA_SUCCESS) fail(result, fmt::format("launch `{}`", kernel.function().name));
 }

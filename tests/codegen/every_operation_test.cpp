@@ -61,7 +61,9 @@ class EveryOperation : public testing::TestWithParam<std::string_view> {
     verify(kernel_);
     const Target& target = *find_target(GetParam());
     const std::string path = fmt::format("{}/safecuda_{}.ptx", testing::TempDir(), getpid());
-    std::ofstream(path) << compile(lower(kernel_, target), {}, target, Variant::General).ptx;
+    Diagnostics overruns;
+    std::ofstream(path)
+        << compile(lower(kernel_, target, Variant::General, overruns), {}, target, Variant::General).ptx;
     const std::string command =
         fmt::format("'{}' -O0 -arch={} '{}' -o /dev/null", SAFECUDA_PTXAS, target.processor, path);
     // NOLINTNEXTLINE(bugprone-command-processor): the test makes every word of the command.

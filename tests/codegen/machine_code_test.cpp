@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/render.h"
 #include "checker/checker.h"
+#include "codegen/analysis/barrier_plan.h"
 #include "codegen/codegen.h"
 #include "frontend/frontend.h"
 #include "ir/verifier.h"
@@ -21,7 +22,8 @@ class MachineCode : public testing::Test {
     module_ = frontend::elaborate(sources_, sources_.add(name, source), {}, diagnostics);
     checker::check(module_, {}, diagnostics);
     if (diagnostics.error_count() > 0) throw std::runtime_error(render(diagnostics.all().front(), sources_));
-    kernel_ = lower(module_.functions.back(), default_target());
+    Diagnostics overruns;
+    kernel_ = lower(module_.functions.back(), default_target(), Variant::Aligned, overruns);
     ir::verify(kernel_);
     ptx_ = ptx_of(ir::Variant::Aligned);
   }

@@ -118,8 +118,9 @@ class Judge {
 
   void try_kernel(const ir::Function& kernel) {
     ir::verify(kernel);
-    const ir::Function lowered = codegen::lower(kernel, *options_.target);
-    ir::verify(lowered);
+    Diagnostics overruns;
+    const ir::Function lowered = codegen::lower(kernel, *options_.target, ir::Variant::General, overruns);
+    if (overruns.error_count() > 0) return;
     const runtime::Launcher launcher(kernel, sources_);
     std::optional<GpuKernel> gpu;
     if (settings_.on_gpu && specimen_.is_deterministic)

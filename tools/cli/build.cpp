@@ -14,6 +14,7 @@ namespace fs = std::filesystem;
 
 std::string form_of(const Request& request) {
   if (!request.emit.empty()) return request.emit;
+  if (!request.after.empty()) return "ir";
   const fs::path ending = fs::path(request.output).extension();
   if (ending == ".cubin") return "cubin";
   if (ending == ".ll") return "llvm";
@@ -40,7 +41,10 @@ std::string make_rule(const std::string& output, const Sources& sources) {
 
 std::string emit(const runtime::Image& image, std::string_view form, const Request& request) {
   const ir::Variant variant = request.variant == "aligned" ? ir::Variant::Aligned : ir::Variant::General;
-  if (form == "ir") return driver::emit_ir(image, request.lowered);
+  if (form == "ir") {
+    const std::vector<std::string> passes = driver::pass_choices();
+    return driver::emit_ir(image, variant, request.lowered ? passes[passes.size() - 2] : request.after);
+  }
   if (form == "header") {
     const bool has_name = !request.output.empty() && request.output != "-";
     return driver::emit_header(image, fs::path(has_name ? request.output : request.files[0]).stem().string());

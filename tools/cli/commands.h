@@ -17,6 +17,7 @@ struct Request {
   std::string arch;
   std::string format = "text";
   bool lowered = false;
+  std::string after;
 
   std::string output;
   std::string emit;

@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "driver/emit.h"
 #include "runtime/launch_fault.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/terminal.h"
@@ -84,6 +85,8 @@ Status dispatch(int argc, char** argv) {
       ->type_name("FILE")
       ->needs("--output");
   building.add_flag("--lowered", request.lowered, "With --emit ir: show the ir after lowering");
+  add_choice(building, "--after", request.after, driver::pass_choices(),
+             "Show the ir after one pass of lowering, or after each");
 
   CLI::App& running =
       add_compiling_command(app, "run", "Launch an entry point and show what it wrote", request);
