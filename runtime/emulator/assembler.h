@@ -23,6 +23,7 @@ class Assembler {
   Register constant(ir::Bits bits);
   void place_constants(ir::OpId id);
   Register new_register();
+  Register new_registers(size_t count);  // Gives the first.
   Register define(ir::OpId id) { return registers_[id.index] = new_register(); }
   Register of(ir::OpId id) const { return registers_[id.index]; }
   Register operand(const ir::Op& op, size_t i) const {
@@ -43,6 +44,7 @@ class Assembler {
   void add_primitive(ir::OpId id, const ir::Op& op);
   void add_shared(ir::OpId id);
   void add_access(ir::OpId id, const ir::Op& op);
+  Site site_of(const ir::Op& op, ir::OpId array, Touch touch, std::span<const Register> coordinates) const;
   void set_storage(Site& site, ir::OpId id) const;
   void add_if(const ir::Op& op);
   void enter_loop();
@@ -51,6 +53,20 @@ class Assembler {
   void add_invoke(const ir::Op& op);
   void add_barrier(const ir::Op& op);
 
+  // In group_code.cpp.
+  Register define_tile(ir::OpId id);
+  GroupCode for_current_group() const;
+  void emit_together(const ir::Op& op, GroupCode code, Register result = 0);
+  void add_tile_variable(ir::OpId id, const ir::Op& op);
+  void add_tile_operation(ir::OpId id, const ir::Op& op);
+  BoxCode add_box(const ir::Op& op, size_t operand);
+  FunctionCode add_function(const ir::Op& op);
+  void add_pipeline(ir::OpId id, const ir::Op& op);
+  void end_pipelines(const ir::Region& scope);
+  void add_cluster_barrier(const ir::Op& pipeline, std::string_view occasion);
+  void add_ring_operation(const ir::Op& op);
+  void set_slot(Site& site, const ir::Op& slot) const;
+
   const ir::Function& kernel_;
   Program program_;
   std::vector<Register> registers_;  // Of each operation's value, or a storage's base.
@@ -58,6 +74,9 @@ class Assembler {
   std::unordered_map<ir::OpId, Register> shared_names_;
   std::unordered_map<ir::OpId, std::vector<uint32_t>> exits_;  // The jumps that await their target's end.
   std::vector<Repetition> repetitions_;
+  std::unordered_map<ir::OpId, std::pair<Register, Loan>> loans_;  // Of each pipeline whose body this is in.
+  FunctionCode function_;                                          // The one being assembled.
+  const ir::Region* region_ = nullptr;
   Register next_register_ = 0;
   uint32_t group_ = 0;
   uint16_t depth_ = 0;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "runtime/emulator/shadow.h"
+#include "runtime/emulator/tile_values.h"
 
 namespace safecuda::runtime::emulator {
 
@@ -27,6 +28,7 @@ struct Thread {
   std::vector<uint64_t>
       iterations;  // For each depth, a hash of the iteration numbers of the loops down to it.
   std::vector<std::byte> local;
+  std::vector<std::shared_ptr<const Tile>> tiles;  // The threads of a group share each.
 
   Occasion occasion(const Instruction& instruction) const {
     return mix(iterations[instruction.depth], reinterpret_cast<uintptr_t>(&instruction));
@@ -65,8 +67,13 @@ struct Block {
   std::vector<std::byte> shared;
   std::vector<uint64_t> shared_names;  // For each cell, that of the Shared storage that last wrote it.
   std::optional<Shadow> shadow;
+  std::optional<Shadow> slot_shadow;  // Of what producers have done to the slots that they hold.
 
   std::unordered_map<uint64_t, ir::Bits> uniform_values;
+
+  std::span<Thread> threads_of(Members members) {
+    return std::span(threads).subspan(members.first, members.size);
+  }
 };
 
 }  // namespace safecuda::runtime::emulator

@@ -72,6 +72,7 @@ void Assembler::place_constants(OpId id) {
   const Op& op = kernel_[id];
   if (op.kind == OpKind::Const) registers_[id.index] = constant(op.info<ir::Bits>());
   if (op.kind == OpKind::Buffer) registers_[id.index] = constant(0);
+  if (op.kind == OpKind::Pipeline) constant(op.info<ir::PipelineInfo>().blocks);
   if (op.kind == OpKind::Invoke) constant(op.info<ir::InvokeInfo>().shared_stride);
   if (op.kind == OpKind::State || op.kind == OpKind::Shared) {
     registers_[id.index] = constant(op.info<ir::StorageInfo>().offset);
@@ -108,14 +109,18 @@ Instruction& Assembler::emit_for(const Op& op, Opcode opcode, Register result) {
 
 void Assembler::add_region(const ir::Region& region) {
   const Register outer = next_register_;
-  for (const OpId id : region) add_op(id);
+  for (const OpId id : region) {
+    region_ = &region;
+    add_op(id);
+  }
+  end_pipelines(region);
   next_register_ = outer;
 }
 
 void Assembler::add_op(OpId id) {
   const Op& op = kernel_[id];
   add_effect(id, op);
-  if (op.regions.empty() && op.kind != OpKind::Var) add_range_test(id);
+  if (op.regions.empty() && op.kind != OpKind::Var && !op.is_tile()) add_range_test(id);
   if (const auto exits = exits_.extract(id)) {
     for (const uint32_t jump : exits.mapped()) land(jump);
   }
@@ -126,12 +131,17 @@ void Assembler::add_range_test(OpId id) {
 }
 
 void Assembler::add_effect(OpId id, const Op& op) {
+  const bool is_variable = op.kind >= OpKind::Var && op.kind <= OpKind::Set;
+  if (is_variable && kernel_[op.operands[0]].is_tile()) return add_tile_variable(id, op);
   Register& value = registers_[id.index];
   switch (op.kind) {
     case OpKind::Const:
     case OpKind::Buffer:
     case OpKind::State:
     case OpKind::Array:
+    case OpKind::Box:
+    case OpKind::Yield:
+    case OpKind::Slot:
     case OpKind::Gap: break;
     case OpKind::Param: emit_for(op, Opcode::Param, define(id)); break;
     case OpKind::ThreadId: value = kThreadId; break;
@@ -201,7 +211,6 @@ void Assembler::add_effect(OpId id, const Op& op) {
     case OpKind::Asm: throw LaunchError("the CPU device cannot run `asm`: run this kernel on a GPU");
     case OpKind::Scratch:
     case OpKind::Launch: throw InternalError("a kernel holds a host function's operation");
-    case OpKind::Box:
     case OpKind::LoadTile:
     case OpKind::StoreTile:
     case OpKind::AtomicTile:
@@ -210,9 +219,6 @@ void Assembler::add_effect(OpId id, const Op& op) {
     case OpKind::Map:
     case OpKind::Reduce:
     case OpKind::Scan:
-    case OpKind::Element:
-    case OpKind::Coordinate:
-    case OpKind::Yield:
     case OpKind::Sort:
     case OpKind::Permute:
     case OpKind::Reshape:
@@ -222,14 +228,15 @@ void Assembler::add_effect(OpId id, const Op& op) {
     case OpKind::Mma:
     case OpKind::Join:
     case OpKind::Split:
-    case OpKind::Result:
-    case OpKind::Pipeline:
+    case OpKind::Copy:
+    case OpKind::Relayout: add_tile_operation(id, op); break;
+    case OpKind::Element: value = function_.elements + op.info<ir::Index>().value; break;
+    case OpKind::Coordinate: value = function_.coordinates + op.info<ir::Index>().value; break;
+    case OpKind::Result: value = operand(op, 0) + op.info<ir::Index>().value; break;
+    case OpKind::Pipeline: add_pipeline(id, op); break;
     case OpKind::Produce:
     case OpKind::Consume:
-    case OpKind::Slot:
-    case OpKind::Copy:
-    case OpKind::Relayout:
-    case OpKind::Release:
+    case OpKind::Release: add_ring_operation(op); break;
     case OpKind::Part:
     case OpKind::Machine: throw LaunchError("the CPU device cannot run tiles yet");
     case OpKind::Unknown: throw LaunchError("the kernel calls a function that has no body");
@@ -259,27 +266,36 @@ void Assembler::add_shared(OpId id) {
   shared_names_[id] = emit_for(kernel_[id], Opcode::NameShared, new_register()).result;
 }
 
+Site Assembler::site_of(const Op& op, OpId array, Touch touch, std::span<const Register> coordinates) const {
+  const ir::ArrayParts parts = ir::array_parts(kernel_[array]);
+  Site site{.op = &op, .array = &kernel_[array].info<ir::ArrayInfo>(), .touch = touch};
+  site.size = ir::size_of(site.array->element);
+  set_storage(site, parts.storage);
+  for (size_t d = 0; d < coordinates.size(); d++) {
+    site.dimensions.push_back({coordinates[d], of(parts.extents[d]), of(parts.strides[d])});
+  }
+  if (touch == Touch::AtomicRead || touch == Touch::AtomicWrite) {
+    site.combine = arithmetic_of(op.info<ir::AccessInfo>().atomic, site.array->element);
+  }
+  return site;
+}
+
 void Assembler::add_access(OpId id, const Op& op) {
   const ir::AccessParts access = ir::access_parts(kernel_, op);
-  const ir::ArrayParts array = ir::array_parts(kernel_[access.array]);
-  const auto& info = op.info<ir::AccessInfo>();
-  Site site{.op = &op, .array = &kernel_[access.array].info<ir::ArrayInfo>(), .touch = touch_of(op)};
-  site.watched = !info.unsafe;
-  site.size = ir::size_of(site.array->element);
+  std::vector<Register> coordinates;
+  for (const OpId coordinate : access.coordinates) coordinates.push_back(of(coordinate));
+  Site site = site_of(op, access.array, touch_of(op), coordinates);
+  site.watched = !op.info<ir::AccessInfo>().unsafe;
   site.guard = of(access.guard);
-  set_storage(site, access.storage);
-  for (size_t d = 0; d < access.coordinates.size(); d++) {
-    site.dimensions.push_back({of(access.coordinates[d]), of(array.extents[d]), of(array.strides[d])});
-  }
   for (const OpId value : access.values) site.values.push_back(of(value));
   site.values.resize(2);
-  if (op.kind == OpKind::Atomic) site.combine = arithmetic_of(info.atomic, site.array->element);
   emit_for(op, Opcode::Access, define(id)).index = static_cast<uint32_t>(program_.sites.size());
   program_.sites.push_back(std::move(site));
 }
 
 void Assembler::set_storage(Site& site, OpId id) const {
   const Op& storage = kernel_[id];
+  if (storage.kind == OpKind::Slot) return set_slot(site, storage);
   site.base = of(id);
   if (storage.kind == OpKind::Buffer) {
     site.buffer = storage.info<ir::ParamRef>().parameter;
@@ -339,7 +355,7 @@ void Assembler::add_invoke(const Op& op) {
   const auto& info = op.info<ir::InvokeInfo>();
   const uint32_t skip = emit({.opcode = Opcode::JumpUnless, .a = operand(op, 0)});
   const uint32_t parent = std::exchange(group_, program_.groups.size());
-  program_.groups.push_back({info.unit, operand(op, 1), operand(op, 2)});
+  program_.groups.push_back({info.unit, operand(op, 1), operand(op, 2), info.size});
   emit_for(op, Opcode::Invoke).index = group_;
   const size_t outer = repetitions_.size();
   if (info.shared_stride != 0) repetitions_.push_back({operand(op, 3), constants_.at(info.shared_stride)});

@@ -1,14 +1,14 @@
 // A kernel as flat instructions over registers, so that a thread is only a position and some numbers.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "ir/function.h"
 #include "ir/primitive.h"
+#include "runtime/emulator/group_code.h"
 
 namespace safecuda::runtime::emulator {
-
-using Register = uint32_t;
 
 // The registers that the scheduler fills. Each of the last two is the first of three, for x, y and z.
 inline constexpr Register kThreadId = 0;
@@ -16,7 +16,8 @@ inline constexpr Register kBlockId = 1;
 inline constexpr Register kBlockCount = 2;
 inline constexpr Register kBlockIndex = 3;
 inline constexpr Register kGridDim = 6;
-inline constexpr Register kFixedRegisters = 9;
+inline constexpr Register kZero = 9;  // Nothing writes it.
+inline constexpr Register kFixedRegisters = 10;
 
 // The comments name an Instruction's fields.
 enum class Opcode : uint8_t {
@@ -42,6 +43,8 @@ enum class Opcode : uint8_t {
   Exact,        // The operation does not wrap on a and b, whose type is `index`.
   InRange,      // a is within the operation's range.
   Printf,       // Of the registers `index`.
+  CopyTile,     // The tile `result` = the tile a.
+  Together,     // The group performs the GroupCode `index`, whose value goes to `result`.
   Stop,
 };
 
@@ -61,6 +64,9 @@ enum class Space : uint8_t { Global, Shared, Local };
 
 // How an access takes part in races. Two conflict if one writes, unless both are atomic.
 enum class Touch : uint8_t { Write, Read, AtomicRead, AtomicWrite };
+
+// How the access holds a pipeline's slot, if that is its storage.
+enum class Loan : uint8_t { None, Writable, ReadOnly };
 
 // One access in the kernel.
 struct Site {
@@ -87,6 +93,7 @@ struct Site {
   // Any of so many threads may be the one that makes the access, as in a tile operation.
   int threads = 1;
   Register first_thread = kThreadId;
+  Loan loan = Loan::None;
 };
 
 // The current group of some code. The registers mean nothing for the grid.
@@ -94,6 +101,7 @@ struct Group {
   ir::Unit unit = ir::Unit::Grid;
   Register first = 0;
   Register size = 0;
+  int threads = 0;  // The size, if the unit is Thread.
 };
 
 struct Program {
@@ -104,6 +112,10 @@ struct Program {
   std::vector<Site> sites;
   std::vector<Group> groups;
   std::vector<std::vector<Register>> register_lists;
+  std::vector<GroupCode> group_codes;
+  std::vector<RingCode> rings;
+  std::vector<std::unique_ptr<ir::Op>> implied_ops;  // The barriers of a cluster's pipeline.
+  uint32_t tile_count = 0;
   int64_t local_bytes = 0;
   int loop_depth = 0;
   bool has_narrow_barriers = false;  // Of less than a block.

@@ -122,7 +122,7 @@ void Collectives::arrive(Block& block, const Thread& thread, const Instruction& 
   if (!meet(block, thread, instruction, threads)) return;
 
   if (instruction.opcode == Opcode::Exchange) {
-    exchange(std::span(block.threads).subspan(threads.first, threads.size), instruction);
+    exchange(block.threads_of(threads), instruction);
   } else if (threads.size < plan_.threads) {
     order_.pass_narrow_barrier(block.order, static_cast<int>(threads.first), static_cast<int>(threads.size));
   } else if (blocks_of(block, thread, instruction).size == 1) {
@@ -212,8 +212,23 @@ void Collectives::report_sleepers() {
   if (fault) faults_.add(std::move(*fault));
 }
 
+// A group that is apart with no sleeper among its threads is itself the cause of what others wait for.
+bool Collectives::sleepers_explain_all() const {
+  const auto awaits_sleeper = [&](const Block& block, const Meeting& meeting) {
+    return std::ranges::any_of(conditions_, [&](const Condition* condition) {
+      return std::ranges::any_of(condition->sleepers, [&](const Condition::Sleeper& sleeper) {
+        return sleeper.block == &block && meeting.members.holds(sleeper.threads.first);
+      });
+    });
+  };
+  return std::ranges::all_of(resident_, [&](const auto& block) {
+    return std::ranges::all_of(block->meetings,
+                               [&](const Meeting& open) { return awaits_sleeper(*block, open); });
+  });
+}
+
 void Collectives::report_stuck() {
-  if (!conditions_.empty()) return report_sleepers();
+  if (!conditions_.empty() && sleepers_explain_all()) return report_sleepers();
   // A narrow group that is apart also holds up the wider ones around it.
   for (const auto& block : resident_) {
     const auto narrowest =

@@ -57,6 +57,7 @@ class Collectives {
   Members threads_of(const Thread& thread, const Instruction& instruction) const;
   Members blocks_of(const Block& block, const Thread& thread, const Instruction& barrier) const;
   void arrive_as_block(Block& block, const Thread& thread, const Instruction& barrier);
+  bool sleepers_explain_all() const;
   void report_sleepers();
   void report_threads_apart(const Block& block, const Meeting& meeting);
 

@@ -42,6 +42,7 @@ class Scheduler {
     model_.registers = program_.registers;
     model_.iterations.resize(program_.loop_depth + 1);
     model_.local.resize(program_.local_bytes);
+    model_.tiles.resize(program_.tile_count);
     model_.registers[kBlockCount] = block_count_;
     std::ranges::copy(grid_, model_.registers.begin() + kGridDim);
     Block block;
@@ -123,7 +124,7 @@ class Scheduler {
       block.ready.pop_front();
       switch (interpreter_.resume(block, thread)) {
         case Pause::Finished:
-          block.unfinished--;
+          if (--block.unfinished == 0) interpreter_.end_block(block);
           finished_threads_++;
           break;
         case Pause::Waits: break;

@@ -24,7 +24,10 @@ Interpreter::Interpreter(const ir::Function& kernel, const Program& program, con
       memory_(memory),
       collectives_(collectives),
       faults_(faults),
-      facts_(kernel, program, faults) {}
+      facts_(kernel, program, faults),
+      tiles_(kernel, program, memory, faults,
+             [this](Block& block, Thread& thread) { run_to_stop(block, thread); }),
+      rings_(program, memory, collectives, faults) {}
 
 void Interpreter::count_step() {
   if (++steps_ > settings_.step_limit) throw StepLimitReached(faults_.all());
@@ -44,6 +47,19 @@ Bits Interpreter::access(Block& block, Thread& thread, const Instruction& instru
     poll_ = {instruction.op, block.id, thread.id};
   }
   return old;
+}
+
+void Interpreter::run_to_stop(Block& block, Thread& thread) {
+  while (resume(block, thread) == Pause::GivesWay) continue;
+}
+
+void Interpreter::join_group(Block& block, const Thread& thread, const Instruction& instruction) {
+  const GroupCode& code = program_.group_codes[instruction.index];
+  const Members members{static_cast<int64_t>(thread.registers[code.first_thread]), code.threads};
+  if (!Collectives::meet(block, thread, instruction, members)) return;
+  if (code.ring) return rings_.perform(block, members, instruction);
+  tiles_.perform(block, members, instruction);
+  Collectives::wake(block, members);
 }
 
 bool Interpreter::step_counter(const Block& block, Thread& thread, const Instruction& instruction) {
@@ -114,6 +130,11 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
       case Opcode::Exchange:
         save_position();
         collectives_.arrive(block, thread, now);
+        return Pause::Waits;
+      case Opcode::CopyTile: thread.tiles[now.result] = thread.tiles[now.a]; break;
+      case Opcode::Together:
+        save_position();
+        join_group(block, thread, now);
         return Pause::Waits;
       case Opcode::Check:
         if (r[now.a] == 0) facts_.report_failed_check(block, thread, now);

@@ -5,6 +5,8 @@
 #include "runtime/emulator/emulator.h"
 #include "runtime/emulator/facts.h"
 #include "runtime/emulator/memory.h"
+#include "runtime/emulator/rings.h"
+#include "runtime/emulator/tiles.h"
 
 namespace safecuda::runtime::emulator {
 
@@ -25,6 +27,7 @@ class Interpreter {
   // Throws StepLimitReached.
   void start(Thread& thread, uint32_t position);
   Pause resume(Block& block, Thread& thread);
+  void end_block(const Block& block) { rings_.end_block(block); }
 
   // The latest poll since the last call.
   std::optional<Poll> take_poll() { return std::exchange(poll_, std::nullopt); }
@@ -32,6 +35,8 @@ class Interpreter {
  private:
   void count_step();
   ir::Bits access(Block& block, Thread& thread, const Instruction& instruction);
+  void run_to_stop(Block& block, Thread& thread);
+  void join_group(Block& block, const Thread& thread, const Instruction& instruction);
   bool step_counter(const Block& block, Thread& thread, const Instruction& instruction);
   void print(const Thread& thread, const Instruction& instruction) const;
 
@@ -43,6 +48,8 @@ class Interpreter {
   Collectives& collectives_;
   FaultLog& faults_;
   Facts facts_;
+  Tiles tiles_;
+  Rings rings_;
   int64_t steps_ = 0;
   std::optional<Poll> poll_;
 };

@@ -46,6 +46,11 @@ std::string_view verb_of(const Site& site) {
   return {};
 }
 
+std::string threads_named(const Site& site, int first) {
+  if (site.threads == 1) return fmt::format("thread {}", first);
+  return fmt::format("any of threads {} to {}", first, first + site.threads - 1);
+}
+
 // "a[2][3]", with the coordinates or with the extents.
 std::string subscripted(const Site& site, const Thread& thread, Register Site::Dimension::* part) {
   std::string text = site.array->name;
@@ -102,6 +107,11 @@ void Memory::allocate_shared(Block& block) const {
   block.shared.resize(plan_.shared_bytes);
   block.shared_names.resize((plan_.shared_bytes >> shared_cell_shift_) + 1);
   block.shadow.emplace(order_, Space::Shared, program_);
+  block.slot_shadow.emplace(order_, Space::Shared, program_);
+}
+
+void Memory::open_slot(Block& block, int64_t address, int64_t bytes) const {
+  block.slot_shadow->forget(address >> shared_cell_shift_, bytes >> shared_cell_shift_);
 }
 
 std::span<std::byte> Memory::space_of(const Site& site, Block& block, Thread& thread) {
@@ -126,10 +136,11 @@ Bits Memory::access(Block& block, Thread& thread, uint32_t site_index) {
 
   if (site.space == Space::Shared) {
     track_shared_writes(site, address, block, thread);
-    watch(*block.shadow, shared_cell_shift_, address, site_index, block, thread);
+    watch_shared(address, site_index, block, thread);
   } else if (Buffer& buffer = buffers_[site.buffer]; site.space == Space::Global) {
     if (buffer.written != nullptr) track_scratch_writes(site, buffer.written + address, block, thread);
-    if (buffer.shadow) watch(*buffer.shadow, buffer.cell_shift, address, site_index, block, thread);
+    if (buffer.shadow)
+      watch(*buffer.shadow, buffer.cell_shift, address, site_index, site.touch, block, thread);
   }
 
   std::byte* const place = space.data() + address;
@@ -143,14 +154,29 @@ Bits Memory::access(Block& block, Thread& thread, uint32_t site_index) {
   return old;
 }
 
-void Memory::watch(Shadow& shadow, int cell_shift, int64_t address, uint32_t site_index, const Block& block,
-                   const Thread& thread) {
+// A ring orders the groups that hold a slot in turn, so to the rest of the block their accesses look atomic.
+void Memory::watch_shared(int64_t address, uint32_t site_index, Block& block, const Thread& thread) {
+  const Site& site = program_.sites[site_index];
+  Touch touch = site.touch;
+  if (site.loan == Loan::Writable) {
+    watch(*block.slot_shadow, shared_cell_shift_, address, site_index, touch, block, thread);
+  } else if (site.loan == Loan::ReadOnly && writes(site)) {
+    faults_.add(FaultKind::Race, *site.op, block, thread, [&] {
+      return fmt::format("`{}` is written, but a consumer may only read its slot", element_of(site, thread));
+    });
+  }
+  if (site.loan != Loan::None) touch = writes(site) ? Touch::AtomicWrite : Touch::AtomicRead;
+  watch(*block.shadow, shared_cell_shift_, address, site_index, touch, block, thread);
+}
+
+void Memory::watch(Shadow& shadow, int cell_shift, int64_t address, uint32_t site_index, Touch touch,
+                   const Block& block, const Thread& thread) {
   const Site& site = program_.sites[site_index];
   if (!site.watched || faults_.has(FaultKind::Race)) return;
   const Stamp stamp =
       Stamp::of(order_.now(), site_index, static_cast<int>(thread.registers[site.first_thread]));
   for (int64_t cell = address >> cell_shift; cell << cell_shift < address + site.size; cell++) {
-    if (const std::optional<Stamp> other = shadow.touch(cell, site.touch, stamp)) {
+    if (const std::optional<Stamp> other = shadow.touch(cell, touch, stamp)) {
       return report_race(site, *other, block, thread);
     }
   }
@@ -185,16 +211,18 @@ void Memory::report_out_of_range(const Site& site, const Block& block, const Thr
 void Memory::report_race(const Site& site, Stamp other, const Block& block, const Thread& thread) {
   const Site& earlier = program_.sites[other.site()];
   const std::string first =
-      fmt::format("{}{} by block {}, thread {}", verb_of(earlier),
+      fmt::format("{}{} by block {}, {}", verb_of(earlier),
                   earlier.array == site.array ? "" : fmt::format(" as `{}`", earlier.array->name),
-                  order_.block_at(other.time), other.thread());
-  faults_.add({.kind = FaultKind::Race,
-               .span = site.op->span,
-               .message = fmt::format("`{}` is {} and {} by block {}, thread {}, with no barrier between",
-                                      element_of(site, thread), first, verb_of(site), block.id, thread.id),
-               .block = block.id,
-               .thread = thread.id,
-               .notes = {{earlier.op->span, first}}});
+                  order_.block_at(other.time), threads_named(earlier, other.thread()));
+  faults_.add(
+      {.kind = FaultKind::Race,
+       .span = site.op->span,
+       .message = fmt::format("`{}` is {} and {} by block {}, {}, with no barrier between",
+                              element_of(site, thread), first, verb_of(site), block.id,
+                              threads_named(site, static_cast<int>(thread.registers[site.first_thread]))),
+       .block = block.id,
+       .thread = thread.id,
+       .notes = {{earlier.op->span, first}}});
 }
 
 }  // namespace safecuda::runtime::emulator

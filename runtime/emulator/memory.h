@@ -12,6 +12,8 @@ class Memory {
          FaultLog& faults);
 
   void allocate_shared(Block& block) const;
+  // A producer is lent these bytes, after all who held them before.
+  void open_slot(Block& block, int64_t address, int64_t bytes) const;
 
   // Gives the element's old value, or 0 if the access is skipped.
   ir::Bits access(Block& block, Thread& thread, uint32_t site_index);
@@ -28,8 +30,9 @@ class Memory {
   };
 
   std::span<std::byte> space_of(const Site& site, Block& block, Thread& thread);
-  void watch(Shadow& shadow, int cell_shift, int64_t address, uint32_t site_index, const Block& block,
-             const Thread& thread);
+  void watch_shared(int64_t address, uint32_t site_index, Block& block, const Thread& thread);
+  void watch(Shadow& shadow, int cell_shift, int64_t address, uint32_t site_index, Touch touch,
+             const Block& block, const Thread& thread);
   void track_shared_writes(const Site& site, int64_t address, Block& block, const Thread& thread);
   void track_scratch_writes(const Site& site, uint8_t* written, const Block& block, const Thread& thread);
   void report_unwritten(const Site& site, const Block& block, const Thread& thread);

@@ -1,1 +1,1 @@
-safecuda_unit_tests(emulator USES runtime)
+safecuda_unit_tests(emulator USES runtime LINKS GTest::gmock)

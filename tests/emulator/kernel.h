@@ -47,6 +47,11 @@ class Kernel : public testing::Test {
     kernel.plan.shared_bytes = std::max(kernel.plan.shared_bytes, storage.bytes);
     return array(builder.add(OpKind::Shared, Type::Void, {}, storage), name, size);
   }
+  OpId array(OpId storage, const std::string& name, int size) {
+    return builder.add(OpKind::Array, Type::Void,
+                       {storage, builder.integer(Type::I64, size), builder.integer(Type::I64, 4)},
+                       ir::ArrayInfo{name, Type::I32, 1});
+  }
 
   OpId load(OpId array, OpId index) { return access(OpKind::Load, array, index, {}); }
   OpId store(OpId array, OpId index, OpId value) { return access(OpKind::Store, array, index, {value}); }
@@ -99,11 +104,6 @@ class Kernel : public testing::Test {
   OpId block;
 
  private:
-  OpId array(OpId storage, const std::string& name, int size) {
-    return builder.add(OpKind::Array, Type::Void,
-                       {storage, builder.integer(Type::I64, size), builder.integer(Type::I64, 4)},
-                       ir::ArrayInfo{name, Type::I32, 1});
-  }
   OpId access(OpKind kind, OpId array, OpId index, const std::vector<OpId>& values,
               ir::AccessInfo info = {}) {
     std::vector<OpId> operands = {array, builder.boolean(true), builder.convert(index, Type::I64)};
