@@ -21,6 +21,7 @@ std::string_view name_of(Code code) {
     case Code::Deadlock: return "deadlock";
     case Code::Unproved: return "unproved";
     case Code::Limit: return "limit";
+    case Code::Performance: return "performance";
   }
   throw InternalError("unknown diagnostic code");
 }

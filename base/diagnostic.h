@@ -25,6 +25,7 @@ enum class Code : uint8_t {
   Deadlock,
   Unproved,
   Limit,
+  Performance,  // Only ever a warning.
 };
 
 std::string_view name_of(Code code);
@@ -49,12 +50,24 @@ struct Example {
     int64_t value = 0;
   };
 
+  // One thread's part in the fault. Only a race names the element.
+  struct Touch {
+    Span span;
+    int64_t block = 0;
+    int thread = 0;
+    bool writes = false;
+    std::string array{};
+    std::vector<int64_t> coordinates{};
+  };
+
   std::string function;
   std::vector<Scalar> scalars;    // Every integer parameter.
   std::vector<Element> elements;  // The inputs that matter; others may hold anything.
   int64_t blocks = 0;             // The launcher's choice under `block >= n`, else 0.
   // False where reaching the fault also takes values that the checker does not track.
   bool complete = true;
+  std::vector<Touch> touches{};
+  int threads = 0;  // Of a block.
 };
 
 struct Diagnostic {
