@@ -116,7 +116,8 @@ class Verifier {
     // A counter is visible inside its loop only.
     states_[id.index] = here.kind == OpKind::For ? State::Visible : State::Open;
     for (const Region& region : here.regions) verify_region(region);
-    states_[id.index] = here.regions.empty() ? State::Visible : State::Gone;
+    const bool gives_value = here.regions.empty() || (here.kind != OpKind::For && here.type != Type::Void);
+    states_[id.index] = gives_value ? State::Visible : State::Gone;
   }
 
   void verify_types() const {
