@@ -157,6 +157,7 @@ class Elaborator {
   Value make_variable(const std::string& name, const Value& initial, bool is_const, Span span,
                       const std::optional<Level>& level = {});
   Value make_storage(OpKind kind, const std::string& name, const Type* type, Span span);
+  Value make_contents(OpId storage, const std::string& name, const Type* type);
   Value make_arrays(OpId storage, const std::string& name, const Type* element,
                     const std::vector<OpId>& extents, std::vector<OpId> strides);
   OpId check(OpId condition, ir::CheckInfo info, std::vector<OpId> shown);
@@ -205,6 +206,14 @@ class Elaborator {
   void enter(const Cut& cut, const std::function<void()>& body);
   void require_multiple(const Count& count, int64_t multiple, ir::RequireInfo info, Span span);
   Value scope_member(const Cut& cut, std::string_view name);
+
+  // pipelines.cpp and teams.cpp
+  const Type* pipeline_type(const NamePart& part, Span span);
+  Value declare_pipeline(const Variable& variable);
+  int cluster_of_pipeline(const LevelSyntax& syntax, Span span);
+  void execute_with_slot(const Statement& statement);
+  void assign_registers(const Statement& name, Cut& cut);
+  void form_teams(ir::Function& function);
 
   // needs.cpp
   void infer(const Needs& needs);
@@ -317,7 +326,7 @@ class Elaborator {
   void check_need(Unit unit, const Count& count, const Need& need, bool may_cut, const Callee& callee,
                   Span span);
   void check_needs(const Needs& needs, const Callee& callee, Span span);
-  void make_cluster(int64_t blocks, Span span);
+  void make_cluster(int64_t blocks, std::string_view what, Span span);
   Value make_internal(OpKind kind, const std::string& name, const Type* type, bool is_budgeted, Span span);
 
   Value template_argument(const TemplateArgument& argument);

@@ -27,6 +27,7 @@ struct Group {
   Count size;
   int64_t alignment = 0;  // `first` is a multiple of it, so 0 means that `first` is 0.
   const Group* parent = nullptr;
+  std::optional<int> registers{};  // From `REGS` on its name, or on one around it.
 
   bool may_span_blocks() const { return unit != Unit::Thread && size.most > 1; }
   bool is_one_thread() const { return unit == Unit::Thread && size.most == 1; }

@@ -33,6 +33,7 @@ struct Program {
 
   Types types;
   std::map<const Type*, std::vector<Value>> template_arguments;  // Of each instance of a struct.
+  std::map<std::string, const Type*> pipeline_types;             // By the identity of their arguments.
   std::deque<Binding> bindings;
   std::deque<Namespace> namespaces;
   std::deque<LazySymbol> lazy_symbols;

@@ -56,6 +56,7 @@ struct Type {
   bool has_initializers = false;  // Its default value may not be all zeros.
 
   bool is_number() const { return kind == TypeKind::Scalar || kind == TypeKind::Enum; }
+  bool is_pipeline() const { return kind == TypeKind::Handle && element != nullptr; }  // Of `count` slots.
   bool is_data() const { return kind != TypeKind::Void && kind != TypeKind::Handle; }
   const Field* find_field(std::string_view field_name) const;
   void add_field(Field field);

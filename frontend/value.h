@@ -61,6 +61,7 @@ enum class ValueKind : uint8_t {
   Text,
   Closure,
   Counter,    // `view`
+  Pipeline,   // `view`, whose one array is the Pipeline operation.
   Functions,  // Overloads, or the built-in function `text`. `parts` are explicit template arguments.
   Builtin,    // The built-in variable `text`.
   Type,

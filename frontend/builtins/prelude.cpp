@@ -121,7 +121,7 @@ void declare_prelude(Program& program) {
   prelude.names["counter"] = {ValueKind::Type, program.types.handle("counter")};
   declare_constants(program, prelude);
   for (const std::string_view name : {"__threadId", "__thread_id", "__blockId", "__block_id", "threadIdx",
-                                      "blockIdx", "blockDim", "gridDim", "is_same_v"}) {
+                                      "blockIdx", "blockDim", "gridDim", "is_same_v", "pipeline"}) {
     prelude.names[name] = {.kind = ValueKind::Builtin, .text = name};
   }
   for (const auto& [spelled, builtin] : builtin_functions()) {

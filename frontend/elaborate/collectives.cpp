@@ -48,17 +48,17 @@ OpId Elaborator::can_shuffle() {
   return ir_.binary(OpKind::Eq, ir_.binary(OpKind::Rem, threads.value, ir_.i32(kWarpSize)), ir_.i32(0));
 }
 
-void Elaborator::make_cluster(int64_t blocks, Span span) {
+void Elaborator::make_cluster(int64_t blocks, std::string_view what, Span span) {
   ir::Plan& plan = ir_.function().plan;
   const Target& target = *program_.options.target;
   if (!target.has_clusters)
     return reject(Code::Resource, span,
-                  fmt::format("a barrier of {} blocks needs a cluster, and {} has none", blocks, target.name),
+                  fmt::format("{} of {} blocks needs a cluster, and {} has none", what, blocks, target.name),
                   "compile for sm_90 or later");
   if (blocks > kMaxClusterSize)
     return reject(
         Code::Resource, span,
-        fmt::format("a barrier of {} blocks needs a cluster, which has at most {}", blocks, kMaxClusterSize));
+        fmt::format("{} of {} blocks needs a cluster, which has at most {}", what, blocks, kMaxClusterSize));
   if (ir_.function().kind == ir::FunctionKind::Kernel && group_->alignment % blocks != 0) {
     return reject(
         Code::Resource, span,
@@ -93,7 +93,7 @@ void Elaborator::synchronize(bool is_block_barrier, Span span) {
   } else if (is_block_barrier || !group_->may_span_blocks()) {
     info.reach = ir::BarrierReach::Block;
   } else if (group_ != grid_ && group_->size.is_fixed()) {
-    make_cluster(group_->size.least, span);
+    make_cluster(group_->size.least, "a barrier", span);
   } else if (ir_.function().kind == ir::FunctionKind::Kernel && !launcher_picks_grid_) {
     reject(Code::Resource, span,
            "a barrier of the grid needs all its blocks resident, so the launcher must pick their number",

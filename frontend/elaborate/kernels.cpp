@@ -327,6 +327,7 @@ void Elaborator::finish_function() {
   function.body.insert(function.body.begin(), table_code_.begin(), table_code_.end());
   ir::Function finished = simplify(ir_.finish());
   if (finished.kind == ir::FunctionKind::Host) check_host_code(finished);
+  form_teams(finished);
   if (!failed_) program_.module.functions.push_back(std::move(finished));
 }
 

@@ -212,7 +212,7 @@ bool Elaborator::make_counted(OpId loop, CountedShape& shape, const Region& body
   op.type = type;
   op.operands = {start, bound, step};
   auto& info = op.info<ir::LoopInfo>();
-  info = {shape.down, shape.inclusive, std::string(shape.name), info.unroll};
+  info = {shape.down, shape.inclusive, std::string(shape.name), info.unroll, info.pingpong};
   return true;
 }
 
@@ -231,7 +231,7 @@ void Elaborator::execute_iteration(const Statement& body, OpId loop) {
 }
 
 void Elaborator::execute_loop(const Statement& statement) {
-  ir::LoopInfo info;
+  ir::LoopInfo info{.pingpong = statement.is_pingpong};
   if (statement.is_unrolled) {
     info.unroll =
         statement.unroll_count

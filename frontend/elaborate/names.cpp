@@ -99,6 +99,7 @@ Value Elaborator::use(const Value& found, const NamePart& part, Span span) {
       fail(Code::Type, span, "`is_same_v` takes two types");
     return number(ir_.boolean(types[0].type == types[1].type));
   }
+  if (found.kind == ValueKind::Builtin && found.text == "pipeline") return {ValueKind::Type, pipeline_type(part, span)};
   Value value = found;
   if (!part.arguments) return value;
   if (value.kind == ValueKind::Functions) {

@@ -124,6 +124,11 @@ void Elaborator::check_registers(Frame& frame) {
     if (frame.call.file) error.notes.push_back({clause->span, "its budget"});
     report(std::move(error));
   };
+  if (group_->registers && clause->bytes > 0) {
+    if (clause->bytes > *group_->registers)
+      refuse(fmt::format("`{}` may use {} registers, and its group has {}", frame.callee->name, clause->bytes, *group_->registers));
+    return;
+  }
   const int64_t warps = (block_.least + kWarpSize - 1) / kWarpSize;
   const int64_t most = std::min<int64_t>(kMaxRegistersPerThread, kRegistersPerBlock / (warps * kWarpSize));
   if (clause->bytes < 1 || clause->bytes > most) {

@@ -42,7 +42,7 @@ Value Elaborator::bind_parameter(const FunctionSyntax& function, size_t position
   Argument argument = arguments ? (*arguments)[position] : Argument{{}, parameter.span};
   if (!arguments) {
     const Type* type = full_type(syntax);
-    if (type == program_.types.handle("counter")) throw SizeMakesTemplate{};
+    if (type == program_.types.handle("counter") || type->is_pipeline()) throw SizeMakesTemplate{};
     if (!type->is_data())
       fail(Code::Type, parameter.span, fmt::format("a parameter cannot have the type `{}`", type->name));
     argument.value = unknown(type, name, keys_of(level.value_or(thread_level())), parameter.span);

@@ -54,7 +54,7 @@ Cut Elaborator::cut(Unit unit, int64_t size, int64_t offset, int64_t period, std
   const OpId first = period == 1 ? own : ir_.binary(OpKind::Add, start, skipped);
   const int64_t alignment =
       std::gcd(std::gcd(cuts_blocks ? 0 : group_->alignment, offset), repeats ? period : 0);
-  result.group = &groups_.emplace_back(Group{unit, first, fixed_count(size), alignment, group_});
+  result.group = &groups_.emplace_back(Group{unit, first, fixed_count(size), alignment, group_, group_->registers});
   const int64_t repetitions = unit == Unit::Thread ? std::max<int64_t>(parent.most / period, 1) : 1;
   result.info = {unit,
                  static_cast<int>(size),
@@ -78,9 +78,8 @@ std::vector<Cut> Elaborator::cut_pattern(std::span<const Statement* const> patte
   const Unit unit = unit_of(pattern[0]->level.name);
   std::vector<int64_t> sizes;
   for (const Statement* part : pattern) {
-    if (!part->clauses.empty())
-      fail(Code::Resource, part->clauses[0].span,
-           "clauses on `at` belong to teams, which are not supported yet");
+    if (!part->clauses.empty() && unit != Unit::Thread)
+      fail(Code::Resource, part->clauses[0].span, "only an `at` of warpgroups takes a clause");
     if (unit_of(part->level.name) != unit) {
       fail(Code::Resource, part->level.span,
            "adjacent `at` statements form one pattern, which cuts either blocks or threads",
@@ -106,6 +105,7 @@ std::vector<Cut> Elaborator::cut_pattern(std::span<const Statement* const> patte
     cuts.push_back(cut(
         unit, sizes[i], offset, period,
         fmt::format("`invoke({})`", part.kind == StatementKind::At ? part.name : quote(part.level.span))));
+    if (!part.clauses.empty()) assign_registers(part, cuts.back());
     const int64_t unit_size = threads_in(part.level.name);
     if (cuts.back().group->alignment % unit_size != 0) {
       reject(Code::Resource, part.span,

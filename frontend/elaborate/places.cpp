@@ -199,19 +199,23 @@ Value Elaborator::make_arrays(OpId storage, const std::string& name, const Type*
   return {.kind = ValueKind::Memory, .type = element, .view = std::move(view)};
 }
 
-// Shared, Local or State storage. What is no array is the only element of one.
+// Shared, Local or State storage.
 Value Elaborator::make_storage(OpKind kind, const std::string& name, const Type* type, Span span) {
   if (kind == OpKind::Local && type->bytes > kMaxLocalArrayBytes) {
     program_.reporter.exceed(
         span, fmt::format("`{}` takes {} bytes, and a thread's own array takes at most {}", name, type->bytes,
                           kMaxLocalArrayBytes));
   }
-  const OpId storage = ir_.at(span).add(kind, ir::Type::Void, {}, ir::StorageInfo{name, type->bytes});
+  return make_contents(ir_.at(span).add(kind, ir::Type::Void, {}, ir::StorageInfo{name, type->bytes}), name, type);
+}
+
+// What is no array is the only element of one.
+Value Elaborator::make_contents(OpId storage, const std::string& name, const Type* type) {
   std::vector<OpId> extents;
   for (; type->kind == TypeKind::Array; type = type->element) extents.push_back(ir_.i64(type->count));
   Value value = make_arrays(storage, name, type, extents.empty() ? std::vector{ir_.i64(1)} : extents, {});
   auto view = std::make_shared<View>(*value.view);
-  if (kind == OpKind::Local) view->level = thread_level();
+  if (ir_[storage].kind == OpKind::Local) view->level = thread_level();
   if (extents.empty()) view->hidden = view->indexed = 1;
   value.view = std::move(view);
   return value;

@@ -65,6 +65,8 @@ void Elaborator::execute(const Statement& statement) {
     case StatementKind::Return: return execute_return(statement);
     case StatementKind::At: return;  // Its list takes it with its neighbours.
     case StatementKind::Invoke: return invoke(statement);
+    case StatementKind::Produce:
+    case StatementKind::Consume: return execute_with_slot(statement);
     case StatementKind::Unsafe: {
       if (program_.options.deny_unsafe) {
         reject(Code::Unproved, statement.span, "`unsafe` is forbidden by --deny-unsafe");

@@ -51,6 +51,7 @@ const Type* Elaborator::type_of(const Value& value) {
     case ValueKind::Constant:
     case ValueKind::Variable:
     case ValueKind::Record:
+    case ValueKind::Pipeline:
     case ValueKind::Closure: return value.type;
     case ValueKind::Memory: return value.is_array() ? program_.types.handle("view") : value.type;
     case ValueKind::Address: return program_.types.handle("pointer to a variable");

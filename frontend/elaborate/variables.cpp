@@ -20,6 +20,8 @@ OpId Elaborator::declare_variable(const Variable& variable) {
     const bool is_counter = !variable.initializer && !variable.type.is_array_or_pointer() &&
                             base_type(variable.type) == program_.types.handle("counter");
     if (is_counter) return declare(variable.name, variable.span, declare_counter(variable));
+    const Type* shared = variable.is_shared ? base_type(variable.type) : nullptr;
+    if (shared && shared->is_pipeline()) return declare(variable.name, variable.span, declare_pipeline(variable));
     if (variable.is_shared) return declare(variable.name, variable.span, declare_shared(variable));
     if (!variable.initializer) return declare(variable.name, variable.span, declare_value(variable, nullptr));
     Argument initial{evaluate(*variable.initializer), variable.initializer->span};
@@ -102,7 +104,8 @@ Value Elaborator::declare_value(const Variable& variable, const Argument* initia
   if (!type->is_data()) {
     if (initial && type->kind == TypeKind::Handle && initial->value.kind != ValueKind::List)
       return convert(initial->value, type, initial->span);
-    fail(Code::Type, variable.span, fmt::format("`{}` cannot have the type `{}`", name, type->name));
+    fail(Code::Type, variable.span, fmt::format("`{}` cannot have the type `{}`", name, type->name),
+         type->is_pipeline() ? "a pipeline is `SHARED`" : "");
   }
   std::optional<Level> level;
   if (syntax.level) level = resolve_level(*syntax.level);

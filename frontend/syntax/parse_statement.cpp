@@ -177,6 +177,17 @@ bool Parser::parse_control(Statement& statement) {
   return true;
 }
 
+// A call to a function of such a name is followed by neither a name nor a brace.
+bool Parser::at_pipeline_statement() const {
+  if (!(at("produce") || at("consume")) || !at("(", 1)) return false;
+  size_t ahead = 2;
+  for (int open = 1; open > 0; ahead++) {
+    if (at(";", ahead) || peek(ahead).kind == TokenKind::End) return false;
+    open += at("(", ahead) ? 1 : at(")", ahead) ? -1 : 0;
+  }
+  return is_name(peek(ahead)) || at("{", ahead);
+}
+
 bool Parser::parse_group_statement(Statement& statement) {
   const bool is_unclaimed = names_.find(peek().text) == NameKind::Unknown;
   if (at("at") && at("(", 1) &&
@@ -207,8 +218,15 @@ bool Parser::parse_group_statement(Statement& statement) {
     statement.body = parse_braces();
   } else if (at("asm") || at("__asm__")) {
     parse_asm(statement);
-  } else if ((at("produce") || at("consume")) && at("(", 1) && is_name(peek(4)) && at("{", 5)) {
-    fail(peek().span, "pipelines are not supported yet");
+  } else if (at_pipeline_statement()) {
+    statement.kind = next().text == "produce" ? StatementKind::Produce : StatementKind::Consume;
+    expect("(");
+    statement.value = parse_enclosed(")");
+    if (!at("{")) statement.name = next().text;
+    statement.span = since(statement.span);
+    const NameTable::Nested scope(names_);
+    if (!statement.name.empty()) names_.declare(statement.name, NameKind::Value);
+    statement.body = parse_braces();
   } else {
     return false;
   }

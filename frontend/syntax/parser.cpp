@@ -181,7 +181,7 @@ void Parser::parse_list(std::string_view closer, const std::function<void()>& pa
   angles ? expect_closing_angle() : expect(closer);
 }
 
-// Notes `#pragma unroll` on `loop`. Other pragmas are hints, and are ignored.
+// Notes `#pragma unroll` and `#pragma pingpong` on `loop`. Other pragmas are hints, and are ignored.
 void Parser::parse_directive(Statement& loop) {
   const Span start = next().span;
   if (at("pragma") && at("unroll", 1)) {
@@ -189,6 +189,8 @@ void Parser::parse_directive(Statement& loop) {
     loop.is_unrolled = true;
     if (peek().kind != TokenKind::DirectiveEnd) loop.unroll_count = parse_assignment();
     if (peek().kind != TokenKind::DirectiveEnd) fail_expecting("the end of the line");
+  } else if (at("pragma") && at("pingpong", 1)) {
+    loop.is_pingpong = true;
   } else if (!at("pragma")) {
     const std::string_view directive = peek().text;
     if (directive == "define") tree_.skipped_words.insert(peek(1).text);

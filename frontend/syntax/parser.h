@@ -138,6 +138,7 @@ class Parser {
   const Statement* finish(Statement statement);
   bool parse_control(Statement& statement);
   bool parse_group_statement(Statement& statement);
+  bool at_pipeline_statement() const;
   bool at_declaring_condition() const;
   void parse_condition(Statement& statement);
   void parse_if(Statement& statement);

@@ -178,6 +178,8 @@ enum class StatementKind : uint8_t {
   Return,  // return value
   At,      // at(level) name @ clauses
   Invoke,  // invoke(name) body, or invoke(level) body
+  Produce, // produce(value) name body
+  Consume, // consume(value) name body
   Unsafe,  // unsafe body
   Asm,     // asm(name : outputs : inputs)
 };
@@ -200,6 +202,7 @@ struct Statement {
   std::vector<AsmOperand> inputs{};
   bool is_constexpr = false;
   bool is_unrolled = false;
+  bool is_pingpong = false;
   const Expr* unroll_count = nullptr;
 };
 
