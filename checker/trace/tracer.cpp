@@ -63,6 +63,8 @@ void Tracer::run(OpId id) {
     if (relevant) define(id, as_held_by(id, value(op.operands[1]), value(op.operands[2])));
   } else if (ir::traits_of(op.kind).effect == ir::Effect::Pure) {
     if (relevant) define(id, launch_value(id));
+  } else if (op.kind == OpKind::Pipeline) {
+    throw TooLarge("it does not prove pipelines");
   } else if (op.kind == OpKind::Var) {
     if (relevant) declare(id, value(op.operands[0]));
   } else if (op.kind == OpKind::Get) {

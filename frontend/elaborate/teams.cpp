@@ -19,7 +19,8 @@ bool holds_slot(const ir::Op& op) { return op.kind == OpKind::Produce || op.kind
 // What each thread has when the block starts. A multiprocessor gives out registers to four warps at a time.
 int launch_registers(const ir::Plan& plan) {
   const int threads = (plan.threads + kWarpgroupSize - 1) / kWarpgroupSize * kWarpgroupSize;
-  const int most = std::min(plan.max_registers.value_or(kMaxRegistersPerThread), kRegistersPerBlock / threads);
+  const int most =
+      std::min(plan.max_registers.value_or(kMaxRegistersPerThread), kRegistersPerBlock / threads);
   return most / kRegisterStep * kRegisterStep;
 }
 
@@ -65,7 +66,9 @@ class Teams {
         return elaborator_.report(
             {.code = Code::Divergence,
              .span = jump.span,
-             .message = fmt::format("no jump passes the closing brace of `{}`, which is a barrier of its cluster", name_of(*left)),
+             .message =
+                 fmt::format("no jump passes the closing brace of `{}`, which is a barrier of its cluster",
+                             name_of(*left)),
              .notes = {declared(*left)},
              .remarks = {"put the work under an `if`, or jump before the declaration"}});
       }
@@ -90,15 +93,17 @@ class Teams {
   OpId partner_outside(OpId invoke, OpId ring, std::span<const OpId> members) const {
     for (const OpId other : users_.at(ring)) {
       const auto has_its_name = [&](OpId member) { return info(member).offset == info(other).offset; };
-      if (info(other).pattern == info(invoke).pattern && std::ranges::none_of(members, has_its_name)) return other;
+      if (info(other).pattern == info(invoke).pattern && std::ranges::none_of(members, has_its_name))
+        return other;
     }
     return {};
   }
 
   bool is_linked(OpId id) {
     if (function_[id].kind != OpKind::Invoke) return false;
-    return info(id).registers ||
-           std::ranges::any_of(rings_[id], [&](OpId ring) { return bool(partner_outside(id, ring, {&id, 1})); });
+    return info(id).registers || std::ranges::any_of(rings_[id], [&](OpId ring) {
+             return bool(partner_outside(id, ring, {&id, 1}));
+           });
   }
 
   // The invokes that follow one another from `start`, naming each group once, up to the last linked one.
@@ -140,10 +145,11 @@ class Teams {
         elaborator_.report(
             {.code = Code::Deadlock,
              .span = function_[member].span,
-             .message = fmt::format("`{}` links {} to {}, so they must run side by side, as a team", name_of(ring),
-                                    info(member).what, info(missing).what),
+             .message = fmt::format("`{}` links {} to {}, so they must run side by side, as a team",
+                                    name_of(ring), info(member).what, info(missing).what),
              .notes = {{function_[missing].span, "this is not part of its team"}, declared(ring)},
-             .remarks = {"write the invokes one after the other, with nothing between them, and each name once"}});
+             .remarks = {
+                 "write the invokes one after the other, with nothing between them, and each name once"}});
         return false;
       }
     }
@@ -165,7 +171,9 @@ class Teams {
       others -= name.size;
       needed += name.size * *name.registers;
       sum.push_back(fmt::format("{} threads x {} for {}", name.size, *name.registers, name.what));
-      notes.push_back({function_[function_[member].operands[0]].span, fmt::format("{} registers", *name.registers)});
+      const ir::Op& cut = function_[function_[member].operands[0]];
+      if (cut.kind != OpKind::Const)
+        notes.push_back({cut.span, fmt::format("{} registers", *name.registers)});
     }
     if (sum.empty()) return;
     if (elaborator_.program().options.target->can_move_registers()) function_.plan.max_registers = launched;
@@ -176,8 +184,8 @@ class Teams {
     elaborator_.report(
         {.code = Code::Resource,
          .span = function_[members[0]].span,
-         .message = fmt::format("this team needs {} registers, and its {} threads are launched with {}", needed, threads,
-                                threads * launched),
+         .message = fmt::format("this team needs {} registers, and its {} threads are launched with {}",
+                                needed, threads, threads * launched),
          .notes = std::move(notes),
          .remarks = {fmt::format("the sum is {}", fmt::join(sum, " + ")),
                      "a group gains only what another, of the same team, gives up: lower a `REGS`"}});
@@ -185,9 +193,9 @@ class Teams {
 
   ir::Function& function_;
   Elaborator& elaborator_;
-  std::vector<OpId> around_;                  // The operations that hold the current one, and the live rings.
-  std::map<OpId, std::set<OpId>> users_;      // For each ring, the invokes inside its life that use it,
-  std::map<OpId, std::vector<OpId>> rings_;   // and the other way round.
+  std::vector<OpId> around_;                 // The operations that hold the current one, and the live rings.
+  std::map<OpId, std::set<OpId>> users_;     // For each ring, the invokes inside its life that use it,
+  std::map<OpId, std::vector<OpId>> rings_;  // and the other way round.
   std::set<OpId> broken_;
   int team_count_ = 0;
 };
@@ -200,13 +208,14 @@ void Elaborator::assign_registers(const Statement& name, Cut& cut) {
     return reject(Code::Resource, clause.span, "an `at` takes one clause, which is `REGS`");
   const int64_t registers = constant_integer(*clause.value, "a budget", INT64_MIN, INT64_MAX);
   if (cut.info.size % kWarpgroupSize != 0 || cut.group->alignment % kWarpgroupSize != 0) {
-    return reject(Code::Resource, clause.span, "registers move between whole, aligned warpgroups, and this group is not made of them",
+    return reject(Code::Resource, clause.span,
+                  "registers move between whole, aligned warpgroups, and this group is not made of them",
                   "cut it as `at(warpgroup:n)`, and cut that again inside its `invoke`");
   }
   if (registers % kRegisterStep != 0 || registers < kLeastRegisters || registers > kMostRegisters) {
     return reject(Code::Resource, clause.span,
-                  fmt::format("a group's `REGS` is a multiple of {} from {} to {}, and this is {}", kRegisterStep,
-                              kLeastRegisters, kMostRegisters, registers));
+                  fmt::format("a group's `REGS` is a multiple of {} from {} to {}, and this is {}",
+                              kRegisterStep, kLeastRegisters, kMostRegisters, registers));
   }
   if (group_->registers)
     return reject(Code::Resource, clause.span, "a group that has `REGS` does not share them out again");
