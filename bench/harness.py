@@ -5,6 +5,7 @@ import importlib
 import math
 import pkgutil
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -54,7 +55,7 @@ _workloads: list[Workload] = []
 Maker = Callable[..., Contest]
 
 
-def workload(name: str, *, floor: float | None = None, **arguments: object) -> Callable[[Maker], Maker]:
+def workload(name: str, /, *, floor: float | None = None, **arguments: object) -> Callable[[Maker], Maker]:
     """Registers a call, with these arguments, of the function that it decorates. It may be stacked."""
 
     def register(make: Maker) -> Maker:
@@ -149,6 +150,14 @@ def time_in_turn(runs: Mapping[str, Run]) -> dict[str, list[float]]:
         for name in names[first % len(names) :] + names[: first % len(names)]:
             times[name].append(_time_batch(runs[name], count, head_start)[0])
     return times
+
+
+def fastest(candidates: Mapping[str, Run]) -> Run:
+    """Tunes: the timing that counts is made afresh, so the choice flatters nobody."""
+    medians = {name: statistics.median(times) for name, times in time_in_turn(candidates).items()}
+    for name, seconds in medians.items():
+        print(f"  {name}: {seconds * 1e6:.1f} us", file=sys.stderr)
+    return candidates[min(medians, key=medians.__getitem__)]
 
 
 def _median_seconds(run: Run) -> float:

@@ -91,7 +91,7 @@ void elaborate_named(Program& program, const Name& name, Elaborator& outside, bo
 ir::Module elaborate(Sources& sources, FileId file, const Options& options, Diagnostics& diagnostics) {
   Reporter reporter(diagnostics);
   Program program(sources, options, reporter);
-  declare_prelude(program);
+  declare_prelude(program, *options.target);
   try {
     Loader loader(sources, program);
     const Declarations declarations = loader.load(file);

@@ -54,6 +54,6 @@ struct Program {
 };
 
 // Makes `prelude` and `top`, with the built-in types, constants and functions.
-void declare_prelude(Program& program);
+void declare_prelude(Program& program, const Target& target);
 
 }  // namespace safecuda::frontend

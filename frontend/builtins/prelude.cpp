@@ -106,7 +106,7 @@ void declare_constants(Program& program, Namespace& prelude) {
 
 }  // namespace
 
-void declare_prelude(Program& program) {
+void declare_prelude(Program& program, const Target& target) {
   Namespace& prelude = program.add_namespace("", nullptr);
   program.prelude = &prelude;
   program.top = &program.add_namespace("", prelude.scope);
@@ -120,6 +120,9 @@ void declare_prelude(Program& program) {
   for (const auto& [name, type] : kTypes) prelude.names[name] = {ValueKind::Type, program.types.of(type)};
   prelude.names["counter"] = {ValueKind::Type, program.types.handle("counter")};
   declare_constants(program, prelude);
+  const Type* integer = program.types.of(I32);
+  library.names["target_capability"] = constant_of(integer, ir::integer_scalar(I32, target.capability));
+  library.names["target_shared_bytes"] = constant_of(integer, ir::integer_scalar(I32, target.shared_bytes));
   for (const std::string_view name : {"__threadId", "__thread_id", "__blockId", "__block_id", "threadIdx",
                                       "blockIdx", "blockDim", "gridDim", "is_same_v", "pipeline"}) {
     prelude.names[name] = {.kind = ValueKind::Builtin, .text = name};
