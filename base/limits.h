@@ -20,6 +20,9 @@ inline constexpr int kMaxArrayRank = 16;
 inline constexpr int64_t kMaxLocalArrayBytes = 512 << 10;
 inline constexpr int64_t kMaxTypeBytes = int64_t{1} << 32;
 inline constexpr int64_t kMaxValueScalars = 65536;  // In a struct or array that is copied or initialised.
+inline constexpr size_t kMaxTileRank = 8;
+inline constexpr int64_t kMaxTileElements = 1 << 20;
+inline constexpr int64_t kMaxTileElementsPerThread = 1024;
 inline constexpr int kMaxErrors = 100;
 
 }  // namespace safecuda

@@ -97,10 +97,16 @@ void report(const Analysis& a, const Point& at, const Disagreement& disagreement
   a.reporter.report(a.function, at, std::move(diagnostic));
 }
 
+bool is_tile_work(const ir::Op& op) {
+  return op.kind == OpKind::Var || op.kind == OpKind::Set || (op.kind >= OpKind::LoadTile && op.kind <= OpKind::Split);
+}
+
 std::string name_of_collective(const ir::Op& op) {
   if (op.kind == OpKind::Barrier) return op.info<ir::BarrierInfo>().what;
   if (op.kind == OpKind::Invoke) return op.info<ir::InvokeInfo>().what;
   if (op.kind == OpKind::Call) return fmt::format("the call to `{}`", op.info<ir::CallInfo>().name);
+  if (op.kind == OpKind::Var || op.kind == OpKind::Set) return "this assignment of a tile";
+  if (is_tile_work(op)) return "this tile operation";
   return op.kind == OpKind::Shuffle ? "this shuffle" : "this vote";
 }
 
@@ -164,7 +170,7 @@ void check_uniformity(const Analysis& analysis) {
   for (const Collective& place : analysis.trace.collectives) {
     const auto is_around = [&](const Collective* earlier) {
       const ir::OpKind kind = analysis.function[earlier->at.op].kind;
-      return (kind == OpKind::Call && std::ranges::count(place.at.context->calls, earlier->at.op) > 0) ||
+      return (is_tile_work(analysis.function[place.at.op]) && earlier->at.condition == place.at.condition) || (kind == OpKind::Call && std::ranges::count(place.at.context->calls, earlier->at.op) > 0) ||
              (kind == OpKind::Invoke &&
               analysis.trace.scopes[place.at.context->scope].invoke == earlier->at.op);
     };

@@ -51,6 +51,7 @@ struct Mode {
   bool is_inferring = false;  // Muted, to find a function's needs.
   bool is_constant = false;   // The code is for the interpreter.
   bool is_unsafe = false;
+  bool is_per_element = false;  // The code is the region of a tile operation.
   bool is_contract = false;  // Bounds are to be proved, as those of a launch's arguments are.
   // For extents, the grid and `requires`: straight-line code in which integers have 64 bits.
   bool is_exact = false;
@@ -203,7 +204,7 @@ class Elaborator {
   void declare_pattern(std::span<const Statement* const> pattern);
   void invoke(const Statement& statement);
   Cut cut(Unit unit, int64_t size, int64_t offset, int64_t period, std::string what);
-  void enter(const Cut& cut, const std::function<void()>& body);
+  OpId enter(const Cut& cut, const std::function<void()>& body);
   void require_multiple(const Count& count, int64_t multiple, ir::RequireInfo info, Span span);
   Value scope_member(const Cut& cut, std::string_view name);
 
@@ -265,6 +266,12 @@ class Elaborator {
   Value declare_counter(const Variable& variable);
   void execute_asm(const Statement& statement);
 
+  // tiles/values.cpp
+  void use_tiles(Span span);
+  void for_one_element(const std::function<void()>& body);
+  bool means_tile_function(const Value& function, const Arguments& arguments, Span span);
+
+  bool is_unsafe() const { return mode_.is_unsafe; }
   Emitter& ir() { return ir_; }
   Program& program() { return program_; }
   bool has_failed() const { return failed_; }
@@ -286,6 +293,7 @@ class Elaborator {
   Value evaluate_index(const Expr& expr);
   Value evaluate_member(const Expr& expr);
   Value evaluate_list(const Expr& expr);
+  Value apply_prefix(const Expr& expr, const Argument& operand);
   Value short_circuit(const Expr& expr);
   Value comma(const Expr& expr);
   Value operate_on_numbers(std::string_view op, const Argument& left, const Argument& right, Span span);
@@ -402,6 +410,7 @@ class Elaborator {
   std::deque<Cut> cuts_;
   Group* grid_ = nullptr;
   const Group* group_ = nullptr;
+  std::set<OpId> call_scopes_;  // The Invokes that calls have opened.
   int pattern_count_ = 0;
   bool launcher_picks_grid_ = false;
   bool uses_unfixed_size_ = false;

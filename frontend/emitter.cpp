@@ -19,8 +19,22 @@ OpId Emitter::add(OpKind kind, ir::Type type, std::vector<OpId> operands, ir::At
   return builder.add(kind, type, std::move(operands), std::move(attribute));
 }
 
+OpId Emitter::shaped(OpKind kind, ir::Type type, ir::Shape shape, std::vector<OpId> operands, ir::Attribute attribute) {
+  const OpId id = add(kind, type, std::move(operands), std::move(attribute));
+  function_[id].shape = std::move(shape);
+  return id;
+}
+
+OpId Emitter::zeros(ir::Type type, const ir::Shape& shape) {
+  const OpId element = zero(type);
+  if (shape.empty()) return element;
+  const OpId tile = shaped(OpKind::Map, type, shape);
+  within(tile, [&] { add(OpKind::Yield, ir::Type::Void, {element}); });
+  return tile;
+}
+
 OpId Emitter::variable(std::string name, OpId initial) {
-  return add(OpKind::Var, function_[initial].type, {initial}, ir::Named{std::move(name)});
+  return shaped(OpKind::Var, function_[initial].type, function_[initial].shape, {initial}, ir::Named{std::move(name)});
 }
 
 void Emitter::gap() {

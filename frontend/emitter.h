@@ -32,8 +32,10 @@ class Emitter {
 
   OpId add(OpKind kind, ir::Type type = ir::Type::Void, std::vector<OpId> operands = {},
            ir::Attribute attribute = {});
+  // The same, for a Box, a tile or a tile's variable.
+  OpId shaped(OpKind kind, ir::Type type, ir::Shape shape, std::vector<OpId> operands = {}, ir::Attribute attribute = {});
   OpId variable(std::string name, OpId initial);
-  OpId get(OpId variable) { return add(OpKind::Get, function_[variable].type, {variable}); }
+  OpId get(OpId variable) { return shaped(OpKind::Get, function_[variable].type, function_[variable].shape, {variable}); }
   void set(OpId variable, OpId value) { add(OpKind::Set, ir::Type::Void, {variable, value}); }
   void exit(OpId target) { add(OpKind::Exit, ir::Type::Void, {}, ir::ExitInfo{target}); }
   void gap();
@@ -45,6 +47,8 @@ class Emitter {
   OpId i64(ir::Wide value) { return integer(ir::Type::I64, value); }
   OpId boolean(bool value) { return integer(ir::Type::Bool, value ? 1 : 0); }
   OpId zero(ir::Type type) { return constant({type, 0}); }
+  OpId zeros(ir::Type type, const ir::Shape& shape);  // A tile, or with no shape a constant.
+  OpId zero_like(OpId value) { return zeros(function_[value].type, function_[value].shape); }
   std::optional<ir::Scalar> constant_of(OpId value) const { return ir::constant_of(function_, value); }
   std::optional<ir::Wide> integer_of(OpId value) const;  // Of an integer or a Bool.
 

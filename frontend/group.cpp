@@ -28,6 +28,7 @@ void Needs::add(const Needs& other) {
   add_need(blocks, other.blocks);
   grid |= other.grid;
   stays_in_block |= other.stays_in_block;
+  uses_tiles |= other.uses_tiles;
   counts_group |= other.counts_group;
   if (other.writes_from) writes_from = std::min(writes_from.value_or(*other.writes_from), *other.writes_from);
 }

@@ -152,7 +152,7 @@ class Simplifier {
                (op.kind == OpKind::Get && !facts(op.operands[0]).is_assigned) || is_settled(op, operands)) {
       result = operands[0];
     } else {
-      result = out_.add(op.kind, op.type, std::move(operands), op.attribute);
+      result = out_.shaped(op.kind, op.type, op.shape, std::move(operands), op.attribute);
       for (size_t i = 0; i < op.regions.size(); i++) {
         out_.within(out_[result].regions[i], [&] { copy(op.regions[i]); });
       }

@@ -10,7 +10,7 @@ int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1
 void collect_fields(const Type& type, const std::string& name, int64_t offset,
                     std::vector<ir::Field>& fields) {
   if (type.scalar_count == 0) return;
-  if (type.is_number()) fields.push_back({name, type.scalar, offset});
+  if (type.is_leaf()) fields.push_back({name, type.has_tile ? type.element->scalar : type.scalar, offset});
   for (int64_t i = 0; i < type.count; i++) {
     collect_fields(*type.element, name + "[" + std::to_string(i) + "]", offset + i * type.element->bytes,
                    fields);
@@ -21,9 +21,9 @@ void collect_fields(const Type& type, const std::string& name, int64_t offset,
   }
 }
 
-void collect_types(const Type& type, std::vector<ir::Type>& types) {
+void collect_types(const Type& type, std::vector<const Type*>& types) {
   if (type.scalar_count == 0) return;
-  if (type.is_number()) types.push_back(type.scalar);
+  if (type.is_leaf()) types.push_back(&type);
   for (int64_t i = 0; i < type.count; i++) collect_types(*type.element, types);
   for (const Field& field : type.fields) collect_types(*field.type, types);
 }
@@ -46,6 +46,7 @@ void Type::add_field(Field field) {
   leaf_count += type.leaf_count;
   depth = std::max(depth, type.depth + 1);
   has_array |= type.has_array;
+  has_tile |= type.has_tile;
   has_initializers |= type.has_initializers || field.initializer != nullptr;
   fields.push_back(field);
 }
@@ -87,6 +88,22 @@ const Type* Types::array(const Type* element, int64_t count) {
                       .has_initializers = element->has_initializers});
 }
 
+const Type* Types::tile(const Type* element, const ir::Shape& shape) {
+  const Type*& type = tiles_[{element->id, shape}];
+  if (type) return type;
+  std::string name = "tile<" + element->name;
+  for (const int extent : shape) name += ", " + std::to_string(extent);
+  return type = &add({.kind = TypeKind::Tile,
+                      .name = name + ">",
+                      .element = element,
+                      .shape = shape,
+                      .bytes = element->bytes * ir::element_count(shape),
+                      .alignment = element->alignment,
+                      .scalar_count = 1,
+                      .leaf_count = 1,
+                      .has_tile = true});
+}
+
 const Type* Types::handle(const std::string& name) {
   const Type*& type = handles_[name];
   if (!type) type = &add({TypeKind::Handle, name});
@@ -99,8 +116,8 @@ std::vector<ir::Field> scalar_fields(const Type& type) {
   return fields;
 }
 
-std::vector<ir::Type> scalar_types(const Type& type) {
-  std::vector<ir::Type> types;
+std::vector<const Type*> leaf_types(const Type& type) {
+  std::vector<const Type*> types;
   collect_types(type, types);
   return types;
 }

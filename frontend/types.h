@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/layout.h"
 #include "ir/plan.h"
 
 namespace safecuda::frontend {
@@ -32,6 +33,7 @@ enum class TypeKind : uint8_t {
   Enum,
   Struct,
   Array,
+  Tile,
   Handle,  // Exists only while compiling: a lambda, a view, a string, a counter.
 };
 
@@ -41,6 +43,7 @@ struct Type {
   ir::Type scalar = ir::Type::Void;  // Of a Scalar or an Enum.
   const Type* element = nullptr;
   int64_t count = 0;
+  ir::Shape shape{};  // Of a Tile.
   std::vector<Field> fields{};
   Namespace* members = nullptr;  // Enumerators, member functions and static members.
   const Declaration* declaration = nullptr;
@@ -53,10 +56,13 @@ struct Type {
   int64_t leaf_count = 0;  // As scalar_count, with each array counted as one element.
   int depth = 0;
   bool has_array = false;
+  bool has_tile = false;
   bool has_initializers = false;  // Its default value may not be all zeros.
 
   bool is_number() const { return kind == TypeKind::Scalar || kind == TypeKind::Enum; }
   bool is_pipeline() const { return kind == TypeKind::Handle && element != nullptr; }  // Of `count` slots.
+  // One value of the ir holds it.
+  bool is_leaf() const { return is_number() || kind == TypeKind::Tile; }
   bool is_data() const { return kind != TypeKind::Void && kind != TypeKind::Handle; }
   const Field* find_field(std::string_view field_name) const;
   void add_field(Field field);
@@ -69,6 +75,7 @@ class Types {
 
   const Type* of(ir::Type scalar) const { return scalars_.at(static_cast<size_t>(scalar)); }
   const Type* array(const Type* element, int64_t count);
+  const Type* tile(const Type* element, const ir::Shape& shape);
   const Type* handle(const std::string& name);
   Type& add(Type type);
 
@@ -76,12 +83,13 @@ class Types {
   std::deque<Type> types_;
   std::array<const Type*, static_cast<size_t>(ir::Type::F64) + 1> scalars_{};
   std::map<std::pair<int, int64_t>, const Type*> arrays_;
+  std::map<std::pair<int, ir::Shape>, const Type*> tiles_;
   std::map<std::string, const Type*> handles_;
 };
 
 // A type's scalars in memory order, with names such as "corner.y" and "v[2]".
 std::vector<ir::Field> scalar_fields(const Type& type);
-std::vector<ir::Type> scalar_types(const Type& type);
+std::vector<const Type*> leaf_types(const Type& type);
 
 // C++'s integer promotion and usual arithmetic conversions. `half` with `bfloat16` gives `float`.
 ir::Type promoted(ir::Type type);

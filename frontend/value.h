@@ -58,6 +58,7 @@ enum class ValueKind : uint8_t {
   Memory,      // `view`, and `type` is its element's.
   Address,     // `&parts[0]`, of what is not in memory.
   List,        // `{parts...}`, before it has a type. A part's `text` is its designator.
+  Transposed,  // `transpose(parts[0])`, of an array, for `mma`.
   Text,
   Closure,
   Counter,    // `view`
@@ -100,6 +101,12 @@ struct Value {
   // Whether it refers to operations of the function that made it.
   bool holds_state() const;
 };
+
+inline Value constant_value(const Type* type, ir::Scalar scalar) {
+  return {.kind = ValueKind::Constant,
+          .type = type,
+          .constants = std::make_shared<std::vector<ir::Scalar>>(1, scalar)};
+}
 
 struct Captured {
   std::string_view name;

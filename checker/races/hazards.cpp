@@ -227,6 +227,8 @@ Term Hazards::fault(const Hazard& hazard, const Barriers& barriers) {
   const Apart apart = hazard.apart();
   std::vector<Term> parts{meeting(*hazard.first, *hazard.second, apart), t_.negation(ordered)};
   if (hazard.across_blocks) parts.push_back(t_.negation(a_.threads.same_block(apart)));
+  if (hazard.first == hazard.second && hazard.first->holder && !hazard.carried)
+    parts.push_back(t_.negation(a_.threads.first_holds_second(*hazard.first->holder, apart)));
   for (size_t i = 0; i < hazard.depth + (hazard.carried ? 1 : 0); i++) {
     const Term mine = a_.trace.loops[hazard.first->at.context->loops[i]].iteration;
     const Term theirs = a_.threads.second(mine, apart);

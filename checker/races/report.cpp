@@ -106,9 +106,7 @@ bool report_race(const Analysis& analysis, Hazards& hazards, const Hazard& hazar
         "the solver gave up: simplify the indices, or bound the sizes with `requires`");
   }
   diagnostic.notes.push_back(note);
-  if (const Span view = function[shown.at.op].info<ir::AccessInfo>().view; view.file) {
-    diagnostic.notes.push_back({view, "through this view"});
-  }
+  if (shown.view.file) diagnostic.notes.push_back({shown.view, "through this view"});
   if (gap) diagnostic.notes.push_back({function[gap->at.op].span, "a barrier is needed before this"});
   if (witness.verdict() == Verdict::Possible) witness.illustrate(diagnostic);
   analysis.reporter.report(function, shown.at, std::move(diagnostic));

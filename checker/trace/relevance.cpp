@@ -4,8 +4,18 @@
 
 namespace safecuda::checker {
 
+using ir::OpKind;
+
+bool is_tile_operation(const ir::Function& function, const ir::Op& op) {
+  return (op.kind >= OpKind::Box && op.kind <= OpKind::Result) || op.is_tile() ||
+         (op.kind == OpKind::Set && function[op.operands[0]].is_tile());
+}
+
+bool follows_elements(const ir::Op& op) {
+  return op.kind >= OpKind::Map && op.kind != OpKind::Mma && !ir::is_float(op.type);
+}
+
 std::vector<bool> find_relevant(const ir::Function& function) {
-  using ir::OpKind;
   std::vector<ir::OpId> work;
   std::unordered_map<ir::OpId, std::vector<ir::OpId>> contents;  // What is put in each Var and Local.
   const auto need = [&](std::span<const ir::OpId> values) {
@@ -18,6 +28,18 @@ std::vector<bool> find_relevant(const ir::Function& function) {
     const ir::Effect effect = ir::traits_of(op.kind).effect;
     if (op.kind == OpKind::Set) {
       contents[op.operands[0]].push_back(op.operands[1]);
+    } else if (op.kind == OpKind::Box) {
+      need(std::span(op.operands).subspan(1));
+    } else if (op.kind == OpKind::Gather || op.kind == OpKind::Scatter) {
+      need(std::span(op.operands).subspan(op.kind == OpKind::Gather ? 1 : 2));
+    } else if (op.kind == OpKind::Map) {
+      if (follows_elements(op)) contents[id] = function[op.regions[0].back()].operands;
+      ir::walk(function, op.regions[0], [&](ir::OpId inner) {
+        if (function[inner].kind == OpKind::Element)
+          contents[inner].push_back(op.operands.at(function[inner].info<ir::Index>().value));
+      });
+    } else if (op.kind == OpKind::Result) {
+      contents[id] = function[op.operands[0]].operands;
     } else if (ir::is_access(op.kind)) {
       const ir::AccessParts parts = ir::access_parts(function, op);
       work.push_back(parts.guard);
@@ -29,7 +51,7 @@ std::vector<bool> find_relevant(const ir::Function& function) {
       need(std::span(op.operands).subspan(1));
     } else if (op.kind == OpKind::Shuffle || op.kind == OpKind::Vote) {
       work.push_back(op.operands.back());
-    } else if (effect == ir::Effect::Control || effect == ir::Effect::Marker || op.kind == OpKind::Invoke ||
+    } else if ((effect == ir::Effect::Control && op.kind != OpKind::Yield) || effect == ir::Effect::Marker || op.kind == OpKind::Invoke ||
                op.kind == OpKind::Check) {
       need(op.operands);
     }
@@ -45,7 +67,7 @@ std::vector<bool> find_relevant(const ir::Function& function) {
     relevant[id.index] = true;
     const ir::Op& op = function[id];
     const bool carries_its_operands =
-        op.kind != OpKind::Atomic || op.info<ir::AccessInfo>().atomic == ir::AtomicKind::Take;
+        is_tile_operation(function, op) ? follows_elements(op) && op.kind != OpKind::Map : op.kind != OpKind::Atomic || op.info<ir::AccessInfo>().atomic == ir::AtomicKind::Take;
     if (carries_its_operands) need(op.operands);
     if (const auto found = contents.find(id); found != contents.end()) need(found->second);
   }

@@ -8,4 +8,10 @@ namespace safecuda::checker {
 // Indexed by operation. A Var or Local is relevant if what it holds is.
 std::vector<bool> find_relevant(const ir::Function& function);
 
+// One of the ir's tile operations, or a use of a tile's variable.
+bool is_tile_operation(const ir::Function& function, const ir::Op& op);
+
+// Whether the tracer derives what it knows of this tile operation's result from its operands.
+bool follows_elements(const ir::Op& op);
+
 }  // namespace safecuda::checker

@@ -77,6 +77,9 @@ struct Access {
   bool atomic = false;
   std::vector<Term> coordinates;
   Term offset;  // In bytes, within a Shared storage.
+  Span view{};
+  // Of a box: the threads that touch it together. In one run of the operation they do not race with each other.
+  std::optional<Group> holder{};
 };
 
 // A Check, Require or Admit.

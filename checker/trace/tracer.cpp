@@ -1,7 +1,6 @@
 // The tracer's walk: control, variables and obligations.
 #include "checker/trace/tracer.h"
 
-#include "checker/trace/relevance.h"
 #include "ir/primitive.h"
 
 namespace safecuda::checker {
@@ -49,7 +48,9 @@ void Tracer::skip(OpId id) {
 void Tracer::run(OpId id) {
   const Op& op = function_[id];
   const bool relevant = relevant_[id.index];
-  if (ir::is_primitive(op.kind)) {
+  if (is_tile_operation(function_, op)) {
+    run_tile(id);
+  } else if (ir::is_primitive(op.kind)) {
     if (relevant) define(id, primitive(id));
   } else if (ir::is_access(op.kind)) {
     run_access(id);
@@ -106,7 +107,7 @@ void Tracer::run(OpId id) {
 void Tracer::define(OpId id, Term value) {
   values_[id.index] = value;
   Op& op = function_[id];
-  if (probing_ || !ir::is_integer(op.type)) return;
+  if (!records() || !ir::is_integer(op.type)) return;
   const Interval whole = Interval::of(op.type);
   const Interval known{std::max(t_.range(value).low, whole.low), std::min(t_.range(value).high, whole.high)};
   if (!whole.within(known) && known.low <= known.high && known.within(Interval::of(ir::Type::I64))) {
@@ -199,7 +200,7 @@ void Tracer::run_block(OpId id) {
   const Term entry = state_.condition;
   const size_t earlier_jumps = jumps_.size();
   if (op.kind == OpKind::Call) {
-    if (!in_setup_) run_collective(id);
+    if (!in_setup_ && !elements_of_) run_collective(id);
     Context inner = *context_;
     inner.calls.push_back(id);
     within(std::move(inner), [&] { run(op.regions[0]); });

@@ -6,6 +6,7 @@
 
 #include "checker/prover.h"
 #include "checker/trace/loop_summary.h"
+#include "checker/trace/relevance.h"
 
 namespace safecuda::checker {
 
@@ -37,6 +38,13 @@ class Tracer {
     std::set<OpId> arrays;
   };
 
+  struct BoxUse {
+    bool writes = false;
+    bool atomic = false;
+    bool unsafe = false;
+    Span view{};
+  };
+
   // tracer.cpp: control and obligations.
   void run(const ir::Region& region);
   void run(OpId id);
@@ -59,6 +67,7 @@ class Tracer {
   Term value(OpId id) const { return values_.at(id.index); }
   Term truth(OpId id) { return t_.truth(value(id)); }
   void define(OpId id, Term value);
+  bool records() const { return !probing_ && !elements_of_; }
 
   // tracer_launch.cpp: parameters, the grid and the launcher's guarantees.
   void run_launch();
@@ -89,11 +98,26 @@ class Tracer {
   void run_local_access(OpId id, const ir::AccessParts& parts);
   Term local_element(Term history, Term offset, const Op& load, int& budget);
   Term byte_offset(const ir::AccessParts& parts);
+  Term byte_offset(OpId array, const std::vector<Term>& coordinates);
   std::vector<Term> owner_of(OpId storage);
   Term loaded(OpId id, const ir::AccessParts& parts);
   Term taken(OpId id, const ir::AccessParts& parts);
   std::vector<OpId> arrays_changed_by(const Op& launch) const;
   void renew(OpId array, int site);
+
+  // tracer_tiles.cpp
+  void run_tile(OpId id);
+  void run_tile_access(OpId id);
+  void run_elements(OpId id);
+  // Records that the operation touches the Box, or what these tiles of offsets name in it.
+  void trace_box(OpId id, OpId box, BoxUse use, std::span<const OpId> offsets = {});
+  Group tile_holder();  // The current group, or the block in a wider one.
+  std::vector<Term> place_in(const ir::Shape& shape);
+  Term tile_value(OpId id);
+  Term opaque_tile(OpId id, Interval range);
+  Term element(OpId id);
+  Term element_at(OpId tile, const std::vector<Term>& place);
+  Term moved_element(const Op& op);
 
   // tracer_loops.cpp
   void run_loop(OpId id);
@@ -132,6 +156,11 @@ class Tracer {
   std::map<std::pair<OpId, Role>, LeafId> leaves_;
   std::map<std::array<int, 4>, LeafId> functions_;
   LeafId local_store_;
+
+  std::map<std::pair<size_t, int>, Term> places_;  // By axis and extent.
+  // The tile operation whose region is being run. A device may run that on padding too, so what is learned
+  // there is not recorded on the operations.
+  OpId elements_of_;
 };
 
 }  // namespace safecuda::checker

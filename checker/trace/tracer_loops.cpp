@@ -20,7 +20,7 @@ const Tracer::Assigned& Tracer::assigned_in(OpId loop) {
   if (!is_new) return assigned;
   std::set<OpId> inner;
   const auto changes = [&](OpId variable) {
-    if (relevant_[variable.index] && !inner.contains(variable)) assigned.variables.insert(variable);
+    if (relevant_[variable.index] && !function_[variable].is_tile() && !inner.contains(variable)) assigned.variables.insert(variable);
   };
   ir::walk(function_, function_[loop].regions[0], [&](OpId id) {
     const Op& op = function_[id];
@@ -30,6 +30,8 @@ const Tracer::Assigned& Tracer::assigned_in(OpId loop) {
     if (op.kind == OpKind::Launch) {
       for (const OpId array : arrays_changed_by(op)) assigned.arrays.insert(array);
     }
+    if (op.kind == OpKind::StoreTile || op.kind == OpKind::AtomicTile || op.kind == OpKind::Scatter || op.kind == OpKind::Copy)
+      assigned.arrays.insert(function_[op.operands[0]].operands[0]);
     if (!ir::is_access(op.kind) || op.kind == OpKind::Load) return;
     const ir::AccessParts parts = ir::access_parts(function_, op);
     if (function_[parts.storage].kind == OpKind::Local) {
@@ -48,7 +50,7 @@ std::optional<Counter> Tracer::counter_of(OpId id) {
   Counter counter{op.type,   value(op.operands[0]), value(op.operands[1]), value(op.operands[2]),
                   info.down, info.inclusive};
   counter.advances = proves(t_.lt(t_.constant(0), counter.step), Effort::Quick);
-  op.exact = counter.advances && !probing_;
+  op.exact = counter.advances && records();
   return counter;
 }
 

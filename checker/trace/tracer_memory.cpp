@@ -38,10 +38,16 @@ std::vector<ir::OpId> Tracer::arrays_changed_by(const Op& launch) const {
 }
 
 Term Tracer::byte_offset(const ir::AccessParts& parts) {
-  const Op& array = function_[parts.array];
+  std::vector<Term> coordinates;
+  for (const OpId coordinate : parts.coordinates) coordinates.push_back(value(coordinate));
+  return byte_offset(parts.array, coordinates);
+}
+
+Term Tracer::byte_offset(OpId array_id, const std::vector<Term>& coordinates) {
+  const Op& array = function_[array_id];
   Term offset = t_.constant(array.info<ir::ArrayInfo>().offset);
-  for (size_t i = 0; i < parts.coordinates.size(); i++) {
-    offset = t_.add(offset, t_.mul(value(parts.coordinates[i]), value(ir::array_parts(array).strides[i])));
+  for (size_t i = 0; i < coordinates.size(); i++) {
+    offset = t_.add(offset, t_.mul(coordinates[i], value(ir::array_parts(array).strides[i])));
   }
   return offset;
 }
@@ -102,7 +108,7 @@ void Tracer::run_access(OpId id) {
   if (probing_ || info.unsafe || op.kind == OpKind::Address || function_.kind == ir::FunctionKind::Host)
     return;
 
-  Access access{here(id), parts.array, parts.storage, writes, atomic, {}, {}};
+  Access access{here(id), parts.array, parts.storage, writes, atomic, {}, {}, info.view};
   access.at.condition = t_.all({state_.condition, guard});
   for (const OpId coordinate : parts.coordinates) access.coordinates.push_back(value(coordinate));
   if (space == OpKind::Shared) access.offset = byte_offset(parts);

@@ -126,7 +126,7 @@ Term Tracer::fitted(OpId id, Term exact, Kind wrap) {
     if (t_[wrapped].kind == Kind::Overflow) trace_.overflows.push_back({id, wrapped});
     return wrapped;
   }
-  op.exact |= !probing_;
+  op.exact |= records();
   return exact;
 }
 
@@ -151,7 +151,7 @@ Term Tracer::division(OpId id) {
     const Term up = positive ? t_.lt(zero, r) : t_.choice(t_.lt(zero, b), r, t_.scale(r, -1));
     exact = t_.add(t_.quotient(a, b), t_.flag(positive ? up : t_.lt(zero, up)));
   }
-  op.exact = positive && !probing_;
+  op.exact = positive && records();
   if (positive || op.kind == OpKind::Rem || !ir::is_signed_integer(op.type)) return exact;
   const Term result = fitted(id, exact, Kind::Overflow);
   op.exact = false;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "frontend/tiles/tiles.h"
+
 namespace safecuda::frontend {
 
 const Builtins& builtin_functions() {
@@ -24,7 +26,10 @@ bool takes_numbers(std::string_view name, size_t count) {
 }
 
 Value call_builtin(Elaborator& elaborator, const Value& function, Arguments arguments, Span span) {
-  const Builtin& builtin = builtin_functions().find(function.text)->second;
+  return call_builtin(elaborator, builtin_functions().find(function.text)->second, function, std::move(arguments), span);
+}
+
+Value call_builtin(Elaborator& elaborator, const Builtin& builtin, const Value& function, Arguments arguments, Span span) {
   if (arguments.size() < builtin.least || arguments.size() > builtin.most) {
     const size_t nearest = arguments.size() < builtin.least ? builtin.least : builtin.most;
     elaborator.fail(
@@ -38,6 +43,7 @@ Value call_builtin(Elaborator& elaborator, const Value& function, Arguments argu
   const auto run = [&](const Arguments& given) {
     return builtin.run({elaborator, elaborator.ir().at(span), function.text, function.parts, given, span});
   };
+  if ((builtin.takes_numbers || function.text == "bit_cast") && has_tile(arguments)) return by_element(elaborator, arguments, run, span);
   return builtin.takes_numbers ? elaborator.keep_untyped(arguments, run) : run(arguments);
 }
 

@@ -72,9 +72,7 @@ std::string replacement_for(std::string_view name) {
 }
 
 bool is_tile_name(std::string_view name) {
-  constexpr std::string_view kNames[] = {"tile", "pipeline", "load",     "store",   "gather",   "zeros",
-                                         "iota", "mma",      "mma_tf32", "to_tile", "from_tile"};
-  return std::ranges::find(kNames, name) != std::end(kNames);
+  return name == "pipeline";
 }
 
 }  // namespace safecuda::frontend

@@ -73,15 +73,9 @@ constexpr FloatConstant kFloats[] = {{"INFINITY", INFINITY},
                                      {"M_SQRT2", std::numbers::sqrt2},
                                      {"M_SQRT1_2", std::numbers::sqrt2 / 2}};
 
-Value constant_of(const Type* type, ir::Scalar scalar) {
-  return {.kind = ValueKind::Constant,
-          .type = type,
-          .constants = std::make_shared<std::vector<ir::Scalar>>(1, scalar)};
-}
-
 void declare_constants(Program& program, Namespace& prelude) {
   const auto add_integer = [&](std::string_view name, ir::Type type, ir::Wide value) {
-    prelude.names[name] = constant_of(program.types.of(type), ir::integer_scalar(type, value));
+    prelude.names[name] = constant_value(program.types.of(type), ir::integer_scalar(type, value));
   };
   add_integer("warpSize", I32, kWarpSize);
   add_integer("CHAR_BIT", I32, 8);
@@ -92,7 +86,7 @@ void declare_constants(Program& program, Namespace& prelude) {
   for (const auto& [name, value, stated] : kFloats) {
     const ir::Type type = stated == Void ? F32 : stated;
     Value& constant = prelude.names[name] =
-        constant_of(program.types.of(type), ir::float_scalar(type, value));
+        constant_value(program.types.of(type), ir::float_scalar(type, value));
     if (stated == Void) constant.unsuffixed = value;
   }
   const Type* order =
@@ -100,7 +94,7 @@ void declare_constants(Program& program, Namespace& prelude) {
   prelude.names["memory_order"] = {ValueKind::Type, order};
   int next = 0;
   for (const std::string_view name : {"relaxed", "acquire", "release", "acq_rel"}) {
-    prelude.names[name] = constant_of(order, ir::integer_scalar(I32, next++));
+    prelude.names[name] = constant_value(order, ir::integer_scalar(I32, next++));
   }
 }
 

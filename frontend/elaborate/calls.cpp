@@ -251,13 +251,14 @@ void Elaborator::give_result(const Value& given, Span value_span, Span span) {
     fail(Code::Type, value_span, fmt::format("a function cannot return {}", describe(given)),
          given.closure ? "return one lambda that captures nothing" : "return a number or a struct");
   }
+  if (type->has_tile) use_tiles(span);
   const Value value = convert(given, type, value_span);
   if (!frame.result) {
     frame.result = value;
     ir_.within(frame.result_variables, [&] {
       for (OpId& scalar : frame.result->scalars)
         scalar = ir_.at(span).variable(fmt::format("the result of {}", frame.callee->name),
-                                       ir_.zero(ir_[scalar].type));
+                                       ir_.zero_like(scalar));
     });
   }
   for (size_t i = 0; i < value.scalars.size(); i++) {

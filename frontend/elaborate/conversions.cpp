@@ -1,7 +1,7 @@
 // Converts values between types, and builds structs and arrays from lists in braces.
 #include <fmt/format.h>
 
-#include "frontend/elaborator.h"
+#include "frontend/tiles/tiles.h"
 #include "ir/primitive.h"
 
 namespace safecuda::frontend {
@@ -37,12 +37,14 @@ Value Elaborator::convert(const Value& value, const Type* type, Span span, bool 
   if (type_of(value) == type) {
     return value.kind == ValueKind::Scalars ? Value{ValueKind::Scalars, type, value.scalars} : value;
   }
+  if (type->kind == TypeKind::Tile && value.kind == ValueKind::Scalars && value.type->is_leaf())
+    return convert_to_tile(*this, value, type, span);
   const bool are_numbers = value.kind == ValueKind::Scalars && value.type->is_number() && type->is_number();
   if (!are_numbers || (!is_explicit && (value.type->is_scoped || type->kind == TypeKind::Enum))) {
     fail(Code::Type, span,
          fmt::format("`{}` is {}, and `{}` is needed here", quote(span), describe(value), type->name),
          are_numbers ? fmt::format("write the cast: `static_cast<{}>(...)`", type->name)
-                     : fix_for_missing_index(value));
+                     : is_tile(value) ? "`cast<T>(t)` converts a tile, `map(f, t)` applies a function to each element, and `sum`, `min` and `max` give one number" : fix_for_missing_index(value));
   }
   const ir::Type from = value.type->scalar;
   ir_.at(span);
@@ -87,7 +89,8 @@ Value Elaborator::cast(const Expr& expr) {
 Value Elaborator::zero(const Type* type, Span span) {
   check_copyable(type, span);
   Value value{ValueKind::Scalars, type};
-  for (const ir::Type scalar : scalar_types(*type)) value.scalars.push_back(ir_.zero(scalar));
+  for (const Type* leaf : leaf_types(*type))
+    value.scalars.push_back(ir_.at(span).zeros(leaf->has_tile ? leaf->element->scalar : leaf->scalar, leaf->shape));
   return value;
 }
 
@@ -95,9 +98,15 @@ Value Elaborator::unknown(const Type* type, const std::string& name, const std::
                           Span span) {
   check_copyable(type, span);
   Value value{ValueKind::Scalars, type};
+  const std::vector<const Type*> leaves = leaf_types(*type);
   for (const ir::Field& field : scalar_fields(*type)) {
-    value.scalars.push_back(ir_.at(span).add(OpKind::Unknown, field.type, keys,
-                                             ir::Named{field.name.empty() ? name : name + "." + field.name}));
+    const auto anything = [&](const std::vector<OpId>& own_keys) {
+      return ir_.at(span).add(OpKind::Unknown, field.type, own_keys,
+                              ir::Named{field.name.empty() ? name : name + "." + field.name});
+    };
+    const ir::Shape& shape = leaves[value.scalars.size()]->shape;
+    // The checker follows no element through a region that holds an Unknown, so they may all differ.
+    value.scalars.push_back(shape.empty() ? anything(keys) : by_element(*this, {}, [&](const Arguments&) { return number(anything({})); }, span, shape).scalar());
   }
   return value;
 }
@@ -111,7 +120,7 @@ void Elaborator::fill_default(const Type* type, std::vector<OpId>& scalars, Span
 void Elaborator::fill_member(const Type* type, const std::vector<Value>& items, size_t& next,
                              std::vector<OpId>& scalars, Span span) {
   const Value& item = items[next];
-  if (!type->is_number() && item.kind != ValueKind::List && item.type != type && item.text.empty()) {
+  if (!type->is_leaf() && item.kind != ValueKind::List && item.type != type && item.text.empty()) {
     const size_t first = next;
     fill(type, items, next, scalars, span);
     if (next > first) return;
@@ -125,10 +134,11 @@ void Elaborator::fill(const Type* type, const std::vector<Value>& items, size_t&
   const auto nested = nest(span);
   const auto has_positional = [&] { return next < items.size() && items[next].text.empty(); };
   if (has_positional() &&
-      (type->is_number() || (items[next].kind == ValueKind::Scalars && items[next].type == type))) {
+      (type->is_leaf() || (items[next].kind == ValueKind::Scalars && items[next].type == type))) {
     return fill_member(type, items, next, scalars, span);
   }
   if (type->is_number()) return scalars.push_back(ir_.zero(type->scalar));
+  if (type->is_leaf()) return scalars.push_back(zero(type, span).scalar());
   for (int64_t i = 0; i < type->count; i++) {
     has_positional() ? fill_member(type->element, items, next, scalars, span)
                      : fill_default(type->element, scalars, span);

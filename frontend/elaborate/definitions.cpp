@@ -149,7 +149,8 @@ void Elaborator::define_alone(const Callee& callee, Needs& needs) {
   if (needs.grid) return run();
   const Need one{.is_exact = true};
   enter(pick_group(Unit::Block, needs.blocks.value_or(one), grid_->size), [&] {
-    needs.blocks ? run() : enter(pick_group(Unit::Thread, needs.threads.value_or(one), block_), run);
+    if (needs.blocks) return run();
+    enter(pick_group(Unit::Thread, needs.threads.value_or(one), block_), run);
   });
 }
 

@@ -61,6 +61,7 @@ bool Elaborator::may_be_wider(const Level& left, const Level& right) const {
 
 void Elaborator::require_uniform(OpId value, const Level& level, std::string what, Span span, OpId variable) {
   if ((level.unit == Unit::Thread && level.most == 1) || (!variable && ir_.constant_of(value))) return;
+  if (ir_[value].is_tile()) return;
   std::vector<OpId> operands = {value, level.key};
   if (variable) operands.push_back(variable);
   const int count = level.unit == Unit::Grid ? 1 : static_cast<int>(level.most);
@@ -96,6 +97,10 @@ Value Elaborator::query_group(const Expr& expr) {
   const int64_t each = level_size(expr.level);
   if (ir_.function().kind == ir::FunctionKind::Host && !mode_.is_exact)
     fail(Code::Type, expr.span, "a host function has no threads to count");
+  if (mode_.is_per_element) {
+    fail(Code::Level, expr.span, fmt::format("any thread may compute a tile's element, so `{}` means nothing here", expr.text),
+         "`iota` gives an element's position");
+  }
   infer({.counts_group = true});
   if (frame_ && frame_->needs_nothing) {
     fail(Code::Resource, expr.span,

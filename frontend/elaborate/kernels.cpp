@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "frontend/elaborator.h"
+#include "frontend/tiles/tiles.h"
 #include "frontend/simplify.h"
 
 namespace safecuda::frontend {
@@ -97,6 +97,7 @@ void Elaborator::plan_grid(const FunctionSyntax& annotation) {
 
 // Adds a value's numbers to a parameter of the plan, and gives them.
 Value Elaborator::add_fields(size_t position, const std::string& name, const Type* type, Span span) {
+  check_holds_no_tile(*this, type, span);
   check_copyable(type, span);
   ir::Parameter& planned = ir_.function().plan.parameters[position];
   const int64_t start = (planned.element_bytes + type->alignment - 1) / type->alignment * type->alignment;
@@ -321,6 +322,7 @@ void Elaborator::elaborate_entry_point(const Callee& entry) {
 void Elaborator::finish_function() {
   ir::Function& function = ir_.function();
   spend(function.span);
+  if (!failed_) check_tile_uses(*this, function, call_scopes_);
   program_.has_left_out |= failed_;
   if (failed_) return;
   function.block_size = block_.value;

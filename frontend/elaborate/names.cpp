@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "frontend/builtins/builtins.h"
+#include "frontend/tiles/tiles.h"
 #include "frontend/library.h"
 
 namespace safecuda::frontend {
@@ -67,6 +67,11 @@ Value Elaborator::resolve(const Name& name) {
   // A variable named `std` does not hide the namespace.
   if (name.from_top || (found && name.parts.size() > 1 && !can_qualify(*found))) {
     in_scope(program_.top->scope, [&] { found = find(first); });
+  }
+  if (!found && name.parts.size() == 1) {
+    if (first == "tile") return {ValueKind::Type, tile_type(*this, first, template_arguments(name.parts[0]), name.span)};
+    if (const auto function = tile_functions().find(first); function != tile_functions().end())
+      return use({.kind = ValueKind::Functions, .text = function->first}, name.parts[0], name.span);
   }
   for (size_t i = 0;; i++) {
     if (!found) fail_unknown(name, i);

@@ -241,7 +241,7 @@ void Elaborator::in_needed_group(const Needs& needs, const Callee& callee, Span 
   if (size == 0 || (group_->unit == unit && group_->size.most == size)) return body();
   pattern_count_++;
   ir_.at(span);
-  enter(cut(unit, size, 0, size, fmt::format("the call to `{}`", callee.name)), body);
+  call_scopes_.insert(enter(cut(unit, size, 0, size, fmt::format("the call to `{}`", callee.name)), body));
 }
 
 }  // namespace safecuda::frontend

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "frontend/elaborator.h"
+#include "frontend/tiles/tiles.h"
 #include "ir/primitive.h"
 
 namespace safecuda::frontend {
@@ -116,6 +116,9 @@ Value Elaborator::operate(std::string_view op, const Argument& left, const Argum
   if (is_struct(left.value) || is_struct(right.value)) {
     if (std::optional<Value> result = call_operator(op, {left, right}, span)) return *result;
   }
+  if (is_tile(left.value) || is_tile(right.value)) {
+    return by_element(*this, {left, right}, [&](const Arguments& x) { return operate(op, x[0], x[1], span); }, span);
+  }
   if (left.value.is_array() != right.value.is_array() &&
       (op == "+" || (op == "-" && left.value.is_array()))) {
     const auto& [array, distance] = left.value.is_array() ? std::tie(left, right) : std::tie(right, left);
@@ -182,6 +185,11 @@ Value Elaborator::prefix(const Expr& expr) {
   const Expr& inner = *expr.operands[0];
   if (expr.text == "&") return address_of(evaluate(inner), expr.span);
   const Argument operand{rvalue(inner), inner.span};
+  if (!is_tile(operand.value) || expr.text == "*") return apply_prefix(expr, operand);
+  return by_element(*this, {operand}, [&](const Arguments& x) { return apply_prefix(expr, x[0]); }, expr.span);
+}
+
+Value Elaborator::apply_prefix(const Expr& expr, const Argument& operand) {
   if (is_struct(operand.value)) {
     if (std::optional<Value> result = call_operator(expr.text, {operand}, expr.span)) return *result;
   }
@@ -189,7 +197,7 @@ Value Elaborator::prefix(const Expr& expr) {
     if (operand.value.is_array() || operand.value.kind == ValueKind::Address)
       return subscript(operand.value, ir_.i64(0), expr.span);
     fail(Code::Type, expr.span,
-         fmt::format("`{}` is {}, and not a pointer", quote(inner.span), describe(operand.value)));
+         fmt::format("`{}` is {}, and not a pointer", quote(operand.span), describe(operand.value)));
   }
   if (expr.text == "!") {
     const OpId test = convert(operand, ir::Type::Bool);
@@ -212,6 +220,14 @@ Value Elaborator::assign(const Expr& expr) {
   const Expr& target = *expr.operands[0];
   const Expr& source = *expr.operands[1];
   Value place = evaluate(target);
+  // Only `from_tile` gives an array's values.
+  if (place.is_array() && !place.is_const && expr.text.empty() && source.kind == ExprKind::Call) {
+    const Value row = rvalue(source);
+    if (row.kind != ValueKind::Scalars || row.type->kind != TypeKind::Array) check_assignable(place, target.span);
+    check_writable_from_here(*place.view, target.span, false);
+    store(place, convert(row, array_type_of(place, target.span), source.span), target.span);
+    return {};
+  }
   check_assignable(place, target.span);
   Value value;
   if (expr.text.empty()) {
@@ -253,15 +269,32 @@ Value Elaborator::increment(const Expr& expr) {
 
 Value Elaborator::short_circuit(const Expr& expr) {
   const bool is_and = expr.text == "&&";
-  const OpId left = condition(*expr.operands[0]);
+  const auto operand = [&](size_t i) { return Argument{rvalue(*expr.operands[i]), expr.operands[i]->span}; };
+  // With a tile, both sides are evaluated.
+  const auto of_tiles = [&](const Arguments& sides) {
+    const auto rule = [&](const Arguments& x) {
+      const OpId first = convert(x[0], ir::Type::Bool);
+      return number(ir_.binary(is_and ? OpKind::And : OpKind::Or, first, convert(x[1], ir::Type::Bool)));
+    };
+    return by_element(*this, sides, rule, expr.span);
+  };
+  const Argument first = operand(0);
+  if (is_tile(first.value)) return of_tiles({first, operand(1)});
+  const OpId left = convert(first, ir::Type::Bool);
   const auto goes_on = [&] { return is_and ? left : ir_.at(expr.span).negation(left); };
   OpId path;
   if (mode_.is_exact) path = ir_.both(mode_.exact_path ? mode_.exact_path : ir_.boolean(true), goes_on());
+  Argument second;
   OpId right;
   const Region code = ir_.collect([&] {
     const Override narrowed(mode_.exact_path, path);
-    right = condition(*expr.operands[1]);
+    second = operand(1);
+    if (!is_tile(second.value)) right = convert(second, ir::Type::Bool);
   });
+  if (!right) {
+    ir_.append(code);
+    return of_tiles({first, second});
+  }
   ir_.at(expr.span);
   if (ir_.integer_of(left) == (is_and ? 0 : 1)) return number(left);
   if (ir_.constant_of(left) || ir_.is_speculable(code)) {
@@ -277,7 +310,10 @@ Value Elaborator::short_circuit(const Expr& expr) {
 }
 
 Value Elaborator::conditional(const Expr& expr) {
-  const OpId test = condition(*expr.operands[0]);
+  const auto operand = [&](size_t i) { return Argument{rvalue(*expr.operands[i]), expr.operands[i]->span}; };
+  const Argument chooser = operand(0);
+  if (is_tile(chooser.value)) return where(*this, {chooser, operand(1), operand(2)}, expr.span);
+  const OpId test = convert(chooser, ir::Type::Bool);
   return choose(
       test, [&] { return rvalue(*expr.operands[1]); }, [&] { return rvalue(*expr.operands[2]); }, expr.span);
 }
@@ -335,14 +371,14 @@ Value Elaborator::choose(OpId condition, const std::function<Value()>& then,
   }
   Value result{first.value.kind, first.value.type};
   ir_.at(span);
-  if (ir_.is_speculable(first.code) && ir_.is_speculable(second.code)) {
+  if (!type_of(first.value)->has_tile && ir_.is_speculable(first.code) && ir_.is_speculable(second.code)) {
     for (const Argument& side : sides) ir_.append(side.code);
     for (size_t i = 0; i < first.value.scalars.size(); i++)
       result.scalars.push_back(ir_.select(condition, first.value.scalars[i], second.value.scalars[i]));
     return finish(result);
   }
   for (const OpId scalar : first.value.scalars)
-    result.scalars.push_back(ir_.variable(quote(span), ir_.zero(ir_[scalar].type)));
+    result.scalars.push_back(ir_.variable(quote(span), ir_.zero_like(scalar)));
   const OpId branch = ir_.add(OpKind::If, ir::Type::Void, {condition});
   for (size_t side = 0; side < 2; side++) {
     ir_.within(ir_[branch].regions[side], [&] {

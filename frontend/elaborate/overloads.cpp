@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "frontend/builtins/builtins.h"
+#include "frontend/tiles/tiles.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -40,6 +40,7 @@ Cost cost_of(const TypeSyntax& syntax, const Type* wanted, const Value& argument
   if (!wanted || wanted == given)
     return syntax.is_reference && syntax.is_const && !target.is_const ? kAddsConst : kExact;
   if (argument.kind == ValueKind::List) return wanted->is_data() ? kConverts : kMismatch;
+  if (given->kind == TypeKind::Tile) return given->shape == wanted->shape ? kConverts : kMismatch;
   if (!given->is_number() || given->is_scoped || wanted->kind != TypeKind::Scalar) return kMismatch;
   const bool widens_float =
       ir::is_float(given->scalar) &&
@@ -162,6 +163,8 @@ Value Elaborator::call(const Value& function, Arguments arguments, Span span) {
   }
   if (function.kind != ValueKind::Functions)
     fail(Code::Type, span, fmt::format("{} cannot be called", describe(function)));
+  if (means_tile_function(function, arguments, span))
+    return call_builtin(*this, tile_functions().find(function.text)->second, function, std::move(arguments), span);
   const bool may_be_builtin =
       is_builtin_function(function.text) && (function.functions.empty() || !function.functions[0]->owner);
   std::optional<Callee> callee;

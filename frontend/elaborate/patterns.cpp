@@ -66,11 +66,12 @@ Cut Elaborator::cut(Unit unit, int64_t size, int64_t offset, int64_t period, std
   return result;
 }
 
-void Elaborator::enter(const Cut& cut, const std::function<void()>& body) {
+OpId Elaborator::enter(const Cut& cut, const std::function<void()>& body) {
   const OpId invoke = ir_.add(OpKind::Invoke, ir::Type::Void,
                               {cut.member, cut.group->first, cut.group->size.value, cut.id}, cut.info);
   const Override inner(group_, cut.group);
   ir_.within(invoke, body);
+  return invoke;
 }
 
 // The names of adjacent `at` statements, or the one group of `invoke(LEVEL:n)`.

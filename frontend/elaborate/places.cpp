@@ -3,19 +3,19 @@
 
 #include <algorithm>
 
-#include "frontend/elaborator.h"
+#include "frontend/tiles/tiles.h"
 
 namespace safecuda::frontend {
 namespace {
 
 // The dimensions of an Array, as its members add their own.
-struct Shape {
+struct Dimensions {
   std::vector<OpId> extents;
   std::vector<OpId> strides;
 };
 
 void add_arrays(Emitter& ir, OpId storage, const std::string& name, const Type& type, int64_t offset,
-                Shape shape, std::vector<OpId>& arrays) {
+                Dimensions shape, std::vector<OpId>& arrays) {
   if (type.leaf_count == 0) return;
   if (type.is_number()) {
     std::vector<OpId> operands = {storage};
@@ -127,7 +127,7 @@ void Elaborator::for_each_scalar(const Value& place, Span span,
   if (place.is_array()) {
     const ir::Wide count = *ir_.integer_of(place.view->axes[place.view->indexed].extent);
     for (ir::Wide i = 0; i < count; i++) for_each_scalar(subscript(place, ir_.i64(i), span), span, visit);
-  } else if (place.type->is_number()) {
+  } else if (place.type->is_leaf()) {
     visit(place);
   } else {
     for (const Field& field : place.type->fields) for_each_scalar(member(place, field, span), span, visit);
@@ -138,6 +138,7 @@ void Elaborator::for_each_scalar(const Value& place, Span span,
 Value Elaborator::load(const Value& place, Span span) {
   if (!place.is_place()) return place;
   check_copyable(place.type, span);
+  if (place.type->has_tile) use_tiles(span);
   Value value{ValueKind::Scalars, place.type};
   for_each_scalar(settle(place, span), span, [&](const Value& part) {
     value.scalars.push_back(part.kind == ValueKind::Memory     ? access(OpKind::Load, part, {}, span)
@@ -164,6 +165,7 @@ void Elaborator::check_assignable(const Value& place, Span span) {
 }
 
 void Elaborator::store(const Value& place, const Value& value, Span span) {
+  if (place.type->has_tile) use_tiles(span);
   size_t next = 0;
   for_each_scalar(settle(place, span), span, [&](const Value& part) {
     const OpId scalar = value.scalars[next++];
@@ -181,6 +183,7 @@ void Elaborator::store(const Value& place, const Value& value, Span span) {
 // The strides count elements, and are row-major if there are none.
 Value Elaborator::make_arrays(OpId storage, const std::string& name, const Type* element,
                               const std::vector<OpId>& extents, std::vector<OpId> strides) {
+  check_holds_no_tile(*this, element, ir_.span());
   spend(ir_.span(), element->leaf_count * (element->depth + 1));
   const OpId bytes = ir_.i64(element->bytes);
   if (strides.empty()) {
@@ -244,12 +247,13 @@ Value Elaborator::make_variable(const std::string& name, const Value& initial, b
                                 const std::optional<Level>& level) {
   const auto nested = nest(span);
   const Type* type = initial.type;
+  if (type->has_tile) use_tiles(span);
   Value variable{ValueKind::Scalars, type, initial.scalars};
   if (type->kind == TypeKind::Array) {
     variable.is_const = is_const && constant_bits(ir_, initial.scalars).has_value();
     const auto make = [&] { variable = make_local(name, variable, span); };
     variable.is_const ? ir_.within(table_code_, make) : make();
-  } else if (type->is_number() && !is_const) {
+  } else if (type->is_leaf() && !is_const) {
     variable = {ValueKind::Variable, type, {ir_.at(span).variable(name, initial.scalar())}};
     if (level) variable.level = std::make_shared<Level>(*level);
   } else if (!is_const || type->has_array) {

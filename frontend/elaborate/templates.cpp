@@ -17,12 +17,6 @@ Value* open_slot(const Name& name, const std::vector<TemplateParameter>& paramet
   return found == parameters.end() ? nullptr : &deduced[found - parameters.begin()];
 }
 
-Value constant_of(const Type* type, ir::Scalar scalar) {
-  return {.kind = ValueKind::Constant,
-          .type = type,
-          .constants = std::make_shared<std::vector<ir::Scalar>>(1, scalar)};
-}
-
 }  // namespace
 
 std::string identity_of(const std::vector<Value>& arguments) {
@@ -130,7 +124,8 @@ void Elaborator::deduce_type(const TypeSyntax& pattern, const Type* type,
     return;
   }
   const NamePart& last = pattern.name.parts.back();
-  if (!last.arguments || !type->declaration || type->declaration->name != last.text) return;
+  const std::string_view name = type->declaration ? type->declaration->name : type->kind == TypeKind::Tile ? "tile" : "";
+  if (!last.arguments || name != last.text) return;
   const std::vector<Value>& actual = program_.template_arguments[type];
   for (size_t i = 0; i < std::min(actual.size(), last.arguments->size()); i++) {
     const TemplateArgument& inner = (*last.arguments)[i];
@@ -157,7 +152,7 @@ void Elaborator::deduce(const TypeSyntax& pattern, const Value& argument,
     Value* slot = pattern.extents[i] ? open_slot(pattern.extents[i]->name, parameters, deduced) : nullptr;
     if (!slot || slot->kind != ValueKind::Void || axes[i].is_pointer || !axes[i].extent) continue;
     if (const std::optional<ir::Scalar> extent = ir_.constant_of(axes[i].extent))
-      *slot = constant_of(type_of(extent->type), *extent);
+      *slot = constant_value(type_of(extent->type), *extent);
   }
 }
 

@@ -3,7 +3,7 @@
 
 #include <ranges>
 
-#include "frontend/elaborator.h"
+#include "frontend/tiles/tiles.h"
 
 namespace safecuda::frontend {
 
@@ -37,6 +37,7 @@ const Type* Elaborator::full_type(const TypeSyntax& syntax) {
 
 const Type* Elaborator::array_type(const Type* element, int64_t count, Span span) {
   if (!element->is_data()) fail(Code::Type, span, fmt::format("there are no arrays of `{}`", element->name));
+  check_holds_no_tile(*this, element, span);
   if (count == 0) fail(Code::Type, span, "an array's size must be at least 1");
   if (count > kMaxTypeBytes / element->bytes || element->depth >= kMaxNesting) {
     program_.reporter.exceed(
@@ -56,6 +57,7 @@ const Type* Elaborator::type_of(const Value& value) {
     case ValueKind::Memory: return value.is_array() ? program_.types.handle("view") : value.type;
     case ValueKind::Address: return program_.types.handle("pointer to a variable");
     case ValueKind::List: return program_.types.handle("list in braces");
+    case ValueKind::Transposed: return program_.types.handle("transposed array");
     case ValueKind::Text: return program_.types.handle("string");
     case ValueKind::Counter: return program_.types.handle("counter");
     case ValueKind::Functions: return program_.types.handle("function");

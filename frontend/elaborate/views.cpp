@@ -94,7 +94,7 @@ Value Elaborator::member_in_memory(const Value& element, const Field& field, Spa
 }
 
 bool Elaborator::check_writable_from_here(const View& view, Span span, bool lowers) {
-  if (mode_.is_unsafe && !lowers) return true;
+  if ((mode_.is_unsafe && !lowers) || mode_.is_per_element) return true;
   if (!view.level.group) infer_level(view.level, span);
   if (view.level.group && frame_ && view.level.depth < frame_->depth)
     infer({.writes_from = view.level.depth});

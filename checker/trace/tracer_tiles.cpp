@@ -1,0 +1,179 @@
+// Tiles and boxes. Any thread of a group may hold or touch any element, so the arbitrary thread gets an
+// arbitrary element too: a tile's term is that of the element at the symbols that `place_in` gives.
+#include <algorithm>
+
+#include "checker/logic/rewrite.h"
+#include "checker/trace/tracer.h"
+
+namespace safecuda::checker {
+namespace {
+
+using ir::OpKind;
+
+// Past this size an element's term is not worth following.
+constexpr int kMaxElementSize = 200;
+
+// Then a result is a function of the operands' elements, the coordinates and what is outside the region.
+bool is_straight(const ir::Function& function, const ir::Region& region) {
+  return std::ranges::all_of(region, [&](ir::OpId id) {
+    const OpKind kind = function[id].kind;
+    return ir::is_primitive(kind) || kind == OpKind::Check || (kind >= OpKind::Element && kind <= OpKind::Yield);
+  });
+}
+
+// Whether the result is always one of the two elements.
+bool picks_one(const ir::Function& function, const ir::Region& region) {
+  const ir::Op& result = function[function[region.back()].operands[0]];
+  return (result.kind == OpKind::Min || result.kind == OpKind::Max) &&
+         std::ranges::all_of(result.operands, [&](ir::OpId id) { return function[id].kind == OpKind::Element; });
+}
+
+}  // namespace
+
+// The second thread of a question has its own copies of these symbols, as of its number.
+std::vector<Term> Tracer::place_in(const ir::Shape& shape) {
+  std::vector<Term> place;
+  for (const int extent : shape) {
+    Term& symbol = places_[{place.size(), extent}];
+    if (!symbol) symbol = extent == 1 ? t_.constant(0) : t_.symbol({Role::Thread, {0, extent - 1}, "element"});
+    place.push_back(symbol);
+  }
+  return place;
+}
+
+Group Tracer::tile_holder() {
+  const Group& group = trace_.scopes[context_->scope].group;
+  return group.unit == ir::Unit::Thread ? group : Group{ir::Unit::Block, trace_.block_id, t_.constant(1)};
+}
+
+// A tile, or a number, on which the threads that hold it agree.
+Term Tracer::opaque_tile(OpId id, Interval range) {
+  const Op& op = function_[id];
+  const Interval whole = range_of(op.type);
+  std::vector<Term> keys = place_in(op.shape);
+  keys.push_back(tile_holder().first);
+  return opaque(id, range.within(whole) ? range : whole, std::move(keys));
+}
+
+void Tracer::trace_box(OpId id, OpId box, BoxUse use, std::span<const OpId> offsets) {
+  const ir::BoxParts parts = ir::box_parts(function_, function_[box]);
+  if (use.writes) renew(parts.array, id.index);
+  if (probing_ || use.unsafe) return;
+  std::vector<Term> place = place_in(function_[box].shape);
+  for (size_t i = 0; i < offsets.size(); i++) place[i] = value(offsets[i]);
+  place.insert(place.begin(), parts.origin.size() - place.size(), t_.constant(0));
+
+  Access access{here(id), parts.array, parts.storage, use.writes, use.atomic, {}, {}, use.view, tile_holder()};
+  std::vector<Term> conditions = {state_.condition, truth(parts.guard)};
+  for (size_t i = 0; i < place.size(); i++) {
+    const Term coordinate = access.coordinates.emplace_back(t_.add(value(parts.origin[i]), place[i]));
+    conditions.push_back(t_.le(value(parts.low[i]), coordinate));
+    conditions.push_back(t_.lt(coordinate, value(parts.high[i])));
+  }
+  access.at.condition = t_.all(conditions);
+  if (function_[parts.storage].kind == OpKind::Shared) access.offset = byte_offset(parts.array, access.coordinates);
+  trace_.accesses.push_back(std::move(access));
+}
+
+void Tracer::run_tile_access(OpId id) {
+  const Op& op = function_[id];
+  const auto& info = op.info<ir::AccessInfo>();
+  const bool atomic = op.kind == OpKind::AtomicTile || op.kind == OpKind::Scatter;
+  const size_t offsets = op.kind == OpKind::Gather ? 1 : op.kind == OpKind::Scatter ? 2 : op.operands.size();
+  trace_box(id, op.operands[0], {atomic || op.kind == OpKind::StoreTile, atomic, info.unsafe, info.view},
+            std::span(op.operands).subspan(offsets));
+}
+
+// What is learned of one element says nothing after the region.
+void Tracer::run_elements(OpId id) {
+  const FactId outer_facts = facts_;
+  const Term entry = state_.condition;
+  elements_of_ = id;
+  run(function_[id].regions[0]);
+  elements_of_ = {};
+  state_.condition = entry;
+  facts_ = outer_facts;
+}
+
+Term Tracer::element(OpId id) {
+  const Op& owner = function_[elements_of_];
+  const Op& op = function_[id];
+  const int index = op.info<ir::Index>().value;
+  if (op.kind == OpKind::Coordinate) return place_in(owner.shape).at(index);
+  if (owner.kind == OpKind::Map) return value(owner.operands.at(index));
+  return opaque(id, range_of(op.type), {trace_.thread});
+}
+
+// The operand's element at another place.
+Term Tracer::element_at(OpId tile, const std::vector<Term>& place) {
+  const std::vector<Term> own = place_in(function_[tile].shape);
+  Rewriter moved(t_, kThread);
+  for (size_t axis = 0; axis < own.size(); axis++) {
+    if (!t_.value_of(own[axis])) moved.replace(own[axis], place[axis]);
+  }
+  return moved(value(tile));
+}
+
+Term Tracer::moved_element(const Op& op) {
+  const std::vector<Term> place = place_in(op.shape);
+  const ir::Shape& shape = function_[op.operands[0]].shape;
+  std::vector<Term> source(shape.size());
+  if (op.kind == OpKind::Permute) {
+    for (size_t axis = 0; axis < place.size(); axis++) source[op.info<ir::AxisOrder>().axes[axis]] = place[axis];
+  } else {
+    Term flat = t_.constant(0);
+    for (size_t axis = 0; axis < place.size(); axis++) flat = t_.add(t_.scale(flat, op.shape[axis]), place[axis]);
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      source[axis] = shape[axis] == 1 ? t_.constant(0) : t_.mod(flat, shape[axis]);
+      if (shape[axis] > 1) flat = t_.div(flat, shape[axis]);
+    }
+  }
+  return element_at(op.operands[0], source);
+}
+
+Term Tracer::tile_value(OpId id) {
+  const Op& op = function_[id];
+  Interval range = range_of(op.type);
+  if (!follows_elements(op)) return opaque_tile(id, range);
+  const OpKind kind = op.kind;
+  if (kind == OpKind::Broadcast) return value(op.operands[0]);
+  if (kind == OpKind::Permute || kind == OpKind::Reshape) return moved_element(op);
+  if (kind == OpKind::Map) {
+    const Term result = is_straight(function_, op.regions[0]) ? value(function_[op.regions[0].back()].operands[0]) : Term{};
+    if (result && t_[result].size <= kMaxElementSize) return result;
+    return opaque_tile(id, result ? t_.range(result) : range);
+  }
+  if (op.regions.empty() || picks_one(function_, op.regions[0])) {
+    range = kind == OpKind::Extract ? Interval{0, 0} : t_.range(value(op.operands[0]));
+    for (const OpId part : std::span(op.operands).first(kind == OpKind::Extract ? 1 : op.operands.size()))
+      range = {std::min(range.low, t_.range(value(part)).low), std::max(range.high, t_.range(value(part)).high)};
+  }
+  return opaque_tile(id, range);
+}
+
+void Tracer::run_tile(OpId id) {
+  const Op& op = function_[id];
+  const OpKind kind = op.kind;
+  if (kind == OpKind::Box || kind == OpKind::Yield) return;
+  if (kind == OpKind::Element || kind == OpKind::Coordinate) {
+    if (relevant_[id.index]) values_[id.index] = element(id);
+    return;
+  }
+  if (kind == OpKind::Result) {
+    if (!relevant_[id.index]) return;
+    const Interval held = t_.range(value(function_[op.operands[0]].operands[0]));
+    return define(id, opaque(id, held.within(range_of(op.type)) ? held : range_of(op.type), {trace_.thread}));
+  }
+  // Assigning a tile may move its elements between threads, so that is a collective too.
+  if (!probing_ && kind != OpKind::Get)
+    trace_.collectives.push_back({here(id), tile_holder(), trace_.scopes[context_->scope].entry});
+  if (ir::is_tile_access(kind)) run_tile_access(id);
+  if (!op.regions.empty()) run_elements(id);
+  for (const OpId operand : op.operands) {
+    if (kind == OpKind::Mma && function_[operand].kind == OpKind::Box) trace_box(id, operand, {});
+  }
+  if (!relevant_[id.index] || op.type == ir::Type::Void) return;
+  values_[id.index] = tile_value(id);
+}
+
+}  // namespace safecuda::checker
