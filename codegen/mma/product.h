@@ -1,0 +1,64 @@
+// How each Mma is carried out: by which instructions, and how its group shares the work.
+#pragma once
+
+#include <unordered_map>
+
+#include "codegen/analysis/groups.h"
+#include "codegen/lowering.h"
+
+namespace safecuda::codegen {
+
+inline constexpr int kFragmentRows = 16;
+inline constexpr int kFragmentColumns = 8;
+inline constexpr int kStepBytes = 32;  // Along k, for one instruction.
+inline constexpr int kWordBytes = 4;
+inline constexpr int kWarpgroupRows = 64;
+
+enum class Engine : uint8_t {
+  Scalar,     // One multiply-add at a time, exactly.
+  Warp,       // mma.sync
+  Warpgroup,  // wgmma
+};
+
+// An operand, seen as lines that run along k: the rows of a, or the columns of b.
+struct Factor {
+  int operand = 0;  // Of the Mma. It is also the axis of the result that counts the lines.
+  bool is_box = false;
+  bool is_k_major = false;  // A Box whose last dimension is k.
+  ir::Type stored = ir::Type::Void;
+  ir::Type multiplied = ir::Type::Void;  // What its fragments hold.
+  int lines = 0;
+  // The lines are dealt to `ways` warps, and each takes `blocks` fragments. In the scalar engine they are
+  // dealt to threads, in blocks of `run` neighbours.
+  int ways = 1;
+  int blocks = 1;
+  int run = 1;
+  bool has_descriptor = false;  // wgmma reads it from shared memory.
+};
+
+struct Product {
+  Engine engine = Engine::Scalar;
+  Group group;
+  Factor a;
+  Factor b;
+  int depth = 0;  // k
+  ir::Type sum = ir::Type::Void;
+
+  // For the tensor cores.
+  int word_elements() const { return kWordBytes / size_of(a.multiplied); }
+  int step_elements() const { return kStepBytes / size_of(a.multiplied); }
+  int steps() const { return (depth + step_elements() - 1) / step_elements(); }
+};
+
+using Products = std::unordered_map<ir::OpId, Product>;
+
+// With `assumes_staging`, as if b were in a swizzled array of its own. Relayouts make no difference.
+Products plan_products(const Lowering& lowering, bool assumes_staging = false);
+
+// Whether the Box's rows are contiguous, and each starts at a multiple of that many bytes, at most 16.
+bool has_aligned_rows(const ir::Function& kernel, const ir::Op& box, int bytes);
+
+ir::Layout accumulator_layout(const Product& product);
+ir::Layout factor_layout(const Product& product, const Factor& factor);
+
+}  // namespace safecuda::codegen
