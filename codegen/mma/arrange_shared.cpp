@@ -139,7 +139,9 @@ class Arranger {
       ring.slot_bytes = round_up(std::max(ring.slot_bytes, bytes), info.alignment);
       bytes = ring.slot_bytes * ring.depth;
     }
-    info.bytes = std::max(info.bytes, bytes);
+    const int64_t added = std::max<int64_t>(bytes - info.bytes, 0);
+    info.bytes += added;
+    info.padding += added;
   }
 
   Function& kernel_;

@@ -5,7 +5,6 @@
 
 namespace safecuda::codegen {
 
-constexpr int ceil_div(int value, int unit) { return (value + unit - 1) / unit; }
 constexpr int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
 // An extent or a stride of a shared array, which is always a constant.

@@ -8,6 +8,7 @@
 #include "codegen/analysis/boxes.h"
 #include "codegen/mma/numbers.h"
 #include "codegen/mma/swizzle.h"
+#include "codegen/tiles/layouts.h"
 
 namespace safecuda::codegen {
 

@@ -1,0 +1,245 @@
+#include "codegen/mma/engines.h"
+
+#include <bit>
+#include <map>
+
+#include "codegen/analysis/boxes.h"
+#include "codegen/mma/numbers.h"
+#include "codegen/mma/operands.h"
+#include "codegen/mma/swizzle.h"
+#include "ir/machine.h"
+
+namespace safecuda::codegen {
+
+using namespace ir;
+
+namespace {
+
+using Fragment = std::vector<OpId>;
+
+constexpr int kSlabDepth = 4;   // How much of k the scalar engine holds at once,
+constexpr int kTripDepth = 16;  // and how much one trip of its loop covers.
+constexpr int kMaxUnrolledProducts = 1024;
+
+void append(std::vector<OpId>& list, std::span<const OpId> more) { list.insert(list.end(), more.begin(), more.end()); }
+
+OpId multiply_add(Builder& builder, OpId a, OpId b, OpId sum) {
+  const Type type = builder.function()[sum].type;
+  if (is_float(type)) return builder.primitive(OpKind::Math, type, {a, b, sum}, MathFunction::Fma);
+  return builder.binary(OpKind::Add, builder.binary(OpKind::Mul, a, b), sum);
+}
+
+// Adds the products from `base + first` to `base + last` along k, in order.
+void add_products(Builder& builder, Operand& a, Operand& b, OpId base, int first, int last, Sums& sums) {
+  for (; first < last; first += kSlabDepth) {
+    const int count = std::min(kSlabDepth, last - first);
+    const auto rows = a.elements(base, first, count);
+    const auto columns = b.elements(base, first, count);
+    for (int k = 0; k < count; k++) {
+      for (size_t i = 0; i < sums.size(); i++)
+        sums[i] = multiply_add(builder, rows[i / columns.size()][k], columns[i % columns.size()][k], sums[i]);
+    }
+  }
+}
+
+Sums values_of(Builder& builder, const std::vector<OpId>& variables) {
+  Sums values;
+  for (const OpId variable : variables)
+    values.push_back(add_get(builder, variable));
+  return values;
+}
+
+// A fragment of fp8 as two of half. That reorders k, but alike in both operands.
+std::array<Fragment, 2> widened(Builder& builder, const Fragment& words, Type type) {
+  const size_t count = words.size() / 2;
+  std::array<Fragment, 2> halves = {Fragment(words.size()), Fragment(words.size())};
+  for (size_t i = 0; i < words.size(); i++) {
+    const auto bytes = add_instruction(builder, {.instruction = Instruction::Unpack, .element = type}, {words[i]});
+    for (size_t pair = 0; pair < 2; pair++) {
+      halves.at(i / count)[pair * count + i % count] = add_word(
+          builder, {builder.convert(bytes[2 * pair], Type::F16), builder.convert(bytes[2 * pair + 1], Type::F16)});
+    }
+  }
+  return halves;
+}
+
+std::array<std::vector<Fragment>, 2> widened(Builder& builder, const std::vector<Fragment>& fragments, Type type) {
+  std::array<std::vector<Fragment>, 2> halves;
+  for (const Fragment& fragment : fragments) {
+    const auto [low, high] = widened(builder, fragment, type);
+    halves[0].push_back(low);
+    halves[1].push_back(high);
+  }
+  return halves;
+}
+
+// Rows go back and forth, so that each instruction shares an operand with the one before.
+void add_warp_products(Builder& builder, const MachineInfo& info, const std::vector<Fragment>& rows,
+                       const std::vector<Fragment>& columns, Sums& sums) {
+  for (size_t column = 0; column < columns.size(); column++) {
+    for (size_t i = 0; i < rows.size(); i++) {
+      const size_t row = column % 2 == 0 ? i : rows.size() - 1 - i;
+      const std::span block = std::span(sums).subspan(4 * (row * columns.size() + column), 4);
+      std::vector<OpId> operands = rows[row];
+      append(operands, columns[column]);
+      append(operands, block);
+      std::ranges::copy(add_instruction(builder, info, std::move(operands)), block.begin());
+    }
+  }
+}
+
+// The descriptors of one factor. Most are another plus a constant.
+class Descriptors {
+ public:
+  Descriptors(Builder& builder, const Product& product, const Factor& factor, const Op& mma, OpId first_line)
+      : builder_(builder), factor_(factor), operand_(builder, product, factor, mma), first_line_(first_line) {
+    const Function& kernel = builder.function();
+    const Op& array = kernel[operand_.array()];
+    width_ = array.info<ArrayInfo>().swizzle;
+    panel_ = panel_bytes(kernel, array);
+    const OpId start = box_parts(kernel, kernel[mma.operands[factor.operand]]).origin.back();
+    starts_a_panel_ = known_multiple(kernel, start) * size_of(factor.stored) >= width_;
+  }
+
+  OpId at(int line, int k) {
+    const int size = size_of(factor_.stored);
+    const int row = factor_.is_k_major ? line : k;
+    const int across = (factor_.is_k_major ? k : line) * size;
+    const int own_bytes = starts_a_panel_ ? 0 : across % width_;
+    OpId& base = bases_[own_bytes];
+    if (!base) base = describe(own_bytes / size);
+    return plus(builder_, base, (across / width_ * panel_ + row * width_ + across % width_ - own_bytes) / kChunkBytes);
+  }
+
+ private:
+  OpId describe(int k) {
+    const Bits leading = factor_.is_k_major ? 1 : panel_ / kChunkBytes;
+    const Bits stride = kSwizzleRows * width_ / kChunkBytes;
+    const Bits mode = 8 - std::countr_zero(static_cast<unsigned>(width_));
+    const OpId array = operand_.array();
+    const OpId offset = add_panel_offset(builder_, array, operand_.coordinates({first_line_, builder_.integer(Type::I32, k)}));
+    return add_instruction(builder_,
+                           {.instruction = Instruction::Descriptor, .descriptor = leading << 16 | stride << 32 | mode << 62},
+                           {builder_.function()[array].operands[0], offset})[0];
+  }
+
+  Builder& builder_;
+  const Factor& factor_;
+  Operand operand_;
+  OpId first_line_;
+  int width_ = 0;
+  int panel_ = 0;
+  bool starts_a_panel_ = false;
+  std::map<int, OpId> bases_;
+};
+
+// For each step and each block of rows in turn, a descriptor or four words.
+std::vector<OpId> warpgroup_rows(Builder& builder, const Product& product, const Op& mma, OpId first_row) {
+  const Factor& a = product.a;
+  std::vector<OpId> all;
+  if (a.has_descriptor) {
+    Descriptors descriptors(builder, product, a, mma, first_row);
+    for (int i = 0; i < product.steps() * a.blocks; i++)
+      all.push_back(descriptors.at(i % a.blocks * kFragmentRows * a.ways, i / a.blocks * product.step_elements()));
+    return all;
+  }
+  Operand operand(builder, product, a, mma);
+  for (int step = 0; step < product.steps(); step++) {
+    for (const Fragment& words : operand.fragments(step)) append(all, words);
+  }
+  return all;
+}
+
+// Passes the registers that wgmma will read through the fence, so that nothing writes them after it.
+void fence_registers(Builder& builder, Sums& sums, std::span<OpId> words) {
+  std::vector<OpId> held = sums;
+  append(held, words);
+  held = add_instruction(builder, {.instruction = Instruction::WgmmaFence}, std::move(held));
+  std::ranges::copy(std::span(held).first(sums.size()), sums.begin());
+  std::ranges::copy(std::span(held).last(words.size()), words.begin());
+}
+
+}  // namespace
+
+Sums multiply_in_threads(Builder& builder, const Product& product, const Op& mma, Sums sums) {
+  Operand a(builder, product, product.a, mma);
+  Operand b(builder, product, product.b, mma);
+  const OpId zero = builder.integer(Type::I32, 0);
+  const int trips = product.depth / kTripDepth;
+  const bool loops = product.a.is_box && product.b.is_box && trips > 1 && std::ssize(sums) * product.depth > kMaxUnrolledProducts;
+  if (loops) {
+    std::vector<OpId> variables;
+    for (const OpId sum : sums) variables.push_back(builder.add(OpKind::Var, product.sum, {sum}, Named{"sum"}));
+    const OpId loop = builder.add(OpKind::For, Type::I32,
+                                  {zero, builder.integer(Type::I32, Wide{trips} * kTripDepth), builder.integer(Type::I32, kTripDepth)},
+                                  LoopInfo{.counter = "k", .unroll = 1});
+    builder.function()[loop].exact = true;
+    builder.within(loop, 0, [&] {
+      Sums partial = values_of(builder, variables);
+      add_products(builder, a, b, loop, 0, kTripDepth, partial);
+      for (size_t i = 0; i < partial.size(); i++) builder.add(OpKind::Set, Type::Void, {variables[i], partial[i]});
+    });
+    sums = values_of(builder, variables);
+  }
+  add_products(builder, a, b, zero, loops ? trips * kTripDepth : 0, product.depth, sums);
+  return sums;
+}
+
+Sums multiply_in_warps(Builder& builder, const Product& product, const Op& mma, Sums sums, const Target& target) {
+  Operand a(builder, product, product.a, mma);
+  Operand b(builder, product, product.b, mma);
+  const Type a_type = product.a.multiplied;
+  const Type b_type = product.b.multiplied;
+  const bool widens = is_float(a_type) && size_of(a_type) == 1 && !target.has_fp8_mma();
+  const MachineInfo info{.instruction = Instruction::MmaSync,
+                         .element = widens ? Type::F16 : a_type,
+                         .other = widens ? Type::F16 : b_type};
+  for (int step = 0; step < product.steps(); step++) {
+    const std::vector<Fragment> rows = a.fragments(step);
+    const std::vector<Fragment> columns = b.fragments(step);
+    if (!widens) {
+      add_warp_products(builder, info, rows, columns, sums);
+      continue;
+    }
+    const auto wide_rows = widened(builder, rows, a_type);
+    const auto wide_columns = widened(builder, columns, b_type);
+    for (const size_t half : {0, 1}) add_warp_products(builder, info, wide_rows.at(half), wide_columns.at(half), sums);
+  }
+  return sums;
+}
+
+Sums multiply_in_warpgroups(Builder& builder, const Product& product, const Op& mma, Sums sums, OpId warpgroup) {
+  const Factor& a = product.a;
+  const Factor& b = product.b;
+  const int groups_down = a.ways * kWarpSize / kWarpgroupSize;
+  const int columns = b.blocks * kFragmentColumns;
+  std::vector<OpId> rows =
+      warpgroup_rows(builder, product, mma, times(builder, digit_of(builder, warpgroup, 1, groups_down), kWarpgroupRows));
+  Descriptors descriptors(builder, product, b, mma, times(builder, digit_of(builder, warpgroup, groups_down, b.ways), columns));
+  const bool accumulates = !sums.empty();
+  fence_registers(builder, sums, a.has_descriptor ? std::span<OpId>() : rows);
+  sums.resize(static_cast<size_t>(a.blocks) * columns / 2, builder.constant({product.sum, 0}));
+
+  const MachineInfo info{.instruction = Instruction::Wgmma,
+                         .count = columns,
+                         .element = a.multiplied,
+                         .other = b.multiplied,
+                         .transposed = a.has_descriptor && !a.is_k_major,
+                         .other_transposed = !b.is_k_major};
+  auto next_rows = rows.begin();
+  for (int step = 0; step < product.steps(); step++) {
+    const OpId right = descriptors.at(0, step * product.step_elements());
+    for (size_t first = 0; first < sums.size(); first += columns / 2) {
+      const std::span block = std::span(sums).subspan(first, columns / 2);
+      std::vector<OpId> operands(next_rows, next_rows + (a.has_descriptor ? 1 : 4));
+      next_rows += std::ssize(operands);
+      append(operands, std::array{right, builder.boolean(accumulates || step > 0)});
+      append(operands, block);
+      std::ranges::copy(add_instruction(builder, info, std::move(operands)), block.begin());
+    }
+  }
+  add_instruction(builder, {.instruction = Instruction::WgmmaCommit});
+  return sums;
+}
+
+}  // namespace safecuda::codegen

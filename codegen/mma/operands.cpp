@@ -1,0 +1,204 @@
+#include "codegen/mma/operands.h"
+
+#include <numeric>
+
+#include "codegen/mma/numbers.h"
+#include "codegen/mma/swizzle.h"
+#include "ir/machine.h"
+
+namespace safecuda::codegen {
+
+using namespace ir;
+
+namespace {
+
+// A word of a fragment is a thread's part of this many lines by one chunk of k.
+constexpr int kMatrixLines = 8;
+constexpr int kLanesInLine = 4;
+
+}  // namespace
+
+std::vector<OpId> add_split(Builder& builder, OpId tile, const Layout& layout) {
+  return add_results(builder, builder.add(OpKind::Split, Type::Void, {tile}, layout));
+}
+
+OpId add_join(Builder& builder, const Op& like, std::vector<OpId> registers, const Layout& layout) {
+  const OpId tile = builder.shaped(OpKind::Join, like.type, like.shape, std::move(registers), layout);
+  builder.function()[tile].layout = layout;
+  return tile;
+}
+
+OpId add_get(Builder& builder, OpId variable) {
+  const Op& op = builder.function()[variable];
+  const OpId get = builder.shaped(OpKind::Get, op.type, op.shape, {variable});
+  builder.function()[get].layout = op.layout;
+  return get;
+}
+
+OpId add_word(Builder& builder, std::vector<OpId> values) {
+  if (values.size() == 1) return builder.primitive(OpKind::BitCast, Type::U32, std::move(values));
+  return add_instruction(builder, {.instruction = Instruction::Pack}, std::move(values))[0];
+}
+
+Operand::Operand(Builder& builder, const Product& product, const Factor& factor, const Op& mma)
+    : builder_(builder), product_(product), factor_(factor), rank_(add_rank(builder, product.group)) {
+  const Function& kernel = builder.function();
+  const OpId value = mma.operands[factor.operand];
+  if (factor.is_box) {
+    box_ = &kernel[value];
+    const BoxParts parts = box_parts(kernel, *box_);
+    // After a failed check the origin may be anywhere.
+    for (const OpId start : parts.origin) {
+      origin_.push_back(builder.primitive(
+          OpKind::Select, Type::I32, {parts.guard, builder.convert(start, Type::I32), builder.integer(Type::I32, 0)}));
+    }
+  } else {
+    registers_ = add_split(builder, value, factor_layout(product, factor));
+  }
+  const bool is_a = factor.operand == 0;
+  int unit = is_a ? product.b.ways : 1;
+  int spacing = factor.run;
+  if (product.engine != Engine::Scalar) {
+    unit = kWarpSize * (is_a ? 1 : product.a.ways);
+    spacing = is_a ? kFragmentRows : kFragmentColumns * factor.blocks;
+  }
+  first_line_ = times(builder, digit_of(builder, rank_, unit, factor.ways), spacing);
+  last_first_line_ = (factor.ways - 1) * spacing;
+}
+
+int Operand::chunk_elements() const { return kChunkBytes / size_of(factor_.multiplied); }
+
+int Operand::line_of(int block) const {
+  if (product_.engine == Engine::Scalar) return block * factor_.run * factor_.ways;
+  return block * (factor_.operand == 0 ? kFragmentRows * factor_.ways : kFragmentColumns);
+}
+
+// `value` is at most `reach`.
+OpId Operand::clamped(OpId value, int reach, int limit) {
+  return reach <= limit ? value : with_constant(builder_, OpKind::Min, value, limit);
+}
+
+std::vector<OpId> Operand::coordinates(Place place) {
+  std::vector<OpId> sums = origin_;
+  const std::span last = std::span(sums).last(2);
+  last[0] = builder_.binary(OpKind::Add, last[0], factor_.is_k_major ? place.line : place.k);
+  last[1] = builder_.binary(OpKind::Add, last[1], factor_.is_k_major ? place.k : place.line);
+  return sums;
+}
+
+// Neighbours along the Box's last dimension, from a multiple of their count.
+std::vector<OpId> Operand::load_run(Place place, int count) {
+  std::vector<OpId> access = {array(), builder_.boolean(true)};
+  for (const OpId coordinate : coordinates(place)) access.push_back(builder_.convert(coordinate, Type::I64));
+  if (count > 1) return add_instruction(builder_, {.instruction = Instruction::LoadWide, .count = count}, access);
+  return {builder_.add(OpKind::Load, factor_.stored, access, AccessInfo{})};
+}
+
+bool Operand::suits_load_matrix() const {
+  if (box_ == nullptr || factor_.stored != factor_.multiplied || product_.depth % chunk_elements() != 0) return false;
+  if (!factor_.is_k_major && (size_of(factor_.stored) != 2 || factor_.lines % kMatrixLines != 0)) return false;
+  return has_aligned_rows(builder_.function(), *box_, kChunkBytes);
+}
+
+// Both chunks of a step, for one or two groups of eight lines, in the order in which `mma` takes them.
+std::vector<OpId> Operand::load_matrices(int line, int line_groups, int step) {
+  const bool lines_first = factor_.operand == 0;
+  const int chunk = chunk_elements();
+  const int k = 2 * chunk * step;
+  const OpId row = digit_of(builder_, rank_, 1, kMatrixLines);
+  const OpId group = digit_of(builder_, rank_, kMatrixLines * (lines_first ? 1 : 2), line_groups);
+  const OpId half = digit_of(builder_, rank_, kMatrixLines * (lines_first ? 2 : 1), 2);
+  Place place{builder_.binary(OpKind::Add, first_line_, times(builder_, group, kMatrixLines)),
+              times(builder_, half, chunk)};
+  OpId& by_row = factor_.is_k_major ? place.line : place.k;
+  by_row = builder_.binary(OpKind::Add, by_row, row);
+  const int line_width = factor_.is_k_major ? 1 : kMatrixLines;
+  const int k_width = factor_.is_k_major ? chunk : 1;
+  place.line = clamped(plus(builder_, place.line, line),
+                       last_first_line_ + line + line_groups * kMatrixLines - line_width, factor_.lines - line_width);
+  place.k = clamped(plus(builder_, place.k, k), k + 2 * chunk - k_width, product_.depth - k_width);
+
+  std::vector<OpId> words = add_instruction(
+      builder_, {.instruction = Instruction::LoadMatrix, .count = 2 * line_groups, .transposed = !factor_.is_k_major},
+      {builder_.function()[array()].operands[0], add_shared_offset(builder_, array(), coordinates(place))});
+  for (size_t i = 0; i < words.size() && k + chunk == product_.depth; i++) {
+    if ((lines_first ? i / 2 : i % 2) == 1) words[i] = builder_.integer(Type::U32, 0);
+  }
+  return words;
+}
+
+// One word, element by element.
+OpId Operand::gather_word(int block, int line_group, int chunk) {
+  const int count = product_.word_elements();
+  const int first_k = chunk * chunk_elements();
+  if (first_k >= product_.depth) return builder_.integer(Type::U32, 0);
+  const OpId lane_k = times(builder_, digit_of(builder_, rank_, 1, kLanesInLine), count);
+  const int line_groups = factor_.operand == 0 ? 2 : 1;
+  std::vector<OpId> values;
+  for (int e = 0; e < count; e++) {
+    const OpId k = plus(builder_, lane_k, first_k + e);
+    const int reach = first_k + e + (kLanesInLine - 1) * count;
+    OpId value;
+    if (box_ == nullptr) {
+      value = registers_[e + count * (line_group + line_groups * (chunk + 2 * product_.steps() * block))];
+    } else {
+      const int line = line_of(block) + line_group * kMatrixLines;
+      const OpId lane_line = builder_.binary(OpKind::Add, first_line_, digit_of(builder_, rank_, kLanesInLine, kMatrixLines));
+      value = load_run({clamped(plus(builder_, lane_line, line), last_first_line_ + line + kMatrixLines - 1, factor_.lines - 1),
+                        clamped(k, reach, product_.depth - 1)}, 1)[0];
+    }
+    value = builder_.convert(value, factor_.multiplied);
+    if (reach >= product_.depth) {
+      value = builder_.primitive(OpKind::Select, factor_.multiplied,
+                                 {with_constant(builder_, OpKind::Lt, k, product_.depth), value,
+                                  builder_.constant({factor_.multiplied, 0})});
+    }
+    values.push_back(value);
+  }
+  return add_word(builder_, std::move(values));
+}
+
+std::vector<std::vector<OpId>> Operand::fragments(int step) {
+  const bool is_a = factor_.operand == 0;
+  const bool loads_matrices = suits_load_matrix();
+  std::vector<std::vector<OpId>> all;
+  while (std::ssize(all) < factor_.blocks) {
+    const int block = static_cast<int>(all.size());
+    if (!loads_matrices) {
+      std::vector<OpId>& words = all.emplace_back();
+      for (int word = 0; word < (is_a ? 4 : 2); word++)
+        words.push_back(gather_word(block, is_a ? word % 2 : 0, 2 * step + (is_a ? word / 2 : word)));
+    } else if (is_a || block + 1 == factor_.blocks) {
+      all.push_back(load_matrices(line_of(block), is_a ? 2 : 1, step));
+    } else {
+      const std::vector<OpId> words = load_matrices(line_of(block), 2, step);
+      all.push_back({words[0], words[1]});
+      all.push_back({words[2], words[3]});
+    }
+  }
+  return all;
+}
+
+std::vector<std::vector<OpId>> Operand::elements(OpId base, int first, int count) {
+  const int lines = factor_.blocks * factor_.run;
+  std::vector all(lines, std::vector<OpId>(count));
+  const int size = size_of(factor_.stored);
+  int run = factor_.is_k_major ? std::gcd(std::gcd(first, count), kChunkBytes / size) : std::gcd(factor_.run, factor_.lines);
+  while (run > 1 && (box_ == nullptr || !has_aligned_rows(builder_.function(), *box_, run * size))) run /= 2;
+  const int line_run = factor_.is_k_major ? 1 : run;
+  for (int k = 0; k < count; k += run / line_run) {
+    for (int i = 0; i < lines; i += line_run) {
+      const int line = line_of(i / factor_.run) + i % factor_.run;
+      const std::vector<OpId> values =
+          box_ == nullptr
+              ? std::vector{registers_[i * product_.depth + first + k]}
+              : load_run({clamped(plus(builder_, first_line_, line), last_first_line_ + line, factor_.lines - line_run),
+                          plus(builder_, base, first + k)}, run);
+      for (int j = 0; j < run; j++)
+        (factor_.is_k_major ? all[i][k + j] : all[i + j][k]) = builder_.convert(values[j], product_.sum);
+    }
+  }
+  return all;
+}
+
+}  // namespace safecuda::codegen

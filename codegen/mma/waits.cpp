@@ -1,0 +1,255 @@
+// Finds, by running the kernel abstractly, the last place at which each group of wgmmas can be awaited.
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "codegen/mma/in_flight.h"
+#include "codegen/mma/operands.h"
+#include "ir/machine.h"
+
+namespace safecuda::codegen {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kMaxPendingGroups = 7;
+
+// What may be in use by a group in flight, each with how many groups were surely committed after it:
+//   a Var               holds its sums
+//   a Shared            is read by it, and so is the slot of a Produce or a Consume that is still open
+//   a Pipeline          has a slot that was kept for it
+//   an Mma              has words of `a` in registers
+using Pending = std::map<OpId, int>;
+
+struct Wait {
+  int count = 0;
+  std::vector<OpId> freed{};
+};
+
+bool merge(Pending& into, const Pending& other) {
+  const Pending before = into;
+  for (const auto& [thing, younger] : other) {
+    int& least = into.emplace(thing, younger).first->second;
+    least = std::min(least, younger);
+  }
+  return into != before;
+}
+
+class Waits {
+ public:
+  Waits(Function& kernel, const Products& products, const Flights& flights)
+      : kernel_(kernel), products_(products), flights_(flights) {
+    walk(kernel, kernel.body, [&](OpId id) { positions_.emplace(id, positions_.size()); });
+    for (const auto& [mma, flight] : flights) carriers_.insert({flight.input, flight.output});
+  }
+
+  void place() {
+    Pending pending;
+    run(kernel_.body, {}, pending);
+    emit(kernel_.body);
+  }
+
+ private:
+  using Test = std::function<bool(OpId)>;
+
+  // The one wait that frees all that passes the test.
+  static std::optional<Wait> await(Pending& pending, const Test& is_needed) {
+    std::optional<Wait> wait;
+    for (const auto& [thing, younger] : pending) {
+      if (is_needed(thing) && (!wait || younger < wait->count)) wait = Wait{younger};
+    }
+    for (const auto& [thing, younger] : pending) {
+      if (wait && younger >= wait->count) wait->freed.push_back(thing);
+    }
+    if (wait) std::erase_if(pending, [&](const auto& entry) { return entry.second >= wait->count; });
+    return wait;
+  }
+
+  bool is(OpId id, OpKind kind) const { return kernel_[id].kind == kind; }
+
+  bool is_prompt_ring(OpId thing) const {
+    return is(thing, OpKind::Pipeline) && !kernel_[thing].info<PipelineInfo>().may_lag;
+  }
+
+  OpId thing_of(OpId storage) const {
+    if (!storage || !is(storage, OpKind::Slot)) return storage;
+    const auto body = open_bodies_.find(kernel_[storage].operands[0]);
+    return body == open_bodies_.end() ? storage : body->second;
+  }
+
+  // Only control around a collective is known to be uniform, so only there may a wait stand.
+  bool may_enter(OpId id) const {
+    return !kernel_[id].regions.empty() &&
+           holds(kernel_, id, [&](OpId inner) { return flights_.contains(inner) || is(inner, OpKind::Consume); });
+  }
+
+  // Instructions may follow one another on the same sums only if they have one shape.
+  bool has_one_shape(OpId mma) const {
+    return std::ranges::all_of(flights_, [&](const auto& other) {
+      return other.second.home != flights_.at(mma).home ||
+             products_.at(other.first).step_elements() == products_.at(mma).step_elements();
+    });
+  }
+
+  // Whether the operation itself, which is `outer` or stands inside it, must come after the wait for a thing.
+  bool needs(OpId id, OpId outer, OpId thing) const {
+    using enum OpKind;
+    const Op& op = kernel_[id];
+    if (const auto flight = flights_.find(id); flight != flights_.end())
+      return thing == flight->second.home && !(flight->second.input && has_one_shape(id));
+    if (op.kind == Get || op.kind == Set) return thing == op.operands[0] && !carriers_.contains(id);
+    if (op.kind == Produce || op.kind == Consume) return is_prompt_ring(thing);
+    if (op.kind == Gap) return is(thing, Shared) && kernel_[thing].info<StorageInfo>().brief;
+    if (op.kind == Invoke) return may_enter(id);
+    if (op.kind == Exit) {
+      const OpId target = op.info<ExitInfo>().target;
+      if (positions_.at(target) >= positions_.at(outer)) return false;
+      return !breaks_.contains(target) || positions_.at(thing) > positions_.at(target);
+    }
+    // Other threads may go on from these to overwrite an operand, or to wait for a slot.
+    if (op.kind == Barrier || op.kind == Atomic || op.kind == Asm || op.kind == Printf) return true;
+    return thing == thing_of(storage_written(kernel_, op));
+  }
+
+  bool ends_with(OpId owner, const Region& region, OpId thing) const {
+    if (!owner || is(owner, OpKind::Invoke)) return true;
+    if (std::ranges::count(region, thing) > 0) return !is(thing, OpKind::Mma);
+    if (is(owner, OpKind::Produce)) return thing == owner;
+    return is(owner, OpKind::Consume) && thing == kernel_[owner].operands[0];
+  }
+
+  void run(const Region& region, OpId owner, Pending& pending) {
+    for (const OpId id : region) step(id, pending);
+    const bool repeats = owner && is_loop(kernel_[owner].kind);
+    at_end_[&region] = await(pending, [&](OpId thing) {
+      return ends_with(owner, region, thing) || (repeats && (is(thing, OpKind::Mma) || is_prompt_ring(thing)));
+    });
+  }
+
+  void step(OpId id, Pending& pending) {
+    const bool enters = may_enter(id);
+    before_[id] = await(pending, [&](OpId thing) {
+      const auto test = [&](OpId inner) { return needs(inner, id, thing); };
+      return enters ? test(id) : holds(kernel_, id, test);
+    });
+    if (enters) return enter(id, pending);
+    if (flights_.contains(id)) return commit(id, pending);
+    holds(kernel_, id, [&](OpId inner) {
+      const auto* exit = std::get_if<ExitInfo>(&kernel_[inner].attribute);
+      if (exit != nullptr && breaks_.contains(exit->target)) merge(breaks_.at(exit->target), pending);
+      return false;
+    });
+    if (is(id, OpKind::Exit)) pending.clear();
+  }
+
+  void commit(OpId mma, Pending& pending) const {
+    for (auto& [thing, younger] : pending) younger = std::min(younger + 1, kMaxPendingGroups);
+    const Product& product = products_.at(mma);
+    pending[flights_.at(mma).home] = 0;
+    for (const OpId storage : storages_described(kernel_, mma, product)) pending[thing_of(storage)] = 0;
+    if (!product.a.has_descriptor) pending[mma] = 0;
+  }
+
+  void enter(OpId id, Pending& pending) {
+    const Op& op = kernel_[id];
+    if (is_loop(op.kind)) return run_loop(id, pending);
+    if (op.kind == OpKind::Produce || op.kind == OpKind::Consume) return run_body(id, pending);
+    // No group stays in flight on a way out of an Invoke.
+    auto outer_breaks = op.kind == OpKind::Invoke ? std::exchange(breaks_, {}) : Breaks();
+    Pending otherwise = pending;
+    run(op.regions[0], id, pending);
+    breaks_.merge(outer_breaks);
+    if (op.kind != OpKind::If) return;
+    run(op.regions[1], id, otherwise);
+    merge(pending, otherwise);
+  }
+
+  void run_loop(OpId id, Pending& pending) {
+    Pending& head = heads_[id];
+    merge(head, pending);
+    breaks_[id] = {};
+    do {
+      pending = head;
+      run(kernel_[id].regions[0], id, pending);
+    } while (merge(head, pending));
+    pending = std::move(breaks_.extract(id).mapped());
+    if (is(id, OpKind::For)) merge(pending, head);
+  }
+
+  void run_body(OpId id, Pending& pending) {
+    Op& op = kernel_[id];
+    const OpId pipeline = op.operands[0];
+    open_bodies_[pipeline] = id;
+    run(op.regions[0], id, pending);
+    open_bodies_.erase(pipeline);
+    if (op.kind != OpKind::Consume) return;
+    const auto reading = pending.extract(id);
+    op.info<ConsumeInfo>().keeps_slot = !reading.empty();
+    if (!reading.empty()) pending[pipeline] = reading.mapped();
+  }
+
+  void emit(Region& region) {
+    Builder builder(kernel_, region);
+    for (const OpId id : std::exchange(region, {})) {
+      Op& op = kernel_[id];
+      builder.set_span(op.span);
+      add_wait(builder, before_[id]);
+      region.push_back(id);
+      for (Region& inner : op.regions) emit(inner);
+      if (op.kind == OpKind::Pipeline)
+        keeps_[id] = builder.add(OpKind::Var, Type::Bool, {builder.boolean(false)}, Named{"keeps a slot"});
+      if (op.kind == OpKind::Consume && op.info<ConsumeInfo>().keeps_slot)
+        builder.add(OpKind::Set, Type::Void, {keeps_.at(op.operands[0]), builder.boolean(true)});
+    }
+    add_wait(builder, at_end_[&region]);
+  }
+
+  void add_wait(Builder& builder, const std::optional<Wait>& wait) {
+    if (!wait) return;
+    std::vector<OpId> homes;
+    std::ranges::copy_if(wait->freed, std::back_inserter(homes), [&](OpId thing) { return is(thing, OpKind::Var); });
+    std::vector<OpId> sums;
+    for (const OpId home : homes)
+      std::ranges::copy(add_split(builder, add_get(builder, home), kernel_[home].layout), std::back_inserter(sums));
+    sums = add_instruction(builder, {.instruction = Instruction::WgmmaWait, .count = wait->count}, std::move(sums));
+    auto next = sums.begin();
+    for (const OpId home : homes) {
+      const Op& variable = kernel_[home];
+      const auto first = std::exchange(next, next + count_of(variable.layout.registers));
+      builder.add(OpKind::Set, Type::Void, {home, add_join(builder, variable, {first, next}, variable.layout)});
+    }
+    for (const OpId thing : wait->freed) {
+      if (is(thing, OpKind::Pipeline)) add_release(builder, thing);
+    }
+  }
+
+  void add_release(Builder& builder, OpId pipeline) const {
+    const OpId keeps = keeps_.at(pipeline);
+    const OpId test = builder.add(OpKind::If, Type::Void, {add_get(builder, keeps)});
+    builder.within(test, 0, [&] { builder.add(OpKind::Release, Type::Void, {pipeline}); });
+    builder.add(OpKind::Set, Type::Void, {keeps, builder.boolean(false)});
+  }
+
+  using Breaks = std::map<OpId, Pending>;
+
+  Function& kernel_;
+  const Products& products_;
+  const Flights& flights_;
+  std::unordered_map<OpId, size_t> positions_;
+  std::unordered_set<OpId> carriers_;  // The Gets and Sets that pass sums on in flight.
+  std::map<OpId, OpId> open_bodies_;   // By pipeline.
+  std::map<OpId, Pending> heads_;      // Of loops. They only grow, so the last run of a body stands for all.
+  Breaks breaks_;                      // For each open loop.
+  std::unordered_map<OpId, std::optional<Wait>> before_;
+  std::unordered_map<const Region*, std::optional<Wait>> at_end_;
+  std::unordered_map<OpId, OpId> keeps_;  // For each pipeline, a Var: whether the thread's group has kept a slot.
+};
+
+}  // namespace
+
+void place_waits(Function& kernel, const Products& products, const Flights& flights) {
+  Waits(kernel, products, flights).place();
+}
+
+}  // namespace safecuda::codegen
