@@ -95,6 +95,15 @@ class Dealer {
   double least_ = std::numeric_limits<double>::infinity();
 };
 
+int neighbours_in(const Digits& digits, int axis) {
+  for (int run = 1;;) {
+    const auto next = std::ranges::find_if(
+        digits, [&](const Digit& digit) { return digit.axis == axis && digit.step == run && digit.size > 1; });
+    if (next == digits.end()) return run;
+    run *= next->size;
+  }
+}
+
 // Neighbouring axes of one shape that hold the same elements as neighbouring axes of another.
 struct AxisMatch {
   std::vector<int> from;
@@ -220,15 +229,27 @@ std::vector<Point> points_of(const Digits& digits, size_t rank) {
 int reach_of(const Digits& digits, int axis) { return offset_of(digits, count_of(digits) - 1, axis); }
 
 int run_of(const Layout& layout, int axis) {
-  int run = 1;
-  for (bool grew = true; grew;) {
-    const auto next = std::ranges::find_if(layout.registers, [&](const Digit& digit) {
-      return digit.axis == axis && digit.step == run && digit.size > 1;
-    });
-    grew = next != layout.registers.end();
-    if (grew) run *= next->size;
-  }
+  const int run = neighbours_in(layout.registers, axis);
   return run & -run;
+}
+
+int warp_run_of(const Layout& layout, int axis) {
+  Digits digits = layout.registers;
+  int lanes = 1;
+  for (Digit digit : layout.threads) {
+    digit.size = std::min(digit.size, ceil_div(kWarpSize, lanes));
+    lanes *= digit.size;
+    digits.push_back(digit);
+  }
+  return neighbours_in(digits, axis);
+}
+
+int thread_span(const Layout& layout, int axis) {
+  int span = 1;
+  for (const Digit& digit : layout.threads) {
+    if (digit.axis == axis && digit.size > 1) span = std::max(span, digit.step * digit.size);
+  }
+  return span;
 }
 
 std::vector<std::vector<int>> runs_of(const Layout& layout, size_t rank, int axis, int run) {
@@ -252,6 +273,35 @@ Layout collapsed(const Layout& layout, AxisSet axes) {
     if (has_axis(axes, digit.axis)) digit = {digit.size};
   }
   return {merged(result.registers), merged(result.threads)};
+}
+
+Layout resized(const Layout& layout, const Shape& shape) {
+  Layout result = layout;
+  for (int axis = 0; std::cmp_less(axis, shape.size()); axis++) {
+    const int span = thread_span(layout, axis);
+    std::erase_if(result.registers, [&](const Digit& digit) { return digit.axis == axis && digit.step >= span; });
+    result.registers.push_back({ceil_div(shape[axis], span), axis, span});
+  }
+  return {merged(result.registers), result.threads};
+}
+
+Layout with_longer_runs(const Layout& layout, int axis, int run, int width) {
+  auto [lanes, beyond] = split_lanes(layout.threads, width);
+  Digits registers;
+  for (Digit digit : layout.registers) {
+    for (; digit.size % 2 == 0; digit = {digit.size / 2, digit.axis, digit.step * 2}) {
+      registers.push_back({2, digit.axis, digit.step});
+    }
+    registers.push_back(digit);
+  }
+  for (int next = run; neighbours_in(registers, axis) < run; next *= 2) {
+    const auto lane = std::ranges::find(lanes, Digit{2, axis, neighbours_in(registers, axis)});
+    const auto spare = std::ranges::find(registers, Digit{2, axis, next});
+    if (lane == lanes.end() || spare == registers.end()) break;
+    std::swap(*lane, *spare);
+  }
+  lanes.insert(lanes.end(), beyond.begin(), beyond.end());
+  return {merged(registers), merged(lanes)};
 }
 
 AxisSet unit_axes(const Shape& shape) {

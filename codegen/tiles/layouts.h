@@ -49,11 +49,23 @@ int reach_of(const Digits& digits, int axis);
 // The most neighbours along an axis, as a power of two, that each thread holds from a multiple of that many.
 int run_of(const ir::Layout& layout, int axis);
 
+// The most neighbours along an axis that the registers and lanes of a warp hold together.
+int warp_run_of(const ir::Layout& layout, int axis);
+
+// Above this step, only registers move along the axis.
+int thread_span(const ir::Layout& layout, int axis);
+
 // The registers in groups of `run` neighbours along an axis, which `run_of` allows.
 std::vector<std::vector<int>> runs_of(const ir::Layout& layout, size_t rank, int axis, int run);
 
 // What is left when those axes shrink to size 1: their registers go, and their threads hold copies.
 ir::Layout collapsed(const ir::Layout& layout, AxisSet axes);
+
+// The same threads, with as many registers as another shape takes.
+ir::Layout resized(const ir::Layout& layout, const ir::Shape& shape);
+
+// Trades lanes for registers until runs along the axis are that long, or as near as shuffles can come.
+ir::Layout with_longer_runs(const ir::Layout& layout, int axis, int run, int width);
 
 // The axes of size 1.
 AxisSet unit_axes(const ir::Shape& shape);

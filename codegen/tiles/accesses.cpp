@@ -1,0 +1,316 @@
+#include "codegen/tiles/accesses.h"
+
+#include <algorithm>
+
+#include "codegen/analysis/boxes.h"
+
+namespace safecuda::codegen {
+
+using namespace ir;
+
+namespace {
+
+// An origin this far out is outside every array, and differences from it cannot wrap.
+constexpr int64_t kFarthestOrigin = int64_t{1} << 62;
+
+OpId clamp(ThreadCode& code, OpId value, int64_t low, int64_t high) {
+  return code.binary(OpKind::Min, code.binary(OpKind::Max, value, code.integer(Type::I64, low)),
+                     code.integer(Type::I64, high));
+}
+
+OpId tame_origin(ThreadCode& code, OpId origin) {
+  const Op& op = code.kernel()[origin];
+  const bool is_narrow = op.kind == OpKind::Convert && is_integer(code.kernel()[op.operands[0]].type) &&
+                         size_of(code.kernel()[op.operands[0]].type) < 8;
+  const bool is_near = op.range && op.range->low >= -kFarthestOrigin && op.range->high <= kFarthestOrigin;
+  return is_narrow || is_near ? origin : clamp(code, origin, -kFarthestOrigin, kFarthestOrigin);
+}
+
+// The box's guard, and that its origin is within bounds in the dimensions that it does not span.
+OpId outer_guard(ThreadCode& code, const Op& box) {
+  const BoxParts parts = box_parts(code.kernel(), box);
+  OpId guard = parts.guard;
+  for (size_t d = 0; d < parts.origin.size() - box.shape.size(); d++) {
+    if (!stays_above_low(code.kernel(), box, d))
+      guard = code.both(guard, code.binary(OpKind::Le, parts.low[d], parts.origin[d]));
+    if (!stays_below_high(code.kernel(), box, d))
+      guard = code.both(guard, code.binary(OpKind::Lt, parts.origin[d], parts.high[d]));
+  }
+  return guard;
+}
+
+void add_atomic(ThreadCode& code, Registers access, OpId value, const AccessInfo& info) {
+  access.push_back(value);
+  const Type type = info.atomic == AtomicKind::Store ? Type::Void : code.kernel()[value].type;
+  code.builder().add(OpKind::Atomic, type, std::move(access), info);
+}
+
+// How the runs of one copy of an access are kept within bounds.
+enum class Masks : uint8_t { None, ByRun, ByElement };
+
+// A tile laid over a Box.
+class Placement {
+ public:
+  Placement(const Lowering& lowering, ThreadCode& code, const Op& access, const Tile& tile)
+      : code_(code),
+        tile_(tile),
+        box_(code.kernel()[access.operands[0]]),
+        parts_(box_parts(code.kernel(), box_)),
+        run_(std::min(widest_tile_run(lowering, access), run_of(tile.layout, last()))),
+        runs_(runs_of(tile.layout, tile.shape.size(), last(), run_)),
+        points_(tile.points()),
+        guard_(outer_guard(code, box_)) {
+    if (access.kind != OpKind::LoadTile) guard_ = code.both(guard_, code.is_first_copy(tile.layout.threads));
+    for (int axis = 0; axis <= last(); axis++) axes_.push_back(place(axis));
+    cuts_runs_ = run_ > 1 && (axes_.back().low || axes_.back().high) && !clips_whole_runs(lowering, box_, run_);
+  }
+
+  int run() const { return run_; }
+  const std::vector<std::vector<int>>& runs() const { return runs_; }
+  bool has_one_copy() const { return !cuts_runs_; }
+
+  // Where an edge may cut through a run, uniform tests choose among three copies. The middle one serves rows
+  // that are shorter than the tile, every one of which is on an edge.
+  void for_each_copy(const std::function<void(Masks)>& write) {
+    if (!cuts_runs_) return write(Masks::ByRun);
+    code_.when(
+        is_interior(), [&] { write(Masks::None); },
+        [&] { code_.when(spares_runs(), [&] { write(Masks::ByRun); }, [&] { write(Masks::ByElement); }); });
+  }
+
+  // Whether the register, and so the run that it starts, is to be read or written.
+  OpId guard_of(int number, Masks masks) {
+    OpId guard = guard_;
+    for (int axis = 0; axis <= last(); axis++) {
+      const AxisPlace& place = axes_[axis];
+      const int offset = points_[number][axis];
+      const bool masks_high = masks != Masks::None && place.high && offset < tile_.shape[axis];
+      guard = code_.both(guard, masks_high ? code_.binary(OpKind::Lt, code_.number(offset), past(place.high, axis))
+                                           : code_.is_inside(tile_, axis, offset));
+      if (masks != Masks::None && place.low)
+        guard = code_.both(guard, code_.binary(OpKind::Le, past(place.low, axis), code_.number(offset)));
+    }
+    return guard;
+  }
+
+  Registers access_of(int number, OpId guard) {
+    Registers access{parts_.array, guard};
+    access.insert(access.end(), parts_.origin.begin(), parts_.origin.end() - last() - 1);
+    for (int axis = 0; axis <= last(); axis++) {
+      const int offset = points_[number][axis];
+      access.push_back(code_.binary(OpKind::Add, axes_[axis].start, code_.integer(Type::I64, offset)));
+    }
+    return access;
+  }
+
+ private:
+  struct AxisPlace {
+    OpId start;  // The coordinate of the thread's first register.
+    // The I32 bounds of what is not clipped, within the tile. There is none where the box stays inside.
+    OpId low;
+    OpId high;
+  };
+
+  int last() const { return static_cast<int>(tile_.shape.size()) - 1; }
+
+  AxisPlace place(int axis) {
+    const size_t d = parts_.origin.size() - tile_.shape.size() + axis;
+    const OpId origin = parts_.origin[d];
+    const auto within_tile = [&](OpId bound) {
+      const OpId distance = code_.binary(OpKind::Sub, bound, tame_origin(code_, origin));
+      return code_.convert(clamp(code_, distance, 0, tile_.shape[axis]), Type::I32);
+    };
+    const OpId offset = code_.convert(code_.thread_offset(tile_.layout.threads, axis), Type::I64);
+    return {code_.binary(OpKind::Add, origin, offset),
+            stays_above_low(code_.kernel(), box_, d) ? OpId{} : within_tile(parts_.low[d]),
+            stays_below_high(code_.kernel(), box_, d) ? OpId{} : within_tile(parts_.high[d])};
+  }
+
+  // How far a bound lies past the thread's first register.
+  OpId past(OpId bound, int axis) {
+    return code_.binary(OpKind::Sub, bound, code_.thread_offset(tile_.layout.threads, axis));
+  }
+
+  OpId is_interior() {
+    OpId interior = code_.truth(true);
+    for (int axis = 0; axis <= last(); axis++) {
+      const auto expect = [&](OpId bound, int value) {
+        if (bound) interior = code_.both(interior, code_.binary(OpKind::Eq, bound, code_.number(value)));
+      };
+      expect(axes_[axis].low, 0);
+      expect(axes_[axis].high, tile_.shape[axis]);
+    }
+    return interior;
+  }
+
+  OpId spares_runs() {
+    OpId bits = code_.number(0);
+    for (const OpId bound : {axes_.back().low, axes_.back().high}) {
+      if (bound) bits = code_.binary(OpKind::Or, bits, bound);
+    }
+    return code_.binary(OpKind::Eq, code_.binary(OpKind::And, bits, code_.number(run_ - 1)), code_.number(0));
+  }
+
+  ThreadCode& code_;
+  const Tile& tile_;
+  const Op& box_;
+  BoxParts parts_;
+  int run_;
+  std::vector<std::vector<int>> runs_;
+  std::vector<Point> points_;
+  OpId guard_;
+  std::vector<AxisPlace> axes_;
+  bool cuts_runs_ = false;
+};
+
+// Nothing here computes with what a wide load gives, so the loads of this tile and the next are in flight
+// together.
+class Loader {
+ public:
+  Loader(const Lowering& lowering, ThreadCode& code, const Op& load, const Tile& tile)
+      : code_(code),
+        placement_(lowering, code, load, tile),
+        info_(load.info<AccessInfo>()),
+        type_(tile.type),
+        fill_(load.operands[1]),
+        each_(placement_.run() % per_word(type_) == 0 ? per_word(type_) : 1) {}
+
+  Registers load() {
+    const auto& runs = placement_.runs();
+    const bool is_plain = placement_.has_one_copy() && code_.is(fill_, false);
+    const std::vector<Registers> variables = is_plain ? std::vector<Registers>{} : load_into_variables();
+    Registers registers(runs.size() * placement_.run());
+    for (size_t i = 0; i < runs.size(); i++) {
+      const Registers values =
+          is_plain ? read(runs[i][0], placement_.guard_of(runs[i][0], Masks::ByRun), placement_.run())
+                   : values_of(variables[i]);
+      for (size_t k = 0; k < values.size(); k++) registers[runs[i][k]] = values[k];
+    }
+    return registers;
+  }
+
+ private:
+  Registers read(int number, OpId guard, int count) {
+    if (code_.is(guard, false)) return Registers(count, fill_);
+    return code_.load(placement_.access_of(number, guard), count, info_);
+  }
+
+  std::vector<Registers> load_into_variables() {
+    const auto& runs = placement_.runs();
+    const Registers fills = code_.pack(Registers(placement_.run(), fill_), each_);
+    std::vector<Registers> variables(runs.size());
+    for (Registers& some : variables) {
+      for (const OpId word : fills) some.push_back(code_.variable(word));
+    }
+    placement_.for_each_copy([&](Masks masks) {
+      for (size_t i = 0; i < runs.size(); i++) load_run(runs[i], masks, variables[i]);
+    });
+    return variables;
+  }
+
+  void load_run(const std::vector<int>& run, Masks masks, const Registers& variables) {
+    const auto keep = [&](const Registers& values) {
+      const Registers words = code_.pack(values, each_);
+      for (size_t k = 0; k < words.size(); k++) code_.set(variables[k], words[k]);
+    };
+    if (masks != Masks::ByElement) {
+      code_.when(placement_.guard_of(run[0], masks), [&] { keep(read(run[0], code_.truth(true), placement_.run())); });
+      return;
+    }
+    Registers values;
+    for (const int number : run) {
+      const OpId guard = placement_.guard_of(number, masks);
+      const OpId value = read(number, guard, 1)[0];
+      values.push_back(code_.is(fill_, false) ? value : code_.select(guard, value, fill_));
+    }
+    keep(values);
+  }
+
+  Registers values_of(const Registers& variables) {
+    Registers words;
+    for (const OpId variable : variables) words.push_back(code_.get(variable));
+    return code_.unpack(words, type_, each_);
+  }
+
+  ThreadCode& code_;
+  Placement placement_;
+  const AccessInfo& info_;
+  Type type_;
+  OpId fill_;
+  int each_;
+};
+
+// The accesses of a Gather or a Scatter, one for each register.
+std::vector<Registers> indexed_accesses(ThreadCode& code, const Op& op, const Tile& tile,
+                                        std::span<const Registers> offsets) {
+  const Op& box = code.kernel()[op.operands[0]];
+  const BoxParts parts = box_parts(code.kernel(), box);
+  const size_t outer = parts.origin.size() - offsets.size();
+  OpId guard = outer_guard(code, box);
+  if (op.kind == OpKind::Scatter) guard = code.both(guard, code.is_first_copy(tile.layout.threads));
+  std::vector<Registers> accesses;
+  for (const Point& point : tile.points()) {
+    Registers access{parts.array, code.both(guard, code.is_inside(tile, point))};
+    for (size_t d = 0; d < outer; d++) access.push_back(parts.origin[d]);
+    for (size_t d = outer; d < parts.origin.size(); d++) {
+      const OpId origin = tame_origin(code, parts.origin[d]);
+      const OpId offset = offsets[d - outer][accesses.size()];
+      const OpId above = code.binary(OpKind::Le, code.binary(OpKind::Sub, parts.low[d], origin), offset);
+      const OpId below = code.binary(OpKind::Lt, offset, code.binary(OpKind::Sub, parts.high[d], origin));
+      access[1] = code.both(access[1], code.both(above, below));
+      access.push_back(code.binary(OpKind::Add, origin, offset));
+    }
+    accesses.push_back(std::move(access));
+  }
+  return accesses;
+}
+
+}  // namespace
+
+int widest_tile_run(const Lowering& lowering, const Op& access) {
+  if (access.kind == OpKind::AtomicTile) return 1;
+  const Op& box = lowering.kernel[access.operands[0]];
+  // No run is part padding.
+  return std::min(widest_run(lowering, box), box.shape.back() & -box.shape.back());
+}
+
+Registers load_tile(const Lowering& lowering, ThreadCode& code, const Op& load, const Tile& tile) {
+  return Loader(lowering, code, load, tile).load();
+}
+
+void store_tile(const Lowering& lowering, ThreadCode& code, const Op& store, const Tile& tile) {
+  Placement placement(lowering, code, store, tile);
+  const auto& info = store.info<AccessInfo>();
+  placement.for_each_copy([&](Masks masks) {
+    const size_t count = masks == Masks::ByElement ? 1 : placement.run();
+    for (const std::span<const int> run : placement.runs()) {
+      for (size_t first = 0; first < run.size(); first += count) {
+        const OpId guard = placement.guard_of(run[first], masks);
+        if (code.is(guard, false)) continue;
+        const Registers values = pick(tile.registers, run.subspan(first, count));
+        if (store.kind == OpKind::AtomicTile) {
+          add_atomic(code, placement.access_of(run[first], guard), values[0], info);
+        } else {
+          code.store(placement.access_of(run[first], guard), values, info);
+        }
+      }
+    }
+  });
+}
+
+Registers gather_tile(ThreadCode& code, const Op& gather, const Tile& tile, std::span<const Registers> offsets) {
+  Registers registers;
+  for (Registers& access : indexed_accesses(code, gather, tile, offsets)) {
+    registers.push_back(code.load(std::move(access), 1, gather.info<AccessInfo>())[0]);
+  }
+  return registers;
+}
+
+void scatter_tile(ThreadCode& code, const Op& scatter, const Tile& tile, std::span<const Registers> offsets) {
+  const std::vector<Registers> accesses = indexed_accesses(code, scatter, tile, offsets);
+  for (size_t i = 0; i < accesses.size(); i++) {
+    add_atomic(code, accesses[i], tile.registers[i], scatter.info<AccessInfo>());
+  }
+}
+
+}  // namespace safecuda::codegen

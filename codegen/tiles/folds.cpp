@@ -1,0 +1,492 @@
+#include "codegen/tiles/folds.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "codegen/tiles/moves.h"
+#include "codegen/tiles/scalar_function.h"
+#include "ir/primitive.h"
+
+namespace safecuda::codegen {
+
+using namespace ir;
+
+namespace {
+
+// The most values of other threads that one thread reads for each of its own.
+constexpr int kMostPulled = 32;
+// A chain lets products fuse with a sum, and a tree of short chains keeps it accurate and parallel.
+constexpr int kLongestChain = 8;
+
+using Calls = std::vector<ScalarFunction::Call>;
+
+// Where one digit stands in a list.
+int stride_of(const Digits& digits, size_t digit) {
+  return count_of(Digits(digits.begin(), digits.begin() + static_cast<ptrdiff_t>(digit)));
+}
+
+// Cuts digits into parts of at most `most`, as far as their factors allow.
+Digits cut(const Digits& digits, int most) {
+  Digits parts;
+  for (Digit digit : digits) {
+    while (digit.size > 1) {
+      int part = std::min(digit.size, most);
+      while (digit.size % part != 0) part--;
+      if (part == 1 || digit.axis == kCopies) part = digit.size;
+      parts.push_back({part, digit.axis, digit.step});
+      digit = {digit.size / part, digit.axis, digit.step * part};
+    }
+  }
+  return parts;
+}
+
+// A tile whose digits are to be taken one by one. Its first `lanes` thread digits are reached by shuffles.
+struct Folding {
+  Tile tile;
+  size_t lanes = 0;
+
+  Folding(Tile whole, const Digits& lane_digits, const Digits& others) : tile(std::move(whole)), lanes(lane_digits.size()) {
+    tile.layout.threads = lane_digits;
+    tile.layout.threads.insert(tile.layout.threads.end(), others.begin(), others.end());
+    tile.layout.registers = cut(tile.layout.registers, kLongestChain);
+  }
+};
+
+struct DigitPlace {
+  bool in_registers = false;
+  size_t index = 0;
+};
+
+// In row-major order, among those of the axes.
+std::optional<DigitPlace> least_digit(const Layout& layout, AxisSet axes) {
+  std::optional<DigitPlace> least;
+  std::pair<int, int> least_order;
+  for (const bool in_registers : {true, false}) {
+    const Digits& digits = in_registers ? layout.registers : layout.threads;
+    for (size_t i = 0; i < digits.size(); i++) {
+      const std::pair order(-digits[i].axis, digits[i].step);
+      if (has_axis(axes, digits[i].axis) && (!least || order < least_order)) {
+        least = {in_registers, i};
+        least_order = order;
+      }
+    }
+  }
+  return least;
+}
+
+// Makes thread digits the highest register digits, so that each thread has the values of all those threads.
+Tile pull(const Mover& mover, Tile tile, const std::vector<size_t>& digits) {
+  constexpr int kOwn = 0;
+  constexpr int kOthers = 1;
+  constexpr int kPulled = 2;
+  Shape shape{count_of(tile.layout.registers), 1, 1};
+  Layout apart{.registers = {{shape[kOwn], kOwn, 1}}};
+  for (size_t i = 0; i < tile.layout.threads.size(); i++) {
+    Digit& digit = tile.layout.threads[i];
+    const int axis = std::ranges::count(digits, i) != 0 ? kPulled : kOthers;
+    apart.threads.push_back(digit.axis == kCopies ? digit : Digit{digit.size, axis, shape[axis]});
+    if (digit.axis != kCopies) shape[axis] *= digit.size;
+    if (axis == kPulled) tile.layout.registers.push_back(std::exchange(digit, {digit.size}));
+  }
+  Layout together = collapsed(apart, 1U << kPulled);
+  together.registers.push_back({shape[kPulled], kPulled, 1});
+  tile.registers = relayout(mover, {tile.type, shape, apart, tile.registers}, together);
+  return tile;
+}
+
+// The registers in which a digit has that value.
+std::vector<int> slice_of(const Digits& digits, size_t digit, int value) {
+  const int stride = stride_of(digits, digit);
+  std::vector<int> numbers;
+  for (int first = value * stride; first < count_of(digits); first += stride * digits[digit].size) {
+    for (int i = 0; i < stride; i++) numbers.push_back(first + i);
+  }
+  return numbers;
+}
+
+Tile without_register_digit(Tile tile, size_t digit, Registers registers) {
+  tile.layout.registers.erase(tile.layout.registers.begin() + static_cast<ptrdiff_t>(digit));
+  tile.registers = std::move(registers);
+  return tile;
+}
+
+// A partial result is padding just when its first element is, and then its left neighbour stands for both.
+class Reducer {
+ public:
+  Reducer(const Mover& mover, Op& op, Folding folding)
+      : mover_(mover),
+        code_(mover.code),
+        axes_(folded_axes(code_.kernel(), op)),
+        commutes_(op.info<FoldInfo>().commutes),
+        symmetric_(commutes_ ? sole_primitive(code_.kernel(), op) : std::nullopt),
+        function_(code_, op),
+        tile_(std::move(folding.tile)),
+        lanes_(folding.lanes) {}
+
+  Tile reduce() {
+    while (const std::optional<DigitPlace> next = next_digit()) {
+      if (next->in_registers) {
+        fold_registers(next->index);
+      } else if (next->index < lanes_ && is_symmetric(tile_.layout.threads[next->index])) {
+        fold_lanes(next->index);
+      } else {
+        tile_ = pull(mover_, tile_, pulled_with(next->index));
+      }
+    }
+    for (int axis = 0; std::cmp_less(axis, tile_.shape.size()); axis++) {
+      if (has_axis(axes_, axis)) tile_.shape[axis] = 1;
+    }
+    return tile_;
+  }
+
+ private:
+  std::optional<DigitPlace> next_digit() const {
+    if (!commutes_) return least_digit(tile_.layout, axes_);
+    if (const auto own = least_digit({.registers = tile_.layout.registers}, axes_)) return own;
+    const Digits& threads = tile_.layout.threads;
+    const auto next = std::ranges::find_if(threads, [&](const Digit& digit) { return has_axis(axes_, digit.axis); });
+    if (next == threads.end()) return std::nullopt;
+    return DigitPlace{false, static_cast<size_t>(next - threads.begin())};
+  }
+
+  std::vector<size_t> pulled_with(size_t first) const {
+    const Digits& threads = tile_.layout.threads;
+    std::vector<size_t> digits{first};
+    int count = threads[first].size;
+    for (size_t i = first + 1; commutes_ && first >= lanes_ && i < threads.size(); i++) {
+      if (!has_axis(axes_, threads[i].axis) || count * threads[i].size > kMostPulled) continue;
+      digits.push_back(i);
+      count *= threads[i].size;
+    }
+    return digits;
+  }
+
+  // Whether the digit's values may differ in being padding.
+  bool meets_padding(const Digit& digit) const {
+    const int extent = tile_.shape[digit.axis];
+    return extent % (digit.step * digit.size) != 0 &&
+           reach_of(tile_.layout.registers, digit.axis) + reach_of(tile_.layout.threads, digit.axis) >= extent;
+  }
+
+  // Whether two lanes get the same bits if each puts its own value first. A lane's own product could fuse with
+  // the sum, so a sum's first step must be in order.
+  bool is_symmetric(const Digit& digit) const {
+    return symmetric_ && !meets_padding(digit) && (has_folded_ || symmetric_ != OpKind::Add || !is_float(tile_.type));
+  }
+
+  void fold_registers(size_t index) {
+    const Digits& digits = tile_.layout.registers;
+    const Digit digit = digits[index];
+    const std::vector<Point> points = tile_.points();
+    Registers totals = pick(tile_.registers, slice_of(digits, index, 0));
+    for (int value = 1; value < digit.size; value++) {
+      const std::vector<int> numbers = slice_of(digits, index, value);
+      Calls calls;
+      for (size_t i = 0; i < numbers.size(); i++) {
+        calls.push_back({.elements = {totals[i], tile_.registers[numbers[i]]}, .wanted = code_.is_inside(tile_, points[numbers[i]])});
+      }
+      const Registers results = function_.call(calls);
+      for (size_t i = 0; i < numbers.size(); i++) {
+        const OpId counts = meets_padding(digit) ? code_.is_inside(tile_, digit.axis, points[numbers[i]][digit.axis]) : code_.truth(true);
+        totals[i] = code_.select(counts, results[i], totals[i]);
+      }
+      has_folded_ = has_folded_ || !meets_padding(digit);
+    }
+    tile_ = without_register_digit(tile_, index, std::move(totals));
+  }
+
+  void fold_lanes(size_t bit) {
+    tile_.layout.threads[bit] = {2};
+    Calls calls;
+    for (const Point& point : tile_.points()) {
+      const OpId own = tile_.registers[calls.size()];
+      calls.push_back({.elements = {own, code_.shuffle(ShuffleKind::Xor, own, code_.number(1 << bit))},
+                       .wanted = code_.is_inside(tile_, point)});
+    }
+    tile_.registers = function_.call(calls);
+  }
+
+  const Mover& mover_;
+  ThreadCode& code_;
+  AxisSet axes_;
+  bool commutes_;
+  std::optional<OpKind> symmetric_;
+  ScalarFunction function_;
+  Tile tile_;
+  size_t lanes_;
+  bool has_folded_ = false;
+};
+
+// Scans within the least digit, scans the totals of that, and adds those back. Padding comes last, so it spoils
+// only padding.
+class Scanner {
+ public:
+  Scanner(const Mover& mover, Op& op, size_t lanes)
+      : mover_(mover), code_(mover.code), axes_(folded_axes(code_.kernel(), op)), function_(code_, op), lanes_(lanes) {}
+
+  // An exclusive scan leaves anything in the first place.
+  Registers scan(const Tile& tile, bool exclusive) {
+    const std::optional<DigitPlace> place = least_digit(tile.layout, axes_);
+    if (!place) return tile.registers;
+    const Partial partial = place->in_registers    ? in_registers(tile, place->index, exclusive)
+                            : place->index < lanes_ ? in_lanes(tile, place->index, exclusive)
+                                                    : across_warps(tile, place->index, exclusive);
+    if (!least_digit(partial.totals.layout, axes_)) return partial.values;
+    return add_carries(tile, *place, partial, exclusive);
+  }
+
+ private:
+  struct Partial {
+    Registers values;
+    Tile totals;
+  };
+
+  // An exclusive scan needs a running total only for the place after it.
+  OpId is_needed(const Tile& tile, const Digit& digit, Point point, bool exclusive) {
+    if (exclusive) point[digit.axis] += digit.step;
+    return code_.is_inside(tile, point);
+  }
+
+  Partial in_registers(const Tile& tile, size_t index, bool exclusive) {
+    const Digits& digits = tile.layout.registers;
+    const std::vector<Point> points = tile.points();
+    Registers values = tile.registers;
+    Registers totals = pick(values, slice_of(digits, index, 0));
+    for (int value = 1; value < digits[index].size; value++) {
+      const std::vector<int> numbers = slice_of(digits, index, value);
+      Calls calls;
+      for (size_t i = 0; i < numbers.size(); i++) {
+        calls.push_back({.elements = {totals[i], values[numbers[i]]},
+                         .wanted = is_needed(tile, digits[index], points[numbers[i]], exclusive)});
+      }
+      const Registers before = std::exchange(totals, function_.call(calls));
+      for (size_t i = 0; i < numbers.size(); i++) values[numbers[i]] = (exclusive ? before : totals)[i];
+    }
+    return {values, without_register_digit(tile, index, totals)};
+  }
+
+  Partial in_lanes(const Tile& tile, size_t index, bool exclusive) {
+    const Digits& threads = tile.layout.threads;
+    const Digit digit = threads[index];
+    const int stride = stride_of(threads, index);
+    Registers values = tile.registers;
+    for (int distance = 1; distance < digit.size; distance *= 2) {
+      const OpId has_earlier = code_.binary(OpKind::Le, code_.number(distance), code_.digit_value(threads, index));
+      Calls calls;
+      for (const Point& point : tile.points()) {
+        const OpId own = values[calls.size()];
+        calls.push_back({.elements = {code_.shuffle(ShuffleKind::Up, own, code_.number(distance * stride)), own},
+                         .wanted = code_.both(has_earlier, is_needed(tile, digit, point, exclusive))});
+      }
+      const Registers results = function_.call(calls);
+      for (size_t i = 0; i < values.size(); i++) values[i] = code_.select(has_earlier, results[i], values[i]);
+    }
+    Tile totals = tile;
+    totals.layout.threads[index] = {digit.size};
+    const OpId to_last = code_.binary(OpKind::Mul, code_.binary(OpKind::Xor, code_.digit_value(threads, index), code_.number(digit.size - 1)),
+                                      code_.number(stride));
+    for (size_t i = 0; i < values.size(); i++) {
+      if (least_digit(totals.layout, axes_)) totals.registers[i] = code_.shuffle(ShuffleKind::Down, values[i], to_last);
+      if (exclusive) values[i] = code_.shuffle(ShuffleKind::Up, values[i], code_.number(stride));
+    }
+    return {values, totals};
+  }
+
+  Partial across_warps(const Tile& tile, size_t index, bool exclusive) {
+    const Partial all = in_registers(pull(mover_, tile, {index}), tile.layout.registers.size(), exclusive);
+    const OpId own = code_.digit_value(tile.layout.threads, index);
+    Registers values(tile.registers.size());
+    for (size_t i = 0; i < all.values.size(); i++) {
+      OpId& value = values[i % values.size()];
+      const OpId is_own = code_.binary(OpKind::Eq, own, code_.number(static_cast<int>(i / values.size())));
+      value = value ? code_.select(is_own, all.values[i], value) : all.values[i];
+    }
+    return {values, all.totals};
+  }
+
+  Registers add_carries(const Tile& tile, DigitPlace place, const Partial& partial, bool exclusive) {
+    const Digit digit = (place.in_registers ? tile.layout.registers : tile.layout.threads)[place.index];
+    const int stride = place.in_registers ? stride_of(tile.layout.registers, place.index) : 1;
+    const int size = place.in_registers ? digit.size : 1;
+    const Registers carries = scan(partial.totals, true);
+    const std::vector<Point> points = tile.points();
+    const OpId offset = code_.thread_offset(partial.totals.layout.threads, digit.axis);
+    Calls calls;
+    Registers has_carry;
+    for (int i = 0; std::cmp_less(i, points.size()); i++) {
+      const int value = i / stride % size;
+      const bool follows = points[i][digit.axis] > value * digit.step;
+      has_carry.push_back(follows ? code_.truth(true) : code_.binary(OpKind::Ne, offset, code_.number(0)));
+      const OpId own = place.in_registers ? code_.number(value) : code_.digit_value(tile.layout.threads, place.index);
+      const OpId has_own = exclusive ? code_.binary(OpKind::Ne, own, code_.number(0)) : code_.truth(true);
+      calls.push_back({.elements = {carries[i % stride + i / (stride * size) * stride], partial.values[i]},
+                       .wanted = code_.both(code_.both(has_carry[i], has_own), code_.is_inside(tile, points[i]))});
+    }
+    Registers values = function_.call(calls);
+    for (size_t i = 0; i < values.size(); i++) {
+      const Registers& elements = calls[i].elements;
+      values[i] = code_.select(calls[i].wanted, values[i], exclusive ? code_.select(has_carry[i], elements[0], elements[1]) : elements[1]);
+    }
+    return values;
+  }
+
+  const Mover& mover_;
+  ThreadCode& code_;
+  AxisSet axes_;
+  ScalarFunction function_;
+  size_t lanes_;
+};
+
+// Numbers the values of a type in their order, one to one.
+class SortKeys {
+ public:
+  SortKeys(ThreadCode& code, Type type) : code_(code), type_(type) {
+    constexpr std::array kUnsigned{Type::U8, Type::U16, Type::U32, Type::U64};
+    bits_ = kUnsigned.at(std::countr_zero(static_cast<unsigned>(size_of(type))));
+  }
+
+  Type type() const { return bits_ == Type::U64 ? Type::U64 : Type::U32; }
+
+  OpId key_of(OpId value) const {
+    if (!is_float(type_)) return code_.convert(flip_integer(code_.convert(value, bits_)), type());
+    const OpId bits = code_.unary(OpKind::BitCast, bits_, value);
+    return code_.convert(code_.binary(OpKind::Sub, flip_float(bits, has_sign(bits)), negative_nans()), type());
+  }
+
+  OpId value_of(OpId key) const {
+    if (!is_float(type_)) return code_.convert(flip_integer(code_.convert(key, bits_)), type_);
+    const OpId flipped = code_.binary(OpKind::Add, code_.convert(key, bits_), negative_nans());
+    return code_.unary(OpKind::BitCast, type_, flip_float(flipped, code_.unary(OpKind::Not, Type::Bool, has_sign(flipped))));
+  }
+
+ private:
+  OpId sign() const { return code_.integer(bits_, max_of(bits_) / 2 + 1); }
+  OpId has_sign(OpId bits) const { return code_.binary(OpKind::Le, sign(), bits); }
+  OpId flip_integer(OpId bits) const { return is_signed_integer(type_) ? code_.binary(OpKind::Xor, bits, sign()) : bits; }
+
+  OpId flip_float(OpId bits, OpId is_negative) const {
+    return code_.binary(OpKind::Xor, bits, code_.select(is_negative, code_.integer(bits_, max_of(bits_)), sign()));
+  }
+
+  // They would come first. Taking their number away wraps them around to the end.
+  OpId negative_nans() const {
+    const int fraction = type_ == Type::F64 ? 52 : type_ == Type::F32 ? 23 : type_ == Type::F16 ? 10 : type_ == Type::BF16 ? 7 : type_ == Type::E5M2 ? 2 : 1;
+    return code_.integer(bits_, (Wide{1} << fraction) - 1);
+  }
+
+  ThreadCode& code_;
+  Type type_;
+  Type bits_;
+};
+
+// A bitonic network. Keys are complemented where it would sort downward, so every comparison points one way.
+class Sorter {
+ public:
+  Sorter(const Mover& mover, Folding keys, int axis)
+      : mover_(mover), code_(mover.code), keys_(std::move(keys.tile)), lanes_(keys.lanes), axis_(axis), points_(keys_.points()) {
+    keys_.layout.registers = cut(keys_.layout.registers, 2);
+  }
+
+  Registers sort() {
+    const int span = static_cast<int>(std::bit_ceil(static_cast<unsigned>(keys_.shape[axis_])));
+    for (int length = 2; length <= span; length *= 2) {
+      for (size_t i = 0; i < points_.size(); i++) {
+        const OpId turns = code_.binary(OpKind::Xor, downward(i, length), length > 2 ? downward(i, length / 2) : code_.integer(keys_.type, 0));
+        keys_.registers[i] = code_.binary(OpKind::Xor, keys_.registers[i], turns);
+      }
+      for (int step = length / 2; step > 0; step /= 2) compare({2, axis_, step});
+    }
+    return keys_.registers;
+  }
+
+ private:
+  // All ones if the register is in an odd piece of that length.
+  OpId downward(size_t number, int length) {
+    const bool by_threads = std::ranges::count(keys_.layout.threads, Digit{2, axis_, length}) != 0;
+    const OpId place = by_threads ? code_.thread_offset(keys_.layout.threads, axis_) : code_.number(points_[number][axis_]);
+    const OpId is_even = code_.binary(OpKind::Eq, code_.binary(OpKind::And, place, code_.number(length)), code_.number(0));
+    return code_.select(is_even, code_.integer(keys_.type, 0), code_.integer(keys_.type, max_of(keys_.type)));
+  }
+
+  void compare(const Digit& bit) {
+    const auto& [registers, threads] = keys_.layout;
+    Registers& keys = keys_.registers;
+    if (const auto own = std::ranges::find(registers, bit); own != registers.end()) {
+      const size_t index = own - registers.begin();
+      for (const int lower : slice_of(registers, index, 0)) {
+        OpId& upper = keys[lower + stride_of(registers, index)];
+        const OpId least = code_.binary(OpKind::Min, keys[lower], upper);
+        upper = code_.binary(OpKind::Max, keys[lower], upper);
+        keys[lower] = least;
+      }
+      return;
+    }
+    const size_t index = std::ranges::find(threads, bit) - threads.begin();
+    const OpId is_lower = code_.binary(OpKind::Eq, code_.digit_value(threads, index), code_.number(0));
+    const Registers pairs = index < lanes_ ? Registers{} : pull(mover_, keys_, {index}).registers;
+    for (size_t i = 0; i < keys.size(); i++) {
+      const OpId one = pairs.empty() ? keys[i] : pairs[i];
+      const OpId other = pairs.empty() ? code_.shuffle(ShuffleKind::Xor, one, code_.number(1 << index)) : pairs[keys.size() + i];
+      keys[i] = code_.select(is_lower, code_.binary(OpKind::Min, one, other), code_.binary(OpKind::Max, one, other));
+    }
+  }
+
+  const Mover& mover_;
+  ThreadCode& code_;
+  Tile keys_;
+  size_t lanes_;
+  int axis_;
+  std::vector<Point> points_;
+};
+
+ThreadDigits thread_digits(const Mover& mover, const Tile& tile) {
+  return split_lanes(tile.layout.threads, shuffle_width(mover.code.group()));
+}
+
+}  // namespace
+
+AxisSet folded_axes(const Function& kernel, const Op& fold) {
+  const std::optional<int> axis = fold.info<FoldInfo>().axis;
+  return axis ? 1U << *axis : (1U << kernel[fold.operands[0]].shape.size()) - 1;
+}
+
+Tile reduce(const Mover& mover, Op& reduction, const Tile& tile) {
+  const ThreadDigits digits = thread_digits(mover, tile);
+  return Reducer(mover, reduction, {tile, digits.lanes, cut(digits.beyond, kMostPulled)}).reduce();
+}
+
+Registers scan(const Mover& mover, Op& scan, const Tile& tile) {
+  const ThreadDigits digits = thread_digits(mover, tile);
+  const Folding folding(tile, merged(digits.lanes), cut(digits.beyond, kMostPulled));
+  return Scanner(mover, scan, folding.lanes).scan(folding.tile, false);
+}
+
+Layout sorting_layout(const Shape& shape, int axis, const Group& group) {
+  const int span = static_cast<int>(std::bit_ceil(static_cast<unsigned>(shape[axis])));
+  Shape rows = shape;
+  rows[axis] = 1;
+  int share = std::min(span, group.threads & -group.threads);
+  while (share > 1 && group.threads / share * 2 <= element_count(rows)) share /= 2;
+  Layout layout = coalesced_layout(rows, 1, {group.threads / share});
+  layout.registers.insert(layout.registers.begin(), {span / share, axis, 1});
+  layout.threads.insert(layout.threads.begin(), {share, axis, span / share});
+  return {merged(layout.registers), merged(layout.threads)};
+}
+
+Registers sort(const Mover& mover, const Tile& tile, int axis) {
+  ThreadCode& code = mover.code;
+  const SortKeys order(code, tile.type);
+  Tile keys{order.type(), tile.shape, tile.layout};
+  for (const Point& point : tile.points()) {
+    const OpId key = order.key_of(tile.registers[keys.registers.size()]);
+    keys.registers.push_back(code.select(code.is_inside(tile, axis, point[axis]), key, code.integer(keys.type, max_of(keys.type))));
+  }
+  const ThreadDigits digits = thread_digits(mover, tile);
+  Registers values = Sorter(mover, {keys, digits.lanes, cut(digits.beyond, 2)}, axis).sort();
+  for (OpId& value : values) value = order.value_of(value);
+  return values;
+}
+
+}  // namespace safecuda::codegen
