@@ -30,8 +30,10 @@ Layout accumulator_layout(const Product& product) {
     return without_ones({{{b.run, 1, 1}, {b.blocks, 1, b.run * b.ways}, {a.run, 0, 1}, {a.blocks, 0, a.run * a.ways}},
                          {{b.ways, 1, b.run}, {a.ways, 0, a.run}}});
   }
-  return without_ones({{{2, 1, 1}, {2, 0, 8}, {b.blocks, 1, kFragmentColumns}, {a.blocks, 0, kFragmentRows * a.ways}},
-                       {{4, 1, 2}, {8, 0, 1}, {a.ways, 0, kFragmentRows}, {b.ways, 1, kFragmentColumns * b.blocks}}});
+  const int down = a.is_paired ? 2 : 1;
+  const int across = b.is_paired ? 2 : 1;
+  return without_ones({{{2, 1, across}, {2, 0, a.is_paired ? 1 : 8}, {across, 1, 1}, {b.blocks / across, 1, kFragmentColumns * across}, {a.blocks, 0, kFragmentRows * a.ways}},
+                       {{4, 1, 2 * across}, {8, 0, down}, {a.ways, 0, kFragmentRows}, {b.ways, 1, kFragmentColumns * b.blocks}}});
 }
 
 Layout factor_layout(const Product& product, const Factor& factor) {

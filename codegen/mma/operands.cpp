@@ -1,5 +1,6 @@
 #include "codegen/mma/operands.h"
 
+#include <array>
 #include <numeric>
 
 #include "codegen/mma/numbers.h"
@@ -46,12 +47,7 @@ Operand::Operand(Builder& builder, const Product& product, const Factor& factor,
   const OpId value = mma.operands[factor.operand];
   if (factor.is_box) {
     box_ = &kernel[value];
-    const BoxParts parts = box_parts(kernel, *box_);
-    // After a failed check the origin may be anywhere.
-    for (const OpId start : parts.origin) {
-      origin_.push_back(builder.primitive(
-          OpKind::Select, Type::I32, {parts.guard, builder.convert(start, Type::I32), builder.integer(Type::I32, 0)}));
-    }
+    for (const OpId start : box_parts(kernel, *box_).origin) origin_.push_back(builder.convert(start, Type::I32));
   } else {
     registers_ = add_split(builder, value, factor_layout(product, factor));
   }
@@ -118,11 +114,42 @@ std::vector<OpId> Operand::load_matrices(int line, int line_groups, int step) {
                        last_first_line_ + line + line_groups * kMatrixLines - line_width, factor_.lines - line_width);
   place.k = clamped(plus(builder_, place.k, k), k + 2 * chunk - k_width, product_.depth - k_width);
 
-  std::vector<OpId> words = add_instruction(
-      builder_, {.instruction = Instruction::LoadMatrix, .count = 2 * line_groups, .transposed = !factor_.is_k_major},
+  return without_overhang(add_load_matrix(place, 2 * line_groups), step);
+}
+
+// The same for 16 lines of bytes that are stored across k. A transposing load gives a thread two values of k
+// for two lines, so the rows are picked to make two such words hold four neighbours along k.
+std::vector<OpId> Operand::load_paired_lines(int line, int step) {
+  const int first = kStepBytes * step;
+  OpId k = digit_of(builder_, rank_, 1, 2);
+  for (const auto [unit, size, stride] : {std::array{2, 4, 4}, std::array{8, 2, 2}, std::array{16, 2, 16}})
+    k = builder_.binary(OpKind::Add, k, times(builder_, digit_of(builder_, rank_, unit, size), stride));
+  const Place place{clamped(plus(builder_, first_line_, line), last_first_line_ + line, factor_.lines - kChunkBytes),
+                    clamped(plus(builder_, k, first), first + kStepBytes - 1, product_.depth - 1)};
+  std::vector<std::vector<OpId>> bytes;
+  for (const OpId word : add_load_matrix(place, 4))
+    bytes.push_back(add_instruction(builder_, {.instruction = Instruction::Unpack, .element = factor_.stored}, {word}));
+  std::vector<OpId> words;
+  for (size_t i = 0; i < 4; i++) {
+    const size_t half = factor_.operand == 0 ? i / 2 : i % 2;
+    const size_t odd = factor_.operand == 0 ? i % 2 : i / 2;
+    const std::vector<OpId>& low = bytes[2 * half];
+    const std::vector<OpId>& high = bytes[2 * half + 1];
+    words.push_back(add_word(builder_, {low[odd], low[2 + odd], high[odd], high[2 + odd]}));
+  }
+  return without_overhang(std::move(words), step);
+}
+
+std::vector<OpId> Operand::add_load_matrix(Place place, int count) {
+  return add_instruction(
+      builder_, {.instruction = Instruction::LoadMatrix, .count = count, .transposed = !factor_.is_k_major},
       {builder_.function()[array()].operands[0], add_shared_offset(builder_, array(), coordinates(place))});
-  for (size_t i = 0; i < words.size() && k + chunk == product_.depth; i++) {
-    if ((lines_first ? i / 2 : i % 2) == 1) words[i] = builder_.integer(Type::U32, 0);
+}
+
+// Zeroes the words of a step's second chunk, if k ends before it.
+std::vector<OpId> Operand::without_overhang(std::vector<OpId> words, int step) {
+  for (size_t i = 0; i < words.size() && (2 * step + 1) * chunk_elements() == product_.depth; i++) {
+    if ((factor_.operand == 0 ? i / 2 : i % 2) == 1) words[i] = builder_.integer(Type::U32, 0);
   }
   return words;
 }
@@ -160,21 +187,20 @@ OpId Operand::gather_word(int block, int line_group, int chunk) {
 
 std::vector<std::vector<OpId>> Operand::fragments(int step) {
   const bool is_a = factor_.operand == 0;
-  const bool loads_matrices = suits_load_matrix();
+  const int count = is_a ? 4 : 2;
+  const bool loads_matrices = factor_.is_paired || suits_load_matrix();
   std::vector<std::vector<OpId>> all;
   while (std::ssize(all) < factor_.blocks) {
     const int block = static_cast<int>(all.size());
     if (!loads_matrices) {
       std::vector<OpId>& words = all.emplace_back();
-      for (int word = 0; word < (is_a ? 4 : 2); word++)
+      for (int word = 0; word < count; word++)
         words.push_back(gather_word(block, is_a ? word % 2 : 0, 2 * step + (is_a ? word / 2 : word)));
-    } else if (is_a || block + 1 == factor_.blocks) {
-      all.push_back(load_matrices(line_of(block), is_a ? 2 : 1, step));
-    } else {
-      const std::vector<OpId> words = load_matrices(line_of(block), 2, step);
-      all.push_back({words[0], words[1]});
-      all.push_back({words[2], words[3]});
+    continue;
     }
+    const std::vector<OpId> words = factor_.is_paired ? load_paired_lines(line_of(block), step)
+        : load_matrices(line_of(block), is_a || block + 1 < factor_.blocks ? 2 : 1, step);
+    for (auto word = words.begin(); word != words.end(); word += count) all.emplace_back(word, word + count);
   }
   return all;
 }

@@ -35,6 +35,9 @@ class Operand {
   std::vector<ir::OpId> load_run(Place place, int count);
   bool suits_load_matrix() const;
   std::vector<ir::OpId> load_matrices(int line, int line_groups, int step);
+  std::vector<ir::OpId> load_paired_lines(int line, int step);
+  std::vector<ir::OpId> add_load_matrix(Place place, int count);
+  std::vector<ir::OpId> without_overhang(std::vector<ir::OpId> words, int step);
   ir::OpId gather_word(int block, int line_group, int chunk);
 
   ir::Builder& builder_;

@@ -133,6 +133,11 @@ class Planner {
                     .sum = mma.type};
     if (!group.is_made_of(kWarpSize) || !choose_tensor_types(product, mma.info<MmaInfo>().tf32))
       return for_threads(product);
+    for (Factor* factor : {&product.a, &product.b}) {
+      factor->is_paired = factor->is_box && !factor->is_k_major && size_of(factor->multiplied) == 1 &&
+                          factor->lines % kChunkBytes == 0 && product.depth % kChunkBytes == 0 &&
+                          has_aligned_rows(kernel_, kernel_[mma.operands[factor->operand]], kChunkBytes);
+    }
     if (const std::optional<Product> wide = for_warpgroups(mma, product, registers)) return *wide;
     return for_warps(product, families_.wants_whole_rows(id));
   }
@@ -174,6 +179,7 @@ class Planner {
   static void cut_into_fragments(Product& product) {
     product.a.blocks = ceil_div(product.a.lines, kFragmentRows * product.a.ways);
     product.b.blocks = ceil_div(product.b.lines, kFragmentColumns * product.b.ways);
+    if (product.b.is_paired) product.b.blocks += product.b.blocks % 2;
   }
 
   static Product for_warps(Product product, bool wants_whole_rows) {

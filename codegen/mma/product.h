@@ -33,6 +33,9 @@ struct Factor {
   int ways = 1;
   int blocks = 1;
   int run = 1;
+  // Bytes that are stored across k come through `ldmatrix` in pairs of lines. So of each 16 lines, the even ones
+  // stand for a fragment's first eight, and the odd ones for the next.
+  bool is_paired = false;
   bool has_descriptor = false;  // wgmma reads it from shared memory.
 };
 

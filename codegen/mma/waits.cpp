@@ -40,7 +40,12 @@ class Waits {
  public:
   Waits(Function& kernel, const Products& products, const Flights& flights)
       : kernel_(kernel), products_(products), flights_(flights) {
-    walk(kernel, kernel.body, [&](OpId id) { positions_.emplace(id, positions_.size()); });
+    walk_groups(kernel, [&](OpId id, const Group& group) {
+      positions_.emplace(id, positions_.size());
+      const auto* invoke = std::get_if<InvokeInfo>(&kernel[id].attribute);
+      if (invoke != nullptr && (invoke->team != 0 || group_inside(kernel, id, group).threads != group.threads))
+        new_groups_.insert(id);
+    });
     for (const auto& [mma, flight] : flights) carriers_.insert({flight.input, flight.output});
   }
 
@@ -78,10 +83,16 @@ class Waits {
     return body == open_bodies_.end() ? storage : body->second;
   }
 
-  // Only control around a collective is known to be uniform, so only there may a wait stand.
+  bool has(OpId id, OpKind kind) const {
+    return holds(kernel_, id, [&](OpId inner) { return is(inner, kind); });
+  }
+
+  // A wait may stand only where control is known to be uniform: around a collective, or in a plain call.
   bool may_enter(OpId id) const {
-    return !kernel_[id].regions.empty() &&
-           holds(kernel_, id, [&](OpId inner) { return flights_.contains(inner) || is(inner, OpKind::Consume); });
+    if (kernel_[id].regions.empty()) return false;
+    const bool is_call = is(id, OpKind::Call) || is(id, OpKind::Block) || (is(id, OpKind::Invoke) && !new_groups_.contains(id));
+    return (is_call && !has(id, OpKind::Exit)) || has(id, OpKind::Consume) ||
+           holds(kernel_, id, [&](OpId inner) { return flights_.contains(inner); });
   }
 
   // Instructions may follow one another on the same sums only if they have one shape.
@@ -101,7 +112,7 @@ class Waits {
     if (op.kind == Get || op.kind == Set) return thing == op.operands[0] && !carriers_.contains(id);
     if (op.kind == Produce || op.kind == Consume) return is_prompt_ring(thing);
     if (op.kind == Gap) return is(thing, Shared) && kernel_[thing].info<StorageInfo>().brief;
-    if (op.kind == Invoke) return may_enter(id);
+    if (op.kind == Invoke) return new_groups_.contains(id) && may_enter(id);
     if (op.kind == Exit) {
       const OpId target = op.info<ExitInfo>().target;
       if (positions_.at(target) >= positions_.at(outer)) return false;
@@ -113,7 +124,8 @@ class Waits {
   }
 
   bool ends_with(OpId owner, const Region& region, OpId thing) const {
-    if (!owner || is(owner, OpKind::Invoke)) return true;
+    if (!owner || new_groups_.contains(owner)) return true;
+    if (is(owner, OpKind::Invoke) && is(thing, OpKind::Pipeline) && has(owner, OpKind::Consume)) return true;
     if (std::ranges::count(region, thing) > 0) return !is(thing, OpKind::Mma);
     if (is(owner, OpKind::Produce)) return thing == owner;
     return is(owner, OpKind::Consume) && thing == kernel_[owner].operands[0];
@@ -237,6 +249,7 @@ class Waits {
   const Products& products_;
   const Flights& flights_;
   std::unordered_map<OpId, size_t> positions_;
+  std::unordered_set<OpId> new_groups_;  // The Invokes whose threads are not simply those around them.
   std::unordered_set<OpId> carriers_;  // The Gets and Sets that pass sums on in flight.
   std::map<OpId, OpId> open_bodies_;   // By pipeline.
   std::map<OpId, Pending> heads_;      // Of loops. They only grow, so the last run of a body stands for all.

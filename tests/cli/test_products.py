@@ -1,0 +1,111 @@
+"""Each way to lower `mma` gives what NumPy does, on whole numbers that every type holds exactly."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import safecuda
+
+ON_GPU = os.getenv("SAFECUDA_TEST_DEVICE") == "cuda"
+
+
+def run(source, arch, **arguments):
+    Path("k.scu").write_text(source)
+    for name, value in arguments.items():
+        Path(f"{name}.json").write_text(json.dumps(np.asarray(value).tolist()))
+    device = ["--device", "cuda"] if ON_GPU else ["--device", "cpu", "--lowered"]
+    values = [f"{name}={name}.json" for name in arguments]
+    done = safecuda("run", "k.scu", "--arch", arch, "--format", "json", *device, *values)
+    return np.array(json.loads(done.stdout)["c"])
+
+
+def lowered(arch):
+    return safecuda("build", "k.scu", "--arch", arch, "--emit", "ir", "--lowered", "-o", "-").stdout
+
+
+def numbers(*shape, low=-3, seed=0):
+    return np.random.default_rng([seed, *shape]).integers(low, 4, shape)
+
+
+def operand(name, element, rows, columns, form):
+    """A parameter, the statements that prepare it, and the operand. A form that ends in ' is stored transposed."""
+    if form.endswith("'"):
+        parameter, statements, value = operand(name, element, columns, rows, form[:-1])
+        return parameter, statements, f"transpose({value})"
+    parameter = f"const {element} {name}[{rows}][{columns}]"
+    loaded = f"load<{rows}, {columns}>({name}, 0, 0)"
+    if form == "loaded":
+        return parameter, "", loaded
+    if form == "computed":
+        # The padding of the tile's registers then holds something other than zero.
+        return parameter, "", f"cast<{element}>((cast<float>({loaded}) + 1) * 2 * 0.5f - 1)"
+    height, width = {"shared": (rows, columns), "wider": (rows + 8, columns + 8)}[form]
+    statements = f"SHARED {element} s{name}[{height}][{width}]; store(s{name}, 0, 0, {loaded});"
+    return parameter, statements, f"s{name}" if form == "shared" else f"load<{rows}, {columns}>(s{name}, 0, 0)"
+
+
+# The instruction, the target, the group, the types, m x n x k, and where a and b are.
+PRODUCTS = """
+    mma_sync sm_80  32 half      half      16x8x16    loaded    loaded
+    mma_sync sm_80  32 half      half      19x11x21   computed  computed
+    mma_sync sm_80  32 bfloat16  bfloat16  3x5x7      shared    shared'
+    mma_sync sm_80  64 bfloat16  bfloat16  40x24x24   shared    shared
+    mma_sync sm_80  96 half      half      40x56x40   shared'   shared'
+    mma_sync sm_80 128 bfloat16  bfloat16  64x128x64  shared    shared
+    mma_sync sm_80 128 half      half      64x32x128  shared'   shared'
+    mma_sync sm_80 128 half      half      24x32x32   wider     wider
+    mma_sync sm_80 256 half      half      20x20x18   loaded'   computed'
+    mma_sync sm_80  64 int8_t    int8_t    32x48x48   shared'   shared
+    mma_sync sm_80  64 uint8_t   int8_t    33x24x64   shared    shared'
+    mma_sync sm_80  32 int8_t    uint8_t   17x9x35    computed  shared
+    mma_sync sm_80  64 fp8_e4m3  fp8_e5m2  32x32x64   shared    shared
+    mma_sync sm_89  64 fp8_e5m2  fp8_e4m3  32x16x48   loaded    shared'
+    mma_sync sm_80  32 half      fp8_e4m3  16x16x24   shared    shared
+    mma_sync sm_80  64 tf32      tf32      32x24x20   shared    shared
+    mma_sync sm_80  32 tf32      tf32      16x16x13   computed  shared'
+    mma_sync sm_90 128 half      half      64x20x24   shared    shared
+    mma_sync sm_90 128 int8_t    int8_t    64x32x32   shared    shared
+    wgmma    sm_90 128 bfloat16  bfloat16  64x64x64   shared    shared
+    wgmma    sm_90 128 half      half      128x24x32  shared    shared'
+    wgmma    sm_90 128 half      half      64x48x16   shared'   shared
+    wgmma    sm_90 128 half      half      64x32x128  loaded    loaded'
+    wgmma    sm_90 256 half      half      128x96x32  shared'   shared
+    wgmma    sm_90 256 bfloat16  bfloat16  64x128x16  shared    shared
+    wgmma    sm_90 384 half      half      192x8x48   computed  computed'
+    wgmma    sm_90 128 half      half      50x16x32   shared    loaded
+    wgmma    sm_90 128 int8_t    uint8_t   64x48x64   shared    shared'
+    wgmma    sm_90 128 fp8_e4m3  fp8_e5m2  64x16x32   shared'   shared'
+    wgmma    sm_90 128 tf32      tf32      64x16x24   shared    shared'
+    fma      sm_90   1 float     float     3x4x5      loaded    loaded
+    fma      sm_90   8 half      half      9x10x11    computed  shared
+    fma      sm_90  48 half      bfloat16  20x24x16   shared'   loaded'
+    fma      sm_90  64 float     float     64x32x72   shared    shared
+    fma      sm_80  32 double    double    13x16x40   shared'   shared'
+    mul      sm_80  32 int       int16_t   12x20x34   loaded    wider
+"""
+
+
+@pytest.mark.parametrize("row", [" ".join(line.split()) for line in PRODUCTS.strip().splitlines()])
+def test_a_product_is_exact(row):
+    instruction, arch, threads, a_type, b_type, shape, a_form, b_form = row.split()
+    m, n, k = map(int, shape.split("x"))
+    function = "mma_tf32" if a_type == "tf32" else "mma"
+    a_type, b_type = (name.replace("tf32", "float") for name in (a_type, b_type))
+    sums = "int" if "int" in a_type else "double" if a_type == "double" else "float"
+    left, right = operand("a", a_type, m, k, a_form), operand("b", b_type, k, n, b_form)
+    source = f"""
+    __global__ void k({left[0]}, {right[0]}, const {sums} start[{m}][{n}], {sums} c[{m}][{n}])
+        @ {{block == 1, thread == {threads}}} {{
+      invoke(block:1) {{
+        {left[1]} {right[1]}
+        store(c, 0, 0, {function}({left[2]}, {right[2]}, load<{m}, {n}>(start, 0, 0)));
+      }}
+    }}"""
+    a = numbers(m, k, low=0 if a_type == "uint8_t" else -3, seed=1)
+    b = numbers(k, n, low=0 if b_type == "uint8_t" else -3, seed=2)
+    start = numbers(m, n)
+    c = run(source, arch, a=a.T if "'" in a_form else a, b=b.T if "'" in b_form else b, start=start)
+    np.testing.assert_array_equal(c, a @ b + start)
+    assert instruction in lowered(arch)
