@@ -109,3 +109,107 @@ def test_a_product_is_exact(row):
     c = run(source, arch, a=a.T if "'" in a_form else a, b=b.T if "'" in b_form else b, start=start)
     np.testing.assert_array_equal(c, a @ b + start)
     assert instruction in lowered(arch)
+
+
+RING = """
+struct Slot { half rows[16][16]; };
+__global__ void k(int steps, const half a[128][16], const half b[steps][16][16], float c[128][16])
+    @ {block == 1, thread == 384} requires(steps <= 100) {
+  warpgroup:2 auto mine <> c;
+  invoke(block:1) {
+    SHARED pipeline<Slot, DEPTH> first;
+    SHARED pipeline<Slot, DEPTH> second;
+    at(warpgroup:2) consumer;
+    at(warpgroup:1) producer;
+    invoke(producer) {
+      for (int s = 0; s < steps; s++) {
+        produce(first) slot { copy(slot.rows, b, s, 0, 0); }
+        produce(second) slot { copy(slot.rows, b, s, 0, 0); }
+      }
+    }
+    invoke(consumer) {
+      const auto left = load<128, 16>(a, 0, 0);
+      auto x = zeros<float, 128, 16>();
+      auto y = zeros<float, 128, 16>();
+#pragma pingpong
+      for (int s = 0; s < steps; s++) { BODY }
+      store(mine, 0, 0, x + y);
+    }
+  }
+}"""
+
+# A loop's body, and what it makes of x and y in NumPy, where `p` is a times the step's b.
+BODIES = {
+    "both stay in flight": (
+        """consume(first) slot { x = mma(left, slot.rows, x); }
+        consume(second) slot { y = mma(left, slot.rows, y); }""",
+        lambda x, y, p, b, s: (x + p, y + p),
+    ),
+    "one is used under the other": (
+        """consume(first) slot { x = mma(left, slot.rows, zeros<float, 128, 16>()); }
+        consume(second) slot { y = mma(left, slot.rows, y); }
+        x += 1; y -= x * 2;""",
+        lambda x, y, p, b, s: (p + 1, y + p - 2 * (p + 1)),
+    ),
+    "one feeds the other": (
+        """consume(first) slot { x = mma(left, slot.rows, zeros<float, 128, 16>()); }
+        consume(second) slot { y = mma(cast<half>(x), transpose(slot.rows), y); }""",
+        lambda x, y, p, b, s: (p, y + p @ b.T),
+    ),
+    "some steps are skipped": (
+        """consume(first) slot { if (s % 2 == 0) x = mma(left, slot.rows, x); }
+        consume(second) slot { if (s % 3 == 0) y = mma(left, slot.rows, y); else x *= 2; }""",
+        lambda x, y, p, b, s: ((x + p * (s % 2 == 0)) * (2 if s % 3 else 1), y + p * (s % 3 == 0)),
+    ),
+    "sums pass between variables": (
+        """consume(first) slot { x = mma(left, slot.rows, mma(left, slot.rows, y)); }
+        consume(second) slot { const auto old = x; x = mma(left, slot.rows, x); y = old; }""",
+        lambda x, y, p, b, s: (y + 3 * p, y + 2 * p),
+    ),
+}
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("name", BODIES)
+def test_products_in_flight_change_no_result(name, depth):
+    body, step = BODIES[name]
+    source = RING.replace("DEPTH", str(depth)).replace("BODY", body)
+    a, b = numbers(128, 16), numbers(5, 16, 16)
+    x = y = np.zeros((128, 16))
+    for s in range(len(b)):
+        x, y = step(x, y, a @ b[s], b[s], s)
+    np.testing.assert_array_equal(run(source, "sm_90", a=a, b=b), x + y)
+    assert "named_sync" in lowered("sm_90")
+
+
+def test_a_loop_of_no_steps_leaves_nothing_to_wait_for():
+    source = RING.replace("DEPTH", "2").replace("BODY", BODIES["both stay in flight"][0])
+    assert not run(source, "sm_90", steps=0, a=numbers(128, 16), b=[]).any()
+
+
+@pytest.mark.parametrize("jump", ["break", "continue", "{ store(c, 0, 0, sums); return; }"])
+def test_a_jump_leaves_no_product_behind(jump):
+    source = f"""
+    __global__ void k(int last, const half a[128][16], const half b[16][16], float c[128][16])
+        @ {{block == 1, thread == 256}} {{
+      invoke(block:1) {{
+        SHARED half right[16][16];
+        store(right, 0, 0, load<16, 16>(b, 0, 0));
+        const auto left = load<128, 16>(a, 0, 0);
+        auto sums = zeros<float, 128, 16>();
+#pragma pingpong
+        for (int s = 0; s < 4; s++) {{
+          sums = mma(left, right, sums);
+          if (s == last) {jump};
+          if (__threadId < 16) right[s][__threadId] = 0;
+        }}
+        store(c, 0, 0, sums);
+      }}
+    }}"""
+    a, b = numbers(128, 16), numbers(16, 16)
+    c = run(source, "sm_90", last=2, a=a, b=b)
+    sums = 0
+    for s in range(4 if jump == "continue" else 3):
+        sums = sums + a @ b
+        b[s] *= s == 2
+    np.testing.assert_array_equal(c, sums)
