@@ -36,7 +36,8 @@ OpId add_flat_index(Builder& builder, const AccessParts& access) {
     offset = sum.operands[0];
   }
   const int size = size_of(info.element);
-  const OpId index = with_constant(builder, OpKind::Shr, offset, std::countr_zero(static_cast<unsigned>(size)));
+  const OpId index =
+      with_constant(builder, OpKind::Shr, offset, std::countr_zero(static_cast<unsigned>(size)));
   return plus(builder, builder.convert(index, Type::I64), constant / size);
 }
 
@@ -57,7 +58,9 @@ void flatten_swizzles(const Lowering& lowering) {
     op.operands.erase(first + 1, first + std::ssize(access->coordinates));
     return id;
   });
-  erase_ops(kernel, kernel.body, [&](OpId id) { return flat.contains(id); });
+  // Nothing uses a Box any more.
+  erase_ops(kernel, kernel.body,
+            [&](OpId id) { return flat.contains(id) || kernel[id].kind == OpKind::Box; });
 }
 
 }  // namespace safecuda::codegen
