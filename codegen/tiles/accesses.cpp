@@ -61,8 +61,12 @@ class Placement {
         points_(tile.points()),
         guard_(outer_guard(code, box_)) {
     if (access.kind != OpKind::LoadTile) guard_ = code.both(guard_, code.is_first_copy(tile.layout.threads));
-    for (int axis = 0; axis <= last(); axis++) axes_.push_back(place(axis));
-    cuts_runs_ = run_ > 1 && (axes_.back().low || axes_.back().high) && !clips_whole_runs(lowering, box_, run_);
+    for (int axis = 0; axis <= last(); axis++) {
+      const OpId offset = code.convert(code.thread_offset(tile.layout.threads, axis), Type::I64);
+      axes_.push_back({.start = code.binary(OpKind::Add, parts_.origin[dimension_of(axis)], offset)});
+    }
+    cuts_runs_ = !clips_whole_runs(lowering, box_, run_);
+    if (!cuts_runs_) find_edges();
   }
 
   int run() const { return run_; }
@@ -73,9 +77,11 @@ class Placement {
   // that are shorter than the tile, every one of which is on an edge.
   void for_each_copy(const std::function<void(Masks)>& write) {
     if (!cuts_runs_) return write(Masks::ByRun);
-    code_.when(
-        is_interior(), [&] { write(Masks::None); },
-        [&] { code_.when(spares_runs(), [&] { write(Masks::ByRun); }, [&] { write(Masks::ByElement); }); });
+    const auto on_an_edge = [&] {
+      find_edges();
+      code_.when(spares_runs(), [&] { write(Masks::ByRun); }, [&] { write(Masks::ByElement); });
+    };
+    code_.when(is_interior(), [&] { write(Masks::None); }, on_an_edge);
   }
 
   // Whether the register, and so the run that it starts, is to be read or written.
@@ -107,23 +113,31 @@ class Placement {
   struct AxisPlace {
     OpId start;  // The coordinate of the thread's first register.
     // The I32 bounds of what is not clipped, within the tile. There is none where the box stays inside.
-    OpId low;
-    OpId high;
+    OpId low{};
+    OpId high{};
   };
 
   int last() const { return static_cast<int>(tile_.shape.size()) - 1; }
 
-  AxisPlace place(int axis) {
-    const size_t d = parts_.origin.size() - tile_.shape.size() + axis;
-    const OpId origin = parts_.origin[d];
-    const auto within_tile = [&](OpId bound) {
-      const OpId distance = code_.binary(OpKind::Sub, bound, tame_origin(code_, origin));
-      return code_.convert(clamp(code_, distance, 0, tile_.shape[axis]), Type::I32);
-    };
-    const OpId offset = code_.convert(code_.thread_offset(tile_.layout.threads, axis), Type::I64);
-    return {code_.binary(OpKind::Add, origin, offset),
-            stays_above_low(code_.kernel(), box_, d) ? OpId{} : within_tile(parts_.low[d]),
-            stays_below_high(code_.kernel(), box_, d) ? OpId{} : within_tile(parts_.high[d])};
+  size_t dimension_of(int axis) const { return parts_.origin.size() - tile_.shape.size() + axis; }
+
+  // The I64 distances from the origin to the bounds that may clip the box.
+  std::pair<OpId, OpId> distances(int axis) {
+    const size_t d = dimension_of(axis);
+    const auto to = [&](OpId bound) { return code_.binary(OpKind::Sub, bound, tame_origin(code_, parts_.origin[d])); };
+    return {stays_above_low(code_.kernel(), box_, d) ? OpId{} : to(parts_.low[d]),
+            stays_below_high(code_.kernel(), box_, d) ? OpId{} : to(parts_.high[d])};
+  }
+
+  void find_edges() {
+    for (int axis = 0; axis <= last(); axis++) {
+      const auto within_tile = [&](OpId distance) {
+        return distance ? code_.convert(clamp(code_, distance, 0, tile_.shape[axis]), Type::I32) : OpId{};
+      };
+      const auto [low, high] = distances(axis);
+      axes_[axis].low = within_tile(low);
+      axes_[axis].high = within_tile(high);
+    }
   }
 
   // How far a bound lies past the thread's first register.
@@ -134,11 +148,9 @@ class Placement {
   OpId is_interior() {
     OpId interior = code_.truth(true);
     for (int axis = 0; axis <= last(); axis++) {
-      const auto expect = [&](OpId bound, int value) {
-        if (bound) interior = code_.both(interior, code_.binary(OpKind::Eq, bound, code_.number(value)));
-      };
-      expect(axes_[axis].low, 0);
-      expect(axes_[axis].high, tile_.shape[axis]);
+      const auto [low, high] = distances(axis);
+      if (low) interior = code_.both(interior, code_.binary(OpKind::Le, low, code_.integer(Type::I64, 0)));
+      if (high) interior = code_.both(interior, code_.binary(OpKind::Le, code_.integer(Type::I64, tile_.shape[axis]), high));
     }
     return interior;
   }
@@ -182,8 +194,7 @@ class Loader {
     Registers registers(runs.size() * placement_.run());
     for (size_t i = 0; i < runs.size(); i++) {
       const Registers values =
-          is_plain ? read(runs[i][0], placement_.guard_of(runs[i][0], Masks::ByRun), placement_.run())
-                   : values_of(variables[i]);
+code_.unpack(is_plain ? read_run(runs[i][0]) : words_of(variables[i]), type_, each_);
       for (size_t k = 0; k < values.size(); k++) registers[runs[i][k]] = values[k];
     }
     return registers;
@@ -193,6 +204,10 @@ class Loader {
   Registers read(int number, OpId guard, int count) {
     if (code_.is(guard, false)) return Registers(count, fill_);
     return code_.load(placement_.access_of(number, guard), count, info_);
+  }
+
+  Registers read_run(int first) {
+    return code_.pack(read(first, placement_.guard_of(first, Masks::ByRun), placement_.run()), each_);
   }
 
   std::vector<Registers> load_into_variables() {
@@ -226,10 +241,10 @@ class Loader {
     keep(values);
   }
 
-  Registers values_of(const Registers& variables) {
+  Registers words_of(const Registers& variables) {
     Registers words;
     for (const OpId variable : variables) words.push_back(code_.get(variable));
-    return code_.unpack(words, type_, each_);
+    return words;
   }
 
   ThreadCode& code_;

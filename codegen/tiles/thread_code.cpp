@@ -11,23 +11,26 @@ using namespace ir;
 
 namespace {
 
+constexpr uint32_t kUpperHalf = 0xffff0000;
+
 Bits head_of(OpKind kind, Type type, bool exact = false, MathFunction math = {}) {
   return static_cast<Bits>(kind) << 24 | static_cast<Bits>(type) << 16 | static_cast<Bits>(math) << 8 |
          static_cast<Bits>(exact);
 }
 
-// The word that the values were unpacked from, if they are all of it and in order.
+// The word that the value was unpacked from, if it was at that place.
+OpId word_of(const Function& kernel, OpId id, int place) {
+  const Op& value = kernel[id];
+  const bool is_unpacked = value.kind == OpKind::Result && value.info<Index>().value == place &&
+                           is_instruction(kernel[value.operands[0]], Instruction::Unpack);
+  return is_unpacked ? kernel[value.operands[0]].operands[0] : OpId{};
+}
+
+// The same, if the values are all of it and in order.
 OpId unpacked_word(const Function& kernel, std::span<const OpId> values) {
-  const Op& first = kernel[values[0]];
-  if (first.kind != OpKind::Result || !is_instruction(kernel[first.operands[0]], Instruction::Unpack)) return {};
+  const OpId word = word_of(kernel, values[0], 0);
   int place = 0;
-  for (const OpId id : values) {
-    const Op& value = kernel[id];
-    if (value.kind != OpKind::Result || value.operands != first.operands || value.info<Index>().value != place++) {
-      return {};
-    }
-  }
-  return kernel[first.operands[0]].operands[0];
+  return std::ranges::all_of(values, [&](OpId id) { return word_of(kernel, id, place++) == word; }) ? word : OpId{};
 }
 
 }  // namespace
@@ -50,6 +53,12 @@ bool ThreadCode::is(OpId condition, bool value) const {
 }
 
 OpId ThreadCode::primitive(const Op& model) {
+  if (model.kind == OpKind::Convert && model.type == Type::F32 && kernel()[model.operands[0]].type == Type::BF16) {
+    // A word's upper bfloat16 is already in place, which LLVM and ptxas do not see.
+    if (const OpId word = word_of(kernel(), model.operands[0], 1)) {
+      return unary(OpKind::BitCast, Type::F32, binary(OpKind::And, word, integer(Type::U32, kUpperHalf)));
+    }
+  }
   const auto* math = std::get_if<MathFunction>(&model.attribute);
   Expression expression{head_of(model.kind, model.type, model.exact, math != nullptr ? *math : MathFunction{})};
   for (size_t i = 0; i < model.operands.size(); i++) expression.at(i + 1) = model.operands[i].index;
