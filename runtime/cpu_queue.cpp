@@ -6,7 +6,6 @@
 #include <chrono>
 #include <cstring>
 
-#include "runtime/emulator/emulator.h"
 #include "runtime/kernel.h"
 #include "runtime/launch_fault.h"
 
@@ -93,12 +92,36 @@ void CpuQueue::warn_once(const Diagnostic& warning, const Sources& sources) {
   if (warned_.insert(warning.span).second) settings_.warn(warning, sources);
 }
 
+emulator::Settings CpuQueue::settings_for(const ir::Function& function, const Launch& launch,
+                                          const Sources& sources) const {
+  const int64_t blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
+  emulator::Settings settings{.print = settings_.print, .traced = settings_.traced};
+  if (settings_.progress) {
+    settings.progress = [this, &function, blocks](int64_t finished) {
+      settings_.progress(function.name, finished, blocks);
+    };
+  }
+  if (!settings_.traced) return settings;
+  const auto& [block, thread] = *settings_.traced;
+  const bool exists = block < blocks && thread.value_or(0) < function.plan.threads;
+  settings_.trace(
+      fmt::format("`{}` runs as {} x {} threads{}\n", function.name, blocks, function.plan.threads,
+                  exists ? fmt::format("; this is block {}", block) : ", so it has none to trace"));
+  settings.trace = [this, &sources](Span span, int who, std::string_view step) {
+    const std::string place =
+        span.file ? fmt::format("{}:{}: ", sources[span.file].name, sources.position(span).line) : "";
+    settings_.trace(fmt::format("{}thread {}: {}\n", place, who, step));
+  };
+  return settings;
+}
+
 void CpuQueue::submit(const Kernel& kernel, Binding& binding) {
   const ir::Function& function =
       settings_.lowered ? kernel.image().lowered_as(kernel.variant_for(binding)) : kernel.image().checked;
   if (function.plan.grid.empty()) binding.launch.grid[0] = few_blocks(kernel.launcher());
   for (BoundArgument& argument : binding.launch.arguments) argument.written = written_flags(argument.data);
-  const std::vector<Fault> faults = emulator::run(function, binding.launch, {.print = settings_.print});
+  const std::vector<Fault> faults =
+      emulator::run(function, binding.launch, settings_for(function, binding.launch, *kernel.sources()));
   std::fflush(stdout);
 
   std::vector<Diagnostic> errors;

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/diagnostic.h"
+#include "runtime/emulator/emulator.h"
 #include "runtime/queue.h"
 
 namespace safecuda::runtime {
@@ -15,6 +16,9 @@ struct CpuSettings {
   // Where these are empty, `printf` goes to standard output and warnings to standard error.
   std::function<void(std::string_view)> print{};
   std::function<void(const Diagnostic&, const Sources&)> warn{};
+  std::optional<emulator::Traced> traced{};
+  std::function<void(std::string_view)> trace{};  // Takes a line for each step of those threads.
+  std::function<void(std::string_view kernel, int64_t finished_blocks, int64_t blocks)> progress{};
 };
 
 class CpuQueue final : public Queue {
@@ -40,6 +44,8 @@ class CpuQueue final : public Queue {
 
   // A flag for the byte at this address, followed by those of the next bytes. Null if it is not watched.
   uint8_t* written_flags(const void* address);
+  emulator::Settings settings_for(const ir::Function& function, const Launch& launch,
+                                  const Sources& sources) const;
   void mark_written(const void* address, int64_t bytes);
   void warn_once(const Diagnostic& warning, const Sources& sources);
 

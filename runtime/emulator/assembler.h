@@ -10,7 +10,8 @@ namespace safecuda::runtime::emulator {
 // Registers form a stack: those that a region takes are free again after it.
 class Assembler {
  public:
-  explicit Assembler(const ir::Function& kernel) : kernel_(kernel), registers_(kernel.ops.size()) {}
+  Assembler(const ir::Function& kernel, bool traces)
+      : kernel_(kernel), registers_(kernel.ops.size()), traces_(traces) {}
 
   Program assemble();
 
@@ -39,6 +40,7 @@ class Assembler {
 
   void add_region(const ir::Region& region);
   void add_op(ir::OpId id);
+  void add_trace(ir::OpId id);
   void add_range_test(ir::OpId id);
   void add_effect(ir::OpId id, const ir::Op& op);
   void add_primitive(ir::OpId id, const ir::Op& op);
@@ -70,6 +72,8 @@ class Assembler {
   const ir::Function& kernel_;
   Program program_;
   std::vector<Register> registers_;  // Of each operation's value, or a storage's base.
+  bool traces_;
+  ir::OpId traced_body_;  // The operation whose region is the next to begin.
   std::unordered_map<ir::Bits, Register> constants_;
   std::unordered_map<ir::OpId, Register> shared_names_;
   std::unordered_map<ir::OpId, std::vector<uint32_t>> exits_;  // The jumps that await their target's end.

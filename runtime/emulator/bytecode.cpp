@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "runtime/emulator/assembler.h"
+#include "runtime/emulator/trace.h"
 
 namespace safecuda::runtime::emulator {
 namespace {
@@ -109,6 +110,7 @@ Instruction& Assembler::emit_for(const Op& op, Opcode opcode, Register result) {
 
 void Assembler::add_region(const ir::Region& region) {
   const Register outer = next_register_;
+  if (traced_body_) add_trace(std::exchange(traced_body_, {}));
   for (const OpId id : region) {
     region_ = &region;
     add_op(id);
@@ -119,11 +121,23 @@ void Assembler::add_region(const ir::Region& region) {
 
 void Assembler::add_op(OpId id) {
   const Op& op = kernel_[id];
+  const bool is_shown = traces_ && program_.body != 0 && is_traced(kernel_, op);
+  if (is_shown && has_body(op)) traced_body_ = id;
   add_effect(id, op);
+  if (is_shown && !has_body(op)) add_trace(id);
   if (op.regions.empty() && op.kind != OpKind::Var && !op.is_tile()) add_range_test(id);
   if (const auto exits = exits_.extract(id)) {
     for (const uint32_t jump : exits.mapped()) land(jump);
   }
+}
+
+void Assembler::add_trace(OpId id) {
+  const Op& op = kernel_[id];
+  const size_t count = ir::is_access(op.kind) ? program_.sites.size() : program_.group_codes.size();
+  emit({.opcode = Opcode::Trace,
+        .a = op.kind == OpKind::Set ? operand(op, 0) : of(id),
+        .index = static_cast<uint32_t>(count - 1),
+        .op = &op});
 }
 
 void Assembler::add_range_test(OpId id) {
@@ -371,6 +385,6 @@ void Assembler::add_barrier(const Op& op) {
                                   program_.groups[group_].unit == ir::Unit::Thread;
 }
 
-Program assemble(const ir::Function& kernel) { return Assembler(kernel).assemble(); }
+Program assemble(const ir::Function& kernel, bool traces) { return Assembler(kernel, traces).assemble(); }
 
 }  // namespace safecuda::runtime::emulator

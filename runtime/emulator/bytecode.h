@@ -45,6 +45,7 @@ enum class Opcode : uint8_t {
   Printf,       // Of the registers `index`.
   CopyTile,     // The tile `result` = the tile a.
   Together,     // The group performs the GroupCode `index`, whose value goes to `result`.
+  Trace,        // Shows the operation, whose value is a, and whose site or GroupCode is `index`.
   Stop,
 };
 
@@ -123,6 +124,6 @@ struct Program {
 };
 
 // The program points into the kernel. Throws LaunchError for what only a GPU can run.
-Program assemble(const ir::Function& kernel);
+Program assemble(const ir::Function& kernel, bool traces);
 
 }  // namespace safecuda::runtime::emulator

@@ -20,7 +20,7 @@ class Scheduler {
       : plan_(kernel.plan),
         grid_(launch.grid),
         block_count_(grid_[0] * grid_[1] * grid_[2]),
-        program_(assemble(kernel)),
+        program_(assemble(kernel, settings.traced.has_value())),
         order_(plan_.threads, plan_.cluster_size, program_.has_signals),
         memory_(plan_, program_, launch, order_, faults_),
         collectives_(plan_, program_, block_count_, resident_, order_, faults_),

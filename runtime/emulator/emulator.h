@@ -12,10 +12,20 @@
 
 namespace safecuda::runtime::emulator {
 
+// One block, or one of its threads.
+struct Traced {
+  int64_t block = 0;
+  std::optional<int> thread{};
+};
+
 struct Settings {
   std::function<void(std::string_view)> print{};  // Takes the output of `printf`.
   // A step is one thread's start, or one iteration of a loop in one thread.
   int64_t step_limit = std::numeric_limits<int64_t>::max();
+  std::optional<Traced> traced{};
+  std::function<void(Span, int thread, std::string_view)> trace{};  // Takes each step of those threads.
+  std::function<void(int64_t finished_blocks)>
+      progress{};  // Called after each block, and every so many steps.
 };
 
 struct StepLimitReached : LaunchError {

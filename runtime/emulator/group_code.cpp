@@ -143,7 +143,9 @@ FunctionCode Assembler::add_function(const Op& op) {
   function_ = {.start = here(),
                .elements = new_registers(std::max<size_t>(op.operands.size(), 2)),
                .coordinates = new_registers(op.shape.size())};
+  const bool traces = std::exchange(traces_, false);
   add_region(region);
+  traces_ = traces;
   emit({.opcode = Opcode::Stop});
   land(skip);
   function_.yielded = operand(kernel_[region.back()], 0);

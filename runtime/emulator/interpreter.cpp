@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/emulator/printf.h"
+#include "runtime/emulator/trace.h"
 
 namespace safecuda::runtime::emulator {
 namespace {
@@ -12,6 +13,8 @@ using ir::Bits;
 // A thread gives way after so many iterations, or after a few polls.
 constexpr int kPatience = 1 << 16;
 constexpr int kPatiencePerPoll = kPatience / 8;
+
+constexpr int64_t kStepsPerProgress = 1024;
 
 }  // namespace
 
@@ -31,6 +34,7 @@ Interpreter::Interpreter(const ir::Function& kernel, const Program& program, con
 
 void Interpreter::count_step() {
   if (++steps_ > settings_.step_limit) throw StepLimitReached(faults_.all());
+  if (steps_ % kStepsPerProgress == 0 && settings_.progress) settings_.progress(finished_blocks_);
 }
 
 void Interpreter::start(Thread& thread, uint32_t position) {
@@ -85,6 +89,21 @@ void Interpreter::print(const Thread& thread, const Instruction& instruction) co
     values.push_back({kernel_[op.operands[values.size()]].type, thread.registers[value]});
   }
   settings_.print(format_printf(op.info<ir::PrintfInfo>().format, values));
+}
+
+void Interpreter::trace(const Block& block, const Thread& thread, const Instruction& instruction) const {
+  const Traced traced = settings_.traced.value_or(Traced{});
+  if (block.id != traced.block ||
+      thread.id != traced.thread.value_or(speaker_of(program_, thread, instruction)))
+    return;
+  const std::string step = describe_step(kernel_, program_, thread, instruction);
+  if (!step.empty()) settings_.trace(instruction.op->span, thread.id, step);
+}
+
+void Interpreter::end_block(const Block& block) {
+  rings_.end_block(block);
+  finished_blocks_++;
+  if (settings_.progress) settings_.progress(finished_blocks_);
 }
 
 Pause Interpreter::resume(Block& block, Thread& thread) {
@@ -144,6 +163,7 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
       case Opcode::Exact: facts_.test_exact(block, thread, now); break;
       case Opcode::InRange: facts_.test_range(block, thread, now); break;
       case Opcode::Printf: print(thread, now); break;
+      case Opcode::Trace: trace(block, thread, now); break;
       case Opcode::Stop: save_position(); return Pause::Finished;
     }
   }

@@ -27,7 +27,7 @@ class Interpreter {
   // Throws StepLimitReached.
   void start(Thread& thread, uint32_t position);
   Pause resume(Block& block, Thread& thread);
-  void end_block(const Block& block) { rings_.end_block(block); }
+  void end_block(const Block& block);
 
   // The latest poll since the last call.
   std::optional<Poll> take_poll() { return std::exchange(poll_, std::nullopt); }
@@ -38,6 +38,7 @@ class Interpreter {
   void run_to_stop(Block& block, Thread& thread);
   void join_group(Block& block, const Thread& thread, const Instruction& instruction);
   bool step_counter(const Block& block, Thread& thread, const Instruction& instruction);
+  void trace(const Block& block, const Thread& thread, const Instruction& instruction) const;
   void print(const Thread& thread, const Instruction& instruction) const;
 
   const ir::Function& kernel_;
@@ -51,6 +52,7 @@ class Interpreter {
   Tiles tiles_;
   Rings rings_;
   int64_t steps_ = 0;
+  int64_t finished_blocks_ = 0;
   std::optional<Poll> poll_;
 };
 

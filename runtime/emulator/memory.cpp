@@ -60,10 +60,6 @@ std::string subscripted(const Site& site, const Thread& thread, Register Site::D
   return text;
 }
 
-std::string element_of(const Site& site, const Thread& thread) {
-  return subscripted(site, thread, &Site::Dimension::coordinate);
-}
-
 // The element's place in a space of that many bytes, or -1 if it is outside its array, storage or space.
 int64_t address_of(const Site& site, const Bits* registers, size_t space_bytes) {
   Bits offset = site.array->offset;
@@ -77,6 +73,10 @@ int64_t address_of(const Site& site, const Bits* registers, size_t space_bytes) 
 }
 
 }  // namespace
+
+std::string element_of(const Site& site, const Thread& thread) {
+  return subscripted(site, thread, &Site::Dimension::coordinate);
+}
 
 Memory::Memory(const ir::Plan& plan, const Program& program, const Launch& launch, const Order& order,
                FaultLog& faults)

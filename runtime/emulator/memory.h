@@ -6,6 +6,9 @@
 
 namespace safecuda::runtime::emulator {
 
+// "a[2][3]"
+std::string element_of(const Site& site, const Thread& thread);
+
 class Memory {
  public:
   Memory(const ir::Plan& plan, const Program& program, const Launch& launch, const Order& order,

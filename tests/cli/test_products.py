@@ -43,7 +43,11 @@ def operand(name, element, rows, columns, form):
         return parameter, "", f"cast<{element}>((cast<float>({loaded}) + 1) * 2 * 0.5f - 1)"
     height, width = {"shared": (rows, columns), "wider": (rows + 8, columns + 8)}[form]
     statements = f"SHARED {element} s{name}[{height}][{width}]; store(s{name}, 0, 0, {loaded});"
-    return parameter, statements, f"s{name}" if form == "shared" else f"load<{rows}, {columns}>(s{name}, 0, 0)"
+    return (
+        parameter,
+        statements,
+        f"s{name}" if form == "shared" else f"load<{rows}, {columns}>(s{name}, 0, 0)",
+    )
 
 
 # The instruction, the target, the group, the types, m x n x k, and where a and b are.

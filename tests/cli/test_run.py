@@ -2,6 +2,7 @@ import ctypes.util
 import io
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -191,3 +192,60 @@ def test_bench_takes_the_gpu_and_its_clock():
     result = json.loads(done.stdout)
     assert (result["device"], result["bytes"]) == ("Mock", 40000)
     assert result["median_us"] * result["launches"] == pytest.approx(3000)
+
+
+TRACED = """__global__ void k(const int a[8], int b[2]) @ {block == 2, thread == 4} {
+  int total = 0;
+  for (int i = 0; i < 2; i++) total += a[__threadId + 4 * i];
+  __syncthreads();
+  atomic_add(&b[__blockId], total + max(load<8>(a, 0)));
+}
+"""
+
+
+def test_trace_follows_one_thread():
+    Path("k.scu").write_text(TRACED)
+    done = safecuda("run", "k.scu", "a=iota", "--trace", "1:0")
+    assert done.stdout == "b = [56, 56]\n"
+    assert done.stderr.splitlines()[0] == "`k` runs as 2 x 4 threads; this is block 1"
+    assert [line.split(": thread 0: ") for line in done.stderr.splitlines()[1:]] == [
+        ["k.scu:2", "total = 0"],
+        ["k.scu:3", "i = 0"],
+        ["k.scu:3", "reads a[0] = 0"],
+        ["k.scu:3", "total = 0"],
+        ["k.scu:3", "i = 1"],
+        ["k.scu:3", "reads a[4] = 4"],
+        ["k.scu:3", "total = 4"],
+        ["k.scu:4", "passes `__syncthreads()`"],
+        ["k.scu:5", "load_tile from a[0] gives tile<int, 8>{0, 1, 2, 3, 4, 5, ...}"],
+        ["k.scu:5", "reduce gives 7"],
+        ["k.scu:5", "changes b[1] from 0 to 11, atomically"],
+    ]
+
+
+def test_trace_of_a_block_shows_a_tile_once():
+    Path("k.scu").write_text(TRACED)
+    text = safecuda("run", "k.scu", "a=iota", "--trace", "0").stderr
+    assert (text.count("atomically"), text.count("load_tile")) == (4, 1)
+    assert "has none to trace" in safecuda("run", "k.scu", "a=iota", "--trace", "0:4").stderr
+
+
+@pytest.mark.parametrize(
+    "words", [["-1"], ["1:"], ["x"], ["1:2:3"], ["99999999999"], ["0", "--device", "cuda"]]
+)
+def test_bad_trace_is_refused(words):
+    assert "--trace" in refusal("run", "copy.scu", "a=[[1]]", "--trace", *words, status=2)
+
+
+def test_a_long_run_shows_progress_on_a_terminal():
+    Path("k.scu").write_text(
+        "__global__ void k(long n, long x[1]) @ {block == 1, thread == 1} { for (long i = 0; i < n; i++) x[0] ^= i; }"
+    )
+    screen, terminal = os.openpty()
+    line = [BUILD / "bin" / "safecuda", "run", "k.scu", f"n={2**62}", "--device", "cpu"]
+    with subprocess.Popen(line, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        shown = os.read(screen, 200).decode()
+        process.kill()
+    os.close(screen)
+    assert shown.startswith("`k` on the CPU device: 0 of 1 blocks, ")

@@ -1,6 +1,7 @@
 // The subcommands. Each gives an exit status, or throws one of base/error.h's errors.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,8 +26,9 @@ struct Request {
   std::string variant = "aligned";
 
   std::string device = "auto";
-  std::vector<std::string> values;  // NAME=VALUE
-  std::vector<std::string> saves;   // NAME=FILE
+  std::vector<std::string> values;   // NAME=VALUE
+  std::vector<std::string> saves;    // NAME=FILE
+  std::optional<std::string> trace;  // BLOCK or BLOCK:THREAD
   double seconds = 0.5;
 
   std::string code;

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -21,15 +22,44 @@ constexpr double kBatchSeconds = 0.005;
 constexpr double kMaxBatchLaunches = 1000;
 constexpr size_t kMinBatches = 3;
 
+std::optional<runtime::emulator::Traced> parse_trace(const Request& request) {
+  if (!request.trace) return std::nullopt;
+  if (request.device == "cuda") throw UsageError("--trace needs the CPU device");
+  const auto number = [&](std::string_view digits) {
+    int value = -1;
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+    if (value >= 0 && end == digits.end()) return value;
+    throw UsageError(
+        fmt::format("--trace takes BLOCK or BLOCK:THREAD, such as 0 or 2:31, not {:?}", *request.trace));
+  };
+  const std::string_view text = *request.trace;
+  const size_t colon = text.find(':');
+  runtime::emulator::Traced traced{number(text.substr(0, colon))};
+  if (colon != std::string_view::npos) traced.thread = number(text.substr(colon + 1));
+  return traced;
+}
+
 std::unique_ptr<runtime::Queue> open_queue(const Request& request) {
-  if (request.device == "cuda" ||
-      (request.device == "auto" && !request.lowered && runtime::cuda::present_target() != nullptr)) {
+  runtime::CpuSettings settings{.lowered = request.lowered, .traced = parse_trace(request)};
+  if (request.device == "cuda" || (request.device == "auto" && !settings.lowered && !settings.traced &&
+                                   runtime::cuda::present_target() != nullptr)) {
     return std::make_unique<runtime::cuda::StreamQueue>();
   }
-  const auto warn = [](const Diagnostic& warning, const Sources& sources) {
+  const auto line = std::make_shared<ProgressLine>();
+  settings.progress = std::bind_front(&ProgressLine::update, line);
+  const auto writer_to = [line](std::FILE* stream) {
+    return [line, stream](std::string_view text) {
+      line->erase();
+      std::fwrite(text.data(), 1, text.size(), stream);
+    };
+  };
+  settings.print = writer_to(stdout);
+  settings.trace = writer_to(stderr);
+  settings.warn = [line](const Diagnostic& warning, const Sources& sources) {
+    line->erase();
     print_message(render_without_code(warning, sources, message_colour()));
   };
-  return std::make_unique<runtime::CpuQueue>(runtime::CpuSettings{.lowered = request.lowered, .warn = warn});
+  return std::make_unique<runtime::CpuQueue>(settings);
 }
 
 using Use = Status (*)(const Request&, const runtime::Entry&, runtime::Queue&);

@@ -1,5 +1,6 @@
 #include "tools/cli/terminal.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -8,14 +9,21 @@
 
 namespace safecuda::cli {
 
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+bool messages_reach_a_terminal() { return isatty(STDERR_FILENO) != 0 && variable("TERM") != "dumb"; }
+
+}  // namespace
+
 Colour message_colour() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::string_view(value == nullptr ? "" : value);
-  };
-  const bool wanted =
-      isatty(STDERR_FILENO) != 0 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
-  return wanted ? Colour::On : Colour::Off;
+  return messages_reach_a_terminal() && variable("NO_COLOR").empty() ? Colour::On : Colour::Off;
 }
 
 void print_result(std::string_view text) {
@@ -42,6 +50,24 @@ void refuse_to_replace_a_source(const std::string& output, const Sources& source
       throw UsageError("the output would replace the source file " + source.name);
     }
   }
+}
+
+ProgressLine::ProgressLine()
+    : next_update_(messages_reach_a_terminal() ? start_ + 1s : Clock::time_point::max()) {}
+
+void ProgressLine::update(std::string_view kernel, int64_t finished_blocks, int64_t blocks) {
+  if (finished_blocks == blocks) return erase();
+  const Clock::time_point now = Clock::now();
+  if (now < next_update_) return;
+  next_update_ = now + 200ms;
+  erase();
+  print_message(fmt::format("`{:.24}` on the CPU device: {} of {} blocks, {} s", kernel, finished_blocks,
+                            blocks, (now - start_) / 1s));
+  is_shown_ = true;
+}
+
+void ProgressLine::erase() {
+  if (std::exchange(is_shown_, false)) print_message("\r\x1b[K");
 }
 
 DivertedOutput::DivertedOutput() : saved_(dup(STDOUT_FILENO)) { dup2(STDERR_FILENO, STDOUT_FILENO); }

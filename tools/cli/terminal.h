@@ -1,6 +1,8 @@
 // The command's output: results on standard output, and messages on standard error.
 #pragma once
 
+#include <chrono>
+
 #include "base/render.h"
 #include "driver/compile.h"
 
@@ -17,6 +19,25 @@ bool report(const driver::Compilation& compilation);
 
 // Throws UsageError if `output` is one of the program's own files.
 void refuse_to_replace_a_source(const std::string& output, const Sources& sources);
+
+// On a terminal, a line that says how far a run has come, once it has taken a second.
+class ProgressLine {
+ public:
+  ProgressLine();
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() { erase(); }
+
+  void update(std::string_view kernel, int64_t finished_blocks, int64_t blocks);
+  void erase();  // Call it before other output.
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point next_update_;
+  bool is_shown_ = false;
+};
 
 // While one lives, what a kernel prints goes to standard error, and cannot mix with a result.
 class DivertedOutput {
