@@ -60,7 +60,8 @@ class Homes {
     rewrite_ops(kernel_, [&](Builder& builder, OpId id, const Group&) {
       for (OpId& operand : kernel_[id].operands) {
         const auto flight = flights_.find(operand);
-        if (flight != flights_.end() && flight->second.output != id) operand = add_get(builder, flight->second.home);
+        if (flight != flights_.end() && flight->second.output != id)
+          operand = add_get(builder, flight->second.home);
       }
       if (const auto flight = flights_.find(id); flight != flights_.end() && chained_.contains(id))
         flight->second.input = kernel_[id].operands[2] = add_get(builder, flight->second.home);
@@ -83,11 +84,13 @@ class Homes {
       flight.starts_at_zero = zeros_.contains(kernel_[id].operands[2]);
       flight.home = take_over_home(region, id);
       if (!flight.home) flight.home = add_home(declarations, id);
-      flight.output = kernel_.ops.add({.kind = OpKind::Set, .span = kernel_[id].span, .operands = {flight.home, id}});
+      flight.output =
+          kernel_.ops.add({.kind = OpKind::Set, .span = kernel_[id].span, .operands = {flight.home, id}});
       region.insert(region.begin() + static_cast<ptrdiff_t>(i) + 1, flight.output);
       const OpId input = kernel_[id].operands[2];
-      if (!flight.starts_at_zero && kernel_[input].kind == OpKind::Get && kernel_[input].operands[0] == flight.home &&
-          users_[input].size() == 1 && is_left_alone(region, input, id, flight.home)) {
+      if (!flight.starts_at_zero && kernel_[input].kind == OpKind::Get &&
+          kernel_[input].operands[0] == flight.home && users_[input].size() == 1 &&
+          is_left_alone(region, input, id, flight.home)) {
         chain(id, flight.home);
         replaced_.insert(input);
       }
@@ -105,9 +108,13 @@ class Homes {
     if (users_[mma].size() != 1) return {};
     const OpId id = users_[mma][0];
     const Op& user = kernel_[id];
-    const bool is_added_to = flights_.contains(id) && user.operands[2] == mma && user.layout == kernel_[mma].layout;
-    const OpId home = is_added_to ? flights_.at(id).home : user.kind == OpKind::Set ? user.operands[0] : OpId{};
-    if (!home || kernel_[home].layout != accumulator_layout(products_.at(mma)) || !is_left_alone(region, mma, id, home))
+    const bool is_added_to =
+        flights_.contains(id) && user.operands[2] == mma && user.layout == kernel_[mma].layout;
+    const OpId home = is_added_to                ? flights_.at(id).home
+                      : user.kind == OpKind::Set ? user.operands[0]
+                                                 : OpId{};
+    if (!home || kernel_[home].layout != accumulator_layout(products_.at(mma)) ||
+        !is_left_alone(region, mma, id, home))
       return {};
     if (is_added_to) {
       chain(id, home);
@@ -124,7 +131,8 @@ class Homes {
     Builder builder(kernel_, declarations);
     builder.set_span(op.span);
     const std::vector zeros(count_of(layout.registers), builder.constant({op.type, 0}));
-    const OpId home = builder.shaped(OpKind::Var, op.type, op.shape, {add_join(builder, op, zeros, layout)}, Named{"sums"});
+    const OpId home =
+        builder.shaped(OpKind::Var, op.type, op.shape, {add_join(builder, op, zeros, layout)}, Named{"sums"});
     kernel_[home].layout = layout;
     return home;
   }
@@ -138,7 +146,8 @@ class Homes {
       return id == variable || op.kind == OpKind::Exit ||
              (!replaced_.contains(id) && std::ranges::count(op.operands, variable) > 0);
     };
-    return to != region.end() && std::none_of(from + 1, to, [&](OpId id) { return holds(kernel_, id, touches); });
+    return to != region.end() &&
+           std::none_of(from + 1, to, [&](OpId id) { return holds(kernel_, id, touches); });
   }
 
   Function& kernel_;
@@ -155,7 +164,7 @@ void fence_writes(Function& kernel, Region& region, const std::unordered_set<OpI
   const auto writes = [&](OpId id) { return described.contains(storage_written(kernel, kernel[id])); };
   const auto publishes = [&](OpId id) {
     const OpKind kind = kernel[id].kind;
-    return kind == OpKind::Barrier || kind == OpKind::Gap || kind == OpKind::Exit || kind == OpKind::Mma;
+    return kind == OpKind::Barrier || kind == OpKind::Exit || kind == OpKind::Mma;
   };
   Builder builder(kernel, region);
   bool is_owed = false;
@@ -186,14 +195,16 @@ bool holds(const Function& kernel, OpId id, const std::function<bool(OpId)>& tes
 OpId storage_written(const Function& kernel, const Op& op) {
   using enum OpKind;
   if (is_access(op.kind) && op.kind != Load) return access_parts(kernel, op).storage;
-  const bool fills_a_box = op.kind == StoreTile || op.kind == AtomicTile || op.kind == Scatter || op.kind == Copy;
+  const bool fills_a_box =
+      op.kind == StoreTile || op.kind == AtomicTile || op.kind == Scatter || op.kind == Copy;
   return fills_a_box ? box_parts(kernel, kernel[op.operands[0]]).storage : OpId{};
 }
 
 std::vector<OpId> storages_described(const Function& kernel, OpId mma, const Product& product) {
   std::vector<OpId> storages;
   for (const Factor* factor : {&product.a, &product.b}) {
-    if (factor->has_descriptor) storages.push_back(box_parts(kernel, kernel[kernel[mma].operands[factor->operand]]).storage);
+    if (factor->has_descriptor)
+      storages.push_back(box_parts(kernel, kernel[kernel[mma].operands[factor->operand]]).storage);
   }
   return storages;
 }
@@ -219,7 +230,8 @@ OpId WarpgroupNumbers::in(const Group& group) {
   number = digit_of(builder, add_rank(builder, group), kWarpgroupSize, group.threads / kWarpgroupSize);
   if (group.threads > kWarpgroupSize) {
     number = builder.add(OpKind::Shuffle, Type::I32,
-                         {number, builder.integer(Type::I32, 0), builder.integer(Type::I32, kWarpSize)}, ShuffleKind::Index);
+                         {number, builder.integer(Type::I32, 0), builder.integer(Type::I32, kWarpSize)},
+                         ShuffleKind::Index);
     kernel_[number].range = Range{0, group.threads / kWarpgroupSize - 1};
   }
   Region& start = group.invoke ? kernel_[group.invoke].regions[0] : kernel_.body;

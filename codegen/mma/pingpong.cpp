@@ -22,7 +22,7 @@ constexpr int kLastBarrier = 15;
 struct Round {
   OpId my_barrier;
   OpId next_barrier;
-  OpId is_first;  // Whether it is the group's first warpgroup.
+  OpId is_first;   // Whether it is the group's first warpgroup.
   OpId must_wait;  // A Var: false only for the first turn of all.
 };
 
@@ -47,6 +47,7 @@ class Staggerer {
     if (rounds_.empty()) return;
     kernel_.plan.reserved_barriers += kernel_.plan.threads / kWarpgroupSize;
     end_rounds(kernel_.body);
+    erase_ops(kernel_, kernel_.body, [&](OpId id) { return unwanted_gaps_.contains(id); });
   }
 
  private:
@@ -60,7 +61,8 @@ class Staggerer {
 
   bool plan_turns(OpId id, const Group& group) {
     const auto* loop = std::get_if<LoopInfo>(&kernel_[id].attribute);
-    if (loop == nullptr || !loop->pingpong || group.threads <= kWarpgroupSize || is_left_early(id)) return false;
+    if (loop == nullptr || !loop->pingpong || group.threads <= kWarpgroupSize || is_left_early(id))
+      return false;
     takers_.clear();
     passers_.clear();
     scan(kernel_[id].regions[0], group);
@@ -75,6 +77,7 @@ class Staggerer {
   }
 
   void close_turn() {
+    trailing_gaps_.clear();
     if (last_) passers_.insert(std::exchange(last_, {}));
   }
 
@@ -83,7 +86,10 @@ class Staggerer {
       Op& op = kernel_[id];
       if (const auto flight = flights_.find(id); flight != flights_.end()) {
         if (!last_) takers_.insert(id);
+        unwanted_gaps_.merge(trailing_gaps_);
         last_ = flight->second.output;
+      } else if (op.kind == OpKind::Gap) {
+        if (last_) trailing_gaps_.insert(id);
       } else if (op.kind == OpKind::Consume) {
         // A group that fills its own ring may meet on the way in.
         if (producers_[op.operands[0]] == group.invoke) close_turn();
@@ -114,7 +120,8 @@ class Staggerer {
                                      with_constant(builder, OpKind::Div, start, kWarpgroupSize));
     const OpId is_first = with_constant(builder, OpKind::Eq, number, 0);
     return {builder.binary(OpKind::Sub, base, number),
-            builder.binary(OpKind::Sub, base, digit_of(builder, plus(builder, number, 1), 1, warpgroups)), is_first,
+            builder.binary(OpKind::Sub, base, digit_of(builder, plus(builder, number, 1), 1, warpgroups)),
+            is_first,
             builder.add(OpKind::Var, Type::Bool, {builder.primitive(OpKind::Not, Type::Bool, {is_first})},
                         Named{"waits for its turn"})};
   }
@@ -151,7 +158,8 @@ class Staggerer {
       if (const auto found = rounds_.find(id); found != rounds_.end()) {
         const Round& round = found->second;
         builder.set_span(kernel_[id].span);
-        await_turn(builder, round, builder.binary(OpKind::And, round.is_first, add_get(builder, round.must_wait)));
+        await_turn(builder, round,
+                   builder.binary(OpKind::And, round.is_first, add_get(builder, round.must_wait)));
       }
     }
   }
@@ -165,6 +173,9 @@ class Staggerer {
   std::unordered_set<OpId> takers_;
   std::unordered_set<OpId> passers_;
   OpId last_;
+  // A Gap may become a barrier, so none stays between the Mmas of a turn.
+  std::unordered_set<OpId> trailing_gaps_;
+  std::unordered_set<OpId> unwanted_gaps_;
 };
 
 }  // namespace

@@ -146,8 +146,7 @@ class Translation {
       case Instruction::WgmmaFence: return holding_registers("wgmma.fence.sync.aligned;");
       case Instruction::Wgmma: return wgmma();
       case Instruction::WgmmaCommit: return together("wgmma.commit_group.sync.aligned;");
-      case Instruction::WgmmaWait:
-        return holding_registers(fmt::format("wgmma.wait_group.sync.aligned {};", info_.count));
+      case Instruction::WgmmaWait: return wgmma_wait();
       case Instruction::RaiseRegisters:
         return together(fmt::format("setmaxnreg.inc.sync.aligned.u32 {};", info_.count));
       case Instruction::LowerRegisters:
@@ -260,23 +259,32 @@ class Translation {
     return together(text);
   }
 
+  // ptxas would move a wait for sums up over the work that is meant to hide it. It moves nothing across a
+  // profiler event, which has no other effect.
+  Values wgmma_wait() {
+    return holding_registers(fmt::format("{}wgmma.wait_group.sync.aligned {};",
+                                         values_.empty() ? "" : "pmevent 0; ", info_.count));
+  }
+
   Values wgmma() {
     const size_t sums = info_.count / 2;
     const bool a_is_shared = values_.size() == sums + 3;
-    const std::string d = ptx_.updates(values().take_back(sums));
     const llvm::ArrayRef<Value*> rest = values().drop_back(sums);
+    const std::string d = rest.back() == e_.getFalse()
+                              ? ptx_.outputs(info_.count / 2, values_.back()->getType())
+                              : ptx_.updates(values().take_back(sums));
     const std::string a = a_is_shared ? ptx_.input(rest[0]) : ptx_.inputs(rest.take_front(4));
     const std::string b = ptx_.input(rest[rest.size() - 2]);
-    const std::string adds = ptx_.input(e_.to_bits(rest.back(), 32));
+    const auto* known = llvm::dyn_cast<llvm::ConstantInt>(rest.back());
+    const std::string adds =
+        known != nullptr ? std::to_string(known->getZExtValue()) : ptx_.input(rest.back());
     std::string options = is_float(info_.element) ? ", 1, 1" : "";
     if (size_of(info_.element) == 2) {
       if (a_is_shared) options += fmt::format(", {:d}", info_.transposed);
       options += fmt::format(", {:d}", info_.other_transposed);
     }
-    return together(
-        fmt::format("{{ .reg .pred adds; setp.ne.b32 adds, {}, 0; "
-                    "wgmma.mma_async.sync.aligned.m64n{}k{}.{} {}, {}, {}, adds{}; }}",
-                    adds, info_.count, depth(), operand_types(), d, a, b, options));
+    return together(fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.{} {}, {}, {}, {}{};", info_.count,
+                                depth(), operand_types(), d, a, b, adds, options));
   }
 
   Emitter& e_;
