@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "checker/obligations.h"
+#include "checker/pipelines/pipelines.h"
 #include "checker/races/races.h"
 #include "checker/trace/tracer.h"
 #include "checker/uniformity.h"
@@ -37,7 +38,7 @@ void check_function(ir::Function& function, const Options& options, Solver& solv
   mark_uniform_gaps(analysis);
   ir::lay_out_shared_memory(function, *options.target, diagnostics);
   if (!check_admissions(analysis)) return;
-  check_uniformity(analysis);
+  if (check_uniformity(analysis)) check_pipelines(analysis);
   check_obligations(analysis);
   check_races(analysis);
 }

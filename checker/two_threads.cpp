@@ -69,17 +69,19 @@ Term goes_on_after(Terms& terms, const ExitRule& rule, const std::vector<Term>& 
 }
 
 // If one loop ends before another, then in that iteration the one stops and the other goes on.
-Term TwoThreads::exit_axioms(Term formula) {
+Term TwoThreads::exit_axioms(Term formula, Loops loops) {
   std::vector<Term> axioms;
   const std::vector<Term> leaves = applications(t_, formula, kExit | kData);
   for (const Term early : leaves) {
     const auto rule = trace_.exits.find(t_[early].leaf());
     if (rule == trace_.exits.end()) continue;
     for (const Term late : leaves) {
-      if (late == early || t_[late].leaf() != t_[early].leaf()) continue;
+      const auto late_rule = trace_.exits.find(t_[late].leaf());
+      if (late == early || late_rule == trace_.exits.end() || (loops == Loops::Same && late_rule != rule))
+        continue;
       axioms.push_back(t_.implies(t_.lt(early, late),
                                   t_.all({t_.negation(goes_on_after(t_, rule->second, t_[early].args, early)),
-                                          goes_on_after(t_, rule->second, t_[late].args, early)})));
+                                          goes_on_after(t_, late_rule->second, t_[late].args, early)})));
     }
   }
   return t_.all(axioms);

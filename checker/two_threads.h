@@ -12,6 +12,9 @@ struct Apart {
   bool iterations = false;
 };
 
+// Whose ends are compared: those of one loop in different threads, or those of any two loops.
+enum class Loops : uint8_t { Same, Any };
+
 class TwoThreads {
  public:
   TwoThreads(Terms& terms, const Trace& trace);
@@ -26,7 +29,7 @@ class TwoThreads {
 
   std::vector<Term> facts(const Point& first, const Point& second, Apart apart);
   // What holds between different applications of one Exit or Taken leaf in the formula.
-  Term exit_axioms(Term formula);
+  Term exit_axioms(Term formula, Loops loops = Loops::Same);
   Term take_axioms(Term formula);
 
  private:

@@ -78,12 +78,12 @@ void explain(const Analysis& a, const Point& at, Term value, Apart apart, Witnes
   }
 }
 
-// `describe` completes the diagnostic from the example.
-void report(const Analysis& a, const Point& at, const Disagreement& disagreement, Term value,
+// Whether it had to. `describe` completes the diagnostic from the example.
+bool report(const Analysis& a, const Point& at, const Disagreement& disagreement, Term value,
             Diagnostic diagnostic, const std::function<void(Witness&, Diagnostic&)>& describe) {
-  if (ruled_out(a, at, disagreement)) return;
+  if (ruled_out(a, at, disagreement)) return false;
   Witness witness(a, disagreement.fault, a.threads.facts(at, at, disagreement.apart), disagreement.apart);
-  if (witness.verdict() == Verdict::Impossible) return;
+  if (witness.verdict() == Verdict::Impossible) return false;
   if (witness.verdict() == Verdict::Possible) {
     describe(witness, diagnostic);
     explain(a, at, value, disagreement.apart, witness, diagnostic);
@@ -95,10 +95,12 @@ void report(const Analysis& a, const Point& at, const Disagreement& disagreement
     diagnostic.label = "the solver could not show that the threads agree";
   }
   a.reporter.report(a.function, at, std::move(diagnostic));
+  return true;
 }
 
 bool is_tile_work(const ir::Op& op) {
-  return op.kind == OpKind::Var || op.kind == OpKind::Set || (op.kind >= OpKind::LoadTile && op.kind <= OpKind::Split);
+  return op.kind == OpKind::Var || op.kind == OpKind::Set ||
+         (op.kind >= OpKind::LoadTile && op.kind <= OpKind::Split);
 }
 
 std::string name_of_collective(const ir::Op& op) {
@@ -106,6 +108,7 @@ std::string name_of_collective(const ir::Op& op) {
   if (op.kind == OpKind::Invoke) return op.info<ir::InvokeInfo>().what;
   if (op.kind == OpKind::Call) return fmt::format("the call to `{}`", op.info<ir::CallInfo>().name);
   if (op.kind == OpKind::Var || op.kind == OpKind::Set) return "this assignment of a tile";
+  if (op.kind >= OpKind::Pipeline) return fmt::format("this `{}`", ir::traits_of(op.kind).name);
   if (is_tile_work(op)) return "this tile operation";
   return op.kind == OpKind::Shuffle ? "this shuffle" : "this vote";
 }
@@ -116,20 +119,6 @@ std::string name_of(ir::Level level) {
     return level.count == 1 ? "a block" : fmt::format("a group of {} blocks", level.count);
   if (level.count == kWarpSize) return "a warp";
   return level.count == kWarpgroupSize ? "a warpgroup" : fmt::format("a group of {} threads", level.count);
-}
-
-void check_collective(const Analysis& a, const Collective& place) {
-  const ir::Op& op = a.function[place.at.op];
-  report(a, place.at, divergence(a, place), place.at.condition,
-         {.code = Code::Divergence,
-          .span = op.span,
-          .message = fmt::format("only part of its group may reach {}", name_of_collective(op)),
-          .remarks = {"every thread of the group must take part: move it out of the condition, and guard "
-                      "only the work"}},
-         [](Witness& witness, Diagnostic& diagnostic) {
-           diagnostic.label =
-               fmt::format("{} gets here, and {} does not", witness.first_thread(), witness.second_thread());
-         });
 }
 
 void check_claim(const Analysis& a, const UniformClaim& claim) {
@@ -164,22 +153,40 @@ bool is_uniform(const Analysis& analysis, const Collective& place) {
   return ruled_out(analysis, place.at, divergence(analysis, place));
 }
 
-void check_uniformity(const Analysis& analysis) {
+bool require_uniform(const Analysis& analysis, const Collective& place, std::string message,
+                     std::string fix) {
+  return !report(analysis, place.at, divergence(analysis, place), place.at.condition,
+                 {.code = Code::Divergence,
+                  .span = analysis.function[place.at.op].span,
+                  .message = std::move(message),
+                  .remarks = {std::move(fix)}},
+                 [](Witness& witness, Diagnostic& diagnostic) {
+                   diagnostic.label = fmt::format("{} gets here, and {} does not", witness.first_thread(),
+                                                  witness.second_thread());
+                 });
+}
+
+bool check_uniformity(const Analysis& analysis) {
   // One condition gets one error, however many collectives stand under it.
   std::vector<const Collective*> divergent;
   for (const Collective& place : analysis.trace.collectives) {
     const auto is_around = [&](const Collective* earlier) {
       const ir::OpKind kind = analysis.function[earlier->at.op].kind;
-      return (is_tile_work(analysis.function[place.at.op]) && earlier->at.condition == place.at.condition) || (kind == OpKind::Call && std::ranges::count(place.at.context->calls, earlier->at.op) > 0) ||
+      return (is_tile_work(analysis.function[place.at.op]) && earlier->at.condition == place.at.condition) ||
+             (kind == OpKind::Call && std::ranges::count(place.at.context->calls, earlier->at.op) > 0) ||
              (kind == OpKind::Invoke &&
               analysis.trace.scopes[place.at.context->scope].invoke == earlier->at.op);
     };
     if (std::ranges::any_of(divergent, is_around) || is_uniform(analysis, place)) continue;
-    const int errors = analysis.reporter.count();
-    check_collective(analysis, place);
-    if (analysis.reporter.count() > errors) divergent.push_back(&place);
+    const bool holds = require_uniform(
+        analysis, place,
+        fmt::format("only part of its group may reach {}",
+                    name_of_collective(analysis.function[place.at.op])),
+        "every thread of the group must take part: move it out of the condition, and guard only the work");
+    if (!holds) divergent.push_back(&place);
   }
   for (const UniformClaim& claim : analysis.trace.uniform_claims) check_claim(analysis, claim);
+  return divergent.empty();
 }
 
 }  // namespace safecuda::checker

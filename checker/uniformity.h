@@ -8,7 +8,11 @@ namespace safecuda::checker {
 // Whether it is proved that all of the group reach the place if one does.
 bool is_uniform(const Analysis& analysis, const Collective& place);
 
-// Reports the collectives that may diverge, and the values that are less uniform than declared.
-void check_uniformity(const Analysis& analysis);
+// The same, with this error where it is not.
+bool require_uniform(const Analysis& analysis, const Collective& place, std::string message, std::string fix);
+
+// Reports the collectives that may diverge, and the values that are less uniform than declared. True if no
+// collective may.
+bool check_uniformity(const Analysis& analysis);
 
 }  // namespace safecuda::checker

@@ -86,7 +86,7 @@ bool Hazards::storages_overlap(ir::OpId a, ir::OpId b) const {
 
 bool Hazards::may_conflict(const Access& a, const Access& b) const {
   if (!a.writes && !b.writes) return false;
-  if (a.storage == b.storage) return a.array == b.array;
+  if (a.storage == b.storage) return a.array == b.array || a.slot;
   return a.offset && b.offset && storages_overlap(a.storage, b.storage);
 }
 
@@ -96,6 +96,14 @@ bool Hazards::is_reuse(const Hazard& hazard) const {
   if (!hazard.first->offset) return false;
   return storage != hazard.second->storage ||
          (hazard.carried && hazard.depth < a_.trace.declarations.at(storage)->loops.size());
+}
+
+// Each body has its slot to itself, so within one life of a ring only accesses of one body can meet.
+bool Hazards::is_handed_over(const Hazard& hazard) const {
+  const Access& first = *hazard.first;
+  if (!first.slot || is_reuse(hazard)) return false;
+  return first.array != hazard.second->array ||
+         (hazard.carried && hazard.depth < a_.trace.declarations.at(first.slot)->loops.size());
 }
 
 bool Hazards::is_hidden(const Hazard& hazard) const {
@@ -127,7 +135,8 @@ Term Hazards::meeting(const Access& first, const Access& second, Apart apart) {
     }
   } else {
     const auto size = [&](const Access& access) {
-      return ir::size_of(a_.function[access.array].info<ir::ArrayInfo>().element);
+      return access.slot ? a_.function[access.storage].info<ir::StorageInfo>().bytes
+                         : ir::size_of(a_.function[access.array].info<ir::ArrayInfo>().element);
     };
     parts.push_back(
         t_.inside(t_.sub(address(first), theirs(address(second))), {1 - size(first), size(second) - 1}));
@@ -175,8 +184,9 @@ std::vector<Hazard> Hazards::ending_at(const Access& second, const Barriers& bar
   std::vector<Hazard> hazards;
   const auto consider = [&](const Hazard& hazard) {
     const Access& first = *hazard.first;
-    if (may_conflict(first, second) && (!first.atomic || !second.atomic || is_reuse(hazard)) &&
-        (!wanted || wanted(hazard)) && may_meet(first, second, Blocks::Same)) {
+    if (may_conflict(first, second) && !is_handed_over(hazard) &&
+        (!first.atomic || !second.atomic || is_reuse(hazard)) && (!wanted || wanted(hazard)) &&
+        may_meet(first, second, Blocks::Same)) {
       hazards.push_back(hazard);
     }
   };

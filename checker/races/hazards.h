@@ -53,6 +53,7 @@ class Hazards {
   enum class Blocks : uint8_t { Same, Different, Any };
 
   bool is_reuse(const Hazard& hazard) const;
+  bool is_handed_over(const Hazard& hazard) const;
   bool may_conflict(const Access& a, const Access& b) const;
   bool storages_overlap(ir::OpId a, ir::OpId b) const;
   Term address(const Access& access);

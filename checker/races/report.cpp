@@ -25,10 +25,27 @@ const Scope* dividing_scope(const Analysis& a, const Hazard& hazard, Witness& wi
   return found;
 }
 
+// The team of the widest scope that holds the access and not the other, or 0.
+int team_around(const Analysis& a, const Access& access, const Access& other) {
+  const auto holds = [&](ScopeId outer, ScopeId inner) {
+    while (inner && inner != outer) inner = a.trace.scopes[inner].parent;
+    return inner == outer;
+  };
+  ScopeId scope = access.at.context->scope;
+  if (holds(scope, other.at.context->scope)) return 0;
+  while (!holds(a.trace.scopes[scope].parent, other.at.context->scope)) scope = a.trace.scopes[scope].parent;
+  return a.function[a.trace.scopes[scope].invoke].info<ir::InvokeInfo>().team;
+}
+
 std::string fix_for(const Analysis& a, const Hazard& hazard, Witness& witness) {
   const Access& first = *hazard.first;
   const Access& second = *hazard.second;
   const bool both_write = first.writes && second.writes;
+  const int team = hazard.across_blocks ? 0 : team_around(a, first, second);
+  if (team != 0 && team == team_around(a, second, first)) {
+    return "no barrier stands between the groups of a team: pass the data in a slot, or do this before or "
+           "after the team";
+  }
   const bool on_data =
       std::ranges::any_of(second.coordinates, [&](Term term) { return a.terms.has(term, kData); });
   if (on_data)

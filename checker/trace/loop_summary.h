@@ -60,6 +60,7 @@ class LoopSummary {
 
   // The first iteration that does not finish, or does not begin.
   Term last() const { return last_; }
+  bool breaks() const { return breaks_; }
   Wide most_iterations() const;
 
   // Given that the thread reaches the loop.

@@ -27,6 +27,11 @@ struct Loop {
   Term iteration;  // A symbol that counts from 0.
   Term entry;      // The thread reaches the loop.
   Term latch;      // It finishes this iteration.
+  Term top{};      // It begins this iteration.
+  FactId latch_facts{};
+  Term last{};     // The first iteration that does not finish, or does not begin.
+  Term is_left{};  // That one begins.
+  Term admits{};   // Where only the header ends the loop: it lets this iteration begin.
 };
 
 // An application of an Exit leaf to (`inputs`...) is the first `iteration` in which `goes_on` is false.
@@ -41,14 +46,6 @@ struct Group {
   ir::Unit unit = ir::Unit::Grid;
   Term first{};
   Term size{};
-};
-
-struct Scope {
-  ir::OpId invoke;
-  ScopeId parent;
-  Group group;
-  Term id;
-  Term entry;  // The thread runs this scope.
 };
 
 // What lies around an operation, outermost first.
@@ -69,6 +66,17 @@ struct Point {
   const Context* context = nullptr;
 };
 
+struct Scope {
+  ir::OpId invoke;
+  ScopeId parent;
+  Group group;
+  Term id;
+  Term entry;  // The thread runs this scope.
+  // In the parent: just before the Invoke, and where a thread of this scope has come to its end.
+  Point start{};
+  Point end{};
+};
+
 struct Access {
   Point at;  // Its condition includes the guard.
   ir::OpId array;
@@ -78,8 +86,10 @@ struct Access {
   std::vector<Term> coordinates;
   Term offset;  // In bytes, within a Shared storage.
   Span view{};
-  // Of a box: the threads that touch it together. In one run of the operation they do not race with each other.
+  // Of a box: the threads that touch it together. In one run of the operation they do not race with each
+  // other.
   std::optional<Group> holder{};
+  ir::OpId slot{};  // If it is in a Slot, `storage` is the ring's, and any byte of that may be meant.
 };
 
 // A Check, Require or Admit.
@@ -101,6 +111,23 @@ struct Collective {
   Point at;
   Group group;
   Term agreed;  // Conjuncts of the condition on which the group is known to agree.
+};
+
+// The life of a Pipeline. A thread that left it by a jump counts as having come to its end.
+struct Ring {
+  Point at;
+  Point end{};
+};
+
+// A Produce or a Consume.
+struct Turn {
+  Point at;
+  int end = 0;  // The position of the end of its body.
+};
+
+struct Copy {
+  Point at;
+  std::vector<Term> boxes;  // All that places its source and its destination.
 };
 
 struct Overflow {
@@ -130,12 +157,15 @@ struct Trace {
   std::map<LeafId, ExitRule> exits;
 
   std::vector<Access> accesses;                     // Of shared and global memory.
-  std::map<ir::OpId, const Context*> declarations;  // Of Shared storage.
+  std::map<ir::OpId, const Context*> declarations;  // Of Shared storage, and of Slots.
   std::vector<Obligation> obligations;              // The Checks and Requires that are not yet proved.
   std::vector<Point> admissions;                    // After each Admit, and after the launcher's own checks.
   std::vector<UniformClaim> uniform_claims;
   std::vector<Collective> collectives;
   std::vector<Collective> gaps;
+  std::map<ir::OpId, Ring> rings;
+  std::vector<Turn> turns;
+  std::vector<Copy> copies;
 
   // For messages.
   std::vector<Overflow> overflows;

@@ -34,6 +34,7 @@ void Tracer::run(const ir::Region& region) {
       run(id);
     }
   }
+  close_rings(region);
   state_.variables.resize(outer_variables);
 }
 
@@ -64,8 +65,8 @@ void Tracer::run(OpId id) {
     if (relevant) define(id, as_held_by(id, value(op.operands[1]), value(op.operands[2])));
   } else if (ir::traits_of(op.kind).effect == ir::Effect::Pure) {
     if (relevant) define(id, launch_value(id));
-  } else if (op.kind == OpKind::Pipeline) {
-    throw TooLarge("it does not prove pipelines");
+  } else if (op.kind >= OpKind::Pipeline && op.kind <= OpKind::Copy) {
+    run_pipeline_operation(id);
   } else if (op.kind == OpKind::Var) {
     if (relevant) declare(id, value(op.operands[0]));
   } else if (op.kind == OpKind::Get) {
@@ -219,6 +220,7 @@ void Tracer::run_invoke(OpId id) {
   const Term entry = state_.condition;
   State outsiders = state_;
   outsiders.condition = t_.all({entry, t_.negation(member)});
+  const Point start = here(probing_ ? OpId{} : id);
   narrow(member, op.span);
 
   const Group group{op.info<ir::InvokeInfo>().unit, value(op.operands[1]), value(op.operands[2])};
@@ -226,8 +228,12 @@ void Tracer::run_invoke(OpId id) {
     trace_.collectives.push_back({here(id), group, t_.all({trace_.scopes[context_->scope].entry, member})});
   }
   Context inner = *context_;
-  inner.scope = trace_.scopes.add({id, context_->scope, group, value(op.operands[3]), state_.condition});
+  inner.scope =
+      trace_.scopes.add({id, context_->scope, group, value(op.operands[3]), state_.condition, start});
+  Scope& scope = trace_.scopes[inner.scope];
   within(std::move(inner), [&] { run(op.regions[0]); });
+  scope.end = here(id);
+  scope.end.condition = scope.entry;
   join({state_, outsiders}, entry, jumps_.size() == earlier_jumps);
 }
 

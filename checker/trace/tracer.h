@@ -97,6 +97,7 @@ class Tracer {
   void run_access(OpId id);
   void run_local_access(OpId id, const ir::AccessParts& parts);
   Term local_element(Term history, Term offset, const Op& load, int& budget);
+  void record(Access access);
   Term byte_offset(const ir::AccessParts& parts);
   Term byte_offset(OpId array, const std::vector<Term>& coordinates);
   std::vector<Term> owner_of(OpId storage);
@@ -118,6 +119,12 @@ class Tracer {
   Term element(OpId id);
   Term element_at(OpId tile, const std::vector<Term>& place);
   Term moved_element(const Op& op);
+
+  // tracer_pipelines.cpp
+  void run_pipeline_operation(OpId id);
+  void run_turn(OpId id);
+  void run_copy(OpId id);
+  void close_rings(const ir::Region& region);
 
   // tracer_loops.cpp
   void run_loop(OpId id);

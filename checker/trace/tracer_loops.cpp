@@ -20,7 +20,8 @@ const Tracer::Assigned& Tracer::assigned_in(OpId loop) {
   if (!is_new) return assigned;
   std::set<OpId> inner;
   const auto changes = [&](OpId variable) {
-    if (relevant_[variable.index] && !function_[variable].is_tile() && !inner.contains(variable)) assigned.variables.insert(variable);
+    if (relevant_[variable.index] && !function_[variable].is_tile() && !inner.contains(variable))
+      assigned.variables.insert(variable);
   };
   ir::walk(function_, function_[loop].regions[0], [&](OpId id) {
     const Op& op = function_[id];
@@ -30,7 +31,8 @@ const Tracer::Assigned& Tracer::assigned_in(OpId loop) {
     if (op.kind == OpKind::Launch) {
       for (const OpId array : arrays_changed_by(op)) assigned.arrays.insert(array);
     }
-    if (op.kind == OpKind::StoreTile || op.kind == OpKind::AtomicTile || op.kind == OpKind::Scatter || op.kind == OpKind::Copy)
+    if (op.kind == OpKind::StoreTile || op.kind == OpKind::AtomicTile || op.kind == OpKind::Scatter ||
+        op.kind == OpKind::Copy)
       assigned.arrays.insert(function_[op.operands[0]].operands[0]);
     if (!ir::is_access(op.kind) || op.kind == OpKind::Load) return;
     const ir::AccessParts parts = ir::access_parts(function_, op);
@@ -56,7 +58,7 @@ std::optional<Counter> Tracer::counter_of(OpId id) {
 
 // The caller has set the state at the top of the iteration.
 void Tracer::run_iteration(OpId id, Term iteration, const std::optional<Counter>& counter) {
-  const LoopId loop = trace_.loops.add({iteration, {}, {}});
+  const LoopId loop = trace_.loops.add({iteration, {}, {}, state_.condition});
   Context inner = *context_;
   inner.loops.push_back(loop);
   within(std::move(inner), [&] {
@@ -65,6 +67,7 @@ void Tracer::run_iteration(OpId id, Term iteration, const std::optional<Counter>
     run(function_[id].regions[0]);
   });
   trace_.loops[loop].latch = state_.condition;
+  trace_.loops[loop].latch_facts = facts_;
 }
 
 void Tracer::run_loop(OpId id) {
@@ -125,7 +128,11 @@ void Tracer::run_loop(OpId id) {
     }
     const LoopId loop{static_cast<int32_t>(trace_.loops.size())};
     run_iteration(id, k, counter);
-    trace_.loops[loop].entry = entry.condition;
+    Loop& traced = trace_.loops[loop];
+    traced.entry = entry.condition;
+    traced.last = summary.last();
+    traced.is_left = summary.breaks() ? summary.admits(summary.last()) : t_.boolean(false);
+    if (!summary.breaks()) traced.admits = summary.admits(k);
     facts_ = outer_facts;
     at_last = [&, k](Term term) { return substitute(t_, term, k, summary.last()); };
   }

@@ -15,7 +15,7 @@ void Tracer::run_storage(OpId id) {
   const Op& op = function_[id];
   if (op.kind == OpKind::Local && relevant_[id.index]) declare(id, t_.constant(0));
   if (op.kind == OpKind::Array) renew(id, id.index);
-  if (op.kind != OpKind::Shared) return;
+  if (op.kind != OpKind::Shared && op.kind != OpKind::Slot) return;
   storage_contexts_[id] = context_;
   if (!probing_) trace_.declarations[id] = context_;
 }
@@ -54,7 +54,7 @@ Term Tracer::byte_offset(OpId array_id, const std::vector<Term>& coordinates) {
 
 // What tells one copy of a storage from another.
 std::vector<Term> Tracer::owner_of(OpId storage) {
-  if (function_[storage].kind != OpKind::Shared) return {};
+  if (!storage_contexts_.contains(storage)) return {};
   const Context& declared = *storage_contexts_.at(storage);
   const Group& group = trace_.scopes[declared.scope].group;
   std::vector<Term> owner = trace_.block;
@@ -111,7 +111,16 @@ void Tracer::run_access(OpId id) {
   Access access{here(id), parts.array, parts.storage, writes, atomic, {}, {}, info.view};
   access.at.condition = t_.all({state_.condition, guard});
   for (const OpId coordinate : parts.coordinates) access.coordinates.push_back(value(coordinate));
-  if (space == OpKind::Shared) access.offset = byte_offset(parts);
+  record(std::move(access));
+}
+
+void Tracer::record(Access access) {
+  const Op& storage = function_[access.storage];
+  if (storage.kind == OpKind::Shared) access.offset = byte_offset(access.array, access.coordinates);
+  if (storage.kind == OpKind::Slot) {
+    access.slot = std::exchange(access.storage, function_[storage.operands[0]].operands[0]);
+    access.offset = t_.constant(0);
+  }
   trace_.accesses.push_back(std::move(access));
 }
 

@@ -17,7 +17,8 @@ constexpr int kMaxElementSize = 200;
 bool is_straight(const ir::Function& function, const ir::Region& region) {
   return std::ranges::all_of(region, [&](ir::OpId id) {
     const OpKind kind = function[id].kind;
-    return ir::is_primitive(kind) || kind == OpKind::Check || (kind >= OpKind::Element && kind <= OpKind::Yield);
+    return ir::is_primitive(kind) || kind == OpKind::Check ||
+           (kind >= OpKind::Element && kind <= OpKind::Yield);
   });
 }
 
@@ -25,7 +26,8 @@ bool is_straight(const ir::Function& function, const ir::Region& region) {
 bool picks_one(const ir::Function& function, const ir::Region& region) {
   const ir::Op& result = function[function[region.back()].operands[0]];
   return (result.kind == OpKind::Min || result.kind == OpKind::Max) &&
-         std::ranges::all_of(result.operands, [&](ir::OpId id) { return function[id].kind == OpKind::Element; });
+         std::ranges::all_of(result.operands,
+                             [&](ir::OpId id) { return function[id].kind == OpKind::Element; });
 }
 
 }  // namespace
@@ -35,7 +37,8 @@ std::vector<Term> Tracer::place_in(const ir::Shape& shape) {
   std::vector<Term> place;
   for (const int extent : shape) {
     Term& symbol = places_[{place.size(), extent}];
-    if (!symbol) symbol = extent == 1 ? t_.constant(0) : t_.symbol({Role::Thread, {0, extent - 1}, "element"});
+    if (!symbol)
+      symbol = extent == 1 ? t_.constant(0) : t_.symbol({Role::Thread, {0, extent - 1}, "element"});
     place.push_back(symbol);
   }
   return place;
@@ -63,7 +66,8 @@ void Tracer::trace_box(OpId id, OpId box, BoxUse use, std::span<const OpId> offs
   for (size_t i = 0; i < offsets.size(); i++) place[i] = value(offsets[i]);
   place.insert(place.begin(), parts.origin.size() - place.size(), t_.constant(0));
 
-  Access access{here(id), parts.array, parts.storage, use.writes, use.atomic, {}, {}, use.view, tile_holder()};
+  Access access{here(id), parts.array, parts.storage, use.writes,   use.atomic,
+                {},       {},          use.view,      tile_holder()};
   std::vector<Term> conditions = {state_.condition, truth(parts.guard)};
   for (size_t i = 0; i < place.size(); i++) {
     const Term coordinate = access.coordinates.emplace_back(t_.add(value(parts.origin[i]), place[i]));
@@ -71,8 +75,7 @@ void Tracer::trace_box(OpId id, OpId box, BoxUse use, std::span<const OpId> offs
     conditions.push_back(t_.lt(coordinate, value(parts.high[i])));
   }
   access.at.condition = t_.all(conditions);
-  if (function_[parts.storage].kind == OpKind::Shared) access.offset = byte_offset(parts.array, access.coordinates);
-  trace_.accesses.push_back(std::move(access));
+  record(std::move(access));
 }
 
 void Tracer::run_tile_access(OpId id) {
@@ -119,10 +122,12 @@ Term Tracer::moved_element(const Op& op) {
   const ir::Shape& shape = function_[op.operands[0]].shape;
   std::vector<Term> source(shape.size());
   if (op.kind == OpKind::Permute) {
-    for (size_t axis = 0; axis < place.size(); axis++) source[op.info<ir::AxisOrder>().axes[axis]] = place[axis];
+    for (size_t axis = 0; axis < place.size(); axis++)
+      source[op.info<ir::AxisOrder>().axes[axis]] = place[axis];
   } else {
     Term flat = t_.constant(0);
-    for (size_t axis = 0; axis < place.size(); axis++) flat = t_.add(t_.scale(flat, op.shape[axis]), place[axis]);
+    for (size_t axis = 0; axis < place.size(); axis++)
+      flat = t_.add(t_.scale(flat, op.shape[axis]), place[axis]);
     for (size_t axis = shape.size(); axis-- > 0;) {
       source[axis] = shape[axis] == 1 ? t_.constant(0) : t_.mod(flat, shape[axis]);
       if (shape[axis] > 1) flat = t_.div(flat, shape[axis]);
@@ -139,14 +144,16 @@ Term Tracer::tile_value(OpId id) {
   if (kind == OpKind::Broadcast) return value(op.operands[0]);
   if (kind == OpKind::Permute || kind == OpKind::Reshape) return moved_element(op);
   if (kind == OpKind::Map) {
-    const Term result = is_straight(function_, op.regions[0]) ? value(function_[op.regions[0].back()].operands[0]) : Term{};
+    const Term result =
+        is_straight(function_, op.regions[0]) ? value(function_[op.regions[0].back()].operands[0]) : Term{};
     if (result && t_[result].size <= kMaxElementSize) return result;
     return opaque_tile(id, result ? t_.range(result) : range);
   }
   if (op.regions.empty() || picks_one(function_, op.regions[0])) {
     range = kind == OpKind::Extract ? Interval{0, 0} : t_.range(value(op.operands[0]));
     for (const OpId part : std::span(op.operands).first(kind == OpKind::Extract ? 1 : op.operands.size()))
-      range = {std::min(range.low, t_.range(value(part)).low), std::max(range.high, t_.range(value(part)).high)};
+      range = {std::min(range.low, t_.range(value(part)).low),
+               std::max(range.high, t_.range(value(part)).high)};
   }
   return opaque_tile(id, range);
 }

@@ -34,11 +34,11 @@ const Builtins& builtin_functions();
 bool is_builtin_function(std::string_view name);
 bool takes_numbers(std::string_view name, size_t count);
 Value call_builtin(Elaborator& elaborator, const Value& function, Arguments arguments, Span span);
-Value call_builtin(Elaborator& elaborator, const Builtin& builtin, const Value& function, Arguments arguments, Span span);
+Value call_builtin(Elaborator& elaborator, const Builtin& builtin, const Value& function, Arguments arguments,
+                   Span span);
 Value builtin_variable(Elaborator& elaborator, std::string_view name, std::string_view member, Span span);
 
 // What to write for a name of CUDA's that the language lacks. Empty for any other name.
 std::string replacement_for(std::string_view name);
-bool is_tile_name(std::string_view name);
 
 }  // namespace safecuda::frontend

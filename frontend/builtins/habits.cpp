@@ -71,8 +71,4 @@ std::string replacement_for(std::string_view name) {
   return {};
 }
 
-bool is_tile_name(std::string_view name) {
-  return name == "pipeline";
-}
-
 }  // namespace safecuda::frontend

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "frontend/tiles/tiles.h"
 #include "frontend/library.h"
+#include "frontend/tiles/tiles.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -49,10 +49,6 @@ const Value* Elaborator::find(std::string_view name, bool is_scope_name) {
 void Elaborator::fail_unknown(const Name& name, size_t part) {
   const std::string_view text = name.parts[part].text;
   if (program_.tree.skipped_words.contains(text) || program_.has_missing_import) abandon();
-  if (is_tile_name(text)) {
-    fail(Code::Name, name.span,
-         fmt::format("`{}` belongs to tiles and pipelines, which are not supported yet", text));
-  }
   std::string fix = replacement_for(text);
   if (part > 0 && name.parts[0].text == "std" && program_.library_files.empty() && library_mentions(text))
     fix = "add `import std;`";
@@ -69,7 +65,8 @@ Value Elaborator::resolve(const Name& name) {
     in_scope(program_.top->scope, [&] { found = find(first); });
   }
   if (!found && name.parts.size() == 1) {
-    if (first == "tile") return {ValueKind::Type, tile_type(*this, first, template_arguments(name.parts[0]), name.span)};
+    if (first == "tile")
+      return {ValueKind::Type, tile_type(*this, first, template_arguments(name.parts[0]), name.span)};
     if (const auto function = tile_functions().find(first); function != tile_functions().end())
       return use({.kind = ValueKind::Functions, .text = function->first}, name.parts[0], name.span);
   }
@@ -104,7 +101,8 @@ Value Elaborator::use(const Value& found, const NamePart& part, Span span) {
       fail(Code::Type, span, "`is_same_v` takes two types");
     return number(ir_.boolean(types[0].type == types[1].type));
   }
-  if (found.kind == ValueKind::Builtin && found.text == "pipeline") return {ValueKind::Type, pipeline_type(part, span)};
+  if (found.kind == ValueKind::Builtin && found.text == "pipeline")
+    return {ValueKind::Type, pipeline_type(part, span)};
   Value value = found;
   if (!part.arguments) return value;
   if (value.kind == ValueKind::Functions) {

@@ -1,4 +1,4 @@
-// The tile operations that touch memory: loads, stores, gathers, atomics and `mma`.
+// The tile operations that touch memory: loads, stores, gathers, atomics, `copy` and `mma`.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,7 +10,8 @@ namespace {
 
 using enum ir::Type;
 
-// Further than this from 0 a coordinate is outside every array, and a sum of a few such numbers does not wrap.
+// Further than this from 0 a coordinate is outside every array, and a sum of a few such numbers does not
+// wrap.
 constexpr int64_t kFarthest = int64_t{1} << 61;
 
 OpId within_reach(Emitter& ir, OpId coordinate) {
@@ -21,15 +22,18 @@ OpId coordinate_of(Elaborator& elaborator, const Argument& index) {
   Emitter& ir = elaborator.ir();
   const OpId value = elaborator.integer(index, "an index");
   ir.at(index.span);
-  if (ir[value].type == U64) return ir.convert(ir.binary(OpKind::Min, value, ir.integer(U64, kFarthest)), I64);
+  if (ir[value].type == U64)
+    return ir.convert(ir.binary(OpKind::Min, value, ir.integer(U64, kFarthest)), I64);
   return ir[value].type == I64 ? within_reach(ir, value) : ir.convert(value, I64);
 }
 
 // Whether it is made of few enough 32-bit numbers to be far from wrapping.
 bool is_small(const Emitter& ir, OpId value, int depth = 8) {
   const ir::Op& op = ir[value];
-  if (const std::optional<ir::Wide> known = ir.integer_of(value)) return *known >= INT32_MIN && *known <= INT32_MAX;
-  if (op.kind == OpKind::Convert) return ir::is_integer(ir[op.operands[0]].type) && ir::size_of(ir[op.operands[0]].type) < 8;
+  if (const std::optional<ir::Wide> known = ir.integer_of(value))
+    return *known >= INT32_MIN && *known <= INT32_MAX;
+  if (op.kind == OpKind::Convert)
+    return ir::is_integer(ir[op.operands[0]].type) && ir::size_of(ir[op.operands[0]].type) < 8;
   return op.kind == OpKind::Add && depth > 0 && is_small(ir, op.operands[0], depth - 1) &&
          is_small(ir, op.operands[1], depth - 1);
 }
@@ -40,8 +44,8 @@ void check_array(Elaborator& elaborator, const Argument& array, std::string_view
   const Value& value = array.value;
   if (!value.is_array() || value.type->kind != TypeKind::Scalar) {
     elaborator.fail(Code::Type, array.span,
-                    fmt::format("`{}` is {}, and `{}` needs an array of numbers", elaborator.quote(array.span),
-                                elaborator.describe(value), what));
+                    fmt::format("`{}` is {}, and `{}` needs an array of numbers",
+                                elaborator.quote(array.span), elaborator.describe(value), what));
   }
   if (storage_of(elaborator.ir(), *value.view) == OpKind::Local) {
     elaborator.fail(Code::Level, array.span,
@@ -61,7 +65,8 @@ struct BoxOperands {
 
   OpId add(Elaborator& elaborator, const Shape& shape, const std::string& what, Span span) const {
     std::vector<OpId> operands = {array, guard};
-    for (const std::vector<OpId>* part : {&origin, &low, &high}) operands.insert(operands.end(), part->begin(), part->end());
+    for (const std::vector<OpId>* part : {&origin, &low, &high})
+      operands.insert(operands.end(), part->begin(), part->end());
     for (const OpId value : std::set(operands.begin() + 1, operands.end()))
       require_uniform_for_tiles(elaborator, value, what, span);
     return add_tile_operation(elaborator, OpKind::Box, Void, shape, std::move(operands), {}, span);
@@ -78,20 +83,23 @@ BoxOperands whole_view(Elaborator& elaborator, const Argument& array) {
   for (size_t i = 0; i < view.axes.size(); i++) {
     const Axis& axis = view.axes[i];
     const bool is_tame = i < view.indexed || is_small(ir, axis.offset);
-    box.origin.push_back(ir.binary(OpKind::Add, axis.origin, is_tame ? axis.offset : within_reach(ir, axis.offset)));
+    box.origin.push_back(
+        ir.binary(OpKind::Add, axis.origin, is_tame ? axis.offset : within_reach(ir, axis.offset)));
     box.low.push_back(axis.extent ? axis.origin : ir.i64(0));
     box.high.push_back(axis.extent ? ir.binary(OpKind::Add, axis.origin, axis.extent) : extents[i]);
   }
   return box;
 }
 
-void check_index_count(Elaborator& elaborator, const Argument& array, size_t given, std::string_view what, Span span) {
+void check_index_count(Elaborator& elaborator, const Argument& array, size_t given, std::string_view what,
+                       Span span) {
   check_array(elaborator, array, what);
   const View& view = *array.value.view;
   if (given == view.rank()) return;
-  elaborator.fail(Code::Type, span,
-                  fmt::format("`{}` takes one index for each dimension of `{}`, which has {} here, and is given {}",
-                              what, view.name, view.rank(), given));
+  elaborator.fail(
+      Code::Type, span,
+      fmt::format("`{}` takes one index for each dimension of `{}`, which has {} here, and is given {}", what,
+                  view.name, view.rank(), given));
 }
 
 // The call has `others` arguments beside its indices.
@@ -107,10 +115,11 @@ std::span<const Argument> indices_of(const BuiltinCall& call) {
 OpId add_access(const BuiltinCall& call, OpKind kind, const Shape& shape, std::vector<OpId> operands,
                 ir::AtomicKind atomic = {}) {
   const Value& array = call.arguments[0].value;
-  const ir::AccessInfo info{array.view->lowering, call.elaborator.is_unsafe(), array.view->is_streaming, atomic};
+  const ir::AccessInfo info{array.view->lowering, call.elaborator.is_unsafe(), array.view->is_streaming,
+                            atomic};
   call.elaborator.gap(call.span);
-  const OpId access = add_tile_operation(call.elaborator, kind, shape.empty() ? Void : array.type->scalar, shape,
-                                         std::move(operands), info, call.span);
+  const OpId access = add_tile_operation(call.elaborator, kind, shape.empty() ? Void : array.type->scalar,
+                                         shape, std::move(operands), info, call.span);
   call.elaborator.gap(call.span);
   return access;
 }
@@ -135,9 +144,12 @@ std::vector<OpId> scattered_places(const BuiltinCall& call, const Shape& shape) 
   Elaborator& elaborator = call.elaborator;
   const Argument& array = call.arguments[0];
   const Shape unit(array.value.view->rank(), 1);
-  std::vector<OpId> operands = {whole_view(elaborator, array).add(
-      elaborator, unit, fmt::format("the array of `{}`", call.name), call.span)};
-  const auto widen = [&](const Arguments& index) { return elaborator.number(coordinate_of(elaborator, index[0])); };
+  std::vector<OpId> operands = {
+      whole_view(elaborator, array)
+          .add(elaborator, unit, fmt::format("the array of `{}`", call.name), call.span)};
+  const auto widen = [&](const Arguments& index) {
+    return elaborator.number(coordinate_of(elaborator, index[0]));
+  };
   for (const Argument& index : indices_of(call))
     operands.push_back(by_element(elaborator, {index}, widen, call.span, shape).scalar());
   return operands;
@@ -154,11 +166,35 @@ void scatter(const BuiltinCall& call, ir::AtomicKind atomic) {
   Elaborator& elaborator = call.elaborator;
   const Shape shape = common_shape(elaborator, call.arguments, call.span);
   Value value = call.arguments.back().value;
-  if (is_tile(value)) value = tile_value(elaborator, broadcast_to(elaborator, value.scalar(), shape, call.span));
+  if (is_tile(value))
+    value = tile_value(elaborator, broadcast_to(elaborator, value.scalar(), shape, call.span));
   const Type* type = tile_type(elaborator, call.arguments[0].value.type, shape, call.span);
   std::vector<OpId> operands = scattered_places(call, shape);
   operands.insert(operands.begin() + 1, elaborator.convert(value, type, call.arguments.back().span).scalar());
   add_access(call, OpKind::Scatter, {}, std::move(operands), atomic);
+}
+
+Value copy(const BuiltinCall& call) {
+  Elaborator& elaborator = call.elaborator;
+  const Argument& to = call.arguments[0];
+  const Argument& from = call.arguments[1];
+  const OpId destination = make_shared_box(elaborator, to, call.name, call.span);
+  if (to.value.is_const)
+    elaborator.fail(Code::Type, to.span, fmt::format("`{}` is const", to.value.view->name));
+  elaborator.check_writable_from_here(*to.value.view, to.span, false);
+  const Shape shape = call.ir[destination].shape;
+  const OpId source =
+      make_box(elaborator, from, std::span(call.arguments).subspan(2), shape, call.name, call.span);
+  // In a wider group, the race proof sees an overlap.
+  if (elaborator.group().is_one_thread() && from.value.view->arrays == to.value.view->arrays)
+    elaborator.fail(Code::Race, call.span, "one thread's `copy` needs two different arrays", "write a loop");
+  elaborator.gap(call.span);
+  add_tile_operation(
+      elaborator, OpKind::Copy, Void, {}, {destination, source},
+      ir::CopyInfo{from.value.view->lowering, elaborator.is_unsafe(), from.value.view->is_streaming},
+      call.span);
+  elaborator.gap(call.span);
+  return {};
 }
 
 Builtin write(std::optional<ir::AtomicKind> atomic) {
@@ -167,12 +203,15 @@ Builtin write(std::optional<ir::AtomicKind> atomic) {
     check_index_count(call, 2);
     const Argument& array = call.arguments[0];
     const Type* element = array.value.type;
-    if (array.value.is_const) elaborator.fail(Code::Type, array.span, fmt::format("`{}` is const", array.value.view->name));
+    if (array.value.is_const)
+      elaborator.fail(Code::Type, array.span, fmt::format("`{}` is const", array.value.view->name));
     if (atomic == ir::AtomicKind::Add && !ir::is_integer(element->scalar) && element->scalar < F16)
-      elaborator.fail(Code::Type, call.span, fmt::format("`{}` does not apply to `{}`", call.name, element->name));
+      elaborator.fail(Code::Type, call.span,
+                      fmt::format("`{}` does not apply to `{}`", call.name, element->name));
     if (std::ranges::any_of(indices_of(call), is_tile, &Argument::value)) {
       if (!atomic)
-        elaborator.fail(Code::Type, call.span, "nothing keeps a tile's indices apart, so `store` takes none", "use `atomic_store`");
+        elaborator.fail(Code::Type, call.span, "nothing keeps a tile's indices apart, so `store` takes none",
+                        "use `atomic_store`");
       scatter(call, *atomic);
       return Value{};
     }
@@ -180,7 +219,8 @@ Builtin write(std::optional<ir::AtomicKind> atomic) {
     if (!atomic) elaborator.check_writable_from_here(*array.value.view, call.span, false);
     const OpId box = make_box(elaborator, array, indices_of(call), shape, call.name, call.span);
     const OpId tile = convert_elements(elaborator, call.arguments.back().value, element, call.span).scalar();
-    add_access(call, atomic ? OpKind::AtomicTile : OpKind::StoreTile, {}, {box, tile}, atomic.value_or(ir::AtomicKind{}));
+    add_access(call, atomic ? OpKind::AtomicTile : OpKind::StoreTile, {}, {box, tile},
+               atomic.value_or(ir::AtomicKind{}));
     return Value{};
   };
   return {2, 2 + kMaxArrayRank, run};
@@ -197,9 +237,11 @@ Factor factor_of(const BuiltinCall& call, size_t position) {
   const Argument& argument = call.arguments[position];
   const bool is_transposed = argument.value.kind == ValueKind::Transposed;
   const Value& value = is_transposed ? argument.value.parts[0] : argument.value;
-  const OpId operand = value.is_array() ? make_shared_box(call.elaborator, {value, argument.span}, call.name, call.span)
-                                        : tile_argument(call, position);
-  Factor factor{operand, value.is_array() ? value.type : value.type->element, call.ir[operand].shape, is_transposed};
+  const OpId operand = value.is_array()
+                           ? make_shared_box(call.elaborator, {value, argument.span}, call.name, call.span)
+                           : tile_argument(call, position);
+  Factor factor{operand, value.is_array() ? value.type : value.type->element, call.ir[operand].shape,
+                is_transposed};
   if (is_transposed) std::ranges::reverse(factor.shape);
   return factor;
 }
@@ -212,21 +254,25 @@ void check_product(const BuiltinCall& call, const Factor& a, const Factor& b, co
                     "it takes M x K and K x N");
   }
   if (const Shape product = {a.shape[0], b.shape[1]}; product != sum->shape) {
-    elaborator.fail(Code::Type, call.span,
-                    fmt::format("the product is {}, and the accumulator is {}", spell(product), spell(sum->shape)));
+    elaborator.fail(
+        Code::Type, call.span,
+        fmt::format("the product is {}, and the accumulator is {}", spell(product), spell(sum->shape)));
   }
   const ir::Type left = a.element->scalar;
   const ir::Type right = b.element->scalar;
-  if (sum->element->scalar == Bool || (!ir::is_float(sum->element->scalar) && (ir::is_float(left) || ir::is_float(right)))) {
+  if (sum->element->scalar == Bool ||
+      (!ir::is_float(sum->element->scalar) && (ir::is_float(left) || ir::is_float(right)))) {
     elaborator.fail(Code::Type, call.arguments[2].span,
                     fmt::format("a product of `{}` and `{}` cannot be added to `{}`", a.element->name,
                                 b.element->name, sum->element->name),
                     "accumulate floats in `float`, and integers in `int`");
   }
-  if (left != right && (ir::size_of(left) == 2 || ir::size_of(right) == 2) && ir::is_float(left) && ir::is_float(right)) {
-    elaborator.warn(Code::Type, call.span,
-                    fmt::format("a product of `{}` and `{}` does not use tensor cores", a.element->name, b.element->name),
-                    "give both one type with `cast<T>`");
+  if (left != right && (ir::size_of(left) == 2 || ir::size_of(right) == 2) && ir::is_float(left) &&
+      ir::is_float(right)) {
+    elaborator.warn(
+        Code::Type, call.span,
+        fmt::format("a product of `{}` and `{}` does not use tensor cores", a.element->name, b.element->name),
+        "give both one type with `cast<T>`");
   }
 }
 
@@ -256,8 +302,8 @@ OpId make_box(Elaborator& elaborator, const Argument& array, std::span<const Arg
   const View& view = *array.value.view;
   if (shape.size() > view.rank()) {
     elaborator.fail(Code::Type, span,
-                    fmt::format("a shape of {} has more dimensions than `{}`, which has {} here", spell(shape),
-                                view.name, view.rank()),
+                    fmt::format("a shape of {} has more dimensions than `{}`, which has {} here",
+                                spell(shape), view.name, view.rank()),
                     "`reshape` changes a tile's dimensions");
   }
   Emitter& ir = elaborator.ir();
@@ -275,10 +321,12 @@ OpId make_shared_box(Elaborator& elaborator, const Argument& array, std::string_
   const View& view = *array.value.view;
   // Only a call shows where a function's array is.
   const OpKind storage = storage_of(ir, view);
-  if (storage != OpKind::Shared && storage != OpKind::Slot && ir.function().kind != ir::FunctionKind::Definition) {
-    elaborator.fail(Code::Type, array.span,
-                    fmt::format("`{}` is in global memory, and `{}` needs a shared array here", view.name, what),
-                    "`load` a tile from it");
+  if (storage != OpKind::Shared && storage != OpKind::Slot &&
+      ir.function().kind != ir::FunctionKind::Definition) {
+    elaborator.fail(
+        Code::Type, array.span,
+        fmt::format("`{}` is in global memory, and `{}` needs a shared array here", view.name, what),
+        "`load` a tile from it");
   }
   BoxOperands box = whole_view(elaborator, array);
   const std::span<const OpId> roots = ir::array_parts(ir[box.array]).extents;
@@ -288,9 +336,10 @@ OpId make_shared_box(Elaborator& elaborator, const Argument& array, std::string_
     const ir::Wide extent = axis.extent && !axis.is_pointer ? ir.integer_of(axis.extent).value_or(0) : 0;
     if (extent <= 0 && ir.function().kind == ir::FunctionKind::Definition) throw SizeMakesTemplate{};
     if (extent <= 0 || extent > ir.integer_of(roots[i]).value_or(extent)) {
-      elaborator.fail(extent <= 0 ? Code::Type : Code::Bounds, array.span,
-                      fmt::format("`{}` needs an array of constant extents that lies inside its source", what),
-                      "declare a window, as in `const half part[64][32] <> s[i][j];`");
+      elaborator.fail(
+          extent <= 0 ? Code::Type : Code::Bounds, array.span,
+          fmt::format("`{}` needs an array of constant extents that lies inside its source", what),
+          "declare a window, as in `const half part[64][32] <> s[i][j];`");
     }
     shape.push_back(static_cast<int>(std::min<ir::Wide>(extent, INT32_MAX)));
   }
@@ -308,6 +357,7 @@ OpId make_shared_box(Elaborator& elaborator, const Argument& array, std::string_
 void add_tile_accesses(Builtins& builtins) {
   builtins["load"] = {1, 2 + kMaxArrayRank, load};
   builtins["gather"] = {2, 1 + kMaxArrayRank, gather};
+  builtins["copy"] = {2, 2 + kMaxArrayRank, copy};
   builtins["store"] = write({});
   builtins["atomic_store"] = write(ir::AtomicKind::Store);
   builtins["atomic_add"] = write(ir::AtomicKind::Add);

@@ -1,0 +1,116 @@
+#include "checker/pipelines/counts.h"
+
+namespace safecuda::checker {
+
+Counts::Counts(const Analysis& analysis, const Network& network)
+    : a_(analysis),
+      t_(analysis.terms),
+      root_(analysis.trace.rings.at(network.rings[0]).at),
+      facts_(analysis.trace.facts_at(root_.facts)),
+      series_(analysis) {
+  for (const End& end : network.ends) {
+    std::vector<const Turn*>& own = turns_[&end];
+    for (const Turn& turn : a_.trace.turns) {
+      if (std::ranges::count(end.turns, turn.at.op) > 0) own.push_back(&turn);
+    }
+  }
+}
+
+// The term as the group's first thread holds it. The thread's own symbol then names the declaring group.
+Term Counts::in(Threads group, Term term) {
+  const auto [known, is_new] = first_threads_.try_emplace(group.first, t_, kThread);
+  if (is_new) {
+    const Group& owner = a_.trace.scopes[root_.context->scope].group;
+    known->second.replace(a_.trace.thread,
+                          t_.add(owner.unit == ir::Unit::Thread ? owner.first : t_.constant(0), group.first));
+  }
+  return known->second(term);
+}
+
+Term Counts::reaches(Threads group, const Point& point) {
+  std::vector<Term> parts{point.condition};
+  for (FactId fact = point.facts; fact; fact = a_.trace.facts[fact].previous) {
+    const Term claim = a_.trace.facts[fact].claim;
+    if (!root_.facts || fact > root_.facts || t_.has(claim, kThread)) parts.push_back(claim);
+  }
+  // The header says as much, but with a product.
+  for (const LoopId id : point.context->loops) {
+    const Loop& loop = a_.trace.loops[id];
+    parts.push_back(t_.le(t_.add(loop.iteration, t_.is(loop.is_left, false) ? 1 : 0), loop.last));
+  }
+  return in(group, t_.all(parts));
+}
+
+Term Counts::before(const End& end, const Point& point) {
+  return count(end, turns_of(end), a_.trace.rings.at(end.ring).at.context->loops.size(), point.condition,
+               &point);
+}
+
+Term Counts::count(const End& end, Turns turns, size_t depth, Term known, const Point* until) {
+  std::vector<Term> addends;
+  add_turns(end, turns, depth, known, until, addends);
+  Term total = t_.constant(0);
+  for (const Term addend : addends) total = t_.add(total, addend);
+  return total;
+}
+
+// The turns share their outermost `depth` loops, and this counts within one iteration of those.
+void Counts::add_turns(const End& end, Turns turns, size_t depth, Term known, const Point* until,
+                       std::vector<Term>& addends) {
+  const auto loop_of = [&](const Point& point) {
+    return depth < point.context->loops.size() ? point.context->loops[depth] : LoopId{};
+  };
+  while (!turns.empty()) {
+    const Turn& first = *turns[0];
+    const LoopId id = loop_of(first.at);
+    size_t count = 1;
+    while (id && count < turns.size() && loop_of(turns[count]->at) == id) count++;
+    const Turns together = turns.first(count);
+    turns = turns.subspan(count);
+    if (id && until && loop_of(*until) == id) {
+      addends.push_back(series_.at(sum_over(end, together, depth), a_.trace.loops[id].iteration));
+      return add_turns(end, together, depth + 1, known, until, addends);
+    }
+    if (until && first.end > until->position) return;
+    const Term runs = in(end.group, t_.without(id ? a_.trace.loops[id].entry : first.at.condition, known));
+    addends.push_back(
+        t_.choice(runs, id ? whole_loop(end, together, depth) : t_.constant(1), t_.constant(0)));
+  }
+}
+
+Term Counts::sum_over(const End& end, Turns turns, size_t depth) {
+  const std::vector<LoopId>& loops = turns[0]->at.context->loops;
+  if (const auto known = sums_.find({&end, loops[depth]}); known != sums_.end()) return known->second;
+  const Loop& loop = a_.trace.loops[loops[depth]];
+  const Term trips = in(end.group, loop.last);
+  const Point latch{{}, 0, loop.latch, loop.latch_facts, root_.context};
+  Iterations iterations{loop.iteration,
+                        {},
+                        t_.all({is_declared(), reaches(end.group, latch), t_.lt(loop.iteration, trips)}),
+                        facts_,
+                        loop.admits ? in(end.group, loop.admits) : Term{},
+                        trips};
+  for (const LoopId outer : std::span(loops).first(depth))
+    iterations.outer.push_back(a_.trace.loops[outer].iteration);
+  std::vector<Term> addends;
+  add_turns(end, turns, depth + 1, loop.latch, nullptr, addends);
+  return sums_[{&end, loops[depth]}] = series_.sum(addends, iterations);
+}
+
+// The finished iterations, and the part of one that a jump cuts short.
+Term Counts::whole_loop(const End& end, Turns turns, size_t depth) {
+  const Loop& loop = a_.trace.loops[turns[0]->at.context->loops[depth]];
+  const Term last = in(end.group, loop.last);
+  const Term finished = series_.at(sum_over(end, turns, depth), last);
+  if (t_.is(loop.is_left, false)) return finished;
+  // A turn that needs the iteration to finish has no part in it.
+  const Term finishes = t_.without(loop.latch, loop.top);
+  std::vector<const Turn*> early(turns.begin(), turns.end());
+  std::erase_if(early,
+                [&](const Turn* turn) { return t_.is(t_.without(finishes, turn->at.condition), true); });
+  if (early.empty()) return finished;
+  const Term part = substitute(t_, count(end, turns, depth + 1, loop.top, nullptr), loop.iteration, last);
+  return t_.add(finished, t_.choice(in(end.group, loop.is_left), part, t_.constant(0)));
+}
+
+}  // namespace safecuda::checker

@@ -1,0 +1,46 @@
+// Which groups hold the ends of which rings. It is read from the ir, as lowering reads it, so a `consume`
+// that never runs still makes its group one that every slot waits for.
+#pragma once
+
+#include "ir/function.h"
+
+namespace safecuda::checker {
+
+// Counted from the first thread of the group that declares a network's outermost ring.
+struct Threads {
+  int first = 0;
+  int size = 0;
+
+  bool operator==(const Threads&) const = default;
+  bool holds(Threads other) const { return first <= other.first && other.first + other.size <= first + size; }
+  bool meets(Threads other) const { return first < other.first + other.size && other.first < first + size; }
+};
+
+// One group's side of one ring.
+struct End {
+  ir::OpId ring;
+  Threads owner;  // Each group that reaches the declaration has its own ring.
+  bool produces = false;
+  Threads group;
+  std::string who{};  // For messages: "`invoke(producer)`".
+  std::vector<ir::OpId> turns{};
+
+  bool faces(const End& other) const {
+    return ring == other.ring && owner == other.owner && produces != other.produces;
+  }
+};
+
+// A ring, and those that are declared while it lives.
+struct Network {
+  Threads whole;
+  std::vector<ir::OpId> rings;  // The outermost is first.
+  // Producers come first. A ring that is only produced, or only consumed, gets an end with no turns.
+  std::vector<End> ends{};
+};
+
+std::vector<Network> find_networks(const ir::Function& function);
+
+// The groups that an Invoke makes of its parent, within one block.
+std::vector<Threads> groups_of(const ir::InvokeInfo& invoke, Threads parent);
+
+}  // namespace safecuda::checker

@@ -1,0 +1,337 @@
+#include "checker/pipelines/pipelines.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "checker/pipelines/clusters.h"
+#include "checker/pipelines/stall.h"
+#include "checker/uniformity.h"
+#include "checker/witness.h"
+
+namespace safecuda::checker {
+namespace {
+
+using ir::OpId;
+using ir::OpKind;
+
+std::string slots(Wide count) { return fmt::format("{} slot{}", count, count == 1 ? "" : "s"); }
+
+// Whether a loop's end may wait on what another thread does.
+bool has_spin(const ir::Function& function) {
+  bool found = false;
+  ir::walk(function, function.body, [&](OpId id) {
+    if (!ir::is_loop(function[id].kind)) return;
+    bool jumps = function[id].kind == OpKind::Loop;
+    bool listens = false;
+    ir::walk(function, function[id].regions[0], [&](OpId inner) {
+      const ir::Op& op = function[inner];
+      jumps |= op.kind == OpKind::Exit;
+      listens |= op.kind == OpKind::Asm || (op.kind == OpKind::Load && op.info<ir::AccessInfo>().unsafe) ||
+                 (op.kind == OpKind::Atomic && op.info<ir::AccessInfo>().atomic != ir::AtomicKind::Take);
+    });
+    found |= jumps && listens;
+  });
+  return found;
+}
+
+// The proof takes the threads of a scope to go through its steps together, up to each of these invokes.
+bool check_teams(const Analysis& a) {
+  std::set<ScopeId> scopes;
+  for (const Turn& turn : a.trace.turns) {
+    const ScopeId home = a.trace.rings.at(a.function[turn.at.op].operands[0]).at.context->scope;
+    for (ScopeId id = turn.at.context->scope; id != home; id = a.trace.scopes[id].parent) scopes.insert(id);
+  }
+  // So must those that lead from one ring's declaration to that of another.
+  for (const auto& [id, ring] : a.trace.rings) {
+    for (const auto& [outer_id, outer] : a.trace.rings) {
+      if (ring.at.position < outer.at.position || ring.at.position > outer.end.position) continue;
+      for (ScopeId scope = ring.at.context->scope; scope != outer.at.context->scope;
+           scope = a.trace.scopes[scope].parent)
+        scopes.insert(scope);
+    }
+  }
+  std::set<int> teams;
+  for (ScopeId id{0}; std::cmp_less(id.index, a.trace.scopes.size()); id.index++) {
+    const Scope& scope = a.trace.scopes[id];
+    if (!scope.start.op) continue;
+    const ir::Op& op = a.function[scope.invoke];
+    const int team = op.info<ir::InvokeInfo>().team;
+    if (team != 0 ? !teams.insert(team).second : !scopes.contains(id)) continue;
+    const Scope& parent = a.trace.scopes[scope.parent];
+    const Group group = parent.group.unit == ir::Unit::Thread
+                            ? parent.group
+                            : Group{ir::Unit::Block, a.trace.block_id, a.terms.constant(1)};
+    const bool holds = require_uniform(
+        a, {scope.start, group, parent.entry},
+        fmt::format("{} {}, and only part of the group around it may get here",
+                    op.info<ir::InvokeInfo>().what, team != 0 ? "starts a team" : "uses a pipeline"),
+        "move the condition inside the `invoke`");
+    if (!holds) return false;
+  }
+  return true;
+}
+
+class Proof {
+ public:
+  Proof(const Analysis& analysis, const Network& network)
+      : a_(analysis),
+        t_(analysis.terms),
+        network_(network),
+        counts_(analysis, network),
+        stall_(analysis, network, counts_) {}
+
+  void run() {
+    if (check_ends() && check_clusters() && check_totals() && check_progress()) allow_lag();
+  }
+
+ private:
+  ir::PipelineInfo& info(OpId ring) const { return a_.function[ring].info<ir::PipelineInfo>(); }
+  Span span_of(const End& end) const {
+    return a_.function[end.turns.empty() ? end.ring : end.turns.back()].span;
+  }
+
+  // The error is shown at the point, or at the ring's declaration.
+  bool reject(OpId ring, Diagnostic error, const Point* at = nullptr) {
+    if (error.span != a_.function[ring].span)
+      error.notes.push_back({a_.function[ring].span, fmt::format("a ring of {}", slots(info(ring).depth))});
+    const auto traced = a_.trace.rings.find(ring);
+    a_.reporter.report(
+        a_.function,
+        at ? *at
+           : (traced != a_.trace.rings.end() ? traced->second : a_.trace.rings.at(network_.rings[0])).at,
+        std::move(error));
+    return false;
+  }
+
+  bool check_ends() {
+    for (const End& end : network_.ends) {
+      for (const End& other : std::span(network_.ends.data(), &end)) {
+        if (end.ring != other.ring || end.owner != other.owner || end.produces != other.produces) continue;
+        if (!end.produces && !end.group.meets(other.group)) continue;
+        return reject(
+            end.ring,
+            {.code = Code::Resource,
+             .span = span_of(end),
+             .message = fmt::format(fmt::runtime(end.produces ? "`{}` has more than one producer"
+                                                              : "two groups that share threads consume `{}`"),
+                                    info(end.ring).name),
+             .label = end.who,
+             .notes = {{span_of(other), other.who}},
+             .remarks = {end.produces
+                             ? "let one group fill it, in a pattern that does not repeat"
+                             : "consume it at one level, and `invoke` the narrower groups inside the body"}});
+      }
+    }
+    return true;
+  }
+
+  // The proof follows one block. That stands for the cluster if its blocks all do alike. It does too if they
+  // share one ring with one consumer, since a cycle of waits through the slowest one then stays in its block.
+  bool check_clusters() {
+    const auto is_shared = [&](OpId ring) { return info(ring).blocks > 1; };
+    const auto shared = std::ranges::find_if(network_.rings, is_shared);
+    if (shared == network_.rings.end()) return true;
+    for (const OpId ring : network_.rings) {
+      if (a_.trace.rings.contains(ring) && !require_alike(a_, a_.trace.rings.at(ring).at, ring)) return false;
+    }
+    const bool is_one_link = std::ranges::count_if(network_.ends, is_shared, &End::ring) <= 2;
+    for (const End& end : network_.ends) {
+      for (const Turn* turn : counts_.turns_of(end)) {
+        if (!require_alike(a_, turn->at, end.ring)) return false;
+        if (is_shared(end.ring) || is_one_link || is_alike(a_, turn->at, info(*shared).blocks)) continue;
+        return reject(*shared,
+                      {.code = Code::Unproved,
+                       .span = a_.function[turn->at.op].span,
+                       .message = fmt::format("the blocks that share `{}` may use `{}` differently, and the "
+                                              "checker cannot rule out a deadlock",
+                                              info(*shared).name, info(end.ring).name),
+                       .remarks = {"give every block the same steps, and put the condition inside the body"}},
+                      &turn->at);
+      }
+    }
+    return true;
+  }
+
+  bool is_impossible(Term fault, bool with_products, Effort effort) {
+    const Term helped = t_.all({fault, counts_.series().axioms(fault, with_products)});
+    return a_.prover.decide(t_.all({helped, a_.threads.exit_axioms(helped, Loops::Any)}), counts_.facts(),
+                            effort) == Verdict::Impossible;
+  }
+
+  bool is_ruled_out(Term fault) {
+    if (is_impossible(fault, false, Effort::Quick)) return true;
+    needs_products_ = true;
+    return is_impossible(fault, true, Effort::Full);
+  }
+
+  // Whether there is no example of the fault after all. `describe` words one.
+  bool has_no_example(Term fault, OpId ring, std::string_view doubt,
+                      const std::function<void(Witness&)>& describe) {
+    const Series::Unrolled exact = counts_.series().unrolled(fault);
+    Witness witness(a_, t_.all({exact.formula, a_.threads.exit_axioms(exact.formula, Loops::Any)}),
+                    counts_.facts());
+    if (witness.verdict() == Verdict::Impossible && exact.is_complete) return true;
+    if (witness.verdict() == Verdict::Possible) {
+      describe(witness);
+      return false;
+    }
+    return reject(
+        ring,
+        {.code = Code::Unproved,
+         .span = a_.function[ring].span,
+         .message = fmt::format("the checker cannot rule out that {}", doubt),
+         .remarks = {
+             "give the producer and the consumers counted loops that nest alike and have the same bounds"}});
+  }
+
+  bool check_totals() {
+    for (const End& producer : network_.ends) {
+      for (const End& consumer : network_.ends) {
+        if (producer.produces && producer.faces(consumer) && a_.trace.rings.contains(producer.ring) &&
+            !check_total(producer, consumer))
+          return false;
+      }
+    }
+    return true;
+  }
+
+  bool check_total(const End& producer, const End& consumer) {
+    const Point& end = a_.trace.rings.at(producer.ring).end;
+    const Term filled = stall_.progress_of(producer).handed;
+    const Term taken = stall_.progress_of(consumer).handed;
+    const Term produced = counts_.before(producer, end);
+    const Term consumed = counts_.before(consumer, end);
+    const Term fault = t_.all({t_.negation(t_.eq(produced, consumed)), counts_.is_declared(),
+                               counts_.reaches(producer.group, end), counts_.reaches(consumer.group, end)});
+    return is_ruled_out(fault) ||
+           has_no_example(t_.all({fault, t_.eq(filled, produced), t_.eq(taken, consumed)}), producer.ring,
+                          fmt::format("`{}` is produced and consumed different numbers of times",
+                                      info(producer.ring).name),
+                          [&](Witness& witness) { report_totals(producer, consumer, witness); });
+  }
+
+  void report_totals(const End& producer, const End& consumer, Witness& witness) {
+    const ir::PipelineInfo& ring = info(producer.ring);
+    const Wide filled = witness.value(stall_.progress_of(producer).handed);
+    const Wide taken = witness.value(stall_.progress_of(consumer).handed);
+    const End& shown = taken > filled ? consumer : producer;
+    const End& other = taken > filled ? producer : consumer;
+    Diagnostic error{
+        .code = Code::Deadlock,
+        .span = span_of(shown),
+        .message = fmt::format("`{}` may be produced {} time{} and consumed {} time{}", ring.name, filled,
+                               filled == 1 ? "" : "s", taken, taken == 1 ? "" : "s"),
+        .label = taken > filled ? fmt::format("{} waits for slot {}, counting from 0, which never comes",
+                                              consumer.who, filled)
+                 : filled > taken + ring.depth
+                     ? fmt::format("{} waits for room for slot {}, counting from 0, which never comes",
+                                   producer.who, taken + ring.depth)
+                     : fmt::format("{} fills slot {}, counting from 0, which is never handed back",
+                                   producer.who, taken),
+        .remarks = {"each consumer takes every slot: give both sides the same loops and conditions"}};
+    if (!other.turns.empty())
+      error.notes.push_back(
+          {span_of(other), fmt::format("{} stops after {}", other.who, slots(std::min(filled, taken)))});
+    witness.illustrate(error);
+    const std::vector<const Turn*>& turns = counts_.turns_of(shown);
+    reject(producer.ring, std::move(error), turns.empty() ? nullptr : &turns.back()->at);
+  }
+
+  bool check_progress() {
+    return is_ruled_out(stall_.formula({})) ||
+           has_no_example(stall_.example(), network_.rings[0],
+                          fmt::format("the users of `{}` wait for each other", info(network_.rings[0]).name),
+                          [&](Witness& witness) { report_stall(witness); });
+  }
+
+  std::string describe_wait(const End& end, Witness& witness) {
+    const auto handed = [&](const End& of) { return witness.value(stall_.progress_of(of).handed); };
+    const End* slowest = nullptr;
+    for (const End& other : network_.ends) {
+      if (other.faces(end) && (!slowest || handed(other) < handed(*slowest))) slowest = &other;
+    }
+    return fmt::format("{} waits for {} slot of `{}`, with {} produced and {} consumed", end.who,
+                       end.produces ? "a free" : "a full", info(end.ring).name,
+                       handed(end.produces ? end : *slowest), handed(end.produces ? *slowest : end));
+  }
+
+  void report_stall(Witness& witness) {
+    Diagnostic error{.code = Code::Deadlock,
+                     .remarks = {"use the rings in the same order on both sides, or give them more slots"}};
+    const Turn* first = nullptr;
+    for (const End& end : network_.ends) {
+      const Wide position = witness.value(stall_.progress_of(end).waits_in);
+      for (const Turn* turn : counts_.turns_of(end)) {
+        if (turn->at.position != position) continue;
+        const ir::Op& op = a_.function[turn->at.op];
+        if (first) {
+          error.notes.push_back({op.span, describe_wait(end, witness)});
+          continue;
+        }
+        first = turn;
+        error.span = op.span;
+        error.message = fmt::format("this `{}` may wait forever", ir::traits_of(op.kind).name);
+        error.label = describe_wait(end, witness);
+      }
+    }
+    if (!first) throw InternalError("a deadlock has no group that waits");
+    const ir::Op& op = a_.function[first->at.op];
+    if (error.notes.empty()) {
+      error.remarks = {
+          op.kind == OpKind::Produce
+              ? "no other group can go on meanwhile: consume earlier, or give the ring more slots"
+              : "no other group can go on meanwhile: produce the slot before this"};
+    }
+    witness.illustrate(error);
+    reject(op.operands[0], std::move(error), &first->at);
+  }
+
+  // A spin is a wait that the proof does not see, so no slot may be kept across one.
+  void allow_lag() {
+    if (a_.function.kind != ir::FunctionKind::Kernel || has_spin(a_.function)) return;
+    std::vector<OpId> deep = network_.rings;
+    std::erase_if(deep, [&](OpId ring) { return info(ring).depth < 2; });
+    const auto is_safe = [&](const std::set<OpId>& rings) {
+      return is_impossible(stall_.formula(rings), needs_products_, Effort::Quick);
+    };
+    std::set<OpId> lagging(deep.begin(), deep.end());
+    if (!deep.empty() && !is_safe(lagging)) {
+      lagging.clear();
+      // A ring that is used deep in loops gains the most.
+      std::ranges::stable_sort(deep, std::greater(), [&](OpId ring) { return loop_depth_of(ring); });
+      for (const OpId ring : std::span(deep).first(deep.size() > 1 ? deep.size() : 0)) {
+        lagging.insert(ring);
+        if (!is_safe(lagging)) lagging.erase(ring);
+      }
+    }
+    for (const OpId ring : lagging) info(ring).may_lag = true;
+  }
+
+  size_t loop_depth_of(OpId ring) const {
+    size_t deepest = 0;
+    for (const Turn& turn : a_.trace.turns) {
+      if (a_.function[turn.at.op].operands[0] == ring)
+        deepest = std::max(deepest, turn.at.context->loops.size());
+    }
+    return deepest;
+  }
+
+  const Analysis& a_;
+  Terms& t_;
+  const Network& network_;
+  Counts counts_;
+  Stall stall_;
+  bool needs_products_ = false;
+};
+
+}  // namespace
+
+void check_pipelines(const Analysis& analysis) {
+  if (!check_teams(analysis)) return;
+  for (const Network& network : find_networks(analysis.function)) {
+    if (analysis.trace.rings.contains(network.rings[0])) Proof(analysis, network).run();
+  }
+  mark_multicasts(analysis);
+}
+
+}  // namespace safecuda::checker

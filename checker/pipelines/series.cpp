@@ -1,0 +1,305 @@
+#include "checker/pipelines/series.h"
+
+#include <set>
+
+namespace safecuda::checker {
+namespace {
+
+constexpr int kMaxPieces = 64;  // Of one closed form.
+constexpr Wide kMaxPeriod = 16;
+constexpr Wide kMaxLookahead = 16;  // In iterations, of a test that repeats the loop's own.
+constexpr Wide kMaxUnrolled = 32;   // A loop that may be longer is tried for only
+constexpr Wide kExampleTrips = 4;   // this many iterations.
+constexpr int kAxiomRounds = 2;
+
+// slope * index + start
+struct Line {
+  Wide slope = 0;
+  Term start;
+};
+
+std::optional<Line> line_of(Terms& t, Term term, Term index) {
+  Polynomial rest = t.polynomial(term);
+  const auto own = std::ranges::find(rest.parts, index, &std::pair<Term, Wide>::first);
+  if (own == rest.parts.end()) return std::nullopt;
+  const Wide slope = own->second;
+  rest.parts.erase(own);
+  const Term start = t.sum(rest);
+  return contains(t, start, index) ? std::nullopt : std::optional(Line{slope, start});
+}
+
+// A test that holds from iteration `from` up to iteration `to`. Either may be missing.
+struct Window {
+  Term test;
+  Term from{};
+  Term to{};
+};
+
+std::optional<Window> window_of(Terms& t, Term test, const Iterations& loop) {
+  const Kind kind = t[test].kind;
+  if (kind != Kind::NotNegative && kind != Kind::Zero) return std::nullopt;
+  if (const std::optional<Line> line = line_of(t, t[test].args[0], loop.index)) {
+    const Wide slope = magnitude(line->slope);
+    const auto over_slope = [&](Term term) { return slope == 1 ? term : t.div(term, slope); };
+    const Term start = t.scale(line->start, line->slope > 0 ? 1 : -1);
+    Window window{test};
+    if (kind == Kind::Zero || line->slope > 0) window.from = t.scale(over_slope(start), -1);
+    if (kind == Kind::Zero || line->slope < 0) window.to = t.add(over_slope(t.scale(start, -1)), 1);
+    return window;
+  }
+  for (Wide ahead = 1; loop.admits && ahead <= kMaxLookahead; ahead++) {
+    const Term admitted = substitute(t, loop.admits, loop.index, t.add(loop.index, ahead));
+    if (admitted == test) return Window{test, {}, t.add(loop.trips, -ahead)};
+    if (admitted == t.negation(test)) return Window{test, t.add(loop.trips, -ahead), {}};
+  }
+  return std::nullopt;
+}
+
+Term with_value(Terms& t, Term term, Term test, bool value) {
+  return substitute(t, term, test, t.boolean(value));
+}
+
+Term total_of(Terms& t, const std::vector<Term>& addends) {
+  Term total = t.constant(0);
+  for (const Term addend : addends) total = t.add(total, addend);
+  return total;
+}
+
+}  // namespace
+
+Series::Series(const Analysis& analysis)
+    : a_(analysis), t_(analysis.terms), count_(t_.symbol({Role::Iteration, {0, kEndless + 1}})) {}
+
+Term Series::at(Term sum, Term count) { return substitute(t_, sum, count_, count); }
+
+// A product that stays linear.
+std::optional<Term> Series::times(Term invariant, Term count) {
+  const Polynomial parts = t_.polynomial(invariant);
+  Term product = t_.scale(count, parts.constant);
+  for (const auto& [part, factor] : parts.parts) {
+    const Node node = t_[part];
+    if (node.kind != Kind::Choice) return std::nullopt;
+    const std::optional<Term> then = times(node.args[1], count);
+    const std::optional<Term> otherwise = times(node.args[2], count);
+    if (!then || !otherwise) return std::nullopt;
+    product = t_.add(product, t_.scale(t_.choice(node.args[0], *then, *otherwise), factor));
+  }
+  return product;
+}
+
+std::optional<Term> Series::periodic(Term addend, Term index, Term low, Term high) {
+  Wide period = 1;
+  visit_subterms(t_, addend, [&](Term part) {
+    if (t_[part].kind == Kind::Mod && period <= kMaxPeriod && contains(t_, part, index))
+      period *= std::min(t_[part].value, kMaxPeriod + 1) / gcd(period, t_[part].value);
+    return t_.has(part, kIteration);
+  });
+  if (period <= 1 || period > kMaxPeriod || substitute(t_, addend, index, t_.add(index, period)) != addend)
+    return std::nullopt;
+  std::vector<Term> parts;
+  for (Wide residue = 0; residue < period; residue++) {
+    const auto below = [&](Term end) { return t_.div(t_.add(end, period - 1 - residue), period); };
+    const std::optional<Term> part = times(substitute(t_, addend, index, t_.constant(residue)),
+                                           t_.sub(below(t_.max(low, high)), below(low)));
+    if (!part) return std::nullopt;
+    parts.push_back(*part);
+  }
+  return total_of(t_, parts);
+}
+
+// Cuts the iterations where a test changes its answer, until none is left.
+std::optional<Term> Series::closed_between(Term addend, const Iterations& loop, Term low, Term high,
+                                           int& budget) {
+  if (!contains(t_, addend, loop.index)) return times(addend, t_.max(t_.sub(high, low), t_.constant(0)));
+  if (budget-- <= 0) return std::nullopt;
+  std::vector<Term> tests;
+  visit_subterms(t_, addend, [&](Term part) {
+    if (t_[part].is_boolean() && contains(t_, part, loop.index)) tests.push_back(part);
+    return t_.has(part, kIteration);
+  });
+  std::optional<Window> window;
+  for (size_t i = 0; i < tests.size() && !window; i++) window = window_of(t_, tests[i], loop);
+  if (!window) return periodic(addend, loop.index, low, high);
+
+  std::vector<Term> pieces;
+  const auto add_piece = [&](bool holds, Term from, Term to) {
+    const std::optional<Term> piece =
+        closed_between(with_value(t_, addend, window->test, holds), loop, from ? t_.max(low, from) : low,
+                       to ? t_.min(high, to) : high, budget);
+    if (piece) pieces.push_back(*piece);
+    return piece.has_value();
+  };
+  const bool has_all = add_piece(true, window->from, window->to) &&
+                       (!window->from || add_piece(false, {}, window->from)) &&
+                       (!window->to || add_piece(false, window->to, {}));
+  return has_all ? std::optional(total_of(t_, pieces)) : std::nullopt;
+}
+
+// A value such as `s + 2` may wrap, once. The sum keeps that wrap in sight, so that an error can blame it.
+std::optional<Term> Series::closed(Term addend, const Iterations& loop) {
+  std::vector<Term> fits;
+  const auto unwrapped = [&](bool exactly) {
+    Rewriter unwrap(t_, kIteration, [&](Term term, const std::vector<Term>& args) -> std::optional<Term> {
+      if ((t_[term].kind != Kind::Overflow && t_[term].kind != Kind::Wrap) ||
+          !line_of(t_, args[0], loop.index))
+        return std::nullopt;
+      const Interval type = Interval::of(t_[term].type());
+      const Wide size = type.high - type.low + 1;
+      const Term value = args[0];
+      if (!t_.range(value).within({type.low - size, type.high + size})) return std::nullopt;
+      if (exactly) {
+        return t_.choice(t_.lt(t_.constant(type.high), value), t_.add(value, -size),
+                         t_.choice(t_.lt(value, t_.constant(type.low)), t_.add(value, size), value));
+      }
+      for (const Term edge : {t_.constant(0), t_.add(count_, -1)}) {
+        const Term there = substitute(t_, value, loop.index, edge);
+        fits.push_back(t_.eq(t_.wrap(t_[term].kind, there, t_[term].type()), there));
+      }
+      return value;
+    });
+    int budget = kMaxPieces;
+    return closed_between(unwrap(addend), loop, t_.constant(0), count_, budget);
+  };
+  const std::optional<Term> ideal = unwrapped(false);
+  if (!ideal || fits.empty()) return ideal;
+  const std::optional<Term> exact = unwrapped(true);
+  return exact ? std::optional(t_.choice(t_.all(fits), *ideal, *exact)) : std::nullopt;
+}
+
+Term Series::applied(const Unknown& unknown, const Iterations& loop) {
+  std::vector<Term> args{count_};
+  for (const auto& [depth, index] : unknown.outer) args.push_back(loop.outer[depth]);
+  return t_.apply(unknown.leaf, std::move(args));
+}
+
+Term Series::addend_of(const Unknown& unknown, std::span<const Term> args, Term iteration) {
+  Rewriter instance(t_, kIteration);
+  instance.replace(unknown.index, iteration);
+  for (size_t i = 0; i < unknown.outer.size(); i++) instance.replace(unknown.outer[i].second, args[i + 1]);
+  return instance(unknown.addend);
+}
+
+// One iteration suggests the constant, and then it is proved for all.
+std::optional<Wide> Series::constant_difference(Term difference, const Iterations& loop) {
+  const auto always_is = [&](Wide constant) {
+    const Term differs = t_.all({loop.finished, t_.negation(t_.eq(difference, t_.constant(constant)))});
+    const Term goal = t_.all({differs, axioms(differs, false), a_.threads.exit_axioms(differs, Loops::Any)});
+    return a_.prover.decide(goal, loop.facts, Effort::Quick) == Verdict::Impossible;
+  };
+  if (always_is(0)) return 0;
+  Answer sample = a_.prover.solve(t_.all({loop.finished, t_.all(loop.facts)}), Effort::Quick);
+  const Wide guess = sample.model ? sample.model->value(difference) : 0;
+  return guess != 0 && always_is(guess) ? std::optional(guess) : std::nullopt;
+}
+
+std::optional<Term> Series::known(Term addend, const Iterations& loop) {
+  for (const bool asks_solver : {false, true}) {
+    for (const Unknown& unknown : unknowns_) {
+      if (unknown.depth != loop.outer.size() && (asks_solver || !unknown.outer.empty())) continue;
+      const Term sum = applied(unknown, loop);
+      const Term difference = t_.sub(addend, addend_of(unknown, std::vector(t_[sum].args), loop.index));
+      const std::optional<Wide> constant =
+          asks_solver ? constant_difference(difference, loop) : t_.value_of(difference);
+      if (constant) return t_.add(sum, t_.scale(count_, *constant));
+    }
+  }
+  return std::nullopt;
+}
+
+Term Series::introduce(Term addend, const Iterations& loop) {
+  Unknown& unknown =
+      unknowns_.emplace_back(Unknown{t_.declare({Role::Opaque, {0, kUnbounded}}),
+                                     t_.max(addend, t_.constant(0)), loop.index, loop.outer.size()});
+  for (size_t depth = 0; depth < loop.outer.size(); depth++) {
+    if (contains(t_, addend, loop.outer[depth])) unknown.outer.emplace_back(depth, loop.outer[depth]);
+  }
+  return applied(unknown, loop);
+}
+
+// A prefetch for the next work item is a test that the other side lacks, so such addends are summed apart.
+Term Series::sum(const std::vector<Term>& addends, const Iterations& loop) {
+  std::vector<Term> closed_sums;
+  std::vector<Term> guarded_sums;
+  std::vector<Term> unguarded;
+  for (const Term addend : addends) {
+    const std::optional<Term> form = closed(addend, loop);
+    if (form) closed_sums.push_back(*form);
+    if (form && contains(t_, addend, loop.index)) {
+      guarded_sums.push_back(*form);
+    } else {
+      unguarded.push_back(addend);
+    }
+  }
+  if (closed_sums.size() == addends.size()) return total_of(t_, closed_sums);
+  if (const std::optional<Term> whole = known(total_of(t_, addends), loop)) return *whole;
+  const Term rest = total_of(t_, unguarded);
+  const std::optional<Term> shared = guarded_sums.empty() ? std::nullopt : known(rest, loop);
+  return t_.add(shared ? *shared : introduce(rest, loop), total_of(t_, guarded_sums));
+}
+
+const Series::Unknown* Series::unknown_of(Term term) const {
+  if (t_[term].kind != Kind::Apply) return nullptr;
+  const auto found = std::ranges::find(unknowns_, t_[term].leaf(), &Unknown::leaf);
+  return found == unknowns_.end() ? nullptr : &*found;
+}
+
+void Series::relate(Term earlier, Term later, std::vector<Term>& axioms) {
+  const std::vector<Term> mine = t_[earlier].args;
+  const std::vector<Term> theirs = t_[later].args;
+  std::vector<Term> comes_first{t_.not_negative(mine[0]), t_.lt(mine[0], theirs[0])};
+  for (size_t i = 1; i < mine.size(); i++) comes_first.push_back(t_.eq(mine[i], theirs[i]));
+  const Term next = t_.add(earlier, addend_of(*unknown_of(earlier), mine, mine[0]));
+  axioms.push_back(t_.implies(
+      t_.all(comes_first),
+      t_.all({t_.le(next, later), t_.implies(t_.eq(t_.add(mine[0], 1), theirs[0]), t_.le(later, next))})));
+}
+
+Term Series::axioms(Term formula, bool with_products) {
+  std::vector<Term> axioms;
+  std::set<Term> related;
+  for (int round = 0; round < kAxiomRounds; round++) {
+    for (const Term sum : applications(t_, round == 0 ? formula : t_.all(axioms), kData)) {
+      const Unknown* unknown = unknown_of(sum);
+      if (!unknown || related.contains(sum)) continue;
+      const std::vector<Term> args = t_[sum].args;
+      const Term count = t_.max(args[0], t_.constant(0));
+      const Term first = addend_of(*unknown, args, t_.constant(0));
+      axioms.push_back(t_.implies(t_.zero(count), t_.zero(sum)));
+      axioms.push_back(t_.implies(t_.eq(count, t_.constant(1)), t_.eq(sum, first)));
+      axioms.push_back(t_.implies(t_.lt(t_.constant(1), count), t_.le(first, sum)));
+      if (with_products && !contains(t_, unknown->addend, unknown->index))
+        axioms.push_back(t_.eq(sum, t_.mul(count, first)));
+      for (const Term other : related) {
+        if (unknown_of(other) != unknown) continue;
+        relate(sum, other, axioms);
+        relate(other, sum, axioms);
+      }
+      related.insert(sum);
+    }
+  }
+  return t_.all(axioms);
+}
+
+Series::Unrolled Series::unrolled(Term formula) {
+  std::vector<Term> limits;
+  Rewriter unroll(t_, kData, [&](Term term, const std::vector<Term>& args) -> std::optional<Term> {
+    const Unknown* unknown = unknown_of(term);
+    if (!unknown) return std::nullopt;
+    const auto addend = [&](Wide iteration) {
+      return unroll(addend_of(*unknown, args, t_.constant(iteration)));
+    };
+    if (!contains(t_, unknown->addend, unknown->index))
+      return t_.mul(t_.max(args[0], t_.constant(0)), addend(0));
+    const Wide most = t_.range(args[0]).high <= kMaxUnrolled ? t_.range(args[0]).high : kExampleTrips;
+    limits.push_back(t_.le(args[0], t_.constant(most)));
+    std::vector<Term> addends;
+    for (Wide i = 0; i < most; i++)
+      addends.push_back(t_.choice(t_.lt(t_.constant(i), args[0]), addend(i), t_.constant(0)));
+    return total_of(t_, addends);
+  });
+  const Term written_out = unroll(formula);
+  const Term limited = t_.all(limits);
+  return {t_.all({written_out, limited}), t_.is(limited, true)};
+}
+
+}  // namespace safecuda::checker

@@ -1,0 +1,71 @@
+// Sums over the iterations of a loop.
+//
+// Where each iteration adds a constant, under tests of the iteration's number, the sum has a closed form.
+// Any other is an unknown function F of the number of iterations, of which only F(k + 1) = F(k) + f(k) is
+// used. Loops whose f are proved equal share one F. So a producer and a consumer that agree on the number of
+// steps of each work item agree on their totals, whatever that number is.
+#pragma once
+
+#include "checker/analysis.h"
+
+namespace safecuda::checker {
+
+// A loop, as one group runs it.
+struct Iterations {
+  Term index;
+  std::vector<Term> outer;  // The indices of the loops around it, outermost first.
+  Term finished;            // What holds of an iteration that has been finished, beside `facts`.
+  std::vector<Term> facts;
+  // If only its header ends it: that the header admits `index`, and how many it does admit.
+  Term admits;
+  Term trips;
+};
+
+class Series {
+ public:
+  explicit Series(const Analysis& analysis);
+
+  // The sum of `addends`, none of which is negative, over the first iterations, all of them finished. `at`
+  // says how many.
+  Term sum(const std::vector<Term>& addends, const Iterations& loop);
+  Term at(Term sum, Term count);
+
+  // What is true of the formula's unknown sums. Products are exact, but make the solver's work harder.
+  Term axioms(Term formula, bool with_products);
+
+  // The formula with its sums written out, so that a model of it is a true example.
+  struct Unrolled {
+    Term formula;
+    bool is_complete = true;  // No long loop was ruled out for it.
+  };
+  Unrolled unrolled(Term formula);
+
+ private:
+  // Applied to the number of iterations, and then to the values of `outer`.
+  struct Unknown {
+    LeafId leaf;
+    Term addend;
+    Term index;
+    size_t depth = 0;
+    std::vector<std::pair<size_t, Term>> outer{};  // The indices that the addend has, with their depths.
+  };
+
+  std::optional<Term> closed(Term addend, const Iterations& loop);
+  std::optional<Term> closed_between(Term addend, const Iterations& loop, Term low, Term high, int& budget);
+  std::optional<Term> periodic(Term addend, Term index, Term low, Term high);
+  std::optional<Term> times(Term invariant, Term count);
+  std::optional<Term> known(Term addend, const Iterations& loop);
+  std::optional<Wide> constant_difference(Term difference, const Iterations& loop);
+  Term introduce(Term addend, const Iterations& loop);
+  Term applied(const Unknown& unknown, const Iterations& loop);
+  Term addend_of(const Unknown& unknown, std::span<const Term> args, Term iteration);
+  const Unknown* unknown_of(Term term) const;
+  void relate(Term earlier, Term later, std::vector<Term>& axioms);
+
+  const Analysis& a_;
+  Terms& t_;
+  Term count_;  // Wider than any index, so that no sum is simplified on the strength of an index's range.
+  std::deque<Unknown> unknowns_;
+};
+
+}  // namespace safecuda::checker
