@@ -79,9 +79,12 @@ class Lemmas {
 
   // Where a dividend is compared with a multiple of the divisor, so is the quotient with the other factor.
   void bound_quotient(Term a, Term b) {
+    const Polynomial divisor = t_.polynomial(b);
+    const bool is_scaled = divisor.constant == 0 && divisor.parts.size() == 1;
+    const auto [base, scale] = is_scaled ? divisor.parts[0] : std::pair{b, Wide{1}};
     for (const Term product : std::set(products_)) {
-      const auto rest = cofactor(product, t_.factors(b));
-      if (rest && !contains(t_, *rest, a)) relate(b, t_.sub(t_.quotient(a, b), *rest));
+      const auto rest = cofactor(product, t_.factors(base));
+      if (rest && !contains(t_, *rest, a)) relate(base, t_.sub(t_.scale(t_.quotient(a, b), scale), *rest));
     }
   }
 

@@ -3,6 +3,8 @@
 #include <ranges>
 #include <set>
 
+#include "checker/races/agreement.h"
+
 namespace safecuda::checker {
 namespace {
 
@@ -120,6 +122,16 @@ Term Hazards::address(const Access& access) {
   return t_.sum(address);
 }
 
+// Both threads take part in one run of the operation on a box.
+Term Hazards::is_one_run(const Access& access, Apart apart) {
+  std::vector<Term> same = {a_.threads.first_holds_second(*access.holder, apart)};
+  for (const LoopId loop : access.at.context->loops) {
+    const Term iteration = a_.trace.loops[loop].iteration;
+    same.push_back(t_.eq(iteration, a_.threads.second(iteration, apart)));
+  }
+  return t_.all(same);
+}
+
 // Two different threads make the accesses, in any iterations, and touch the same memory.
 Term Hazards::meeting(const Access& first, const Access& second, Apart apart) {
   const auto theirs = [&](Term term) { return a_.threads.second(term, apart); };
@@ -141,9 +153,19 @@ Term Hazards::meeting(const Access& first, const Access& second, Apart apart) {
     parts.push_back(
         t_.inside(t_.sub(address(first), theirs(address(second))), {1 - size(first), size(second) - 1}));
   }
+  if (&first == &second && first.holder) parts.push_back(t_.negation(is_one_run(first, apart)));
   const Term all = t_.all({t_.all(parts), first.at.condition, theirs(second.at.condition),
                            t_.negation(a_.threads.same_thread(apart))});
   return t_.all({all, a_.threads.take_axioms(all)});
+}
+
+// For these the solver alone is slow at best.
+bool Hazards::are_boxes_by_work(const Access& a, const Access& b) const {
+  const auto is_by_work = [&](const Access& access) {
+    return access.holder &&
+           std::ranges::any_of(access.coordinates, [&](Term term) { return divides_work(t_, term); });
+  };
+  return a.array == b.array && is_by_work(a) && is_by_work(b);
 }
 
 // A filter, so a quick answer will do.
@@ -156,7 +178,7 @@ bool Hazards::may_meet(const Access& a, const Access& b, Blocks blocks) {
   const size_t first = &a - a_.trace.accesses.data();
   const size_t second = &b - a_.trace.accesses.data();
   const auto [low, high] = std::minmax(shapes_[first], shapes_[second]);
-  const auto [known, is_new] = meetings_.try_emplace({low, high, blocks});
+  const auto [known, is_new] = meetings_.try_emplace({low, a.holder && &a == &b ? -1 : high, blocks});
   if (!is_new) return known->second;
   const Apart apart{.block = blocks != Blocks::Same, .iterations = true};
   Term goal = meeting(a, b, apart);
@@ -164,6 +186,8 @@ bool Hazards::may_meet(const Access& a, const Access& b, Blocks blocks) {
   if (blocks == Blocks::Different) goal = t_.all({goal, t_.negation(a_.threads.same_block(apart))});
   std::vector<Term> facts = own_facts_[first];
   for (const Term fact : own_facts_[second]) facts.push_back(a_.threads.second(fact, apart));
+  if (are_boxes_by_work(a, b))
+    return known->second = !is_ruled_out_by_agreement(a_, a, b, apart, goal, facts);
   return known->second = a_.prover.decide(goal, facts, Effort::Quick) != Verdict::Impossible;
 }
 
@@ -237,8 +261,6 @@ Term Hazards::fault(const Hazard& hazard, const Barriers& barriers) {
   const Apart apart = hazard.apart();
   std::vector<Term> parts{meeting(*hazard.first, *hazard.second, apart), t_.negation(ordered)};
   if (hazard.across_blocks) parts.push_back(t_.negation(a_.threads.same_block(apart)));
-  if (hazard.first == hazard.second && hazard.first->holder && !hazard.carried)
-    parts.push_back(t_.negation(a_.threads.first_holds_second(*hazard.first->holder, apart)));
   for (size_t i = 0; i < hazard.depth + (hazard.carried ? 1 : 0); i++) {
     const Term mine = a_.trace.loops[hazard.first->at.context->loops[i]].iteration;
     const Term theirs = a_.threads.second(mine, apart);
@@ -253,7 +275,15 @@ std::vector<Term> Hazards::facts(const Hazard& hazard) {
 
 bool Hazards::is_ordered(const Hazard& hazard, const Barriers& barriers) {
   const Term goal = fault(hazard, barriers);
-  return t_.is(goal, false) || a_.prover.decide(goal, facts(hazard), Effort::Full) == Verdict::Impossible;
+  if (t_.is(goal, false)) return true;
+  const std::vector<Term> known = facts(hazard);
+  const auto by_agreement = [&] {
+    return is_ruled_out_by_agreement(a_, *hazard.first, *hazard.second, hazard.apart(), goal, known);
+  };
+  if (are_boxes_by_work(*hazard.first, *hazard.second) && by_agreement()) return true;
+  const Verdict verdict = a_.prover.decide(goal, known, Effort::Full);
+  return verdict == Verdict::Impossible ||
+         (verdict == Verdict::Unknown && hazard.first->array == hazard.second->array && by_agreement());
 }
 
 }  // namespace safecuda::checker

@@ -57,6 +57,8 @@ class Hazards {
   bool may_conflict(const Access& a, const Access& b) const;
   bool storages_overlap(ir::OpId a, ir::OpId b) const;
   Term address(const Access& access);
+  Term is_one_run(const Access& access, Apart apart);
+  bool are_boxes_by_work(const Access& a, const Access& b) const;
   Term meeting(const Access& first, const Access& second, Apart apart);
   bool may_meet(const Access& a, const Access& b, Blocks blocks);
   std::vector<Term> own_facts(const Access& access);
