@@ -329,6 +329,7 @@ class Elaborator {
   std::vector<Cut> cut_pattern(std::span<const Statement* const> pattern);
   void check_pattern(std::span<const Statement* const> pattern, std::span<const int64_t> sizes,
                      int64_t period);
+  bool keeps_wide_group(const Needs& needs, const Callee& callee, const Arguments& arguments);
   Needs needs_of_clauses(const std::vector<Clause>& clauses);
   [[noreturn]] void fail_differing(const FunctionSyntax& later, const FunctionSyntax& earlier);
   void check_need(Unit unit, const Count& count, const Need& need, bool may_cut, const Callee& callee,

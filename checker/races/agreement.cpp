@@ -53,12 +53,25 @@ class Agreement {
           t_[term].kind == Kind::Overflow && holds_at(t_.inside(args[0], t_.range(term)), access);
       return fits ? std::optional(args[0]) : std::nullopt;
     });
-    const Term result = exact(coordinate);
+    const Term result = with_remainders(exact(coordinate));
     visit_subterms(t_, result, [&](Term term) {
       if (division_of(term)) divisions_.insert(term);
       return t_.has(term, kVarying);
     });
     return result;
+  }
+
+  // A rank within a group is `id - id / n * n`, which is one digit and not two.
+  Term with_remainders(Term term) {
+    for (const auto& [part, coefficient] : t_.polynomial(term).parts) {
+      const Node& node = t_[part];
+      if (node.kind != Kind::Div || coefficient % node.value != 0) continue;
+      const Wide times = coefficient / node.value;
+      const Term rest = t_.sum({0, {{term, 1}, {part, -coefficient}, {node.args[0], times}}});
+      if (t_.polynomial(rest).parts.size() + 1 < t_.polynomial(term).parts.size())
+        term = t_.sub(rest, t_.scale(t_.mod(node.args[0], node.value), times));
+    }
+    return term;
   }
 
   // The polynomial as radix * first + second.

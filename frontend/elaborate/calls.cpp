@@ -132,8 +132,9 @@ Value Elaborator::run_function(Frame& frame, const Arguments* arguments, const N
     gap(span);
     return *frame.result;
   }
+  const bool is_cut = needs && arguments && !keeps_wide_group(*needs, callee, *arguments);
   const Region code =
-      ir_.collect([&] { needs&& arguments ? in_needed_group(*needs, callee, span, run) : run(); });
+      ir_.collect([&] { is_cut ? in_needed_group(*needs, callee, span, run) : run(); });
   ir_.append(frame.result_variables);
   ir_.append(code);
   gap(span);
