@@ -1,7 +1,348 @@
+// Turns the loads that feed the Mmas of a loop into Copies through a ring, some trips ahead.
+//
+//   if (the loop is entered) {
+//     for (the first depth - 1 trips) produce { copies }
+//     for (each trip) { consume { the body }; produce { the copies of a later trip } }
+//     consume what is left
+//   }
+#include <algorithm>
+
+#include "codegen/analysis/integers.h"
 #include "codegen/passes/passes.h"
+#include "codegen/passes/scratch.h"
+#include "codegen/pipelines/copies.h"
+#include "codegen/pipelines/look_ahead.h"
 
 namespace safecuda::codegen {
 
-void pipeline_loops(const Lowering&) {}
+using namespace ir;
+
+namespace {
+
+// Each operand starts where the widest swizzle may, unless it is smaller than that.
+constexpr int64_t kOperandAlignment = 1024;
+
+// Two slots cover the latency of memory only when a trip is long, and more than these gain nothing.
+constexpr int kLeastGoodDepth = 3;
+constexpr int kUsefulDepth = 4;
+constexpr int kUsefulDepthOfSmallSlots = 6;
+constexpr int64_t kSmallSlotBytes = 16 << 10;
+
+// What a thread needs beside its accumulators, and a block beside its arrays.
+constexpr int kOtherRegisters = 56;
+constexpr int64_t kOtherSharedBytes = 2 << 10;
+
+using Users = std::unordered_map<OpId, std::vector<OpId>>;
+
+// A load that goes through the ring.
+struct Operand {
+  OpId load;
+  std::vector<std::pair<OpId, bool>> conditions;  // Of the Ifs around it, with the value that leads to it.
+  bool is_certain = true;                         // Every trip of the count makes it.
+  int64_t offset = 0;                             // In the slot.
+};
+
+class LoopPipeliner {
+ public:
+  LoopPipeliner(const Lowering& lowering, const Nesting& nesting, const Users& users, OpId loop, const Group& group)
+      : lowering_(lowering),
+        kernel_(lowering.kernel),
+        nesting_(nesting),
+        users_(users),
+        loop_(loop),
+        group_(group),
+        ahead_(kernel_, nesting, loop),
+        exits_(exits_from(kernel_, body())) {}
+
+  void pipeline() {
+    if (!suits()) return;
+    walk(kernel_, body(), [&](OpId id) {
+      if (kernel_[id].kind == OpKind::Mma) mmas_.push_back(id);
+      if (kernel_[id].kind == OpKind::LoadTile) consider(id);
+    });
+    if (operands_.empty()) return;
+    choose_schedule();
+    Region& region = nesting_.region(loop_);
+    const size_t position = position_of(region, loop_);
+    std::erase(region, loop_);
+    insert_at(kernel_, region, position, kernel_[loop_].span, [&](Writer& w) { write(w); });
+  }
+
+ private:
+  Region& body() const { return kernel_[loop_].regions[0]; }
+  const Op& box_of(const Operand& operand) const { return kernel_[kernel_[operand.load].operands[0]]; }
+
+  bool suits() const {
+    const Op& loop = kernel_[loop_];
+    const std::optional<Wide> step = integer_of(kernel_, loop.operands[2]);
+    const std::optional<Range> steps = kernel_[loop.operands[2]].range;
+    const bool counts = step ? *step > 0 : loop.exact || (steps && steps->low > 0);
+    // An inner loop of products has a better use for shared memory.
+    const auto multiplies_in_loop = [&](OpId id) {
+      return is_loop(kernel_[id].kind) &&
+             contains(kernel_, id, [&](OpId inner) { return kernel_[inner].kind == OpKind::Mma; });
+    };
+    return counts && group_.is_made_of(kWarpSize) && !contains(kernel_, body(), multiplies_in_loop) &&
+           std::ranges::all_of(exits_, [&](OpId exit) { return nesting_.scope(exit) == group_.invoke; });
+  }
+
+  bool only_feeds_mmas(OpId tile) const {
+    const auto found = users_.find(tile);
+    return found != users_.end() && std::ranges::all_of(found->second, [&](OpId user) {
+             const Op& op = kernel_[user];
+             return op.kind == OpKind::Mma ? op.operands[2] != tile : op.kind == OpKind::Permute && only_feeds_mmas(user);
+           });
+  }
+
+  void consider(OpId load) {
+    const Op& op = kernel_[load];
+    const OpId storage = box_parts(kernel_, kernel_[op.operands[0]]).storage;
+    const std::optional<Scalar> fill = constant_of(kernel_, op.operands[1]);
+    if (!fill || fill->bits != 0 || kernel_[storage].kind != OpKind::Buffer || op.info<AccessInfo>().unsafe ||
+        nesting_.scope(load) != group_.invoke || !only_feeds_mmas(load) || is_written(kernel_, body(), storage)) {
+      return;
+    }
+    Operand operand = {.load = load, .conditions = {}, .is_certain = is_certain(load)};
+    for (OpId inner = load; nesting_.parent(inner) != loop_; inner = nesting_.parent(inner)) {
+      const Op& outer = kernel_[nesting_.parent(inner)];
+      if (outer.kind == OpKind::If || outer.kind == OpKind::Invoke) {
+        operand.conditions.emplace_back(outer.operands[0], &nesting_.region(inner) == outer.regions.data());
+      }
+    }
+    const auto can_compute = [&](OpId value) { return ahead_.can_compute(value, operand.is_certain); };
+    if (!can_compute(op.operands[0]) ||
+        !std::ranges::all_of(operand.conditions, can_compute, &std::pair<OpId, bool>::first)) {
+      return;
+    }
+    // A trip that would not have made the load must be harmless wherever its box lies.
+    if (!operand.is_certain && (!is_whole_array(box_of(operand)) || is_written(kernel_, kernel_.body, storage))) return;
+    const int64_t bytes = int64_t{element_count(op.shape)} * size_of(op.type);
+    const int64_t alignment = bytes >= kOperandAlignment ? kOperandAlignment : kTensorAlignment;
+    operand.offset = (slot_bytes_ + alignment - 1) / alignment * alignment;
+    slot_bytes_ = operand.offset + (bytes + alignment - 1) / alignment * alignment;
+    operands_.push_back(std::move(operand));
+  }
+
+  bool is_certain(OpId load) const {
+    return exits_.empty() && !contains(kernel_, body(), [&](OpId id) {
+             const Op& op = kernel_[id];
+             if (op.kind == OpKind::Exit) return nesting_.is_inside(load, op.info<ExitInfo>().target);
+             const bool may_skip = op.kind == OpKind::If || (op.kind == OpKind::Invoke && !constant_of(kernel_, op.operands[0]));
+             return op.kind == OpKind::Loop || (may_skip && nesting_.is_inside(load, id));
+           });
+  }
+
+  bool is_whole_array(const Op& box) const {
+    const BoxParts parts = box_parts(kernel_, box);
+    for (size_t d = 0; d < parts.low.size(); d++) {
+      LinearForm rest = linear_form(kernel_, array_parts(kernel_[parts.array]).extents[d], Expansion::Whole);
+      rest.add(linear_form(kernel_, parts.high[d], Expansion::Whole), ~Bits{0});
+      if (integer_of(kernel_, parts.low[d]) != 0 || !rest.terms.empty() || rest.constant != 0) return false;
+    }
+    return true;
+  }
+
+  // Whether nothing in the loop looks at a sum, so that a product can stay in flight into the next trip.
+  bool only_accumulates() const {
+    return std::ranges::all_of(mmas_, [&](OpId mma) {
+      const auto found = users_.find(mma);
+      return found != users_.end() && std::ranges::all_of(found->second, [&](OpId user) {
+               const Op& op = kernel_[user];
+               return op.kind == OpKind::Set || (op.kind == OpKind::Mma && op.operands[2] == mma);
+             });
+    });
+  }
+
+  int useful_depth() const {
+    const int threads = kernel_.plan.threads;
+    int registers = kOtherRegisters;
+    for (const OpId mma : mmas_) registers += element_count(kernel_[mma].shape) / group_.threads;
+    const int64_t bytes = slot_bytes_ * (threads / group_.threads);
+    const auto slots_within = [&](int64_t room) {
+      return static_cast<int>((room - kOtherSharedBytes - kernel_.plan.shared_bytes) / bytes);
+    };
+    int depth = slots_within(lowering_.target.shared_bytes);
+    // A second resident block hides more than a longer ring does.
+    const int shared_by_two = slots_within((lowering_.target.shared_bytes + kOtherSharedBytes / 2) / 2);
+    if (2 * threads * registers <= kRegistersPerBlock && shared_by_two >= kLeastGoodDepth) depth = shared_by_two;
+    depth = std::min(depth, bytes <= kSmallSlotBytes ? kUsefulDepthOfSmallSlots : kUsefulDepth);
+    if (const std::optional<Wide> trips = constant_trips(kernel_, kernel_[loop_])) {
+      depth = static_cast<int>(std::min<Wide>(depth, *trips));
+    }
+    return std::clamp(depth, 1, lowering_.deepest_ring);
+  }
+
+  void choose_schedule() {
+    depth_ = useful_depth();
+    consumes_first_ = depth_ >= kLeastGoodDepth && only_accumulates();
+    may_lag_ = consumes_first_ && exits_.empty() && lowering_.target.has_wgmma();
+    runs_past_end_ = !may_lag_ && std::ranges::none_of(operands_, [&](const Operand& operand) {
+      return suits_tensor_load(lowering_, box_of(operand));
+    });
+  }
+
+  void write(Writer& w) {
+    const OpId leaving = w.variable("leaving", w.i32(0));
+    const OpId entered = w.add(OpKind::If, Type::Void, {ahead_.add_is_entered(w)});
+    w.within(entered, 0, [&] {
+      add_uniform_gap(w);
+      Region& scope = kernel_[w.add(OpKind::Block, Type::Void)].regions[0];
+      w.within(scope, [&] { write_ring(w, scope, leaving); });
+      add_uniform_gap(w);
+    });
+    for (size_t i = 0; i < targets_.size(); i++) {
+      if (targets_[i] == loop_) continue;
+      w.when(w.equals(w.get(leaving), i + 1), [&] { w.add(OpKind::Exit, Type::Void, {}, ExitInfo{targets_[i]}); });
+    }
+  }
+
+  void write_ring(Writer& w, Region& scope, OpId leaving) {
+    const std::string name = "the prefetched operands of `mma`";
+    const OpId storage =
+        w.add(OpKind::Shared, Type::Void, {}, StorageInfo{.name = name, .bytes = slot_bytes_ * depth_, .internal = true});
+    ring_ = w.add(OpKind::Pipeline, Type::Void, {storage},
+                  PipelineInfo{.name = name, .depth = depth_, .slot_bytes = slot_bytes_, .may_lag = may_lag_});
+    last_ = ahead_.add_last_trip(w);
+    ahead_.add_starts(w);
+    const Type type = kernel_[last_].type;
+    const OpId first = w.integer(type, 0);
+    held_ = w.variable("held", w.i32(0));
+    if (depth_ > 1) {
+      w.repeat(w.i32(0), w.i32(depth_ - 1), 1, [&](OpId distance) { produce(w, first, w.convert(distance, type)); });
+    }
+    const OpId trip = w.variable("trip", first);
+    scope.push_back(loop_);
+
+    Region original = std::exchange(body(), {});
+    w.within(body(), [&] {
+      const auto produce_ahead = [&] { produce(w, w.get(trip), w.integer(type, depth_ - 1)); };
+      if (!consumes_first_) produce_ahead();
+      const OpId consume = w.add(OpKind::Consume, Type::Void, {ring_}, ConsumeInfo{});
+      w.increase(held_, -1);
+      if (!exits_.empty()) {
+        w.when(w.binary(OpKind::Ne, w.get(leaving), 0), [&] { w.add(OpKind::Exit, Type::Void, {}, ExitInfo{loop_}); });
+      }
+      if (consumes_first_) produce_ahead();
+      w.increase(trip, 1);
+      read_slot(kernel_[consume].regions[0], original, leaving);
+    });
+    if (depth_ > 1 && (runs_past_end_ || !exits_.empty())) {
+      w.repeat(w.i32(0), w.get(held_), 1, [&](OpId) { w.add(OpKind::Consume, Type::Void, {ring_}, ConsumeInfo{}); });
+    }
+  }
+
+  // Past the last trip it copies nothing, or else zeros, which keeps a branch out of the loop.
+  void produce(Writer& w, OpId trip, OpId distance) {
+    const OpId exists = w.binary(OpKind::Le, distance, w.binary(OpKind::Sub, last_, trip));
+    w.when(runs_past_end_ ? w.boolean(true) : exists, [&] {
+      const OpId later = w.plus(trip, distance);
+      const OpId number = runs_past_end_ ? w.select(exists, later, trip) : later;
+      w.within(w.add(OpKind::Produce, Type::Void, {ring_}), 0, [&] {
+        const OpId slot = w.add(OpKind::Slot, Type::Void, {ring_});
+        for (const Operand& operand : operands_) {
+          LookAhead::Trip value_of(ahead_, w, number, operand.is_certain);
+          std::vector<OpId> parts = box_of(operand).operands;
+          for (OpId& part : parts) part = value_of(part);
+          if (runs_past_end_) parts[1] = w.both(parts[1], exists);
+          for (const auto& [condition, wanted] : operand.conditions) {
+            parts[1] = w.both(parts[1], w.equals(value_of(condition), wanted ? 1 : 0));
+          }
+          const OpId source = w.shaped(OpKind::Box, Type::Void, box_of(operand).shape, std::move(parts));
+          const auto& access = kernel_[operand.load].info<AccessInfo>();
+          const OpId copy = w.add(OpKind::Copy, Type::Void, {add_slot_box(w, slot, operand), source},
+                                  CopyInfo{.view = access.view, .streaming = access.streaming});
+          kernel_[copy].span = kernel_[operand.load].span;
+        }
+      });
+      w.increase(held_, 1);
+    });
+  }
+
+  OpId add_slot_box(Writer& w, OpId slot, const Operand& operand) const {
+    const Op& load = kernel_[operand.load];
+    const std::string& name = kernel_[box_of(operand).operands[0]].info<ArrayInfo>().name;
+    const OpId array = w.matrix(slot, {.name = "a tile of " + name, .element = load.type, .rank = 2, .offset = operand.offset},
+                                load.shape[0], load.shape[1]);
+    const OpId zero = w.integer(Type::I64, 0);
+    const std::span<const OpId> extents = array_parts(kernel_[array]).extents;
+    return w.shaped(OpKind::Box, Type::Void, load.shape,
+                    {array, w.boolean(true), zero, zero, zero, zero, extents[0], extents[1]});
+  }
+
+  void read_slot(Region& consumed, Region& original, OpId leaving) {
+    Writer w(kernel_, consumed, kernel_[loop_].span);
+    const OpId slot = w.add(OpKind::Slot, Type::Void, {ring_});
+    std::vector<OpId> replaced;
+    for (const Operand& operand : operands_) read_as_box(operand.load, add_slot_box(w, slot, operand), false, replaced);
+    erase_ops(kernel_, original, [&](OpId id) { return std::ranges::count(replaced, id) != 0; });
+    if (exits_.empty()) {
+      consumed.insert(consumed.end(), original.begin(), original.end());
+      return;
+    }
+    // No jump may leave a Consume, so each notes where it was going, and goes on once the ring is empty.
+    const OpId block = w.add(OpKind::Block, Type::Void);
+    for (const OpId exit : exits_) {
+      targets_.push_back(std::exchange(kernel_[exit].info<ExitInfo>().target, block));
+      insert_before_each(kernel_, original, [&](OpId id) { return id == exit; },
+                         [&](Writer& before) { before.set(leaving, before.i32(targets_.size())); });
+    }
+    kernel_[block].regions[0] = std::move(original);
+  }
+
+  void read_as_box(OpId tile, OpId box, bool transposed, std::vector<OpId>& replaced) {
+    replaced.push_back(tile);
+    for (const OpId user : users_.at(tile)) {
+      Op& op = kernel_[user];
+      if (op.kind == OpKind::Permute) {
+        read_as_box(user, box, transposed != (op.info<AxisOrder>().axes[0] == 1), replaced);
+        continue;
+      }
+      if (op.operands[0] == tile) op.info<MmaInfo>().a_transposed = transposed;
+      if (op.operands[1] == tile) op.info<MmaInfo>().b_transposed = transposed;
+      std::ranges::replace(op.operands, tile, box);
+    }
+  }
+
+  const Lowering& lowering_;
+  Function& kernel_;
+  const Nesting& nesting_;
+  const Users& users_;
+  OpId loop_;
+  Group group_;
+  LookAhead ahead_;
+  std::vector<OpId> exits_;
+  std::vector<OpId> targets_;  // Of each of those.
+  std::vector<OpId> mmas_;
+  std::vector<Operand> operands_;
+  int64_t slot_bytes_ = 0;
+
+  int depth_ = 1;
+  bool consumes_first_ = false;
+  bool may_lag_ = false;
+  bool runs_past_end_ = false;
+
+  OpId ring_;
+  OpId last_;  // The number of the last trip.
+  OpId held_;  // How many slots are produced and not yet consumed.
+};
+
+}  // namespace
+
+void pipeline_loops(const Lowering& lowering) {
+  Function& kernel = lowering.kernel;
+  const auto is_mma = [&](OpId id) { return kernel[id].kind == OpKind::Mma; };
+  if (lowering.deepest_ring == 0 || !contains(kernel, kernel.body, is_mma)) return;
+  remove_dead_code(kernel);
+  Users users;
+  std::vector<std::pair<OpId, Group>> loops;
+  walk_groups(kernel, [&](OpId id, const Group& group) {
+    for (const OpId operand : kernel[id].operands) users[operand].push_back(id);
+    if (kernel[id].kind == OpKind::For && contains(kernel, id, is_mma)) loops.emplace_back(id, group);
+  });
+  for (const auto& [loop, group] : loops) {
+    const Nesting nesting(kernel);
+    LoopPipeliner(lowering, nesting, users, loop, group).pipeline();
+  }
+}
 
 }  // namespace safecuda::codegen

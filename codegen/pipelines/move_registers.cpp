@@ -1,0 +1,115 @@
+// Moves registers between the members of a team.
+#include <map>
+
+#include "codegen/analysis/groups.h"
+#include "codegen/pipelines/steps.h"
+#include "codegen/pipelines/uses.h"
+#include "codegen/pipelines/writer.h"
+
+namespace safecuda::codegen {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kRegisterUnit = 8;
+constexpr int kLastNamedBarrier = 15;
+
+class Mover {
+ public:
+  explicit Mover(Function& kernel) : kernel_(kernel), nesting_(kernel) {
+    const int most = std::min(kernel.plan.max_registers.value_or(kMaxRegistersPerThread),
+                              kRegistersPerBlock / kernel.plan.threads);
+    at_entry_ = most / kRegisterUnit * kRegisterUnit;
+  }
+
+  void move() {
+    std::map<int, std::vector<OpId>> teams;
+    walk(kernel_, kernel_.body, [&](OpId id) {
+      const auto* info = std::get_if<InvokeInfo>(&kernel_[id].attribute);
+      if (info != nullptr && info->team != 0) teams[info->team].push_back(id);
+    });
+    for (const auto& [number, members] : teams) move_within(members);
+  }
+
+ private:
+  const InvokeInfo& info_of(OpId member) const { return kernel_[member].info<InvokeInfo>(); }
+  int wanted_by(OpId member) const { return info_of(member).registers.value_or(at_entry_); }
+  int threads_of(OpId member) const { return info_of(member).size * info_of(member).repetitions; }
+
+  // A team for which moving is not safe keeps what the block was launched with, which changes no result.
+  void move_within(const std::vector<OpId>& team) {
+    std::vector<OpId> members = team;
+    std::erase_if(members, [&](OpId member) { return wanted_by(member) == at_entry_; });
+    int excess = 0;
+    int threads = 0;
+    for (const OpId member : members) {
+      excess += (wanted_by(member) - at_entry_) * threads_of(member);
+      threads += threads_of(member);
+    }
+    if (members.empty() || excess > 0 || is_in_moved_team(team.back())) return;
+    const bool restores = !ends_kernel(team.back());
+    if (restores && !can_restore(team)) return;
+
+    kernel_.plan.max_registers = at_entry_;
+    if (restores && !barrier_) barrier_ = kLastNamedBarrier - kernel_.plan.reserved_barriers++;
+    for (const OpId member : members) {
+      Region& body = kernel_[member].regions[0];
+      const Span span = kernel_[member].span;
+      insert_at(kernel_, body, 0, span, [&](Writer& w) { change(w, at_entry_, wanted_by(member)); });
+      if (!restores) continue;
+      insert_at(kernel_, body, body.size(), span, [&](Writer& w) {
+        // A member that took its registers back before another had taken them would starve that one.
+        w.run(Instruction::NamedSync, {w.i32(barrier_.value_or(0))}, threads);
+        change(w, wanted_by(member), at_entry_);
+      });
+    }
+    moved_.insert(moved_.end(), team.begin(), team.end());
+    if (!restores) return;
+    Region& region = nesting_.region(team.back());
+    insert_at(kernel_, region, position_of(region, team.back()) + 1, kernel_[team.back()].span, [](Writer& w) {
+      w.add(OpKind::Barrier, Type::Void, {}, BarrierInfo{.reach = BarrierReach::Block, .what = "a team"});
+    });
+  }
+
+  static void change(Writer& w, int from, int to) {
+    w.run(to > from ? Instruction::RaiseRegisters : Instruction::LowerRegisters, {}, to);
+  }
+
+  bool is_in_moved_team(OpId member) const {
+    return std::ranges::any_of(moved_, [&](OpId outer) { return nesting_.is_inside(member, outer); });
+  }
+
+  bool can_restore(const std::vector<OpId>& team) const {
+    const OpId parent = nesting_.scope(team.back());
+    return (!parent || info_of(parent).size == kernel_.plan.threads) &&
+           std::ranges::all_of(team, [&](OpId member) { return exits_from(kernel_, kernel_[member].regions[0]).empty(); });
+  }
+
+  bool ends_kernel(OpId last) const {
+    const auto does_something = [&](OpId id) {
+      const Op& op = kernel_[id];
+      const Effect effect = traits_of(op.kind).effect;
+      return effect != Effect::Pure && effect != Effect::Marker && op.kind != OpKind::Exit &&
+             !is_instruction(op, Instruction::ClusterSync);
+    };
+    for (OpId id = last; id; id = nesting_.parent(id)) {
+      if (is_loop(kernel_[id].kind) || std::ranges::any_of(nesting_.after(id), does_something)) return false;
+    }
+    return true;
+  }
+
+  Function& kernel_;
+  Nesting nesting_;
+  int at_entry_ = 0;
+  std::optional<int> barrier_;
+  std::vector<OpId> moved_;
+};
+
+}  // namespace
+
+void move_registers(const Lowering& lowering) {
+  if (lowering.target.can_move_registers()) Mover(lowering.kernel).move();
+}
+
+}  // namespace safecuda::codegen

@@ -1,0 +1,49 @@
+// Who uses each ring of a kernel and how, and by which engine each Copy goes.
+#pragma once
+
+#include <map>
+
+#include "codegen/pipelines/copies.h"
+#include "codegen/pipelines/uses.h"
+
+namespace safecuda::codegen {
+
+// The threads that run one name, as the ring's owner sees them: a group from each of `firsts`.
+struct Party {
+  std::vector<int> firsts;
+  Group group;
+  bool keeps_slots = false;
+  bool has_plain_accesses = false;  // To its slots, by anything but TMA, cp.async and wgmma.
+  bool has_wgmma = false;
+
+  bool has_threads_of(const Party& other) const { return firsts == other.firsts && group.threads == other.group.threads; }
+};
+
+struct Ring {
+  ir::OpId pipeline;
+  std::vector<ir::OpId> scopes;  // The Invokes of threads around the declaration, outermost first.
+  Party producer{};
+  std::vector<Party> consumers{};
+  std::map<ir::OpId, size_t> consumer_of{};  // For each Consume and Release.
+  bool has_tensor_copies = false;
+  bool has_async_copies = false;  // That are still under way when their body ends.
+  bool is_multicast = false;
+  bool is_filled_by_one = true;  // Only TMA writes its slots, so one thread of the producer does all.
+
+  bool is_one_group() const { return consumers.size() == 1 && consumers[0].has_threads_of(producer); }
+};
+
+struct CopyPlan {
+  std::optional<TensorCopy> tensor;
+  ThreadCopy threads;
+  ir::OpId produce{};  // The body whose hand-over awaits it. With none, the group waits for it itself.
+};
+
+struct Rings {
+  std::map<ir::OpId, Ring> rings;  // By Pipeline.
+  std::map<ir::OpId, CopyPlan> copies;
+};
+
+Rings find_rings(const Lowering& lowering, const Nesting& nesting);
+
+}  // namespace safecuda::codegen

@@ -1,0 +1,14 @@
+// The steps of `lower_pipelines` that have files of their own.
+#pragma once
+
+#include "codegen/lowering.h"
+
+namespace safecuda::codegen {
+
+// Sends accumulators to global memory through TMA, where shared memory has room to stage them.
+void store_through_tma(const Lowering& lowering);
+
+// Makes the members of each team take the registers that their `REGS` ask for.
+void move_registers(const Lowering& lowering);
+
+}  // namespace safecuda::codegen

@@ -1,0 +1,94 @@
+#include "codegen/pipelines/uses.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/machine.h"
+
+namespace safecuda::codegen {
+
+using namespace ir;
+
+bool contains(const Function& kernel, std::span<const OpId> ops, const OpTest& test) {
+  return std::ranges::any_of(ops, [&](OpId id) { return contains(kernel, id, test); });
+}
+
+bool contains(const Function& kernel, OpId op, const OpTest& test) {
+  return test(op) || std::ranges::any_of(kernel[op].regions,
+                                         [&](const Region& inner) { return contains(kernel, inner, test); });
+}
+
+namespace {
+
+bool names(const Function& kernel, OpId operand, const OpTest& is_wanted) {
+  while (kernel[operand].kind == OpKind::Box || kernel[operand].kind == OpKind::Array) {
+    operand = kernel[operand].operands[0];
+  }
+  return is_storage(kernel[operand].kind) && is_wanted(operand);
+}
+
+bool writes_first_operand(const Op& op) {
+  using enum OpKind;
+  const OpKind kind = op.kind;
+  return (is_access(kind) && kind != Load) || kind == StoreTile || kind == AtomicTile || kind == Scatter ||
+         kind == Copy || is_instruction(op, Instruction::StoreWide);
+}
+
+}  // namespace
+
+bool touches(const Function& kernel, const Op& op, const OpTest& is_wanted) {
+  return traits_of(op.kind).effect != Effect::Declares &&
+         std::ranges::any_of(op.operands, [&](OpId operand) { return names(kernel, operand, is_wanted); });
+}
+
+bool is_written(const Function& kernel, std::span<const OpId> ops, OpId storage) {
+  return contains(kernel, ops, [&](OpId id) {
+    return writes_first_operand(kernel[id]) &&
+           names(kernel, kernel[id].operands[0], [&](OpId named) { return named == storage; });
+  });
+}
+
+std::vector<OpId> exits_from(const Function& kernel, const Region& region) {
+  std::unordered_set<OpId> inside;
+  std::vector<OpId> exits;
+  walk(kernel, region, [&](OpId id) {
+    const Op& op = kernel[id];
+    if (!op.regions.empty()) inside.insert(id);
+    if (op.kind == OpKind::Exit && !inside.contains(op.info<ExitInfo>().target)) exits.push_back(id);
+  });
+  return exits;
+}
+
+Nesting::Nesting(Function& kernel) { add(kernel, kernel.body, {}, {}); }
+
+void Nesting::add(Function& kernel, Region& region, OpId parent, OpId scope) {
+  for (const OpId id : region) {
+    places_.emplace(id, Place{parent, scope, &region, places_.size()});
+    const auto* invoke = std::get_if<InvokeInfo>(&kernel[id].attribute);
+    const bool narrows = invoke != nullptr && invoke->unit == Unit::Thread;
+    for (Region& inner : kernel[id].regions) add(kernel, inner, id, narrows ? id : scope);
+  }
+}
+
+std::span<const OpId> Nesting::after(OpId op) const {
+  const Region& ops = region(op);
+  return {std::ranges::find(ops, op) + 1, ops.end()};
+}
+
+std::vector<OpId> Nesting::ancestors(OpId op) const {
+  std::vector<OpId> found;
+  for (OpId id = parent(op); id; id = parent(id)) found.push_back(id);
+  return found;
+}
+
+std::vector<OpId> Nesting::scopes(OpId op) const {
+  std::vector<OpId> found;
+  for (OpId id = scope(op); id; id = scope(id)) found.insert(found.begin(), id);
+  return found;
+}
+
+bool Nesting::is_inside(OpId op, OpId outer) const {
+  return places_.contains(op) && std::ranges::count(ancestors(op), outer) != 0;
+}
+
+}  // namespace safecuda::codegen
