@@ -131,12 +131,6 @@ std::optional<Wide> least_distance(const Function& kernel, OpId smaller, OpId la
   return from && to ? std::max(least, std::optional(Wide{to->low} - from->high)) : least;
 }
 
-bool are_equal(const Function& kernel, OpId a, OpId b) {
-  LinearForm form = linear_form(kernel, a, Expansion::Whole);
-  form.add(linear_form(kernel, b, Expansion::Whole), ~Bits{0});
-  return form.terms.empty() && form.constant == 0;
-}
-
 // Whether the last extent is a pitch that the aligned variant assumes to be wide.
 bool is_assumed_pitch(const Lowering& lowering, const BoxParts& parts, OpId value) {
   const Function& kernel = lowering.kernel;

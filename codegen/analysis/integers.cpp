@@ -90,6 +90,12 @@ LinearForm linear_form(const Function& kernel, OpId value, Expansion expansion) 
   return Expander(kernel, expansion).expand(value, 0);
 }
 
+bool are_equal(const Function& kernel, OpId a, OpId b) {
+  LinearForm form = linear_form(kernel, a, Expansion::Whole);
+  form.add(linear_form(kernel, b, Expansion::Whole), ~Bits{0});
+  return form.terms.empty() && form.constant == 0;
+}
+
 std::optional<Wide> constant_trips(const Function& kernel, const Op& loop) {
   const std::optional<Wide> step = integer_of(kernel, loop.operands[2]);
   LinearForm distance = linear_form(kernel, loop.operands[1], Expansion::Whole);

@@ -153,6 +153,7 @@ class Translation {
         return together(fmt::format("setmaxnreg.dec.sync.aligned.u32 {};", info_.count));
       case Instruction::NamedArrive: return named_barrier("arrive");
       case Instruction::NamedSync: return named_barrier("sync");
+      case Instruction::ClusterSync: return together("barrier.cluster.arrive; barrier.cluster.wait;");
     }
     return {};
   }

@@ -14,7 +14,9 @@ namespace {
 class Cursor {
  public:
   Cursor(Writer& top, int depth, int parity)
-      : depth_(depth), slot_(top.variable("slot", top.i32(0))), parity_(top.variable("parity", top.i32(parity))) {}
+      : depth_(depth),
+        slot_(top.variable("slot", top.i32(0))),
+        parity_(top.variable("parity", top.i32(parity))) {}
 
   OpId slot(Writer& w) const {
     const OpId value = w.get(slot_);
@@ -38,8 +40,8 @@ class Cursor {
 
 // One group fills and empties the ring, with a commit group for each slot and one barrier between each two
 // Consumes. That barrier shows the oldest slot to all, and frees the one before it. It stands at the Produce
-// that fills the last free slot if there is one, and else at the Consume. Where the distance between the two is
-// constant, so is every test.
+// that fills the last free slot if there is one, and else at the Consume. Where the distance between the two
+// is constant, so is every test.
 class ByCommitGroups final : public HandOver {
  public:
   ByCommitGroups(Writer& top, const Ring& ring, int depth)
@@ -59,7 +61,8 @@ class ByCommitGroups final : public HandOver {
   }
 
   OpId begin_consume(Writer& w, const Group& group, size_t) override {
-    w.when(depth_ == 1 ? w.boolean(true) : w.binary(OpKind::Ne, w.get(held_), depth_), [&] { show_oldest(w, group); });
+    w.when(depth_ == 1 ? w.boolean(true) : w.binary(OpKind::Ne, w.get(held_), depth_),
+           [&] { show_oldest(w, group); });
     return consumed_.slot(w);
   }
 
@@ -98,7 +101,10 @@ class ByCommitGroups final : public HandOver {
 class ByMbarriers final : public HandOver {
  public:
   ByMbarriers(Writer& top, const Ring& ring, const PipelineInfo& info)
-      : ring_(ring), depth_(info.depth), blocks_(ring.is_multicast ? info.blocks : 1), produced_(top, depth_, 1) {
+      : ring_(ring),
+        depth_(info.depth),
+        blocks_(ring.is_multicast ? info.blocks : 1),
+        produced_(top, depth_, 1) {
     for (size_t i = 0; i < ring.consumers.size(); i++) {
       consumed_.emplace_back(top, depth_, 0);
       released_.emplace_back(top, depth_, 0);
@@ -110,11 +116,12 @@ class ByMbarriers final : public HandOver {
                                    .bytes = int64_t{owners} * depth_ * kPairBytes,
                                    .internal = true,
                                    .budgeted = false});
-    top.repeat(top.add(OpKind::ThreadId, Type::I32), top.i32(Wide{owners} * depth_), top.function().plan.threads,
-               [&](OpId pair) {
+    top.repeat(top.add(OpKind::ThreadId, Type::I32), top.i32(Wide{owners} * depth_),
+               top.function().plan.threads, [&](OpId pair) {
                  const OpId offset = top.times(pair, kPairBytes);
                  top.run(Instruction::BarrierInit, {storage_, offset}, full_count());
-                 top.run(Instruction::BarrierInit, {storage_, top.plus(offset, kMemoryBarrierBytes)}, empty_count());
+                 top.run(Instruction::BarrierInit, {storage_, top.plus(offset, kMemoryBarrierBytes)},
+                         empty_count());
                  if (ring.has_tensor_copies) top.run(Instruction::FenceInit);
                });
   }
@@ -126,14 +133,12 @@ class ByMbarriers final : public HandOver {
       ordinal = w.plus(w.times(ordinal, invoke.info<InvokeInfo>().repetitions), invoke.operands[3]);
     }
     start_ = w.times(ordinal, Wide{depth_} * kPairBytes);
-    // The slots' bytes may have served something else until now.
-    if (ring_.has_tensor_copies) w.run(Instruction::FenceProxy);
   }
 
   OpId begin_produce(Writer& w, const Group& group, int bytes) override {
     w.when(ring_.is_filled_by_one ? add_is_leader(w, group) : w.boolean(true), [&] {
       wait(w, empty(w, produced_), produced_);
-      if (ring_.has_tensor_copies && !ring_.is_filled_by_one) w.run(Instruction::FenceProxy);
+
       if (bytes != 0) w.run(Instruction::BarrierArrive, full_barrier(w), bytes);
     });
     return produced_.slot(w);
@@ -141,10 +146,12 @@ class ByMbarriers final : public HandOver {
 
   void end_produce(Writer& w, const Group& group, int bytes) override {
     if (ring_.is_filled_by_one) {
-      if (bytes == 0) w.when(add_is_leader(w, group), [&] { w.run(Instruction::BarrierArrive, full_barrier(w)); });
+      if (bytes == 0)
+        w.when(add_is_leader(w, group), [&] { w.run(Instruction::BarrierArrive, full_barrier(w)); });
     } else {
       if (ring_.has_async_copies) w.run(Instruction::CopyArrive, full_barrier(w));
-      if (ring_.producer.has_plain_accesses && std::ranges::any_of(ring_.consumers, &Party::has_wgmma)) {
+      if (ring_.producer.has_plain_accesses &&
+          (ring_.has_tensor_copies || std::ranges::any_of(ring_.consumers, &Party::has_wgmma))) {
         w.run(Instruction::FenceProxy);
       }
       if (producer_arrives()) arrive(w, group, full_barrier(w), 1);
@@ -166,7 +173,8 @@ class ByMbarriers final : public HandOver {
 
   void release(Writer& w, const Group& group, size_t consumer) override {
     const Party& party = ring_.consumers[consumer];
-    if (ring_.has_tensor_copies && party.has_plain_accesses) w.run(Instruction::FenceProxy);
+    const bool is_unfenced = party.has_plain_accesses || (ring_.has_async_copies && !party.has_wgmma);
+    if (ring_.has_tensor_copies && is_unfenced) w.run(Instruction::FenceProxy);
     arrive(w, group, empty(w, party.keeps_slots ? released_[consumer] : consumed_[consumer]), blocks_);
     if (party.keeps_slots) released_[consumer].advance(w);
   }
@@ -178,7 +186,8 @@ class ByMbarriers final : public HandOver {
 
   static int arrivals_of(const Party& party) {
     const Group& group = party.group;
-    return static_cast<int>(party.firsts.size()) * group.threads / (group.is_made_of(kWarpSize) ? kWarpSize : 1);
+    return static_cast<int>(party.firsts.size()) * group.threads /
+           (group.is_made_of(kWarpSize) ? kWarpSize : 1);
   }
 
   // Whether it has anything to announce besides its cp.asyncs.

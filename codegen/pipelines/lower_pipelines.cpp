@@ -31,7 +31,8 @@ class RingLowering {
         if (ring.has_tensor_copies) alignment = std::max(alignment, kTensorAlignment);
       }
       if (has_mbarriers) {
-        top.add(OpKind::Barrier, Type::Void, {}, BarrierInfo{.reach = BarrierReach::Block, .what = "a pipeline"});
+        top.add(OpKind::Barrier, Type::Void, {},
+                BarrierInfo{.reach = BarrierReach::Block, .what = "a pipeline"});
       }
     });
   }
@@ -50,7 +51,8 @@ class RingLowering {
  private:
   OpId rewrite(Writer& w, OpId id, const Group& group) {
     const Op& op = kernel_[id];
-    if (op.kind == OpKind::Invoke && is_work_for_one(id)) leave_to_leader(id, group_inside(kernel_, id, group));
+    if (op.kind == OpKind::Invoke && is_work_for_one(id))
+      leave_to_leader(id, group_inside(kernel_, id, group));
     if (op.kind == OpKind::Produce || op.kind == OpKind::Consume) lend(w, id, group);
     if (op.kind == OpKind::Slot) {
       return w.add(OpKind::Part, Type::Void, {kernel_[op.operands[0]].operands[0], lent_.at(op.operands[0])});
@@ -106,8 +108,9 @@ class RingLowering {
   // For a producer whose wgmma reads what it has just put in the slot.
   void fence_own_writes(OpId produce, const Ring& ring) {
     if (!ring.producer.has_wgmma) return;
-    insert_before_each(kernel_, kernel_[produce].regions[0], [&](OpId id) { return kernel_[id].kind == OpKind::Barrier; },
-                       [](Writer& w) { w.run(Instruction::FenceProxy); });
+    insert_before_each(
+        kernel_, kernel_[produce].regions[0], [&](OpId id) { return kernel_[id].kind == OpKind::Barrier; },
+        [](Writer& w) { w.run(Instruction::FenceProxy); });
   }
 
   void copy(Writer& w, OpId id, const Group& group) {
@@ -126,9 +129,9 @@ class RingLowering {
     const bool is_alone = scope ? kernel_[scope].info<InvokeInfo>().size == 1 : kernel_.plan.threads == 1;
     const auto must_follow = [&](OpId id) {
       const Op& op = kernel_[id];
-      return is_alone || op.kind == OpKind::Barrier || op.kind == OpKind::Exit || op.kind == OpKind::Pipeline ||
-             is_instruction(op, Instruction::FenceProxy) || is_instruction(op, Instruction::CopyCommit) ||
-             (op.kind == OpKind::Gap && is_brief(copy));
+      return is_alone || op.kind == OpKind::Barrier || op.kind == OpKind::Exit ||
+             op.kind == OpKind::Pipeline || is_instruction(op, Instruction::FenceProxy) ||
+             is_instruction(op, Instruction::CopyCommit) || (op.kind == OpKind::Gap && is_brief(copy));
     };
     const std::span<const OpId> rest = nesting_.after(copy);
     const auto stop = std::ranges::find_if(rest, [&](OpId id) { return contains(kernel_, id, must_follow); });
@@ -185,8 +188,8 @@ class RingLowering {
   Nesting nesting_;
   Rings found_;
   std::map<OpId, std::unique_ptr<HandOver>> hand_overs_;
-  std::map<OpId, OpId> lent_;                        // For each Pipeline, the offset of the latest body's slot.
-  std::map<OpId, int> announced_;                    // For each Produce, the bytes that it expects at once,
+  std::map<OpId, OpId> lent_;      // For each Pipeline, the offset of the latest body's slot.
+  std::map<OpId, int> announced_;  // For each Produce, the bytes that it expects at once,
   std::map<OpId, std::vector<OpId>> full_barriers_;  // and where.
 };
 
@@ -195,6 +198,7 @@ class RingLowering {
 void lower_pipelines(const Lowering& lowering) {
   RingLowering rings(lowering);
   rings.prepare();
+  store_through_tma(lowering);
   rings.lower();
   move_registers(lowering);
 }

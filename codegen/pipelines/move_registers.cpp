@@ -12,16 +12,12 @@ using namespace ir;
 
 namespace {
 
-constexpr int kRegisterUnit = 8;
 constexpr int kLastNamedBarrier = 15;
 
 class Mover {
  public:
-  explicit Mover(Function& kernel) : kernel_(kernel), nesting_(kernel) {
-    const int most = std::min(kernel.plan.max_registers.value_or(kMaxRegistersPerThread),
-                              kRegistersPerBlock / kernel.plan.threads);
-    at_entry_ = most / kRegisterUnit * kRegisterUnit;
-  }
+  explicit Mover(Function& kernel)
+      : kernel_(kernel), nesting_(kernel), at_entry_(kernel.plan.max_registers.value_or(0)) {}
 
   void move() {
     std::map<int, std::vector<OpId>> teams;
@@ -51,7 +47,6 @@ class Mover {
     const bool restores = !ends_kernel(team.back());
     if (restores && !can_restore(team)) return;
 
-    kernel_.plan.max_registers = at_entry_;
     if (restores && !barrier_) barrier_ = kLastNamedBarrier - kernel_.plan.reserved_barriers++;
     for (const OpId member : members) {
       Region& body = kernel_[member].regions[0];
@@ -67,9 +62,10 @@ class Mover {
     moved_.insert(moved_.end(), team.begin(), team.end());
     if (!restores) return;
     Region& region = nesting_.region(team.back());
-    insert_at(kernel_, region, position_of(region, team.back()) + 1, kernel_[team.back()].span, [](Writer& w) {
-      w.add(OpKind::Barrier, Type::Void, {}, BarrierInfo{.reach = BarrierReach::Block, .what = "a team"});
-    });
+    insert_at(
+        kernel_, region, position_of(region, team.back()) + 1, kernel_[team.back()].span, [](Writer& w) {
+          w.add(OpKind::Barrier, Type::Void, {}, BarrierInfo{.reach = BarrierReach::Block, .what = "a team"});
+        });
   }
 
   static void change(Writer& w, int from, int to) {
@@ -83,7 +79,8 @@ class Mover {
   bool can_restore(const std::vector<OpId>& team) const {
     const OpId parent = nesting_.scope(team.back());
     return (!parent || info_of(parent).size == kernel_.plan.threads) &&
-           std::ranges::all_of(team, [&](OpId member) { return exits_from(kernel_, kernel_[member].regions[0]).empty(); });
+           std::ranges::all_of(
+               team, [&](OpId member) { return exits_from(kernel_, kernel_[member].regions[0]).empty(); });
   }
 
   bool ends_kernel(OpId last) const {
@@ -101,7 +98,7 @@ class Mover {
 
   Function& kernel_;
   Nesting nesting_;
-  int at_entry_ = 0;
+  int at_entry_;  // The front end fixes it for a kernel whose teams have `REGS`.
   std::optional<int> barrier_;
   std::vector<OpId> moved_;
 };

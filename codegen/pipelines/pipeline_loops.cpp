@@ -44,7 +44,8 @@ struct Operand {
 
 class LoopPipeliner {
  public:
-  LoopPipeliner(const Lowering& lowering, const Nesting& nesting, const Users& users, OpId loop, const Group& group)
+  LoopPipeliner(const Lowering& lowering, const Nesting& nesting, const Users& users, OpId loop,
+                const Group& group)
       : lowering_(lowering),
         kernel_(lowering.kernel),
         nesting_(nesting),
@@ -90,7 +91,8 @@ class LoopPipeliner {
     const auto found = users_.find(tile);
     return found != users_.end() && std::ranges::all_of(found->second, [&](OpId user) {
              const Op& op = kernel_[user];
-             return op.kind == OpKind::Mma ? op.operands[2] != tile : op.kind == OpKind::Permute && only_feeds_mmas(user);
+             return op.kind == OpKind::Mma ? op.operands[2] != tile
+                                           : op.kind == OpKind::Permute && only_feeds_mmas(user);
            });
   }
 
@@ -99,7 +101,8 @@ class LoopPipeliner {
     const OpId storage = box_parts(kernel_, kernel_[op.operands[0]]).storage;
     const std::optional<Scalar> fill = constant_of(kernel_, op.operands[1]);
     if (!fill || fill->bits != 0 || kernel_[storage].kind != OpKind::Buffer || op.info<AccessInfo>().unsafe ||
-        nesting_.scope(load) != group_.invoke || !only_feeds_mmas(load) || is_written(kernel_, body(), storage)) {
+        nesting_.scope(load) != group_.invoke || !only_feeds_mmas(load) ||
+        is_written(kernel_, body(), storage)) {
       return;
     }
     Operand operand = {.load = load, .conditions = {}, .is_certain = is_certain(load)};
@@ -115,7 +118,9 @@ class LoopPipeliner {
       return;
     }
     // A trip that would not have made the load must be harmless wherever its box lies.
-    if (!operand.is_certain && (!is_whole_array(box_of(operand)) || is_written(kernel_, kernel_.body, storage))) return;
+    if (!operand.is_certain &&
+        (!is_whole_array(box_of(operand)) || is_written(kernel_, kernel_.body, storage)))
+      return;
     const int64_t bytes = int64_t{element_count(op.shape)} * size_of(op.type);
     const int64_t alignment = bytes >= kOperandAlignment ? kOperandAlignment : kTensorAlignment;
     operand.offset = (slot_bytes_ + alignment - 1) / alignment * alignment;
@@ -127,7 +132,8 @@ class LoopPipeliner {
     return exits_.empty() && !contains(kernel_, body(), [&](OpId id) {
              const Op& op = kernel_[id];
              if (op.kind == OpKind::Exit) return nesting_.is_inside(load, op.info<ExitInfo>().target);
-             const bool may_skip = op.kind == OpKind::If || (op.kind == OpKind::Invoke && !constant_of(kernel_, op.operands[0]));
+             const bool may_skip = op.kind == OpKind::If ||
+                                   (op.kind == OpKind::Invoke && !constant_of(kernel_, op.operands[0]));
              return op.kind == OpKind::Loop || (may_skip && nesting_.is_inside(load, id));
            });
   }
@@ -135,9 +141,8 @@ class LoopPipeliner {
   bool is_whole_array(const Op& box) const {
     const BoxParts parts = box_parts(kernel_, box);
     for (size_t d = 0; d < parts.low.size(); d++) {
-      LinearForm rest = linear_form(kernel_, array_parts(kernel_[parts.array]).extents[d], Expansion::Whole);
-      rest.add(linear_form(kernel_, parts.high[d], Expansion::Whole), ~Bits{0});
-      if (integer_of(kernel_, parts.low[d]) != 0 || !rest.terms.empty() || rest.constant != 0) return false;
+      const OpId extent = array_parts(kernel_[parts.array]).extents[d];
+      if (integer_of(kernel_, parts.low[d]) != 0 || !are_equal(kernel_, parts.high[d], extent)) return false;
     }
     return true;
   }
@@ -164,7 +169,8 @@ class LoopPipeliner {
     int depth = slots_within(lowering_.target.shared_bytes);
     // A second resident block hides more than a longer ring does.
     const int shared_by_two = slots_within((lowering_.target.shared_bytes + kOtherSharedBytes / 2) / 2);
-    if (2 * threads * registers <= kRegistersPerBlock && shared_by_two >= kLeastGoodDepth) depth = shared_by_two;
+    if (2 * threads * registers <= kRegistersPerBlock && shared_by_two >= kLeastGoodDepth)
+      depth = shared_by_two;
     depth = std::min(depth, bytes <= kSmallSlotBytes ? kUsefulDepthOfSmallSlots : kUsefulDepth);
     if (const std::optional<Wide> trips = constant_trips(kernel_, kernel_[loop_])) {
       depth = static_cast<int>(std::min<Wide>(depth, *trips));
@@ -192,23 +198,26 @@ class LoopPipeliner {
     });
     for (size_t i = 0; i < targets_.size(); i++) {
       if (targets_[i] == loop_) continue;
-      w.when(w.equals(w.get(leaving), i + 1), [&] { w.add(OpKind::Exit, Type::Void, {}, ExitInfo{targets_[i]}); });
+      w.when(w.equals(w.get(leaving), i + 1),
+             [&] { w.add(OpKind::Exit, Type::Void, {}, ExitInfo{targets_[i]}); });
     }
   }
 
   void write_ring(Writer& w, Region& scope, OpId leaving) {
     const std::string name = "the prefetched operands of `mma`";
-    const OpId storage =
-        w.add(OpKind::Shared, Type::Void, {}, StorageInfo{.name = name, .bytes = slot_bytes_ * depth_, .internal = true});
-    ring_ = w.add(OpKind::Pipeline, Type::Void, {storage},
-                  PipelineInfo{.name = name, .depth = depth_, .slot_bytes = slot_bytes_, .may_lag = may_lag_});
+    const OpId storage = w.add(OpKind::Shared, Type::Void, {},
+                               StorageInfo{.name = name, .bytes = slot_bytes_ * depth_, .internal = true});
+    ring_ =
+        w.add(OpKind::Pipeline, Type::Void, {storage},
+              PipelineInfo{.name = name, .depth = depth_, .slot_bytes = slot_bytes_, .may_lag = may_lag_});
     last_ = ahead_.add_last_trip(w);
     ahead_.add_starts(w);
     const Type type = kernel_[last_].type;
     const OpId first = w.integer(type, 0);
     held_ = w.variable("held", w.i32(0));
     if (depth_ > 1) {
-      w.repeat(w.i32(0), w.i32(depth_ - 1), 1, [&](OpId distance) { produce(w, first, w.convert(distance, type)); });
+      w.repeat(w.i32(0), w.i32(depth_ - 1), 1,
+               [&](OpId distance) { produce(w, first, w.convert(distance, type)); });
     }
     const OpId trip = w.variable("trip", first);
     scope.push_back(loop_);
@@ -220,14 +229,16 @@ class LoopPipeliner {
       const OpId consume = w.add(OpKind::Consume, Type::Void, {ring_}, ConsumeInfo{});
       w.increase(held_, -1);
       if (!exits_.empty()) {
-        w.when(w.binary(OpKind::Ne, w.get(leaving), 0), [&] { w.add(OpKind::Exit, Type::Void, {}, ExitInfo{loop_}); });
+        w.when(w.binary(OpKind::Ne, w.get(leaving), 0),
+               [&] { w.add(OpKind::Exit, Type::Void, {}, ExitInfo{loop_}); });
       }
       if (consumes_first_) produce_ahead();
       w.increase(trip, 1);
       read_slot(kernel_[consume].regions[0], original, leaving);
     });
     if (depth_ > 1 && (runs_past_end_ || !exits_.empty())) {
-      w.repeat(w.i32(0), w.get(held_), 1, [&](OpId) { w.add(OpKind::Consume, Type::Void, {ring_}, ConsumeInfo{}); });
+      w.repeat(w.i32(0), w.get(held_), 1,
+               [&](OpId) { w.add(OpKind::Consume, Type::Void, {ring_}, ConsumeInfo{}); });
     }
   }
 
@@ -261,8 +272,9 @@ class LoopPipeliner {
   OpId add_slot_box(Writer& w, OpId slot, const Operand& operand) const {
     const Op& load = kernel_[operand.load];
     const std::string& name = kernel_[box_of(operand).operands[0]].info<ArrayInfo>().name;
-    const OpId array = w.matrix(slot, {.name = "a tile of " + name, .element = load.type, .rank = 2, .offset = operand.offset},
-                                load.shape[0], load.shape[1]);
+    const OpId array = w.matrix(
+        slot, {.name = "a tile of " + name, .element = load.type, .rank = 2, .offset = operand.offset},
+        load.shape[0], load.shape[1]);
     const OpId zero = w.integer(Type::I64, 0);
     const std::span<const OpId> extents = array_parts(kernel_[array]).extents;
     return w.shaped(OpKind::Box, Type::Void, load.shape,
@@ -273,7 +285,8 @@ class LoopPipeliner {
     Writer w(kernel_, consumed, kernel_[loop_].span);
     const OpId slot = w.add(OpKind::Slot, Type::Void, {ring_});
     std::vector<OpId> replaced;
-    for (const Operand& operand : operands_) read_as_box(operand.load, add_slot_box(w, slot, operand), false, replaced);
+    for (const Operand& operand : operands_)
+      read_as_box(operand.load, add_slot_box(w, slot, operand), false, replaced);
     erase_ops(kernel_, original, [&](OpId id) { return std::ranges::count(replaced, id) != 0; });
     if (exits_.empty()) {
       consumed.insert(consumed.end(), original.begin(), original.end());
@@ -283,8 +296,9 @@ class LoopPipeliner {
     const OpId block = w.add(OpKind::Block, Type::Void);
     for (const OpId exit : exits_) {
       targets_.push_back(std::exchange(kernel_[exit].info<ExitInfo>().target, block));
-      insert_before_each(kernel_, original, [&](OpId id) { return id == exit; },
-                         [&](Writer& before) { before.set(leaving, before.i32(targets_.size())); });
+      insert_before_each(
+          kernel_, original, [&](OpId id) { return id == exit; },
+          [&](Writer& before) { before.set(leaving, before.i32(targets_.size())); });
     }
     kernel_[block].regions[0] = std::move(original);
   }

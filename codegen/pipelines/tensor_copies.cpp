@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kMaxTensorRank = 5;
 constexpr int kMaxPieceSide = 256;
 constexpr int kFirstWithoutMulticast = 120;
-constexpr int kSwizzleRows = 8;
+
 constexpr int kMaxPieces = 32;  // Past this, one thread issues them more slowly than a group copies.
 
 // No box is this wide, and the launcher describes no array that comes this near to the largest I32.
@@ -55,7 +55,8 @@ class Destination {
  private:
   int64_t stride(size_t d) const {
     if (info_.swizzle != 0 && d + 1 >= last_) return d == last_ ? size_ : info_.swizzle;
-    return static_cast<int64_t>(integer_of(kernel_, array_parts(kernel_[parts_.array]).strides[d]).value_or(1));
+    return static_cast<int64_t>(
+        integer_of(kernel_, array_parts(kernel_[parts_.array]).strides[d]).value_or(1));
   }
 
   int64_t alignment() const { return std::max(kTensorAlignment, kSwizzleRows * info_.swizzle); }
@@ -81,7 +82,8 @@ class Destination {
     if (bytes % kWideAccessBytes != 0 || (height > 1 && stride(last_ - 1) != bytes)) return false;
     if (height < rows && height * stride(last_ - 1) % alignment() != 0) return false;
     if (info_.swizzle == 0) return columns == box_.shape.back() || bytes % alignment() == 0;
-    const std::optional<Wide> panel_rows = integer_of(kernel_, array_parts(kernel_[parts_.array]).extents[last_ - 1]);
+    const std::optional<Wide> panel_rows =
+        integer_of(kernel_, array_parts(kernel_[parts_.array]).extents[last_ - 1]);
     return bytes == info_.swizzle && panel_rows.value_or(1) % kSwizzleRows == 0;
   }
 
@@ -98,12 +100,15 @@ class Destination {
 bool suits_tensor_map(const Lowering& lowering, const Op& box) {
   const Function& kernel = lowering.kernel;
   const BoxParts parts = box_parts(kernel, box);
-  const auto is_wide = [&](OpId stride) { return integer_of(kernel, stride).value_or(0) % kWideAccessBytes == 0; };
+  const auto is_wide = [&](OpId stride) {
+    return integer_of(kernel, stride).value_or(0) % kWideAccessBytes == 0;
+  };
   const std::span<const OpId> strides = array_parts(kernel[parts.array]).strides;
   return lowering.target.has_tma() && kernel[parts.storage].kind == OpKind::Buffer &&
          strides.size() <= kMaxTensorRank && std::ranges::count(kernel.setup, parts.array) != 0 &&
          std::ranges::all_of(strides.first(strides.size() - 1), is_wide) &&
-         widest_run(lowering, box) * size_of(kernel[parts.array].info<ArrayInfo>().element) == kWideAccessBytes;
+         widest_run(lowering, box) * size_of(kernel[parts.array].info<ArrayInfo>().element) ==
+             kWideAccessBytes;
 }
 
 bool suits_tensor_load(const Lowering& lowering, const Op& source) {
@@ -127,7 +132,8 @@ std::vector<OpId> add_tensor_origin(Writer& writer, const Op& box) {
   std::vector<OpId> coordinates;
   for (const OpId origin : box_parts(kernel, box).origin) {
     const Op& op = kernel[origin];
-    OpId value = op.kind == OpKind::Convert && kernel[op.operands[0]].type == Type::I32 ? op.operands[0] : origin;
+    OpId value =
+        op.kind == OpKind::Convert && kernel[op.operands[0]].type == Type::I32 ? op.operands[0] : origin;
     const std::optional<Range> range = kernel[value].range;
     if (!range || range->high > highest) value = writer.binary(OpKind::Min, value, highest);
     if (kernel[value].type != Type::I32) value = writer.binary(OpKind::Max, value, -kOutOfReach);
@@ -160,11 +166,11 @@ void add_tensor_copy(Writer& writer, const Op& copy, const TensorCopy& plan, std
   const Op& to = kernel[copy.operands[0]];
   const Op& from = kernel[copy.operands[1]];
   const BoxParts destination = box_parts(kernel, to);
-  const MachineInfo info = {
-      .instruction = Instruction::TensorLoad,
-      .count = plan.blocks > 1 ? (1 << plan.blocks) - 1 : 0,
-      .streaming = copy.info<CopyInfo>().streaming,
-      .map = tensor_map_of(kernel, from.operands[0], plan.piece, kernel[destination.array].info<ArrayInfo>().swizzle)};
+  const MachineInfo info = {.instruction = Instruction::TensorLoad,
+                            .count = plan.blocks > 1 ? (1 << plan.blocks) - 1 : 0,
+                            .streaming = copy.info<CopyInfo>().streaming,
+                            .map = tensor_map_of(kernel, from.operands[0], plan.piece,
+                                                 kernel[destination.array].info<ArrayInfo>().swizzle)};
   std::vector<OpId> origin = add_tensor_origin(writer, from);
   origin[0] = writer.select(box_parts(kernel, from).guard, origin[0], writer.i32(-kOutOfReach));
 
@@ -178,15 +184,16 @@ void add_tensor_copy(Writer& writer, const Op& copy, const TensorCopy& plan, std
       offsets[d] = counts[d] == 1 ? writer.i32(0) : writer.times(offsets[d], plan.piece[d]);
       spanned[d] = writer.plus(spanned[d], offsets[d]);
     }
-    const OpId address = add_panel_offset(writer, destination.array, add_shared_coordinates(writer, to, offsets));
+    const OpId address =
+        add_panel_offset(writer, destination.array, add_shared_coordinates(writer, to, offsets));
     operands.insert(operands.begin(), {destination.storage, address, barrier[0], barrier[1]});
     add_instruction(writer, info, std::move(operands));
   };
   const OpId rank = add_cluster_rank(writer, plan.blocks);
   const int pieces = element_count(counts);
   for (int first = 0; first < pieces; first += plan.blocks) {
-    const OpId exists =
-        first + plan.blocks <= pieces ? writer.boolean(true) : writer.binary(OpKind::Lt, rank, pieces - first);
+    const OpId exists = first + plan.blocks <= pieces ? writer.boolean(true)
+                                                      : writer.binary(OpKind::Lt, rank, pieces - first);
     writer.when(exists, [&] { add_piece(writer.plus(rank, first)); });
   }
 }

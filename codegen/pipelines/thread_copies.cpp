@@ -14,7 +14,6 @@ using namespace ir;
 namespace {
 
 constexpr int kLeastAsyncBytes = 4;
-constexpr int kSwizzleRows = 8;
 
 // How many runs a thread handles in one trip of its loop. Each keeps an address or its data in registers.
 constexpr int kAsyncBatch = 16;
@@ -36,16 +35,19 @@ OpId add_distance(Writer& writer, OpId origin, OpId bound, int size) {
   const OpId narrow_origin = narrow_form(writer, origin);
   const OpId narrow_bound = narrow_form(writer, bound);
   if (narrow_origin && narrow_bound) {
-    const OpId from = is_non_negative(writer.function(), origin) ? narrow_origin
-                                                                 : writer.binary(OpKind::Max, narrow_origin,
-                                                                                 writer.plus(narrow_bound, -size));
+    const OpId from = is_non_negative(writer.function(), origin)
+                          ? narrow_origin
+                          : writer.binary(OpKind::Max, narrow_origin, writer.plus(narrow_bound, -size));
     return writer.binary(OpKind::Sub, writer.binary(OpKind::Max, narrow_bound, from), from);
   }
-  const OpId from = writer.binary(OpKind::Min, writer.binary(OpKind::Max, origin, writer.plus(bound, -size)), bound);
+  const OpId from =
+      writer.binary(OpKind::Min, writer.binary(OpKind::Max, origin, writer.plus(bound, -size)), bound);
   return writer.convert(writer.binary(OpKind::Sub, bound, from), Type::I32);
 }
 
-Type element_of(const Function& kernel, const Op& box) { return kernel[box.operands[0]].info<ArrayInfo>().element; }
+Type element_of(const Function& kernel, const Op& box) {
+  return kernel[box.operands[0]].info<ArrayInfo>().element;
+}
 
 class ThreadCopier {
  public:
@@ -119,29 +121,26 @@ class ThreadCopier {
   void start(const std::vector<std::vector<OpId>>& offsets) {
     const BoxParts to = box_parts(kernel_, to_);
     const int size = size_of(element_of(kernel_, to_));
-    // A swizzle repeats, which LLVM does not see: the addresses of such trips differ by constants.
-    const int swizzle = kernel_[to.array].info<ArrayInfo>().swizzle;
-    const int step = runs_.size() == 2 && rows_in_trip() % kSwizzleRows == 0 ? rows_in_trip() * swizzle : 0;
-    OpId address;
     for (const auto& place : offsets) {
-      address = address && step != 0 ? w_.plus(address, step)
-                                     : add_shared_offset(w_, to.array, add_shared_coordinates(w_, to_, place));
+      const OpId address = add_shared_offset(w_, to.array, add_shared_coordinates(w_, to_, place));
       OpId elements = w_.i32(plan_.run);
-      if (plan_.has_short_runs) elements = w_.binary(OpKind::Min, elements, clipping_.left_in_row(w_, place.back()));
+      if (plan_.has_short_runs)
+        elements = w_.binary(OpKind::Min, elements, clipping_.left_in_row(w_, place.back()));
       std::vector<OpId> operands = clipping_.access(w_, place);
       operands.insert(operands.begin(), {to.storage, address, w_.times(elements, size)});
-      add_instruction(w_,
-                      {.instruction = Instruction::CopyAsync, .count = plan_.run * size, .streaming = info_.streaming},
-                      std::move(operands));
+      add_instruction(
+          w_,
+          {.instruction = Instruction::CopyAsync, .count = plan_.run * size, .streaming = info_.streaming},
+          std::move(operands));
     }
   }
 
   std::vector<OpId> load(std::span<const OpId> offsets) {
     std::vector<OpId> access = clipping_.access(w_, offsets);
     if (plan_.run > 1) {
-      return add_instruction(w_,
-                             {.instruction = Instruction::LoadWide, .count = plan_.run, .streaming = info_.streaming},
-                             std::move(access));
+      return add_instruction(
+          w_, {.instruction = Instruction::LoadWide, .count = plan_.run, .streaming = info_.streaming},
+          std::move(access));
     }
     return {w_.add(OpKind::Load, element_of(kernel_, from_), std::move(access),
                    AccessInfo{.view = info_.view, .unsafe = info_.unsafe, .streaming = info_.streaming})};
@@ -183,7 +182,8 @@ class ThreadCopier {
 
 }  // namespace
 
-Clipping::Clipping(Writer& writer, const Op& box) : parts_(box_parts(writer.function(), box)), guard_(parts_.guard) {
+Clipping::Clipping(Writer& writer, const Op& box)
+    : parts_(box_parts(writer.function(), box)), guard_(parts_.guard) {
   const size_t unspanned = parts_.origin.size() - box.shape.size();
   for (size_t d = 0; d < parts_.origin.size(); d++) {
     const OpId origin = parts_.origin[d];
@@ -237,8 +237,10 @@ ThreadCopy plan_thread_copy(const Lowering& lowering, const Op& copy) {
   const OpKind storage = kernel[source.storage].kind;
   if (element == element_of(kernel, to) && (storage == OpKind::Buffer || storage == OpKind::State)) {
     const size_t last = source.origin.size() - 1;
-    const int64_t start = std::gcd(known_multiple(kernel, source.low[last]), known_multiple(kernel, source.origin[last]));
-    for (int run = std::gcd(widest, widest_run(lowering, to)); run * size_of(element) >= kLeastAsyncBytes; run /= 2) {
+    const int64_t start =
+        std::gcd(known_multiple(kernel, source.low[last]), known_multiple(kernel, source.origin[last]));
+    for (int run = std::gcd(widest, widest_run(lowering, to)); run * size_of(element) >= kLeastAsyncBytes;
+         run /= 2) {
       if (clips_whole_runs(lowering, from, run)) return {.run = run, .is_async = true};
       if (start % run == 0 || stays_above_low(kernel, from, last)) {
         return {.run = run, .is_async = true, .has_short_runs = true};
