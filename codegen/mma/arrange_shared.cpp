@@ -36,7 +36,8 @@ struct Storage {
 std::vector<int64_t> dense_strides(const Function& kernel, const Op& array) {
   const auto extents = array_parts(array).extents;
   std::vector<int64_t> strides(extents.size() + 1, size_of(array.info<ArrayInfo>().element));
-  for (size_t d = extents.size(); d > 0; d--) strides[d - 1] = strides[d] * known_integer(kernel, extents[d - 1]);
+  for (size_t d = extents.size(); d > 0; d--)
+    strides[d - 1] = strides[d] * known_integer(kernel, extents[d - 1]);
   return strides;  // The whole array's bytes come first.
 }
 
@@ -69,7 +70,8 @@ class Arranger {
       if (!moved_.contains(id)) return id;
       const std::vector<int64_t> strides = dense_strides(kernel_, kernel_[id]);
       const size_t rank = strides.size() - 1;
-      for (size_t d = 1; d <= rank; d++) kernel_[id].operands[rank + d] = builder.integer(Type::I64, strides[d]);
+      for (size_t d = 1; d <= rank; d++)
+        kernel_[id].operands[rank + d] = builder.integer(Type::I64, strides[d]);
       return id;
     });
   }
@@ -98,7 +100,8 @@ class Arranger {
       member->alignment = std::max(member->alignment, kChunkBytes);
     }
     if (op.kind == OpKind::Address) {
-      if (const OpId shared = shared_storage_of(kernel_, kernel_[op.operands[0]])) storages_[shared].is_exposed = true;
+      if (const OpId shared = shared_storage_of(kernel_, kernel_[op.operands[0]]))
+        storages_[shared].is_exposed = true;
     }
     if (op.kind != OpKind::Mma) return;
     for (const OpId operand : std::span(op.operands).first(2)) {
@@ -129,7 +132,8 @@ class Arranger {
     bool is_in_place = true;
     for (const auto& [offset, member] : storage.members) {
       if (!member.is_wanted_dense) continue;
-      is_in_place = is_in_place && offset % member.alignment == 0 && is_dense(kernel_, kernel_[member.arrays[0]]);
+      is_in_place =
+          is_in_place && offset % member.alignment == 0 && is_dense(kernel_, kernel_[member.arrays[0]]);
       info.alignment = std::max(info.alignment, member.alignment);
       for (const OpId array : member.arrays) kernel_[array].info<ArrayInfo>().swizzle = member.swizzle;
     }

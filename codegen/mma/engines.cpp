@@ -21,7 +21,9 @@ constexpr int kSlabDepth = 4;   // How much of k the scalar engine holds at once
 constexpr int kTripDepth = 16;  // and how much one trip of its loop covers.
 constexpr int kMaxUnrolledProducts = 1024;
 
-void append(std::vector<OpId>& list, std::span<const OpId> more) { list.insert(list.end(), more.begin(), more.end()); }
+void append(std::vector<OpId>& list, std::span<const OpId> more) {
+  list.insert(list.end(), more.begin(), more.end());
+}
 
 OpId multiply_add(Builder& builder, OpId a, OpId b, OpId sum) {
   const Type type = builder.function()[sum].type;
@@ -44,8 +46,7 @@ void add_products(Builder& builder, Operand& a, Operand& b, OpId base, int first
 
 Sums values_of(Builder& builder, const std::vector<OpId>& variables) {
   Sums values;
-  for (const OpId variable : variables)
-    values.push_back(add_get(builder, variable));
+  for (const OpId variable : variables) values.push_back(add_get(builder, variable));
   return values;
 }
 
@@ -54,16 +55,19 @@ std::array<Fragment, 2> widened(Builder& builder, const Fragment& words, Type ty
   const size_t count = words.size() / 2;
   std::array<Fragment, 2> halves = {Fragment(words.size()), Fragment(words.size())};
   for (size_t i = 0; i < words.size(); i++) {
-    const auto bytes = add_instruction(builder, {.instruction = Instruction::Unpack, .element = type}, {words[i]});
+    const auto bytes =
+        add_instruction(builder, {.instruction = Instruction::Unpack, .element = type}, {words[i]});
     for (size_t pair = 0; pair < 2; pair++) {
       halves.at(i / count)[pair * count + i % count] = add_word(
-          builder, {builder.convert(bytes[2 * pair], Type::F16), builder.convert(bytes[2 * pair + 1], Type::F16)});
+          builder,
+          {builder.convert(bytes[2 * pair], Type::F16), builder.convert(bytes[2 * pair + 1], Type::F16)});
     }
   }
   return halves;
 }
 
-std::array<std::vector<Fragment>, 2> widened(Builder& builder, const std::vector<Fragment>& fragments, Type type) {
+std::array<std::vector<Fragment>, 2> widened(Builder& builder, const std::vector<Fragment>& fragments,
+                                             Type type) {
   std::array<std::vector<Fragment>, 2> halves;
   for (const Fragment& fragment : fragments) {
     const auto [low, high] = widened(builder, fragment, type);
@@ -108,7 +112,8 @@ class Descriptors {
     const int own_bytes = starts_a_panel_ ? 0 : across % width_;
     OpId& base = bases_[own_bytes];
     if (!base) base = describe(own_bytes / size);
-    return plus(builder_, base, (across / width_ * panel_ + row * width_ + across % width_ - own_bytes) / kChunkBytes);
+    return plus(builder_, base,
+                (across / width_ * panel_ + row * width_ + across % width_ - own_bytes) / kChunkBytes);
   }
 
  private:
@@ -117,10 +122,12 @@ class Descriptors {
     const Bits stride = kSwizzleRows * width_ / kChunkBytes;
     const Bits mode = 8 - std::countr_zero(static_cast<unsigned>(width_));
     const OpId array = operand_.array();
-    const OpId offset = add_panel_offset(builder_, array, operand_.coordinates({first_line_, builder_.integer(Type::I32, k)}));
-    return add_instruction(builder_,
-                           {.instruction = Instruction::Descriptor, .descriptor = leading << 16 | stride << 32 | mode << 62},
-                           {builder_.function()[array].operands[0], offset})[0];
+    const OpId offset = add_panel_offset(builder_, array,
+                                         operand_.coordinates({first_line_, builder_.integer(Type::I32, k)}));
+    return add_instruction(
+        builder_,
+        {.instruction = Instruction::Descriptor, .descriptor = leading << 16 | stride << 32 | mode << 62},
+        {builder_.function()[array].operands[0], offset})[0];
   }
 
   Builder& builder_;
@@ -140,7 +147,8 @@ std::vector<OpId> warpgroup_rows(Builder& builder, const Product& product, const
   if (a.has_descriptor) {
     Descriptors descriptors(builder, product, a, mma, first_row);
     for (int i = 0; i < product.steps() * a.blocks; i++)
-      all.push_back(descriptors.at(i % a.blocks * kFragmentRows * a.ways, i / a.blocks * product.step_elements()));
+      all.push_back(
+          descriptors.at(i % a.blocks * kFragmentRows * a.ways, i / a.blocks * product.step_elements()));
     return all;
   }
   Operand operand(builder, product, a, mma);
@@ -166,18 +174,22 @@ Sums multiply_in_threads(Builder& builder, const Product& product, const Op& mma
   Operand b(builder, product, product.b, mma);
   const OpId zero = builder.integer(Type::I32, 0);
   const int trips = product.depth / kTripDepth;
-  const bool loops = product.a.is_box && product.b.is_box && trips > 1 && std::ssize(sums) * product.depth > kMaxUnrolledProducts;
+  const bool loops = product.a.is_box && product.b.is_box && trips > 1 &&
+                     std::ssize(sums) * product.depth > kMaxUnrolledProducts;
   if (loops) {
     std::vector<OpId> variables;
-    for (const OpId sum : sums) variables.push_back(builder.add(OpKind::Var, product.sum, {sum}, Named{"sum"}));
-    const OpId loop = builder.add(OpKind::For, Type::I32,
-                                  {zero, builder.integer(Type::I32, Wide{trips} * kTripDepth), builder.integer(Type::I32, kTripDepth)},
-                                  LoopInfo{.counter = "k", .unroll = 1});
+    for (const OpId sum : sums)
+      variables.push_back(builder.add(OpKind::Var, product.sum, {sum}, Named{"sum"}));
+    const OpId loop = builder.add(
+        OpKind::For, Type::I32,
+        {zero, builder.integer(Type::I32, Wide{trips} * kTripDepth), builder.integer(Type::I32, kTripDepth)},
+        LoopInfo{.counter = "k", .unroll = 1});
     builder.function()[loop].exact = true;
     builder.within(loop, 0, [&] {
       Sums partial = values_of(builder, variables);
       add_products(builder, a, b, loop, 0, kTripDepth, partial);
-      for (size_t i = 0; i < partial.size(); i++) builder.add(OpKind::Set, Type::Void, {variables[i], partial[i]});
+      for (size_t i = 0; i < partial.size(); i++)
+        builder.add(OpKind::Set, Type::Void, {variables[i], partial[i]});
     });
     sums = values_of(builder, variables);
   }
@@ -185,7 +197,8 @@ Sums multiply_in_threads(Builder& builder, const Product& product, const Op& mma
   return sums;
 }
 
-Sums multiply_in_warps(Builder& builder, const Product& product, const Op& mma, Sums sums, const Target& target) {
+Sums multiply_in_warps(Builder& builder, const Product& product, const Op& mma, Sums sums,
+                       const Target& target) {
   Operand a(builder, product, product.a, mma);
   Operand b(builder, product, product.b, mma);
   const Type a_type = product.a.multiplied;
@@ -203,19 +216,22 @@ Sums multiply_in_warps(Builder& builder, const Product& product, const Op& mma, 
     }
     const auto wide_rows = widened(builder, rows, a_type);
     const auto wide_columns = widened(builder, columns, b_type);
-    for (const size_t half : {0, 1}) add_warp_products(builder, info, wide_rows.at(half), wide_columns.at(half), sums);
+    for (const size_t half : {0, 1})
+      add_warp_products(builder, info, wide_rows.at(half), wide_columns.at(half), sums);
   }
   return sums;
 }
 
-Sums multiply_in_warpgroups(Builder& builder, const Product& product, const Op& mma, Sums sums, OpId warpgroup) {
+Sums multiply_in_warpgroups(Builder& builder, const Product& product, const Op& mma, Sums sums,
+                            OpId warpgroup) {
   const Factor& a = product.a;
   const Factor& b = product.b;
   const int groups_down = a.ways * kWarpSize / kWarpgroupSize;
   const int columns = b.blocks * kFragmentColumns;
-  std::vector<OpId> rows =
-      warpgroup_rows(builder, product, mma, times(builder, digit_of(builder, warpgroup, 1, groups_down), kWarpgroupRows));
-  Descriptors descriptors(builder, product, b, mma, times(builder, digit_of(builder, warpgroup, groups_down, b.ways), columns));
+  std::vector<OpId> rows = warpgroup_rows(
+      builder, product, mma, times(builder, digit_of(builder, warpgroup, 1, groups_down), kWarpgroupRows));
+  Descriptors descriptors(builder, product, b, mma,
+                          times(builder, digit_of(builder, warpgroup, groups_down, b.ways), columns));
   const bool accumulates = !sums.empty();
   fence_registers(builder, sums, a.has_descriptor ? std::span<OpId>() : rows);
   sums.resize(static_cast<size_t>(a.blocks) * columns / 2, builder.constant({product.sum, 0}));

@@ -12,8 +12,8 @@ Sums multiply_in_threads(ir::Builder& builder, const Product& product, const ir:
 Sums multiply_in_warps(ir::Builder& builder, const Product& product, const ir::Op& mma, Sums sums,
                        const Target& target);
 
-// It commits one group, and leaves the sums in flight. No accumulators stand for zeros. `warpgroup` is the I32
-// number of the thread's warpgroup in the group.
+// It commits one group, and leaves the sums in flight. No accumulators stand for zeros. `warpgroup` is the
+// I32 number of the thread's warpgroup in the group.
 Sums multiply_in_warpgroups(ir::Builder& builder, const Product& product, const ir::Op& mma, Sums sums,
                             ir::OpId warpgroup);
 

@@ -17,8 +17,9 @@ Layout without_ones(Layout layout) {
 Layout scalar_factor_layout(const Product& product, const Factor& factor) {
   const int axis = factor.operand;
   const Digit dealt{factor.ways, axis, factor.run};
-  return {{{product.depth, 1 - axis, 1}, {factor.run, axis, 1}, {factor.blocks, axis, factor.run * factor.ways}},
-          axis == 0 ? std::vector<Digit>{{product.b.ways}, dealt} : std::vector<Digit>{dealt, {product.a.ways}}};
+  return {
+      {{product.depth, 1 - axis, 1}, {factor.run, axis, 1}, {factor.blocks, axis, factor.run * factor.ways}},
+      axis == 0 ? std::vector<Digit>{{product.b.ways}, dealt} : std::vector<Digit>{dealt, {product.a.ways}}};
 }
 
 }  // namespace
@@ -27,13 +28,23 @@ Layout accumulator_layout(const Product& product) {
   const Factor& a = product.a;
   const Factor& b = product.b;
   if (product.engine == Engine::Scalar) {
-    return without_ones({{{b.run, 1, 1}, {b.blocks, 1, b.run * b.ways}, {a.run, 0, 1}, {a.blocks, 0, a.run * a.ways}},
-                         {{b.ways, 1, b.run}, {a.ways, 0, a.run}}});
+    return without_ones(
+        {{{b.run, 1, 1}, {b.blocks, 1, b.run * b.ways}, {a.run, 0, 1}, {a.blocks, 0, a.run * a.ways}},
+         {{b.ways, 1, b.run}, {a.ways, 0, a.run}}});
   }
   const int down = a.is_paired ? 2 : 1;
   const int across = b.is_paired ? 2 : 1;
-  return without_ones({{{2, 1, across}, {2, 0, a.is_paired ? 1 : 8}, {across, 1, 1}, {b.blocks / across, 1, kFragmentColumns * across}, {a.blocks, 0, kFragmentRows * a.ways}},
-                       {{4, 1, 2 * across}, {8, 0, down}, {a.ways, 0, kFragmentRows}, {b.ways, 1, kFragmentColumns * b.blocks}}});
+  const int m = a.operand;
+  const int n = b.operand;
+  return without_ones({{{2, n, across},
+                        {2, m, a.is_paired ? 1 : 8},
+                        {across, n, 1},
+                        {b.blocks / across, n, kFragmentColumns * across},
+                        {a.blocks, m, kFragmentRows * a.ways}},
+                       {{4, n, 2 * across},
+                        {8, m, down},
+                        {a.ways, m, kFragmentRows},
+                        {b.ways, n, kFragmentColumns * b.blocks}}});
 }
 
 Layout factor_layout(const Product& product, const Factor& factor) {

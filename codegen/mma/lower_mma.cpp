@@ -28,7 +28,9 @@ void lower_mma(const Lowering& lowering) {
     Sums sums = starts_at_zero ? Sums() : add_split(builder, mma.operands[2], layout);
     switch (product.engine) {
       case Engine::Scalar: sums = multiply_in_threads(builder, product, mma, std::move(sums)); break;
-      case Engine::Warp: sums = multiply_in_warps(builder, product, mma, std::move(sums), lowering.target); break;
+      case Engine::Warp:
+        sums = multiply_in_warps(builder, product, mma, std::move(sums), lowering.target);
+        break;
       case Engine::Warpgroup:
         sums = multiply_in_warpgroups(builder, product, mma, std::move(sums), numbers.in(group));
         break;

@@ -27,7 +27,8 @@ inline ir::OpId times(ir::Builder& builder, ir::OpId value, int64_t constant) {
 // `number / unit % size`, of a number that is not negative.
 inline ir::OpId digit_of(ir::Builder& builder, ir::OpId number, int unit, int size) {
   if (size == 1) return builder.integer(ir::Type::I32, 0);
-  const ir::OpId units = with_constant(builder, ir::OpKind::Div, builder.convert(number, ir::Type::U32), unit);
+  const ir::OpId units =
+      with_constant(builder, ir::OpKind::Div, builder.convert(number, ir::Type::U32), unit);
   return builder.convert(with_constant(builder, ir::OpKind::Rem, units, size), ir::Type::I32);
 }
 

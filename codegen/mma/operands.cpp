@@ -47,16 +47,16 @@ Operand::Operand(Builder& builder, const Product& product, const Factor& factor,
   const OpId value = mma.operands[factor.operand];
   if (factor.is_box) {
     box_ = &kernel[value];
-    for (const OpId start : box_parts(kernel, *box_).origin) origin_.push_back(builder.convert(start, Type::I32));
+    for (const OpId start : box_parts(kernel, *box_).origin)
+      origin_.push_back(builder.convert(start, Type::I32));
   } else {
     registers_ = add_split(builder, value, factor_layout(product, factor));
   }
-  const bool is_a = factor.operand == 0;
-  int unit = is_a ? product.b.ways : 1;
+  int unit = factor_.is_a ? product.b.ways : 1;
   int spacing = factor.run;
   if (product.engine != Engine::Scalar) {
-    unit = kWarpSize * (is_a ? 1 : product.a.ways);
-    spacing = is_a ? kFragmentRows : kFragmentColumns * factor.blocks;
+    unit = kWarpSize * (factor_.is_a ? 1 : product.a.ways);
+    spacing = factor_.is_a ? kFragmentRows : kFragmentColumns * factor.blocks;
   }
   first_line_ = times(builder, digit_of(builder, rank_, unit, factor.ways), spacing);
   last_first_line_ = (factor.ways - 1) * spacing;
@@ -66,7 +66,7 @@ int Operand::chunk_elements() const { return kChunkBytes / size_of(factor_.multi
 
 int Operand::line_of(int block) const {
   if (product_.engine == Engine::Scalar) return block * factor_.run * factor_.ways;
-  return block * (factor_.operand == 0 ? kFragmentRows * factor_.ways : kFragmentColumns);
+  return block * (factor_.is_a ? kFragmentRows * factor_.ways : kFragmentColumns);
 }
 
 // `value` is at most `reach`.
@@ -86,19 +86,22 @@ std::vector<OpId> Operand::coordinates(Place place) {
 std::vector<OpId> Operand::load_run(Place place, int count) {
   std::vector<OpId> access = {array(), builder_.boolean(true)};
   for (const OpId coordinate : coordinates(place)) access.push_back(builder_.convert(coordinate, Type::I64));
-  if (count > 1) return add_instruction(builder_, {.instruction = Instruction::LoadWide, .count = count}, access);
+  if (count > 1)
+    return add_instruction(builder_, {.instruction = Instruction::LoadWide, .count = count}, access);
   return {builder_.add(OpKind::Load, factor_.stored, access, AccessInfo{})};
 }
 
 bool Operand::suits_load_matrix() const {
-  if (box_ == nullptr || factor_.stored != factor_.multiplied || product_.depth % chunk_elements() != 0) return false;
-  if (!factor_.is_k_major && (size_of(factor_.stored) != 2 || factor_.lines % kMatrixLines != 0)) return false;
+  if (box_ == nullptr || factor_.stored != factor_.multiplied || product_.depth % chunk_elements() != 0)
+    return false;
+  if (!factor_.is_k_major && (size_of(factor_.stored) != 2 || factor_.lines % kMatrixLines != 0))
+    return false;
   return has_aligned_rows(builder_.function(), *box_, kChunkBytes);
 }
 
 // Both chunks of a step, for one or two groups of eight lines, in the order in which `mma` takes them.
 std::vector<OpId> Operand::load_matrices(int line, int line_groups, int step) {
-  const bool lines_first = factor_.operand == 0;
+  const bool lines_first = factor_.is_a;
   const int chunk = chunk_elements();
   const int k = 2 * chunk * step;
   const OpId row = digit_of(builder_, rank_, 1, kMatrixLines);
@@ -110,8 +113,9 @@ std::vector<OpId> Operand::load_matrices(int line, int line_groups, int step) {
   by_row = builder_.binary(OpKind::Add, by_row, row);
   const int line_width = factor_.is_k_major ? 1 : kMatrixLines;
   const int k_width = factor_.is_k_major ? chunk : 1;
-  place.line = clamped(plus(builder_, place.line, line),
-                       last_first_line_ + line + line_groups * kMatrixLines - line_width, factor_.lines - line_width);
+  place.line =
+      clamped(plus(builder_, place.line, line),
+              last_first_line_ + line + line_groups * kMatrixLines - line_width, factor_.lines - line_width);
   place.k = clamped(plus(builder_, place.k, k), k + 2 * chunk - k_width, product_.depth - k_width);
 
   return without_overhang(add_load_matrix(place, 2 * line_groups), step);
@@ -124,15 +128,17 @@ std::vector<OpId> Operand::load_paired_lines(int line, int step) {
   OpId k = digit_of(builder_, rank_, 1, 2);
   for (const auto [unit, size, stride] : {std::array{2, 4, 4}, std::array{8, 2, 2}, std::array{16, 2, 16}})
     k = builder_.binary(OpKind::Add, k, times(builder_, digit_of(builder_, rank_, unit, size), stride));
-  const Place place{clamped(plus(builder_, first_line_, line), last_first_line_ + line, factor_.lines - kChunkBytes),
-                    clamped(plus(builder_, k, first), first + kStepBytes - 1, product_.depth - 1)};
+  const Place place{
+      clamped(plus(builder_, first_line_, line), last_first_line_ + line, factor_.lines - kChunkBytes),
+      clamped(plus(builder_, k, first), first + kStepBytes - 1, product_.depth - 1)};
   std::vector<std::vector<OpId>> bytes;
   for (const OpId word : add_load_matrix(place, 4))
-    bytes.push_back(add_instruction(builder_, {.instruction = Instruction::Unpack, .element = factor_.stored}, {word}));
+    bytes.push_back(
+        add_instruction(builder_, {.instruction = Instruction::Unpack, .element = factor_.stored}, {word}));
   std::vector<OpId> words;
   for (size_t i = 0; i < 4; i++) {
-    const size_t half = factor_.operand == 0 ? i / 2 : i % 2;
-    const size_t odd = factor_.operand == 0 ? i % 2 : i / 2;
+    const size_t half = factor_.is_a ? i / 2 : i % 2;
+    const size_t odd = factor_.is_a ? i % 2 : i / 2;
     const std::vector<OpId>& low = bytes[2 * half];
     const std::vector<OpId>& high = bytes[2 * half + 1];
     words.push_back(add_word(builder_, {low[odd], low[2 + odd], high[odd], high[2 + odd]}));
@@ -149,7 +155,7 @@ std::vector<OpId> Operand::add_load_matrix(Place place, int count) {
 // Zeroes the words of a step's second chunk, if k ends before it.
 std::vector<OpId> Operand::without_overhang(std::vector<OpId> words, int step) {
   for (size_t i = 0; i < words.size() && (2 * step + 1) * chunk_elements() == product_.depth; i++) {
-    if ((factor_.operand == 0 ? i / 2 : i % 2) == 1) words[i] = builder_.integer(Type::U32, 0);
+    if ((factor_.is_a ? i / 2 : i % 2) == 1) words[i] = builder_.integer(Type::U32, 0);
   }
   return words;
 }
@@ -160,7 +166,7 @@ OpId Operand::gather_word(int block, int line_group, int chunk) {
   const int first_k = chunk * chunk_elements();
   if (first_k >= product_.depth) return builder_.integer(Type::U32, 0);
   const OpId lane_k = times(builder_, digit_of(builder_, rank_, 1, kLanesInLine), count);
-  const int line_groups = factor_.operand == 0 ? 2 : 1;
+  const int line_groups = factor_.is_a ? 2 : 1;
   std::vector<OpId> values;
   for (int e = 0; e < count; e++) {
     const OpId k = plus(builder_, lane_k, first_k + e);
@@ -170,9 +176,12 @@ OpId Operand::gather_word(int block, int line_group, int chunk) {
       value = registers_[e + count * (line_group + line_groups * (chunk + 2 * product_.steps() * block))];
     } else {
       const int line = line_of(block) + line_group * kMatrixLines;
-      const OpId lane_line = builder_.binary(OpKind::Add, first_line_, digit_of(builder_, rank_, kLanesInLine, kMatrixLines));
-      value = load_run({clamped(plus(builder_, lane_line, line), last_first_line_ + line + kMatrixLines - 1, factor_.lines - 1),
-                        clamped(k, reach, product_.depth - 1)}, 1)[0];
+      const OpId lane_line =
+          builder_.binary(OpKind::Add, first_line_, digit_of(builder_, rank_, kLanesInLine, kMatrixLines));
+      value = load_run({clamped(plus(builder_, lane_line, line), last_first_line_ + line + kMatrixLines - 1,
+                                factor_.lines - 1),
+                        clamped(k, reach, product_.depth - 1)},
+                       1)[0];
     }
     value = builder_.convert(value, factor_.multiplied);
     if (reach >= product_.depth) {
@@ -186,8 +195,7 @@ OpId Operand::gather_word(int block, int line_group, int chunk) {
 }
 
 std::vector<std::vector<OpId>> Operand::fragments(int step) {
-  const bool is_a = factor_.operand == 0;
-  const int count = is_a ? 4 : 2;
+  const int count = factor_.is_a ? 4 : 2;
   const bool loads_matrices = factor_.is_paired || suits_load_matrix();
   std::vector<std::vector<OpId>> all;
   while (std::ssize(all) < factor_.blocks) {
@@ -195,11 +203,14 @@ std::vector<std::vector<OpId>> Operand::fragments(int step) {
     if (!loads_matrices) {
       std::vector<OpId>& words = all.emplace_back();
       for (int word = 0; word < count; word++)
-        words.push_back(gather_word(block, is_a ? word % 2 : 0, 2 * step + (is_a ? word / 2 : word)));
-    continue;
+        words.push_back(
+            gather_word(block, factor_.is_a ? word % 2 : 0, 2 * step + (factor_.is_a ? word / 2 : word)));
+      continue;
     }
-    const std::vector<OpId> words = factor_.is_paired ? load_paired_lines(line_of(block), step)
-        : load_matrices(line_of(block), is_a || block + 1 < factor_.blocks ? 2 : 1, step);
+    const std::vector<OpId> words =
+        factor_.is_paired
+            ? load_paired_lines(line_of(block), step)
+            : load_matrices(line_of(block), factor_.is_a || block + 1 < factor_.blocks ? 2 : 1, step);
     for (auto word = words.begin(); word != words.end(); word += count) all.emplace_back(word, word + count);
   }
   return all;
@@ -209,17 +220,19 @@ std::vector<std::vector<OpId>> Operand::elements(OpId base, int first, int count
   const int lines = factor_.blocks * factor_.run;
   std::vector all(lines, std::vector<OpId>(count));
   const int size = size_of(factor_.stored);
-  int run = factor_.is_k_major ? std::gcd(std::gcd(first, count), kChunkBytes / size) : std::gcd(factor_.run, factor_.lines);
+  int run = factor_.is_k_major ? std::gcd(std::gcd(first, count), kChunkBytes / size)
+                               : std::gcd(factor_.run, factor_.lines);
   while (run > 1 && (box_ == nullptr || !has_aligned_rows(builder_.function(), *box_, run * size))) run /= 2;
   const int line_run = factor_.is_k_major ? 1 : run;
   for (int k = 0; k < count; k += run / line_run) {
     for (int i = 0; i < lines; i += line_run) {
       const int line = line_of(i / factor_.run) + i % factor_.run;
       const std::vector<OpId> values =
-          box_ == nullptr
-              ? std::vector{registers_[i * product_.depth + first + k]}
-              : load_run({clamped(plus(builder_, first_line_, line), last_first_line_ + line, factor_.lines - line_run),
-                          plus(builder_, base, first + k)}, run);
+          box_ == nullptr ? std::vector{registers_[i * product_.depth + first + k]}
+                          : load_run({clamped(plus(builder_, first_line_, line), last_first_line_ + line,
+                                              factor_.lines - line_run),
+                                      plus(builder_, base, first + k)},
+                                     run);
       for (int j = 0; j < run; j++)
         (factor_.is_k_major ? all[i][k + j] : all[i + j][k]) = builder_.convert(values[j], product_.sum);
     }

@@ -52,7 +52,8 @@ class Families {
   static std::span<const OpId> kin_of(const Op& op) {
     using enum OpKind;
     if (op.kind == Mma) return std::span(op.operands).last(1);
-    const bool keeps = op.kind == Map || op.kind == Var || op.kind == Get || op.kind == Set || op.kind == Relayout;
+    const bool keeps =
+        op.kind == Map || op.kind == Var || op.kind == Get || op.kind == Set || op.kind == Relayout;
     return keeps ? std::span(op.operands) : std::span<const OpId>();
   }
 
@@ -92,6 +93,7 @@ Factor factor_of(const Function& kernel, const Op& mma, int operand) {
   const auto& info = mma.info<MmaInfo>();
   const bool is_box = value.kind == OpKind::Box;
   return {.operand = operand,
+          .is_a = operand == 0,
           .is_box = is_box,
           .is_k_major = is_box && (operand == 0 ? !info.a_transposed : info.b_transposed),
           .stored = is_box ? kernel[value.operands[0]].info<ArrayInfo>().element : value.type,
@@ -102,12 +104,16 @@ Factor factor_of(const Function& kernel, const Op& mma, int operand) {
 class Planner {
  public:
   Planner(const Lowering& lowering, bool assumes_staging)
-      : lowering_(lowering), kernel_(lowering.kernel), families_(kernel_), assumes_staging_(assumes_staging) {}
+      : lowering_(lowering),
+        kernel_(lowering.kernel),
+        families_(kernel_),
+        assumes_staging_(assumes_staging) {}
 
   Products plan() {
     const Plan& launch = kernel_.plan;
     const int launched = kRegistersPerBlock / static_cast<int>(round_up(launch.threads, kWarpgroupSize));
-    visit(kernel_.body, block_of(kernel_), std::min(launched, launch.max_registers.value_or(kMaxRegistersPerThread)));
+    visit(kernel_.body, block_of(kernel_),
+          std::min(launched, launch.max_registers.value_or(kMaxRegistersPerThread)));
     return std::move(products_);
   }
 
@@ -139,7 +145,19 @@ class Planner {
                           has_aligned_rows(kernel_, kernel_[mma.operands[factor->operand]], kChunkBytes);
     }
     if (const std::optional<Product> wide = for_warpgroups(mma, product, registers)) return *wide;
-    return for_warps(product, families_.wants_whole_rows(id));
+    const bool wants_whole_rows = families_.wants_whole_rows(id);
+    // wgmma asks much less of its first operand than of its second, so the transposed product may suit it.
+    if (product.a.is_box && product.b.is_box && !wants_whole_rows) {
+      if (const std::optional<Product> wide = for_warpgroups(mma, transposed(product), registers))
+        return *wide;
+    }
+    return for_warps(product, wants_whole_rows);
+  }
+
+  static Product transposed(Product product) {
+    std::swap(product.a, product.b);
+    std::swap(product.a.is_a, product.b.is_a);
+    return product;
   }
 
   // The way to deal `units` out over the two axes that costs least, of those that `cost` accepts.
@@ -223,7 +241,8 @@ class Planner {
       trial.a.has_descriptor = trial.a.is_box && can_describe(mma, trial.a, rows_at_once);
       const int columns = trial.b.blocks * kFragmentColumns;
       const int held = trial.a.blocks * (columns / 2 + (trial.a.has_descriptor ? 0 : 4 * trial.steps()));
-      const bool is_a_shape = columns <= kMaxWgmmaColumns && (trial.sum != Type::I32 || columns <= 24 || columns % 16 == 0);
+      const bool is_a_shape =
+          columns <= kMaxWgmmaColumns && (trial.sum != Type::I32 || columns <= 24 || columns % 16 == 0);
       if (!is_a_shape || columns * trial.b.ways != trial.b.lines || held + kSpareRegisters > registers ||
           !can_describe(mma, trial.b, columns))
         return std::nullopt;
@@ -254,8 +273,8 @@ bool has_aligned_rows(const Function& kernel, const Op& box, int bytes) {
   const auto strides = array_parts(kernel[parts.array]).strides;
   const auto is_aligned = [&](OpId stride) { return known_integer(kernel, stride) % bytes == 0; };
   const Op& storage = kernel[parts.storage];
-  const bool slots_are_aligned =
-      storage.kind != OpKind::Slot || kernel[storage.operands[0]].info<PipelineInfo>().slot_bytes % bytes == 0;
+  const bool slots_are_aligned = storage.kind != OpKind::Slot ||
+                                 kernel[storage.operands[0]].info<PipelineInfo>().slot_bytes % bytes == 0;
   return slots_are_aligned && info.offset % bytes == 0 && known_integer(kernel, strides.back()) == size &&
          std::ranges::all_of(strides.first(strides.size() - 1), is_aligned);
 }

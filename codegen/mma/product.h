@@ -22,7 +22,8 @@ enum class Engine : uint8_t {
 
 // An operand, seen as lines that run along k: the rows of a, or the columns of b.
 struct Factor {
-  int operand = 0;  // Of the Mma. It is also the axis of the result that counts the lines.
+  int operand = 0;    // Of the Mma. It is also the axis of the result that counts the lines.
+  bool is_a = false;  // For the instructions. Where the two have changed places, those give the transpose.
   bool is_box = false;
   bool is_k_major = false;  // A Box whose last dimension is k.
   ir::Type stored = ir::Type::Void;
@@ -33,8 +34,8 @@ struct Factor {
   int ways = 1;
   int blocks = 1;
   int run = 1;
-  // Bytes that are stored across k come through `ldmatrix` in pairs of lines. So of each 16 lines, the even ones
-  // stand for a fragment's first eight, and the odd ones for the next.
+  // Bytes that are stored across k come through `ldmatrix` in pairs of lines. So of each 16 lines, the even
+  // ones stand for a fragment's first eight, and the odd ones for the next.
   bool is_paired = false;
   bool has_descriptor = false;  // wgmma reads it from shared memory.
 };

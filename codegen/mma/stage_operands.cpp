@@ -48,15 +48,18 @@ OpId add_stage(Builder& builder, const Op& tile, bool is_brief) {
   const int64_t rows = round_up(tile.shape[0], kSwizzleRows);
   const int64_t row_bytes = round_up(int64_t{tile.shape[1]} * size, kStepBytes);
   const std::string name = "an operand of `mma`";
-  const OpId storage = builder.add(OpKind::Shared, Type::Void, {},
-      StorageInfo{.name = name, .bytes = rows * row_bytes, .internal = true, .brief = is_brief});
+  const OpId storage =
+      builder.add(OpKind::Shared, Type::Void, {},
+                  StorageInfo{.name = name, .bytes = rows * row_bytes, .internal = true, .brief = is_brief});
   const auto number = [&](int64_t value) { return builder.integer(Type::I64, value); };
-  const OpId array = builder.add(OpKind::Array, Type::Void,
-                                 {storage, number(rows), number(row_bytes / size), number(row_bytes), number(size)},
-                                 ArrayInfo{.name = name, .element = tile.type, .rank = 2});
+  const OpId array =
+      builder.add(OpKind::Array, Type::Void,
+                  {storage, number(rows), number(row_bytes / size), number(row_bytes), number(size)},
+                  ArrayInfo{.name = name, .element = tile.type, .rank = 2});
   const OpId zero = number(0);
-  return builder.shaped(OpKind::Box, Type::Void, tile.shape,
-                        {array, builder.boolean(true), zero, zero, zero, zero, number(rows), number(row_bytes / size)});
+  return builder.shaped(
+      OpKind::Box, Type::Void, tile.shape,
+      {array, builder.boolean(true), zero, zero, zero, zero, number(rows), number(row_bytes / size)});
 }
 
 class Stager {
@@ -87,7 +90,8 @@ class Stager {
     for (size_t i = 0; i < region.size(); i++) {
       const Op& op = kernel_[region[i]];
       positions_[region[i]] = {&region, i, loops};
-      const bool moves = op.kind == OpKind::Map || op.kind == OpKind::Get || op.kind == OpKind::Var || op.kind == OpKind::Set;
+      const bool moves = op.kind == OpKind::Map || op.kind == OpKind::Get || op.kind == OpKind::Var ||
+                         op.kind == OpKind::Set;
       const auto is_sum = [&](OpId operand) { return from_products_.contains(operand); };
       if (op.kind == OpKind::Mma || (moves && std::ranges::any_of(op.operands, is_sum)))
         from_products_.insert(op.kind == OpKind::Set ? op.operands[0] : region[i]);
@@ -111,13 +115,15 @@ class Stager {
 
   bool is_worth_staging(const Product& product, const Factor& factor, Source source, bool is_reused) const {
     if (lowering_.deepest_ring == 0 || product.group.threads == 1) return false;
-    const bool is_cheap = count_of(factor_layout(product, factor).registers) * size_of(factor.multiplied) <= kCheapWords * kWordBytes;
+    const bool is_cheap = count_of(factor_layout(product, factor).registers) * size_of(factor.multiplied) <=
+                          kCheapWords * kWordBytes;
     const bool is_loaded = kernel_[source.tile].kind == OpKind::LoadTile;
     const bool is_in_place = factor.operand == 0 && !source.is_transposed && product.b.ways == 1 &&
                              from_products_.contains(source.tile);
     switch (product.engine) {
       case Engine::Scalar: return !is_cheap;
-      case Engine::Warp: return is_reused ? !is_cheap : is_loaded || (!is_in_place && product.group.threads > kWarpSize);
+      case Engine::Warp:
+        return is_reused ? !is_cheap : is_loaded || (!is_in_place && product.group.threads > kWarpSize);
       case Engine::Warpgroup: return factor.operand == 1 || is_loaded || (is_reused && !is_in_place);
     }
     return false;
@@ -130,13 +136,15 @@ class Stager {
     Source source = source_of(kernel_, operand);
     const Op& tile = kernel_[source.tile];
     const bool is_reused = positions_.at(source.tile).loops < positions_.at(id).loops;
-    const bool is_there = tile.kind == OpKind::LoadTile && shared_storage_of(kernel_, kernel_[kernel_[tile.operands[0]].operands[0]]) &&
+    const bool is_there = tile.kind == OpKind::LoadTile &&
+                          shared_storage_of(kernel_, kernel_[kernel_[tile.operands[0]].operands[0]]) &&
                           clips_nothing(kernel_, kernel_[tile.operands[0]]) && may_postpone(source.tile, id);
     if (!is_there && !is_worth_staging(product, factor, source, is_reused)) return;
     for (OpId step = operand; step != source.tile; step = kernel_[step].operands[0]) bypassed_.insert(step);
     bypassed_.insert(source.tile);
     operand = is_there ? tile.operands[0] : source.tile;
-    (factor.operand == 0 ? mma.info<MmaInfo>().a_transposed : mma.info<MmaInfo>().b_transposed) = source.is_transposed;
+    (factor.operand == 0 ? mma.info<MmaInfo>().a_transposed : mma.info<MmaInfo>().b_transposed) =
+        source.is_transposed;
     if (is_there) return;
     staged_.emplace(id, factor.operand);
     // What can be stored just before its Mma needs its bytes only briefly.
@@ -149,8 +157,9 @@ class Stager {
 
   void fill(Builder& builder, OpId box, OpId id) const {
     const Op& tile = kernel_[id];
-    const bool is_plain_load = tile.kind == OpKind::LoadTile && constant_of(kernel_, tile.operands[1]) == Scalar{tile.type, 0} &&
-                               kernel_[box_parts(kernel_, kernel_[tile.operands[0]]).storage].kind == OpKind::Buffer;
+    const bool is_plain_load =
+        tile.kind == OpKind::LoadTile && constant_of(kernel_, tile.operands[1]) == Scalar{tile.type, 0} &&
+        kernel_[box_parts(kernel_, kernel_[tile.operands[0]]).storage].kind == OpKind::Buffer;
     if (!is_plain_load) {
       builder.add(OpKind::StoreTile, Type::Void, {box, id}, AccessInfo{});
       return;
@@ -168,7 +177,8 @@ class Stager {
       Replacements boxes = lasting_;
       if (before_mma_.contains(id)) {
         add_uniform_gap(builder);
-        for (const OpId tile : before_mma_.at(id)) fill(builder, boxes[tile] = add_stage(builder, kernel_[tile], true), tile);
+        for (const OpId tile : before_mma_.at(id))
+          fill(builder, boxes[tile] = add_stage(builder, kernel_[tile], true), tile);
         add_barrier(builder, group);
       }
       if (op.kind == OpKind::Mma) {

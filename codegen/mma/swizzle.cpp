@@ -24,7 +24,8 @@ struct Sum {
 Sum set_constant_apart(Builder& builder, OpId value, int depth = 0) {
   const Function& kernel = builder.function();
   const Op& op = kernel[value];
-  if (const auto constant = integer_of(kernel, value); constant && *constant >= 0 && *constant <= kMaxConstant)
+  if (const auto constant = integer_of(kernel, value);
+      constant && *constant >= 0 && *constant <= kMaxConstant)
     return {builder.integer(Type::I32, 0), static_cast<int64_t>(*constant)};
   const auto keeps_low_word = [](Type type) { return is_integer(type) && size_of(type) >= 4; };
   if (depth < kMaxDepth && keeps_low_word(op.type)) {
@@ -56,12 +57,15 @@ void add_place_in_panels(Builder& builder, Sum& total, const Op& array, const Su
   OpId in_row = with_constant(builder, OpKind::And, across, width - 1);
   if (swizzles) {
     const OpId phase = with_constant(builder, OpKind::Shr, down, 3);
-    in_row = builder.binary(OpKind::Xor, in_row, with_constant(builder, OpKind::And, phase, width - kChunkBytes));
+    in_row =
+        builder.binary(OpKind::Xor, in_row, with_constant(builder, OpKind::And, phase, width - kChunkBytes));
   }
-  const OpId panels = with_constant(builder, OpKind::Shr, across, std::countr_zero(static_cast<unsigned>(width)));
+  const OpId panels =
+      with_constant(builder, OpKind::Shr, across, std::countr_zero(static_cast<unsigned>(width)));
   add_multiple(builder, total, {panels, bytes / width}, panel);
-  add_multiple(builder, total,
-               {builder.binary(OpKind::Add, down, in_row), row.constant / kSwizzleRows * kSwizzleRows * width}, 1);
+  add_multiple(
+      builder, total,
+      {builder.binary(OpKind::Add, down, in_row), row.constant / kSwizzleRows * kSwizzleRows * width}, 1);
 }
 
 OpId add_offset(Builder& builder, OpId id, std::span<const OpId> coordinates, bool swizzles) {

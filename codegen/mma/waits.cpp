@@ -43,7 +43,8 @@ class Waits {
     walk_groups(kernel, [&](OpId id, const Group& group) {
       positions_.emplace(id, positions_.size());
       const auto* invoke = std::get_if<InvokeInfo>(&kernel[id].attribute);
-      if (invoke != nullptr && (invoke->team != 0 || group_inside(kernel, id, group).threads != group.threads))
+      if (invoke != nullptr &&
+          (invoke->team != 0 || group_inside(kernel, id, group).threads != group.threads))
         new_groups_.insert(id);
     });
     for (const auto& [mma, flight] : flights) carriers_.insert({flight.input, flight.output});
@@ -90,7 +91,8 @@ class Waits {
   // A wait may stand only where control is known to be uniform: around a collective, or in a plain call.
   bool may_enter(OpId id) const {
     if (kernel_[id].regions.empty()) return false;
-    const bool is_call = is(id, OpKind::Call) || is(id, OpKind::Block) || (is(id, OpKind::Invoke) && !new_groups_.contains(id));
+    const bool is_call = is(id, OpKind::Call) || is(id, OpKind::Block) ||
+                         (is(id, OpKind::Invoke) && !new_groups_.contains(id));
     return (is_call && !has(id, OpKind::Exit)) || has(id, OpKind::Consume) ||
            holds(kernel_, id, [&](OpId inner) { return flights_.contains(inner); });
   }
@@ -135,7 +137,8 @@ class Waits {
     for (const OpId id : region) step(id, pending);
     const bool repeats = owner && is_loop(kernel_[owner].kind);
     at_end_[&region] = await(pending, [&](OpId thing) {
-      return ends_with(owner, region, thing) || (repeats && (is(thing, OpKind::Mma) || is_prompt_ring(thing)));
+      return ends_with(owner, region, thing) ||
+             (repeats && (is(thing, OpKind::Mma) || is_prompt_ring(thing)));
     });
   }
 
@@ -220,16 +223,20 @@ class Waits {
   void add_wait(Builder& builder, const std::optional<Wait>& wait) {
     if (!wait) return;
     std::vector<OpId> homes;
-    std::ranges::copy_if(wait->freed, std::back_inserter(homes), [&](OpId thing) { return is(thing, OpKind::Var); });
+    std::ranges::copy_if(wait->freed, std::back_inserter(homes),
+                         [&](OpId thing) { return is(thing, OpKind::Var); });
     std::vector<OpId> sums;
     for (const OpId home : homes)
-      std::ranges::copy(add_split(builder, add_get(builder, home), kernel_[home].layout), std::back_inserter(sums));
-    sums = add_instruction(builder, {.instruction = Instruction::WgmmaWait, .count = wait->count}, std::move(sums));
+      std::ranges::copy(add_split(builder, add_get(builder, home), kernel_[home].layout),
+                        std::back_inserter(sums));
+    sums = add_instruction(builder, {.instruction = Instruction::WgmmaWait, .count = wait->count},
+                           std::move(sums));
     auto next = sums.begin();
     for (const OpId home : homes) {
       const Op& variable = kernel_[home];
       const auto first = std::exchange(next, next + count_of(variable.layout.registers));
-      builder.add(OpKind::Set, Type::Void, {home, add_join(builder, variable, {first, next}, variable.layout)});
+      builder.add(OpKind::Set, Type::Void,
+                  {home, add_join(builder, variable, {first, next}, variable.layout)});
     }
     for (const OpId thing : wait->freed) {
       if (is(thing, OpKind::Pipeline)) add_release(builder, thing);
@@ -250,13 +257,14 @@ class Waits {
   const Flights& flights_;
   std::unordered_map<OpId, size_t> positions_;
   std::unordered_set<OpId> new_groups_;  // The Invokes whose threads are not simply those around them.
-  std::unordered_set<OpId> carriers_;  // The Gets and Sets that pass sums on in flight.
-  std::map<OpId, OpId> open_bodies_;   // By pipeline.
-  std::map<OpId, Pending> heads_;      // Of loops. They only grow, so the last run of a body stands for all.
-  Breaks breaks_;                      // For each open loop.
+  std::unordered_set<OpId> carriers_;    // The Gets and Sets that pass sums on in flight.
+  std::map<OpId, OpId> open_bodies_;     // By pipeline.
+  std::map<OpId, Pending> heads_;  // Of loops. They only grow, so the last run of a body stands for all.
+  Breaks breaks_;                  // For each open loop.
   std::unordered_map<OpId, std::optional<Wait>> before_;
   std::unordered_map<const Region*, std::optional<Wait>> at_end_;
-  std::unordered_map<OpId, OpId> keeps_;  // For each pipeline, a Var: whether the thread's group has kept a slot.
+  std::unordered_map<OpId, OpId>
+      keeps_;  // For each pipeline, a Var: whether the thread's group has kept a slot.
 };
 
 }  // namespace

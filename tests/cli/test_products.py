@@ -71,6 +71,9 @@ PRODUCTS = """
     mma_sync sm_80  32 tf32      tf32      16x16x13   computed  shared'
     mma_sync sm_90 128 half      half      64x20x24   shared    shared
     mma_sync sm_90 128 int8_t    int8_t    64x32x32   shared    shared
+    wgmma    sm_90 128 int8_t    uint8_t   48x80x32   shared    shared
+    wgmma    sm_90 256 tf32      tf32      32x128x16  loaded    loaded
+    wgmma    sm_90 128 half      half      8x64x32    shared    shared
     wgmma    sm_90 128 bfloat16  bfloat16  64x64x64   shared    shared
     wgmma    sm_90 128 half      half      128x24x32  shared    shared'
     wgmma    sm_90 128 half      half      64x48x16   shared'   shared
