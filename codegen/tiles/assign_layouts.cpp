@@ -7,6 +7,7 @@
 #include <deque>
 #include <unordered_set>
 
+#include "base/limits.h"
 #include "codegen/analysis/integers.h"
 #include "codegen/mma/fragments.h"
 #include "codegen/passes/passes.h"
@@ -21,8 +22,6 @@ using namespace ir;
 
 namespace {
 
-// Eight times what a thread has. The rest would live in local memory, and take minutes to compile.
-constexpr int kMostTileRegisters = 2048;
 // The most tile operations in a value that is made again for each layout.
 constexpr int kMostRemade = 24;
 constexpr int kSectorBytes = 32;
@@ -69,7 +68,8 @@ class Edges {
     if (op.kind != OpKind::Cat && op.kind != OpKind::Extract) return false;
     const Shape& first = kernel_[op.operands[0]].shape;
     for (int axis = 0; std::cmp_less(axis, first.size()); axis++) {
-      const std::optional<Wide> origin = op.kind == OpKind::Cat ? 0 : integer_of(kernel_, op.operands[1 + axis]);
+      const std::optional<Wide> origin =
+          op.kind == OpKind::Cat ? 0 : integer_of(kernel_, op.operands[1 + axis]);
       if (origin == 0 && first[axis] == op.shape[axis]) continue;
       const int span = thread_span(layout, axis);
       if (!origin || *origin % span != 0 || std::min(first[axis], op.shape[axis]) % span != 0) return false;
@@ -82,7 +82,8 @@ class Edges {
 
 class Assigner {
  public:
-  explicit Assigner(const Lowering& lowering) : lowering_(lowering), kernel_(lowering.kernel), edges_(kernel_) {}
+  explicit Assigner(const Lowering& lowering)
+      : lowering_(lowering), kernel_(lowering.kernel), edges_(kernel_) {}
 
   void assign() {
     walk_groups(kernel_, [&](OpId id, const Group& group) { collect(id, group); });
@@ -120,8 +121,9 @@ class Assigner {
     if (!op.is_tile() && tiles.empty()) return;
     Node made{group};
     made.is_remade = op.kind == OpKind::Map ? only_computes(kernel_, op)
-                     : op.kind == OpKind::LoadTile ? element_count(op.shape) <= group.threads
-                                                   : op.kind >= OpKind::Permute && op.kind <= OpKind::Broadcast;
+                     : op.kind == OpKind::LoadTile
+                         ? element_count(op.shape) <= group.threads
+                         : op.kind >= OpKind::Permute && op.kind <= OpKind::Broadcast;
     for (const OpId tile : tiles) {
       node(tile).users.push_back(id);
       made.weight = std::min(made.weight + node(tile).weight, kMostRemade + 1);
@@ -179,7 +181,8 @@ class Assigner {
     spread();
     for (const OpId id : order_) {
       for (size_t i = 0; i < kernel_[id].operands.size(); i++) {
-        if (std::optional<Layout> wanted = fixed_operand_layout(id, i)) offer(kernel_[id].operands[i], wanted);
+        if (std::optional<Layout> wanted = fixed_operand_layout(id, i))
+          offer(kernel_[id].operands[i], wanted);
       }
       spread();
     }
@@ -209,7 +212,8 @@ class Assigner {
       const OpId id = family[i];
       const Op& op = kernel_[id];
       if (is_elementwise(op.kind)) std::ranges::for_each(tiles_of(op), add);
-      if (op.shape == kernel_[first].shape && (i == 0 || !node(id).is_remade)) std::ranges::for_each(node(id).users, add);
+      if (op.shape == kernel_[first].shape && (i == 0 || !node(id).is_remade))
+        std::ranges::for_each(node(id).users, add);
     }
     return family;
   }
@@ -242,7 +246,8 @@ class Assigner {
     const int last = static_cast<int>(box.shape.size()) - 1;
     const int element = size_of(kernel_[parts.array].info<ArrayInfo>().element);
     const int piece = warp_run_of(layout, last) * element;
-    if (access.kind == OpKind::LoadTile) return piece >= std::min(kWideAccessBytes, box.shape.back() * element);
+    if (access.kind == OpKind::LoadTile)
+      return piece >= std::min(kWideAccessBytes, box.shape.back() * element);
     return piece >= std::min(kSectorBytes, box.shape.back() * element);
   }
 
@@ -294,11 +299,16 @@ class Assigner {
     const Op& op = kernel_[tile];
     const auto serves = [&](OpId id) { return renaming(op.shape, kernel_[id].layout, layout).has_value(); };
     if (!wanted.is_remade && serves(tile)) return tile;
-    if (const auto found = std::ranges::find_if(wanted.versions, serves); found != wanted.versions.end()) return *found;
+    if (const auto found = std::ranges::find_if(wanted.versions, serves); found != wanted.versions.end())
+      return *found;
     Replacements copies;
     const Span span = op.kind == OpKind::Permute || op.kind == OpKind::LoadTile ? op.span : use;
     const OpId version = wanted.is_remade ? clone(kernel_, tile, copies)
-                                          : kernel_.ops.add({.kind = OpKind::Relayout, .type = op.type, .span = span, .operands = {tile}, .shape = op.shape});
+                                          : kernel_.ops.add({.kind = OpKind::Relayout,
+                                                             .type = op.type,
+                                                             .span = span,
+                                                             .operands = {tile},
+                                                             .shape = op.shape});
     set_layout(version, layout);
     wanted.versions.push_back(version);
     if (wanted.is_remade) bind_operands(tile, kernel_[version], layout);
@@ -309,13 +319,15 @@ class Assigner {
     Op& op = kernel_[id];
     op.layout = layout;
     const int registers = count_of(layout.registers);
-    if (registers <= kMostTileRegisters || lowering_.diagnostics.error_count() > 0) return;
+    // The front end holds tiles to the limit, but not their padding and copies.
+    if (registers <= 2 * kMaxTileElementsPerThread || lowering_.diagnostics.error_count() > 0) return;
     lowering_.diagnostics.report(
         {.code = Code::Resource,
          .span = op.span,
-         .message = fmt::format("each thread would hold {} elements of this {} tile, and the most is {}", registers,
-                                fmt::join(op.shape, " x "), kMostTileRegisters),
-         .remarks = {"a tile lives in registers: make it smaller and loop over the parts, or use more threads"}});
+         .message = fmt::format("each thread would hold {} elements of this {} tile, and the most is {}",
+                                registers, fmt::join(op.shape, " x "), 2 * kMaxTileElementsPerThread),
+         .remarks = {
+             "a tile lives in registers: make it smaller and loop over the parts, or use more threads"}});
   }
 
   void place_versions(Region& region) {

@@ -37,6 +37,6 @@ struct Exchange {
 };
 
 // Gives the target's registers, or none if it was optional and had no room.
-Registers exchange(const Mover& mover, Exchange exchange);
+Registers exchange(const Mover& mover, const Exchange& exchange);
 
 }  // namespace safecuda::codegen

@@ -234,7 +234,7 @@ int run_of(const Layout& layout, int axis) {
 }
 
 int warp_run_of(const Layout& layout, int axis) {
-  Digits digits = layout.registers;
+  Digits digits{{neighbours_in(layout.registers, axis), axis, 1}};
   int lanes = 1;
   for (Digit digit : layout.threads) {
     digit.size = std::min(digit.size, ceil_div(kWarpSize, lanes));

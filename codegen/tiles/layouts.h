@@ -49,7 +49,7 @@ int reach_of(const Digits& digits, int axis);
 // The most neighbours along an axis, as a power of two, that each thread holds from a multiple of that many.
 int run_of(const ir::Layout& layout, int axis);
 
-// The most neighbours along an axis that the registers and lanes of a warp hold together.
+// The most neighbours along an axis that one run of each of a warp's lanes makes up.
 int warp_run_of(const ir::Layout& layout, int axis);
 
 // Above this step, only registers move along the axis.

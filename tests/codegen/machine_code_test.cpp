@@ -23,7 +23,7 @@ class MachineCode : public testing::Test {
     checker::check(module_, {}, diagnostics);
     if (diagnostics.error_count() > 0) throw std::runtime_error(render(diagnostics.all().front(), sources_));
     Diagnostics overruns;
-    kernel_ = lower(module_.functions.back(), default_target(), Variant::Aligned, overruns);
+    kernel_ = lower(module_.functions.back(), default_target(), ir::Variant::Aligned, overruns);
     ir::verify(kernel_);
     ptx_ = ptx_of(ir::Variant::Aligned);
   }
