@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/machine_rules.h"
+
 namespace safecuda::ir {
 namespace {
 
@@ -23,6 +25,8 @@ class Rules {
     } else if (kind == OpKind::Copy) {
       expect(is(0, OpKind::Box) && is(1, OpKind::Box) && operand(0).shape == operand(1).shape,
              "it takes two boxes of one shape");
+    } else if (kind == OpKind::Machine) {
+      return broken_machine_rule(function_, op_);
     } else if (kind == OpKind::Result) {
       expect(is(0, OpKind::Split) || is(0, OpKind::Machine), "its operand has no results");
     } else if (kind == OpKind::Pipeline || kind == OpKind::Part) {

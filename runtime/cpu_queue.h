@@ -13,6 +13,7 @@ namespace safecuda::runtime {
 
 struct CpuSettings {
   bool lowered = false;  // Run the ir that the GPU's code is made from, not the ir that the checker saw.
+  emulator::Finish finish = emulator::Finish::Late;
   // Where these are empty, `printf` goes to standard output and warnings to standard error.
   std::function<void(std::string_view)> print{};
   std::function<void(const Diagnostic&, const Sources&)> warn{};

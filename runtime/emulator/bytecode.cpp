@@ -47,6 +47,8 @@ ir::Evaluator arithmetic_of(AtomicKind atomic, ir::Type type) {
 
 Program Assembler::assemble() {
   program_.registers.resize(kFixedRegisters);
+  program_.registers[kOne] = 1;
+  find_tokens();
   program_.groups.emplace_back();
   ir::walk(kernel_, kernel_.setup, [this](OpId id) { place_constants(id); });
   ir::walk(kernel_, kernel_.body, [this](OpId id) { place_constants(id); });
@@ -78,6 +80,7 @@ void Assembler::place_constants(OpId id) {
   if (op.kind == OpKind::State || op.kind == OpKind::Shared) {
     registers_[id.index] = constant(op.info<ir::StorageInfo>().offset);
   }
+  if (op.kind == OpKind::Shared) constant(op.info<ir::StorageInfo>().bytes);
   if (op.kind == OpKind::Local) {
     registers_[id.index] = constant(program_.local_bytes);
     program_.local_bytes += op.info<ir::StorageInfo>().bytes;
@@ -123,6 +126,7 @@ void Assembler::add_op(OpId id) {
   const Op& op = kernel_[id];
   const bool is_shown = traces_ && program_.body != 0 && is_traced(kernel_, op);
   if (is_shown && has_body(op)) traced_body_ = id;
+  settle_operands(op);
   add_effect(id, op);
   if (is_shown && !has_body(op)) add_trace(id);
   if (op.regions.empty() && op.kind != OpKind::Var && !op.is_tile()) add_range_test(id);
@@ -251,8 +255,8 @@ void Assembler::add_effect(OpId id, const Op& op) {
     case OpKind::Produce:
     case OpKind::Consume:
     case OpKind::Release: add_ring_operation(op); break;
-    case OpKind::Part:
-    case OpKind::Machine: throw LaunchError("the CPU device cannot run tiles yet");
+    case OpKind::Part: break;
+    case OpKind::Machine: add_machine(id, op); break;
     case OpKind::Unknown: throw LaunchError("the kernel calls a function that has no body");
   }
 }
@@ -310,6 +314,10 @@ void Assembler::add_access(OpId id, const Op& op) {
 void Assembler::set_storage(Site& site, OpId id) const {
   const Op& storage = kernel_[id];
   if (storage.kind == OpKind::Slot) return set_slot(site, storage);
+  if (storage.kind == OpKind::Part) {
+    site.part = operand(storage, 1);
+    return set_storage(site, storage.operands[0]);
+  }
   site.base = of(id);
   if (storage.kind == OpKind::Buffer) {
     site.buffer = storage.info<ir::ParamRef>().parameter;

@@ -17,7 +17,11 @@ inline constexpr Register kBlockCount = 2;
 inline constexpr Register kBlockIndex = 3;
 inline constexpr Register kGridDim = 6;
 inline constexpr Register kZero = 9;  // Nothing writes it.
-inline constexpr Register kFixedRegisters = 10;
+inline constexpr Register kOne = 10;
+inline constexpr Register kFixedRegisters = 11;
+
+// What ldmatrix, TMA and wgmma move at a time.
+inline constexpr int kChunkBytes = 16;
 
 // The comments name an Instruction's fields.
 enum class Opcode : uint8_t {
@@ -46,6 +50,8 @@ enum class Opcode : uint8_t {
   CopyTile,     // The tile `result` = the tile a.
   Together,     // The group performs the GroupCode `index`, whose value goes to `result`.
   Trace,        // Shows the operation, whose value is a, and whose site or GroupCode is `index`.
+  Machine,      // The MachineOp `index`.
+  Settle,       // Ordinary code uses a, of type `index`, which a wgmma may have held.
   Stop,
 };
 
@@ -86,6 +92,7 @@ struct Site {
   int buffer = 0;             // Global: the parameter, or one past the last for the launch's state.
   int64_t storage_bytes = 0;  // Where the storage is a part of its space, else the largest number.
   Register base = 0;          // The storage's place in its space.
+  Register part = kZero;      // Where the array's Part starts in the storage.
   Register shared_name = 0;
   Register guard = 0;
   std::vector<Dimension> dimensions{};
@@ -95,6 +102,18 @@ struct Site {
   int threads = 1;
   Register first_thread = kThreadId;
   Loan loan = Loan::None;
+};
+
+// One of ir/machine.def.
+struct MachineOp {
+  std::vector<Register> operands;
+  std::vector<ir::Type> types;  // Of the operands.
+  Register results = 0;         // The first.
+  // The sites of its data in shared memory, of its mbarrier, and of its access or its tensor map's array.
+  uint32_t address = 0;
+  uint32_t barrier = 0;
+  uint32_t access = 0;
+  uint32_t storage = 0;  // A Descriptor's, counted from 1 in `Program::described`.
 };
 
 // The current group of some code. The registers mean nothing for the grid.
@@ -116,6 +135,10 @@ struct Program {
   std::vector<GroupCode> group_codes;
   std::vector<RingCode> rings;
   std::vector<std::unique_ptr<ir::Op>> implied_ops;  // The barriers of a cluster's pipeline.
+  std::vector<MachineOp> machine_ops;
+  std::vector<std::unique_ptr<ir::ArrayInfo>> byte_arrays;  // What addresses index.
+  std::vector<uint32_t> described;  // A site of each storage that has descriptors.
+  int async_cell_bytes = kChunkBytes;  // The least that an asynchronous operation moves.
   uint32_t tile_count = 0;
   int64_t local_bytes = 0;
   int loop_depth = 0;

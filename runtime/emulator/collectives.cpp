@@ -86,6 +86,7 @@ Members Collectives::threads_of(const Thread& thread, const Instruction& instruc
     const auto width = static_cast<int64_t>(thread.registers[instruction.c]);
     return {thread.id / width * width, width};
   }
+  if (instruction.opcode == Opcode::Machine) return {0, plan_.threads};
   const Group& group = program_.groups[instruction.index];
   const ir::BarrierReach reach = instruction.op->info<ir::BarrierInfo>().reach;
   const bool is_part = group.unit == ir::Unit::Thread && reach != ir::BarrierReach::Block;
@@ -97,6 +98,7 @@ Members Collectives::threads_of(const Thread& thread, const Instruction& instruc
 }
 
 Members Collectives::blocks_of(const Block& block, const Thread& thread, const Instruction& barrier) const {
+  if (barrier.opcode == Opcode::Machine) return {block.id / plan_.cluster_size * plan_.cluster_size, plan_.cluster_size};
   const Group& group = program_.groups[barrier.index];
   if (barrier.op->info<ir::BarrierInfo>().reach != ir::BarrierReach::Group ||
       group.unit == ir::Unit::Thread) {

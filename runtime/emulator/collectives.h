@@ -32,7 +32,7 @@ class Collectives {
         order_(order),
         faults_(faults) {}
 
-  // The thread waits at a Barrier or an Exchange. The last to come makes them all ready.
+  // The thread waits at a Barrier, a ClusterSync or an Exchange. The last to come makes them all ready.
   void arrive(Block& block, const Thread& thread, const Instruction& instruction);
 
   // The thread waits for the others of `threads`, which orders nothing. True for the last, who must wake

@@ -24,7 +24,8 @@ class Scheduler {
         order_(plan_.threads, plan_.cluster_size, program_.has_signals),
         memory_(plan_, program_, launch, order_, faults_),
         collectives_(plan_, program_, block_count_, resident_, order_, faults_),
-        interpreter_(kernel, program_, launch, settings, memory_, collectives_, faults_) {}
+        machine_({plan_, program_, settings, resident_, order_, memory_, collectives_, faults_}),
+        interpreter_(kernel, program_, launch, settings, memory_, collectives_, machine_, faults_) {}
 
   std::vector<Fault> run() {
     if (block_count_ == 0) return {};
@@ -94,6 +95,11 @@ class Scheduler {
     }
   }
 
+  void end_block(Block& block) {
+    interpreter_.end_block(block);
+    machine_.exit(block);
+  }
+
   // Gives each block a turn, and says whether the run can go on.
   bool run_round() {
     if (std::ranges::all_of(resident_, [](const auto& block) { return block->deferred.empty(); })) {
@@ -124,7 +130,7 @@ class Scheduler {
       block.ready.pop_front();
       switch (interpreter_.resume(block, thread)) {
         case Pause::Finished:
-          if (--block.unfinished == 0) interpreter_.end_block(block);
+          if (--block.unfinished == 0) end_block(block);
           finished_threads_++;
           break;
         case Pause::Waits: break;
@@ -170,6 +176,7 @@ class Scheduler {
   Order order_;
   Memory memory_;
   Collectives collectives_;
+  Machine machine_;
   Interpreter interpreter_;
   Thread model_;  // A thread after the setup.
   int64_t started_ = 0;

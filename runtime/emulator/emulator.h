@@ -18,6 +18,9 @@ struct Traced {
   std::optional<int> thread{};
 };
 
+// When an asynchronous copy moves its bytes: as it is issued, or at the wait that covers it.
+enum class Finish : uint8_t { Early, Late };
+
 struct Settings {
   std::function<void(std::string_view)> print{};  // Takes the output of `printf`.
   // A step is one thread's start, or one iteration of a loop in one thread.
@@ -26,6 +29,7 @@ struct Settings {
   std::function<void(Span, int thread, std::string_view)> trace{};  // Takes each step of those threads.
   std::function<void(int64_t finished_blocks)>
       progress{};  // Called after each block, and every so many steps.
+  Finish finish = Finish::Late;
 };
 
 struct StepLimitReached : LaunchError {

@@ -19,13 +19,14 @@ constexpr int64_t kStepsPerProgress = 1024;
 }  // namespace
 
 Interpreter::Interpreter(const ir::Function& kernel, const Program& program, const Launch& launch,
-                         const Settings& settings, Memory& memory, Collectives& collectives, FaultLog& faults)
+                         const Settings& settings, Memory& memory, Collectives& collectives, Machine& machine, FaultLog& faults)
     : kernel_(kernel),
       program_(program),
       launch_(launch),
       settings_(settings),
       memory_(memory),
       collectives_(collectives),
+      machine_(machine),
       faults_(faults),
       facts_(kernel, program, faults),
       tiles_(kernel, program, memory, faults,
@@ -123,7 +124,7 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
       }
       case Opcode::AddScaled: r[now.result] = r[now.a] + r[now.b] * r[now.c]; break;
       case Opcode::ClearLocal: std::fill_n(thread.local.data() + r[now.a], r[now.b], std::byte{}); break;
-      case Opcode::NameShared: r[now.result] = mix(thread.occasion(now), block.id); break;
+      case Opcode::NameShared: r[now.result] = mix(thread.occasion(now), block.id / kernel_.plan.cluster_size); break;
       case Opcode::Access: r[now.result] = access(block, thread, now); break;
       case Opcode::Jump: next = code + now.index; break;
       case Opcode::JumpUnless:
@@ -155,6 +156,11 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
         save_position();
         join_group(block, thread, now);
         return Pause::Waits;
+      case Opcode::Machine:
+        save_position();
+        if (!machine_.execute(block, thread, now)) return Pause::Waits;
+        break;
+      case Opcode::Settle: machine_.settle(block, thread, now); break;
       case Opcode::Check:
         if (r[now.a] == 0) facts_.report_failed_check(block, thread, now);
         break;

@@ -4,6 +4,7 @@
 #include "runtime/emulator/collectives.h"
 #include "runtime/emulator/emulator.h"
 #include "runtime/emulator/facts.h"
+#include "runtime/emulator/machine.h"
 #include "runtime/emulator/memory.h"
 #include "runtime/emulator/rings.h"
 #include "runtime/emulator/tiles.h"
@@ -22,7 +23,7 @@ struct Poll {
 class Interpreter {
  public:
   Interpreter(const ir::Function& kernel, const Program& program, const Launch& launch,
-              const Settings& settings, Memory& memory, Collectives& collectives, FaultLog& faults);
+              const Settings& settings, Memory& memory, Collectives& collectives, Machine& machine, FaultLog& faults);
 
   // Throws StepLimitReached.
   void start(Thread& thread, uint32_t position);
@@ -47,6 +48,7 @@ class Interpreter {
   const Settings& settings_;
   Memory& memory_;
   Collectives& collectives_;
+  Machine& machine_;
   FaultLog& faults_;
   Facts facts_;
   Tiles tiles_;

@@ -12,9 +12,14 @@ void Times::raise(Agent first, int count, Time time) {
   for (Time& known : std::span(times_).subspan(first, count)) known = std::max(known, time);
 }
 
-void Times::join(const Times& other) {
+void Times::join(const Times& other, Agent first) {
   if (times_.size() < other.times_.size()) times_.resize(other.times_.size());
-  std::ranges::transform(other.times_, times_, times_.begin(), [](Time a, Time b) { return std::max(a, b); });
+  for (size_t i = first; i < other.times_.size(); i++) times_[i] = std::max(times_[i], other.times_[i]);
+}
+
+void Times::meet(const Times& other) {
+  times_.resize(std::min(times_.size(), other.times_.size()));
+  for (size_t i = 0; i < times_.size(); i++) times_[i] = std::min(times_[i], other.times_[i]);
 }
 
 Time Order::tick() {
@@ -84,6 +89,12 @@ void Order::acquire(BlockOrder& block, int first, int size, Signal& signal) {
     }
     clock = signal.acquired_;
   }
+}
+
+void Order::learn(BlockOrder& block, int first, int size, Agent stream, Time time) {
+  Signal finished;
+  finished.add(stream, time);
+  acquire(block, first, size, finished);
 }
 
 void Order::pass_proxy_fence(BlockOrder& block, int thread) {

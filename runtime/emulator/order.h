@@ -23,7 +23,8 @@ class Times {
  public:
   bool covers(Agent agent, Time time) const { return agent < times_.size() && time < times_[agent]; }
   void raise(Agent first, int count, Time time);
-  void join(const Times& other);
+  void join(const Times& other, Agent first = 0);
+  void meet(const Times& other);
 
  private:
   std::vector<Time> times_;
@@ -48,6 +49,11 @@ class Signal {
   // Whoever acquires it learns that the agent's operations so far have finished.
   void add(Agent agent, Time time) {
     clock_.seen.raise(agent, 1, time);
+    acquired_ = nullptr;
+  }
+  // Or what a clock knows of the agents from `first`, which are streams.
+  void add_streams(const SharedClock& clock, Agent first) {
+    clock_.seen.join(clock->seen, first);
     acquired_ = nullptr;
   }
 
@@ -102,6 +108,7 @@ class Order {
   // Between blocks that orders only shared memory.
   void release(const BlockOrder& block, int first, int size, Signal& signal);
   static void acquire(BlockOrder& block, int first, int size, Signal& signal);
+  static void learn(BlockOrder& block, int first, int size, Agent stream, Time time);
   void pass_proxy_fence(BlockOrder& block, int thread);
 
   // These take a time since the last grid barrier.

@@ -6,14 +6,6 @@
 #include "base/target.h"
 
 namespace safecuda::runtime::emulator {
-namespace {
-
-bool conflict(Touch a, Touch b) {
-  const auto is_either = [&](Touch touch) { return a == touch || b == touch; };
-  return is_either(Touch::Write) || (is_either(Touch::Read) && is_either(Touch::AtomicWrite));
-}
-
-}  // namespace
 
 void Shadow::keep_last_of_each_thread(std::vector<Stamp>& stamps) const {
   std::bitset<kMaxBlockSize> seen;
@@ -85,8 +77,15 @@ void Shadow::remember(Stamp& entry, Stamp stamp) {
     entry = stamp;
     return;
   }
-  crowds_.push_back({{entry, stamp}, distance(entry) != Distance::Block});
-  entry = {0, static_cast<uint32_t>(crowds_.size())};
+  if (forgotten_crowds_.empty()) {
+    crowds_.emplace_back();
+    forgotten_crowds_.push_back(static_cast<uint32_t>(crowds_.size()));
+  }
+  Crowd& crowd = crowds_[forgotten_crowds_.back() - 1];
+  crowd.stamps = {entry, stamp};
+  crowd.spans_blocks = distance(entry) != Distance::Block;
+  entry = {0, forgotten_crowds_.back()};
+  forgotten_crowds_.pop_back();
 }
 
 // Blocks, clusters and the grid nest, so two unordered accesses from different ones stand for any number:
@@ -118,11 +117,11 @@ void Shadow::join(Crowd& crowd, Stamp stamp) const {
   }
 }
 
-void Shadow::forget_reads(size_t cell) {
-  const Stamp* const entry = find(Touch::Read, cell);
-  Crowd* const crowd = entry != nullptr ? crowd_of(*entry) : nullptr;
-  if (crowd != nullptr && !crowd->spans_blocks)
-    crowd->stamps.erase(crowd->stamps.begin(), crowd->stamps.end() - 1);
+void Shadow::forget(Touch touch, size_t cell) {
+  Stamp* const entry = find(touch, cell);
+  if (entry == nullptr) return;
+  if (crowd_of(*entry) != nullptr) forgotten_crowds_.push_back(entry->who);
+  *entry = {};
 }
 
 std::optional<Stamp> Shadow::touch(size_t cell, Touch touch, Stamp stamp) {
@@ -130,16 +129,15 @@ std::optional<Stamp> Shadow::touch(size_t cell, Touch touch, Stamp stamp) {
     if (pages_[static_cast<size_t>(earlier)].empty() || !conflict(earlier, touch)) continue;
     if (const std::optional<Stamp> other = unordered(earlier, cell, stamp)) return other;
   }
-  if (touch == Touch::Write && program_->has_signals) forget_reads(cell);
+  // Signals may stand in for every barrier of the block, so nothing else would thin the reads.
+  if (touch == Touch::Write && program_->has_signals) forget(Touch::Read, cell);
   remember(at(touch, cell), stamp);
   return std::nullopt;
 }
 
 void Shadow::forget(size_t first, size_t count) {
   for (const Touch touch : {Touch::Write, Touch::Read, Touch::AtomicRead, Touch::AtomicWrite}) {
-    for (size_t cell = first; cell < first + count; cell++) {
-      if (Stamp* const entry = find(touch, cell)) *entry = {};
-    }
+    for (size_t cell = first; cell < first + count; cell++) forget(touch, cell);
   }
 }
 

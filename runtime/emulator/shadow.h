@@ -37,8 +37,20 @@ class Shadow {
   std::optional<Stamp> touch(size_t cell, Touch touch, Stamp stamp);
   // As if nothing had touched these cells.
   void forget(size_t first, size_t count);
-  // For when a write has followed them all. It keeps a cell's record short where no block's barrier does.
-  void forget_reads(size_t cell);
+
+  // A kept access that conflicts with such a touch, and for which `passes` is false.
+  template <typename Test>
+  std::optional<Stamp> find_conflict(size_t cell, Touch touch, Test passes) {
+    for (const Touch earlier : {Touch::Write, Touch::Read, Touch::AtomicRead, Touch::AtomicWrite}) {
+      const Stamp* const entry = conflict(earlier, touch) ? find(earlier, cell) : nullptr;
+      if (entry == nullptr) continue;
+      const Crowd* const crowd = crowd_of(*entry);
+      for (const Stamp stamp : crowd != nullptr ? std::span(crowd->stamps) : std::span(entry, 1)) {
+        if (stamp.time != 0 && !passes(stamp)) return stamp;
+      }
+    }
+    return std::nullopt;
+  }
 
  private:
   static constexpr size_t kPageCells = 1024;
@@ -50,6 +62,12 @@ class Shadow {
     bool spans_blocks = false;
   };
 
+  static bool conflict(Touch a, Touch b) {
+    const auto is_either = [&](Touch touch) { return a == touch || b == touch; };
+    return is_either(Touch::Write) || (is_either(Touch::Read) && is_either(Touch::AtomicWrite));
+  }
+
+  void forget(Touch touch, size_t cell);
   Stamp* find(Touch touch, size_t cell);
   Stamp& at(Touch touch, size_t cell);
   Crowd* crowd_of(Stamp entry) {
@@ -72,6 +90,7 @@ class Shadow {
   mutable std::pair<Stamp, Stamp> ordered_groups_;           // The last that were found so.
   std::array<std::vector<std::unique_ptr<Page>>, 4> pages_;  // For each Touch, made on first use.
   std::vector<Crowd> crowds_;
+  std::vector<uint32_t> forgotten_crowds_;  // As `Stamp::who` names them.
 };
 
 }  // namespace safecuda::runtime::emulator

@@ -52,6 +52,7 @@ std::optional<std::string> broken_promise(const Fault& fault, const ir::Function
     case FaultKind::Race: return "race";
     case FaultKind::Divergence: return "divergence";
     case FaultKind::FalseFact: return "false fact";
+    case FaultKind::Misuse: return "misuse";
     case FaultKind::Deadlock:
       return std::ranges::any_of(kernel.ops, spins_there) ? std::nullopt : std::optional("deadlock");
   }

@@ -29,6 +29,7 @@ struct Request {
   std::vector<std::string> values;   // NAME=VALUE
   std::vector<std::string> saves;    // NAME=FILE
   std::optional<std::string> trace;  // BLOCK or BLOCK:THREAD
+  std::string finish = "late";
   double seconds = 0.5;
 
   std::string code;

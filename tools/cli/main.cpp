@@ -95,6 +95,8 @@ Status dispatch(int argc, char** argv) {
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
   running.add_flag("--lowered", request.lowered, "On the CPU device: run the ir after lowering");
+  running.add_option("--finish", request.finish, "With --lowered: when asynchronous copies finish")
+      ->check(CLI::IsMember({"early", "late"}));
   running.add_option("--trace", request.trace, "On the CPU device: show each step of one block or thread")
       ->type_name("BLOCK[:THREAD]");
 

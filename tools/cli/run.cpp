@@ -41,6 +41,7 @@ std::optional<runtime::emulator::Traced> parse_trace(const Request& request) {
 
 std::unique_ptr<runtime::Queue> open_queue(const Request& request) {
   runtime::CpuSettings settings{.lowered = request.lowered, .traced = parse_trace(request)};
+  if (request.finish == "early") settings.finish = runtime::emulator::Finish::Early;
   if (request.device == "cuda" || (request.device == "auto" && !settings.lowered && !settings.traced &&
                                    runtime::cuda::present_target() != nullptr)) {
     return std::make_unique<runtime::cuda::StreamQueue>();
