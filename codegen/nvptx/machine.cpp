@@ -135,7 +135,6 @@ class Translation {
                         e_.target.capability >= 90 ? "try" : "test"),
             AsmEffect::Collective);
       case Instruction::FenceInit: return ordered("fence.mbarrier_init.release.cluster;");
-      case Instruction::ClusterSync: return ordered("barrier.cluster.arrive; barrier.cluster.wait;");
       case Instruction::FenceProxy: return ordered("fence.proxy.async.shared::cta;");
       case Instruction::TensorLoad: return tensor_load();
       case Instruction::TensorStore: return tensor_store();
