@@ -45,7 +45,7 @@ class MachineRules {
 
   void take_address() {
     const OpKind kind = take().kind;
-    expect(kind == OpKind::Shared || kind == OpKind::Part, "an address is not of shared memory");
+    expect(kind == OpKind::Shared || kind == OpKind::Part || kind == OpKind::Slot, "an address is not of shared memory");
     take(Type::I32);
   }
 
