@@ -12,6 +12,7 @@ Engines engines_of(const Function& kernel) {
   Engines engines{.async_proxy = !kernel.plan.tensor_maps.empty()};
   walk(kernel, kernel.body, [&](OpId id) {
     const Op& op = kernel[id];
+    engines.copies |= is_instruction(op, Instruction::CopyAsync);
     const bool is_wgmma = is_instruction(op, Instruction::Wgmma);
     if (!is_wgmma && !is_instruction(op, Instruction::MmaSync)) return;
     const auto& info = op.info<MachineInfo>();
@@ -25,7 +26,10 @@ Engines engines_of(const Function& kernel) {
 
 int ptx_version_for(const Function& kernel, const Target& target) {
   constexpr int kEightBitPairs = 84;
-  return std::max(target.ptx_version, engines_of(kernel).eight_bit_pairs ? kEightBitPairs : 0);
+  constexpr int kPredicatedCopies = 75;
+  const Engines engines = engines_of(kernel);
+  return std::max({target.ptx_version, engines.eight_bit_pairs ? kEightBitPairs : 0,
+                   engines.copies ? kPredicatedCopies : 0});
 }
 
 }  // namespace safecuda::codegen

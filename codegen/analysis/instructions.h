@@ -9,6 +9,7 @@ namespace safecuda::codegen {
 struct Engines {
   bool multiplies = false;       // It uses the tensor cores.
   bool async_proxy = false;      // TMA or wgmma touch its shared memory.
+  bool copies = false;           // It uses cp.async.
   bool eight_bit_pairs = false;  // It multiplies fp8, or signed by unsigned bytes.
 };
 

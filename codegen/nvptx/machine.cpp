@@ -214,10 +214,14 @@ class Translation {
 
   Values copy_async() {
     const ir::AccessParts source = machine_access(e_.kernel, op_).value_or(ir::AccessParts{});
-    Value* bytes = e_.CreateSelect(e_.value(source.guard), values_[2], e_.getInt32(0));
+    Value* guard = e_.value(source.guard);
+    // The last operand is the bytes to read, or else whether to read none.
+    Value* bytes = values_[2] == e_.getInt32(info_.count)
+                       ? e_.CreateNot(guard)
+                       : e_.CreateSelect(guard, values_[2], e_.getInt32(0));
     ptx_.input(address(0));
     ptx_.input(e_.CreatePtrToInt(address_of(e_, source), e_.getInt64Ty()));
-    const std::string size = bytes == e_.getInt32(info_.count) ? "" : ", " + ptx_.input(bytes);
+    const std::string size = bytes == e_.getFalse() ? "" : ", " + ptx_.input(bytes);
     // Only whole 16-byte copies can go around L1.
     return ordered(fmt::format("cp.async.{}.shared.global [$0], [$1], {}{};", info_.count == 16 ? "cg" : "ca",
                                info_.count, size));

@@ -53,12 +53,17 @@ Value* address_of(Emitter& e, const ir::AccessParts& access) {
   const auto amount = [&](ir::Bits bits) { return e.CreateTrunc(e.getInt64(bits), index); };
 
   LinearForm offset{{}, static_cast<ir::Bits>(array.info<ir::ArrayInfo>().offset)};
+  Values whole_rows;
   for (size_t d = 0; d < access.coordinates.size(); d++) {
     const ir::OpId coordinate = access.coordinates[d];
     if (const std::optional<ir::Scalar> stride = constant_of(e.kernel, parts.strides[d])) {
       offset.add(linear_form(e.kernel, coordinate, Expansion::Offsets), stride->bits);
     } else {
-      advance(e.CreateMul(e.value(coordinate), pitch_of(e, parts, static_cast<int>(d))));
+      const ir::Op& sum = e.kernel[coordinate];
+      const bool adds_rows = sum.kind == OpKind::Add && constant_of(e.kernel, sum.operands[1]);
+      Value* pitch = pitch_of(e, parts, static_cast<int>(d));
+      advance(e.CreateMul(e.value(adds_rows ? sum.operands[0] : coordinate), pitch));
+      if (adds_rows) whole_rows.push_back(e.CreateMul(e.value(sum.operands[1]), pitch));
     }
   }
   for (const bool counters : {false, true}) {
@@ -67,6 +72,7 @@ Value* address_of(Emitter& e, const ir::AccessParts& access) {
         advance(e.CreateMul(e.extend(term, index), amount(bytes)));
     }
   }
+  llvm::for_each(whole_rows, advance);
   if (offset.constant != 0) advance(amount(offset.constant));
   return address;
 }

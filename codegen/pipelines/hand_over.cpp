@@ -73,6 +73,7 @@ class ByCommitGroups final : public HandOver {
 
   void release(Writer&, const Group&, size_t) override { throw InternalError("this ring keeps no slots"); }
   std::vector<OpId> full_barrier(Writer&) override { throw InternalError("this ring has no mbarriers"); }
+  const Fillers& fillers() const override { throw InternalError("this ring has no TMA"); }
 
  private:
   void show_oldest(Writer& w, const Group& group) const {
@@ -104,6 +105,7 @@ class ByMbarriers final : public HandOver {
       : ring_(ring),
         depth_(info.depth),
         blocks_(ring.is_multicast ? info.blocks : 1),
+        fillers_(top, ring.producer),
         produced_(top, depth_, 1) {
     for (size_t i = 0; i < ring.consumers.size(); i++) {
       consumed_.emplace_back(top, depth_, 0);
@@ -116,14 +118,10 @@ class ByMbarriers final : public HandOver {
                                    .bytes = int64_t{owners} * depth_ * kPairBytes,
                                    .internal = true,
                                    .budgeted = false});
-    top.repeat(top.add(OpKind::ThreadId, Type::I32), top.i32(Wide{owners} * depth_),
-               top.function().plan.threads, [&](OpId pair) {
-                 const OpId offset = top.times(pair, kPairBytes);
-                 top.run(Instruction::BarrierInit, {storage_, offset}, full_count());
-                 top.run(Instruction::BarrierInit, {storage_, top.plus(offset, kMemoryBarrierBytes)},
-                         empty_count());
-                 if (ring.has_tensor_copies) top.run(Instruction::FenceInit);
-               });
+    top.when(top.equals(top.add(OpKind::ThreadId, Type::I32), 0), [&] {
+      top.repeat(top.i32(0), top.i32(owners), 1, [&](OpId owner) { initialise(top, owner); });
+      if (ring.has_tensor_copies) top.run(Instruction::FenceInit);
+    });
   }
 
   void open(Writer& w) override {
@@ -135,19 +133,18 @@ class ByMbarriers final : public HandOver {
     start_ = w.times(ordinal, Wide{depth_} * kPairBytes);
   }
 
-  OpId begin_produce(Writer& w, const Group& group, int bytes) override {
-    w.when(ring_.is_filled_by_one ? add_is_leader(w, group) : w.boolean(true), [&] {
+  OpId begin_produce(Writer& w, const Group&, int bytes) override {
+    w.when(ring_.is_filled_by_one ? fillers_.includes_thread() : w.boolean(true), [&] {
       wait(w, empty(w, produced_), produced_);
-
-      if (bytes != 0) w.run(Instruction::BarrierArrive, full_barrier(w), bytes);
+      if (ring_.is_filled_by_one) fillers_.sync(w);
     });
+    if (bytes != 0) fillers_.by_first(w, [&] { w.run(Instruction::BarrierArrive, full_barrier(w), bytes); });
     return produced_.slot(w);
   }
 
   void end_produce(Writer& w, const Group& group, int bytes) override {
     if (ring_.is_filled_by_one) {
-      if (bytes == 0)
-        w.when(add_is_leader(w, group), [&] { w.run(Instruction::BarrierArrive, full_barrier(w)); });
+      if (bytes == 0) fillers_.by_first(w, [&] { w.run(Instruction::BarrierArrive, full_barrier(w)); });
     } else {
       if (ring_.has_async_copies) w.run(Instruction::CopyArrive, full_barrier(w));
       if (ring_.producer.has_plain_accesses &&
@@ -180,9 +177,18 @@ class ByMbarriers final : public HandOver {
   }
 
   std::vector<OpId> full_barrier(Writer& w) override { return full(w, produced_); }
+  const Fillers& fillers() const override { return fillers_; }
 
  private:
   static constexpr int kPairBytes = 2 * kMemoryBarrierBytes;
+
+  void initialise(Writer& w, OpId owner) const {
+    for (int slot = 0; slot < depth_; slot++) {
+      const OpId offset = w.times(w.plus(w.times(owner, depth_), slot), kPairBytes);
+      w.run(Instruction::BarrierInit, {storage_, offset}, full_count());
+      w.run(Instruction::BarrierInit, {storage_, w.plus(offset, kMemoryBarrierBytes)}, empty_count());
+    }
+  }
 
   static int arrivals_of(const Party& party) {
     const Group& group = party.group;
@@ -236,7 +242,8 @@ class ByMbarriers final : public HandOver {
 
   const Ring& ring_;
   int depth_;
-  int blocks_;       // Whose consumers must all have left a slot before it is filled.
+  int blocks_;  // Whose consumers must all have left a slot before it is filled.
+  Fillers fillers_;
   Cursor produced_;  // Its parity is that of the lap before, which a fresh mbarrier passes.
   std::vector<Cursor> consumed_;
   std::vector<Cursor> released_;
@@ -256,6 +263,24 @@ std::unique_ptr<HandOver> make_hand_over(Writer& top, const Ring& ring) {
   return std::make_unique<ByCommitGroups>(top, ring, info.depth);
 }
 
-OpId add_is_leader(Writer& writer, const Group& group) { return writer.equals(add_rank(writer, group), 0); }
+Fillers::Fillers(Writer& top, const Party& producer)
+    : are_warp_(producer.group.is_made_of(kWarpSize) && top.function().plan.threads % kWarpSize == 0) {
+  OpId rank = top.add(OpKind::ThreadId, Type::I32);
+  if (are_warp_) rank = top.of_first_lane(rank, top.function().plan.threads);
+  for (const OpId scope : producer.scopes) {
+    const auto& info = top.function()[scope].info<InvokeInfo>();
+    rank = top.plus(top.binary(OpKind::Rem, rank, info.period), -info.offset);
+  }
+  includes_thread_ = top.equals(rank, 0);
+}
+
+void Fillers::sync(Writer& writer) const {
+  if (are_warp_) writer.sync_warp();
+}
+
+void Fillers::by_first(Writer& writer, const Writer::Fill& fill) const {
+  writer.when(includes_thread_,
+              [&] { writer.when(are_warp_ ? writer.equals(writer.lane(), 0) : writer.boolean(true), fill); });
+}
 
 }  // namespace safecuda::codegen

@@ -10,6 +10,13 @@ using namespace ir;
 
 namespace {
 
+// What the TMA copies of one Produce need.
+struct Filling {
+  const Fillers* fillers = nullptr;
+  std::vector<OpId> barrier;
+  bool is_announced = false;  // The barrier already expects all their bytes.
+};
+
 class RingLowering {
  public:
   explicit RingLowering(const Lowering& lowering)
@@ -51,8 +58,7 @@ class RingLowering {
  private:
   OpId rewrite(Writer& w, OpId id, const Group& group) {
     const Op& op = kernel_[id];
-    if (op.kind == OpKind::Invoke && is_work_for_one(id))
-      leave_to_leader(id, group_inside(kernel_, id, group));
+    if (op.kind == OpKind::Invoke && is_work_for_fillers(id)) leave_to_fillers(id);
     if (op.kind == OpKind::Produce || op.kind == OpKind::Consume) lend(w, id, group);
     if (op.kind == OpKind::Slot) {
       return w.add(OpKind::Part, Type::Void, {kernel_[op.operands[0]].operands[0], lent_.at(op.operands[0])});
@@ -78,10 +84,11 @@ class RingLowering {
     HandOver& hand_over = *hand_overs_.at(pipeline);
     OpId slot;
     if (op.kind == OpKind::Produce) {
-      const int bytes = announced_[id] = ring.is_filled_by_one ? fixed_bytes(id) : 0;
+      const int bytes = ring.is_filled_by_one ? fixed_bytes(id) : 0;
       fence_own_writes(id, ring);
       slot = hand_over.begin_produce(w, group, bytes);
-      if (ring.has_tensor_copies) full_barriers_[id] = hand_over.full_barrier(w);
+      if (ring.has_tensor_copies)
+        fillings_[id] = {&hand_over.fillers(), hand_over.full_barrier(w), bytes != 0};
       w.within(id, 0, [&] { hand_over.end_produce(w, group, bytes); });
     } else {
       const size_t consumer = ring.consumer_of.at(id);
@@ -116,11 +123,14 @@ class RingLowering {
   void copy(Writer& w, OpId id, const Group& group) {
     const CopyPlan& plan = found_.copies.at(id);
     if (!plan.tensor) return add_thread_copy(w, kernel_[id], plan.threads, group);
-    const std::vector<OpId>& barrier = full_barriers_.at(plan.produce);
-    w.when(add_is_leader(w, group), [&] {
-      if (announced_.at(plan.produce) == 0) w.run(Instruction::BarrierExpect, barrier, plan.tensor->bytes);
-      add_tensor_copy(w, kernel_[id], *plan.tensor, barrier);
-    });
+    const Filling& filling = fillings_.at(plan.produce);
+    const Writer::Fill start = [&] {
+      if (!filling.is_announced) w.run(Instruction::BarrierExpect, filling.barrier, plan.tensor->bytes);
+      add_tensor_copy(w, kernel_[id], *plan.tensor, filling.barrier);
+    };
+    if (nesting_.scope(id) != nesting_.scope(plan.produce))
+      return w.when(w.equals(add_rank(w, group), 0), start);
+    filling.fillers->by_first(w, start);
   }
 
   // Whatever conflicts with a group's Copy has a barrier before it, so the wait can stand there.
@@ -159,7 +169,7 @@ class RingLowering {
   }
 
   // Whether all that an Invoke does is to compute coordinates and start TMA.
-  bool is_work_for_one(OpId invoke) const {
+  bool is_work_for_fillers(OpId invoke) const {
     const Region& body = kernel_[invoke].regions[0];
     bool produces = false;
     const auto needs_all = [&](OpId id) {
@@ -177,20 +187,24 @@ class RingLowering {
     return !contains(kernel_, body, needs_all) && produces && exits_from(kernel_, body).empty();
   }
 
-  void leave_to_leader(OpId invoke, const Group& group) {
+  void leave_to_fillers(OpId invoke) {
+    OpId ring;
+    walk(kernel_, kernel_[invoke].regions[0], [&](OpId id) {
+      if (kernel_[id].kind == OpKind::Produce) ring = kernel_[id].operands[0];
+    });
     Region& region = kernel_[invoke].regions[0];
     Region body = std::exchange(region, {});
     Writer w(kernel_, region, kernel_[invoke].span);
-    kernel_[w.add(OpKind::If, Type::Void, {add_is_leader(w, group)})].regions[0] = std::move(body);
+    kernel_[w.add(OpKind::If, Type::Void, {hand_overs_.at(ring)->fillers().includes_thread()})].regions[0] =
+        std::move(body);
   }
 
   Function& kernel_;
   Nesting nesting_;
   Rings found_;
   std::map<OpId, std::unique_ptr<HandOver>> hand_overs_;
-  std::map<OpId, OpId> lent_;      // For each Pipeline, the offset of the latest body's slot.
-  std::map<OpId, int> announced_;  // For each Produce, the bytes that it expects at once,
-  std::map<OpId, std::vector<OpId>> full_barriers_;  // and where.
+  std::map<OpId, OpId> lent_;  // For each Pipeline, the offset of the latest body's slot.
+  std::map<OpId, Filling> fillings_;
 };
 
 }  // namespace

@@ -38,18 +38,20 @@ class Finder {
     for (const OpId scope : scopes | std::views::drop(ring_of(use).scopes.size())) {
       const auto& info = kernel_[scope].info<InvokeInfo>();
       for (const int parent : std::exchange(firsts, {})) {
-        for (int id = 0; id < info.repetitions; id++) firsts.push_back(parent + id * info.period + info.offset);
+        for (int id = 0; id < info.repetitions; id++)
+          firsts.push_back(parent + id * info.period + info.offset);
       }
     }
-    return {std::move(firsts), group};
+    return {std::move(firsts), group, scopes};
   }
 
   void add_consumer(OpId id, const Group& group) {
     Ring& ring = ring_of(id);
     const Party party = party_of(id, group);
-    const size_t index = ring.consumer_of[id] = std::ranges::find_if(ring.consumers, [&](const Party& known) {
-      return known.has_threads_of(party);
-    }) - ring.consumers.begin();
+    const size_t index = ring.consumer_of[id] =
+        std::ranges::find_if(ring.consumers,
+                             [&](const Party& known) { return known.has_threads_of(party); }) -
+        ring.consumers.begin();
     if (index == ring.consumers.size()) ring.consumers.push_back(party);
     ring.consumers[index].keeps_slots |= kernel_[id].kind == OpKind::Release;
   }
@@ -73,10 +75,13 @@ class Finder {
   // touches them. Without one, the other accesses of the body are to other elements.
   bool has_destination_to_itself(OpId copy, OpId produce, const Group& group) const {
     const Region& body = kernel_[produce].regions[0];
-    if (group.threads > 1 && !contains(kernel_, body, [&](OpId id) { return kernel_[id].kind == OpKind::Barrier; })) {
+    if (group.threads > 1 &&
+        !contains(kernel_, body, [&](OpId id) { return kernel_[id].kind == OpKind::Barrier; })) {
       return true;
     }
-    const auto array_of = [&](OpId id) { return kernel_[id].kind == OpKind::Box ? kernel_[id].operands[0] : id; };
+    const auto array_of = [&](OpId id) {
+      return kernel_[id].kind == OpKind::Box ? kernel_[id].operands[0] : id;
+    };
     const int64_t offset = kernel_[array_of(kernel_[copy].operands[0])].info<ArrayInfo>().offset;
     const auto names_it = [&](OpId operand) {
       const Op& array = kernel_[array_of(operand)];
@@ -86,7 +91,8 @@ class Finder {
     return !contains(kernel_, body, [&](OpId id) {
       const Op& op = kernel_[id];
       if (is_loop(op.kind)) return nesting_.is_inside(copy, id);
-      return id != copy && traits_of(op.kind).effect != Effect::Declares && std::ranges::any_of(op.operands, names_it);
+      return id != copy && traits_of(op.kind).effect != Effect::Declares &&
+             std::ranges::any_of(op.operands, names_it);
     });
   }
 
@@ -98,9 +104,11 @@ class Finder {
   CopyPlan plan_copy(OpId id, const Group& group) {
     CopyPlan plan = {.tensor = std::nullopt, .threads = plan_thread_copy(lowering_, kernel_[id])};
     const OpId produce = lender_of(id);
-    if (!produce || !has_destination_to_itself(id, produce, group) || !source_stays(id, ring_of(produce))) return plan;
+    if (!produce || !has_destination_to_itself(id, produce, group) || !source_stays(id, ring_of(produce)))
+      return plan;
     Ring& ring = ring_of(produce);
-    plan.tensor = plan_tensor_copy(lowering_, kernel_[id], kernel_[ring.pipeline].info<PipelineInfo>().blocks);
+    plan.tensor =
+        plan_tensor_copy(lowering_, kernel_[id], kernel_[ring.pipeline].info<PipelineInfo>().blocks);
     if (plan.tensor || plan.threads.is_async) plan.produce = produce;
     ring.has_tensor_copies |= plan.tensor.has_value();
     ring.has_async_copies |= !plan.tensor && plan.threads.is_async;
@@ -117,7 +125,8 @@ class Finder {
       const auto copy = found_.copies.find(id);
       if (copy != found_.copies.end() && copy->second.produce == body) return;
       if (!touches(kernel_, kernel_[id], is_slot_of(body))) return;
-      (is_instruction(kernel_[id], Instruction::Descriptor) ? party.has_wgmma : party.has_plain_accesses) = true;
+      (is_instruction(kernel_[id], Instruction::Descriptor) ? party.has_wgmma : party.has_plain_accesses) =
+          true;
       if (produces) ring.is_filled_by_one = false;
     });
   }
@@ -130,6 +139,8 @@ class Finder {
 
 }  // namespace
 
-Rings find_rings(const Lowering& lowering, const Nesting& nesting) { return Finder(lowering, nesting).find(); }
+Rings find_rings(const Lowering& lowering, const Nesting& nesting) {
+  return Finder(lowering, nesting).find();
+}
 
 }  // namespace safecuda::codegen

@@ -12,11 +12,14 @@ namespace safecuda::codegen {
 struct Party {
   std::vector<int> firsts;
   Group group;
+  std::vector<ir::OpId> scopes{};  // The Invokes of threads that lead to one of its uses, outermost first.
   bool keeps_slots = false;
   bool has_plain_accesses = false;  // To its slots, by anything but TMA, cp.async and wgmma.
   bool has_wgmma = false;
 
-  bool has_threads_of(const Party& other) const { return firsts == other.firsts && group.threads == other.group.threads; }
+  bool has_threads_of(const Party& other) const {
+    return firsts == other.firsts && group.threads == other.group.threads;
+  }
 };
 
 struct Ring {
@@ -28,7 +31,7 @@ struct Ring {
   bool has_tensor_copies = false;
   bool has_async_copies = false;  // That are still under way when their body ends.
   bool is_multicast = false;
-  bool is_filled_by_one = true;  // Only TMA writes its slots, so one thread of the producer does all.
+  bool is_filled_by_one = true;  // Only TMA writes its slots, so one warp of the producer does all.
 
   bool is_one_group() const { return consumers.size() == 1 && consumers[0].has_threads_of(producer); }
 };

@@ -95,10 +95,8 @@ class StoreWriter {
         w_.matrix(store_.storage, {.name = "staging", .element = tile_.type, .rank = 2, .swizzle = swizzle_},
                   store_.group.threads / kWarpSize * buffers_ * kPieceRows, store_.columns);
     lane_ = w_.lane();
-    // The shuffle shows that it is the same in all lanes, as TMA's operands must be.
-    const OpId first = w_.add(OpKind::Shuffle, Type::I32,
-                              {add_rank(w_, store_.group), w_.i32(0), w_.i32(kWarpSize)}, ShuffleKind::Index);
-    kernel_[first].range = Range{0, store_.group.threads - kWarpSize};
+    const OpId first =
+        w_.both(w_.of_first_lane(add_rank(w_, store_.group), store_.group.threads), w_.i32(-kWarpSize));
     const OpId first_row = w_.times(w_.binary(OpKind::Div, first, kWarpSize), Wide{buffers_} * kPieceRows);
     const std::array corner = {add_thread_offset(w_, tile_.layout.threads, first, 0),
                                add_thread_offset(w_, tile_.layout.threads, first, 1)};

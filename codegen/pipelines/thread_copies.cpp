@@ -45,6 +45,15 @@ OpId add_distance(Writer& writer, OpId origin, OpId bound, int size) {
   return writer.convert(writer.binary(OpKind::Sub, bound, from), Type::I32);
 }
 
+// A constant stays outermost, so that accesses which differ only by it share the rest of their address.
+OpId add_to_origin(Writer& writer, OpId origin, OpId offset) {
+  const Op& op = writer.function()[offset];
+  const std::optional<Wide> constant =
+      op.kind == OpKind::Add ? integer_of(writer.function(), op.operands[1]) : std::nullopt;
+  if (constant) return writer.plus(add_to_origin(writer, origin, op.operands[0]), *constant);
+  return writer.plus(origin, writer.convert(offset, Type::I64));
+}
+
 Type element_of(const Function& kernel, const Op& box) {
   return kernel[box.operands[0]].info<ArrayInfo>().element;
 }
@@ -208,7 +217,7 @@ std::vector<OpId> Clipping::access(Writer& writer, std::span<const OpId> offsets
   for (size_t d = offsets.size(); d-- > 0;) {
     if (first_[d]) operands[1] = writer.both(operands[1], writer.binary(OpKind::Le, first_[d], offsets[d]));
     if (end_[d]) operands[1] = writer.both(operands[1], writer.binary(OpKind::Lt, offsets[d], end_[d]));
-    coordinates[d] = writer.plus(coordinates[d], writer.convert(offsets[d], Type::I64));
+    coordinates[d] = add_to_origin(writer, coordinates[d], offsets[d]);
   }
   return operands;
 }

@@ -79,6 +79,14 @@ class Writer : public ir::Builder {
 
   ir::OpId lane() { return binary(ir::OpKind::And, add(ir::OpKind::ThreadId, ir::Type::I32), kWarpSize - 1); }
 
+  // A number below `bound` that the warp's first lane has, in a form that ptxas knows to be uniform.
+  ir::OpId of_first_lane(ir::OpId value, int bound) {
+    const ir::OpId first =
+        add(ir::OpKind::Shuffle, ir::Type::I32, {value, i32(0), i32(kWarpSize)}, ir::ShuffleKind::Index);
+    function()[first].range = ir::Range{0, bound - 1};
+    return first;
+  }
+
   void sync_warp() {
     add(ir::OpKind::Barrier, ir::Type::Void, {},
         ir::BarrierInfo{.reach = ir::BarrierReach::Warp, .what = "a hand-over"});
@@ -95,7 +103,8 @@ inline void insert_at(ir::Function& kernel, ir::Region& region, size_t position,
 }
 
 // The same, before each operation at any depth for which the test holds.
-inline void insert_before_each(ir::Function& kernel, ir::Region& region, const std::function<bool(ir::OpId)>& test,
+inline void insert_before_each(ir::Function& kernel, ir::Region& region,
+                               const std::function<bool(ir::OpId)>& test,
                                const std::function<void(Writer&)>& fill) {
   for (const ir::OpId id : std::exchange(region, {})) {
     Writer writer(kernel, region, kernel[id].span);
