@@ -20,6 +20,11 @@ from program import Program, Step, Tile, Writer
 
 KINDS = ("tiles", "products", "pipelines")
 SECONDS_A_RUN = 120
+BEFORE = {"before lowering": ["--device", "cpu"]}
+AFTER = {
+    "cpu": {f"finishing {when}": ["--device", "cpu", "--lowered", "--finish", when] for when in ("late", "early")},
+    "cuda": {"on the GPU": ["--device", "cuda"]},
+}
 
 
 def first_tile(w: Writer, kind: str) -> Tile:
@@ -104,8 +109,7 @@ def judge(program: Program, command: Path, device: str) -> Outcome:
     results = []
     with tempfile.TemporaryDirectory() as folder:
         words = [command, *write(program, Path(folder))]
-        lowered = ["--device", "cuda"] if device == "cuda" else ["--device", "cpu", "--lowered"]
-        for stage, flags in (("before lowering", ["--device", "cpu"]), ("after lowering", lowered)):
+        for stage, flags in (BEFORE | AFTER[device]).items():
             environment = os.environ | {"SAFECUDA_CACHE": f"{folder}/cache"}
             try:
                 run = subprocess.run(
@@ -128,8 +132,9 @@ def judge(program: Program, command: Path, device: str) -> Outcome:
             if run.returncode != 0 or faults:
                 return Outcome(f"status {run.returncode} {stage}", faults[0] if faults else run.stderr)
             results.append(json.loads(run.stdout))
-    difference = first_difference(*results, "")
-    return Outcome("differ", difference) if difference else Outcome("agree")
+            if difference := first_difference(results[0], results[-1], ""):
+                return Outcome(f"differs {stage}", difference)
+    return Outcome("agree")
 
 
 def shrink(program: Program, outcome: Outcome, command: Path, device: str) -> tuple[Program, Outcome]:
@@ -149,7 +154,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=math.inf, help="start no program after this long")
     parser.add_argument(
-        "--device", choices=("cpu", "cuda"), default=os.environ.get("SAFECUDA_TEST_DEVICE", "cpu")
+        "--device", choices=AFTER, default=os.environ.get("SAFECUDA_TEST_DEVICE", "cpu")
     )
     parser.add_argument("--shrink", action="store_true", help="drop the steps that a finding does not need")
     parser.add_argument("--save", type=Path, help="keep each finding in a folder under this one")
