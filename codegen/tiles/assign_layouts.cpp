@@ -25,6 +25,8 @@ namespace {
 // The most tile operations in a value that is made again for each layout.
 constexpr int kMostRemade = 24;
 constexpr int kSectorBytes = 32;
+constexpr int kLineBytes = 128;
+constexpr int kLeastStoreBytes = 8;
 
 bool is_boxed(OpKind kind) { return kind >= OpKind::LoadTile && kind <= OpKind::AtomicTile; }
 
@@ -104,7 +106,9 @@ class Assigner {
     std::optional<MmaLayouts> mma{};
     bool is_remade = false;  // For each layout that is wanted; it has none of its own.
     int weight = 1;
-    std::vector<OpId> versions{};  // Its value in other layouts, which stand right after it.
+    std::vector<OpId> versions{};  // Its value in other layouts, for all users.
+    Region before{};
+    Region after{};
   };
 
   Node& node(OpId id) { return nodes_.at(id); }
@@ -246,9 +250,10 @@ class Assigner {
     const int last = static_cast<int>(box.shape.size()) - 1;
     const int element = size_of(kernel_[parts.array].info<ArrayInfo>().element);
     const int piece = warp_run_of(layout, last) * element;
-    if (access.kind == OpKind::LoadTile)
-      return piece >= std::min(kWideAccessBytes, box.shape.back() * element);
-    return piece >= std::min(kSectorBytes, box.shape.back() * element);
+    // The cache serves the halves of a sector to two loads, so they may be half as wide as stores.
+    const int share = access.kind == OpKind::LoadTile ? 2 : 1;
+    const bool is_wide = run_of(layout, last) >= std::min(kLeastStoreBytes / share / element, widest_tile_run(lowering_, access));
+    return piece >= std::min(is_wide ? kSectorBytes / share : kLineBytes, box.shape.back() * element);
   }
 
   // The layout for an access whose tile is in `layout`, or is wanted in it.
@@ -270,18 +275,18 @@ class Assigner {
     if (op.kind == OpKind::Scatter && !settled.layout) settled.layout = current_layout(op.operands[1]);
     if (op.kind == OpKind::Reduce || op.kind == OpKind::Permute) {
       const OpId operand = op.operands[0];
-      op.operands[0] = version_of(operand, current_layout(operand), op.span);
+      op.operands[0] = version_of(operand, current_layout(operand), op.span, settled.before);
       if (op.is_tile()) set_layout(id, *edges_.forward(op, operand, kernel_[op.operands[0]].layout));
       return;
     }
     if (op.is_tile()) set_layout(id, *settled.layout);
-    bind_operands(id, op, settled.layout);
+    bind_operands(id, op, settled.layout, settled.before);
   }
 
   Layout current_layout(OpId tile) { return node(tile).is_remade ? best_layout(tile) : kernel_[tile].layout; }
 
   // `op` is the operation `id` or a copy of it.
-  void bind_operands(OpId id, Op& op, const std::optional<Layout>& layout) {
+  void bind_operands(OpId id, Op& op, const std::optional<Layout>& layout, Region& before) {
     for (size_t i = 0; i < op.operands.size(); i++) {
       const OpId tile = op.operands[i];
       if (!kernel_[tile].is_tile() || kernel_[tile].kind == OpKind::Var) continue;
@@ -289,30 +294,34 @@ class Assigner {
       if (!wanted && layout) wanted = edges_.backward(op, tile, *layout);
       if (!wanted) wanted = current_layout(tile);
       if (is_boxed(op.kind)) wanted = access_layout(op, *wanted, node(id).group);
-      op.operands[i] = version_of(tile, *wanted, op.span);
+      op.operands[i] = version_of(tile, *wanted, op.span, before);
     }
   }
 
-  // A layout that differs only in its registers will do, since `expand_tiles` renames them.
-  OpId version_of(OpId tile, const Layout& layout, Span use) {
+  // A layout that differs only in its registers will do, since `expand_tiles` renames them. What is only computed
+  // is made again just `before` each use, so that it takes no registers until then.
+  OpId version_of(OpId tile, const Layout& layout, Span use, Region& before) {
     Node& wanted = node(tile);
     const Op& op = kernel_[tile];
     const auto serves = [&](OpId id) { return renaming(op.shape, kernel_[id].layout, layout).has_value(); };
     if (!wanted.is_remade && serves(tile)) return tile;
-    if (const auto found = std::ranges::find_if(wanted.versions, serves); found != wanted.versions.end())
-      return *found;
+    if (const auto found = std::ranges::find_if(wanted.versions, serves); found != wanted.versions.end()) return *found;
+    const bool is_free = wanted.is_remade && op.kind != OpKind::LoadTile &&
+                         (op.operands.empty() || edges_.backward(op, op.operands[0], layout));
+    Region& place = is_free ? before : wanted.after;
     Replacements copies;
-    const Span span = op.kind == OpKind::Permute || op.kind == OpKind::LoadTile ? op.span : use;
-    const OpId version = wanted.is_remade ? clone(kernel_, tile, copies)
-                                          : kernel_.ops.add({.kind = OpKind::Relayout,
-                                                             .type = op.type,
-                                                             .span = span,
-                                                             .operands = {tile},
-                                                             .shape = op.shape});
+    const OpId version = wanted.is_remade ? clone(kernel_, tile, copies) : new_relayout(tile, use);
     set_layout(version, layout);
-    wanted.versions.push_back(version);
-    if (wanted.is_remade) bind_operands(tile, kernel_[version], layout);
+    if (wanted.is_remade) bind_operands(tile, kernel_[version], layout, place);
+    place.push_back(version);
+    if (!is_free) wanted.versions.push_back(version);
     return version;
+  }
+
+  OpId new_relayout(OpId tile, Span use) {
+    const Op& op = kernel_[tile];
+    const Span span = op.kind == OpKind::Permute || op.kind == OpKind::LoadTile ? op.span : use;
+    return kernel_.ops.add({.kind = OpKind::Relayout, .type = op.type, .span = span, .operands = {tile}, .shape = op.shape});
   }
 
   void set_layout(OpId id, const Layout& layout) {
@@ -332,13 +341,15 @@ class Assigner {
 
   void place_versions(Region& region) {
     for (const OpId id : std::exchange(region, {})) {
-      const auto found = nodes_.find(id);
-      if (found == nodes_.end() || !found->second.is_remade) region.push_back(id);
-      if (found != nodes_.end()) {
-        region.insert(region.end(), found->second.versions.begin(), found->second.versions.end());
-      } else {
+      if (!nodes_.contains(id)) {
+        region.push_back(id);
         for (Region& inner : kernel_[id].regions) place_versions(inner);
+        continue;
       }
+      const Node& placed = node(id);
+      region.insert(region.end(), placed.before.begin(), placed.before.end());
+      if (!placed.is_remade) region.push_back(id);
+      region.insert(region.end(), placed.after.begin(), placed.after.end());
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/analysis/integers.h"
 #include "codegen/passes/rewrite.h"
 #include "ir/primitive.h"
 
@@ -81,13 +82,31 @@ void share_divisions(ThreadCode& code, const Registers& dividends, const Registe
   }
 }
 
+// A mask compares `thread's part + constant` with a limit that many registers share. With the thread's part
+// moved to the limit, each takes one instruction. Gives nothing for any other primitive.
+OpId compare_offset(ThreadCode& code, const Op& comparison) {
+  if (comparison.kind != OpKind::Lt && comparison.kind != OpKind::Le) return {};
+  const Function& kernel = code.kernel();
+  for (const size_t side : {0, 1}) {
+    const Op& sum = kernel[comparison.operands[side]];
+    if (sum.kind != OpKind::Add || sum.type != Type::I32 || !sum.exact) continue;
+    const std::optional<Range> part = kernel[sum.operands[0]].range;
+    const std::optional<Wide> constant = integer_of(kernel, sum.operands[1]);
+    if (!part || part->low < 0 || !constant || *constant < 0) continue;
+    // The sum is not negative, so all negative limits are alike, and -1 cannot wrap.
+    const OpId limit = code.binary(OpKind::Max, comparison.operands[1 - side], code.number(-1));
+    const OpId rest = code.binary(OpKind::Sub, limit, sum.operands[0]);
+    return side == 0 ? code.binary(comparison.kind, sum.operands[1], rest) : code.binary(comparison.kind, rest, sum.operands[1]);
+  }
+  return {};
+}
+
 }  // namespace
 
 bool only_computes(const Function& kernel, const Op& op) {
   return std::ranges::all_of(op.regions[0], [&](OpId id) {
     const OpKind kind = kernel[id].kind;
-    return kind <= OpKind::GridDim || is_primitive(kind) || is_parameter(kernel[id]) || kind == OpKind::Get ||
-           kind == OpKind::Yield;
+    return kind <= OpKind::GridDim || is_primitive(kind) || is_parameter(kernel[id]) || kind == OpKind::Yield;
   });
 }
 
@@ -163,7 +182,8 @@ Registers ScalarFunction::compute_together(std::span<const Call> calls) {
       const bool is_real = code_.is(calls[i].wanted, true);
       model.exact = is_real && op.exact;
       model.range = is_real ? op.range : std::nullopt;
-      results[i] = code_.primitive(model);
+      results[i] = compare_offset(code_, model);
+      if (!results[i]) results[i] = code_.primitive(model);
     }
     values[id] = std::move(results);
   }
