@@ -37,5 +37,6 @@ dependencies:
   - pytest
   - pytorch-cpu
   - matplotlib-base
+  - nvim  # A real client for the language server
   - ruff
   - mypy

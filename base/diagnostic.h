@@ -70,6 +70,17 @@ struct Example {
   int threads = 0;  // Of a block.
 };
 
+// A change to the source that an editor can offer.
+struct Repair {
+  struct Edit {
+    Span span;  // Empty, to insert.
+    std::string text;
+  };
+
+  std::string title;
+  std::vector<Edit> edits;
+};
+
 struct Diagnostic {
   Code code = Code::Syntax;
   Span span;
@@ -79,6 +90,7 @@ struct Diagnostic {
   std::vector<std::string> remarks{};  // The "= ..." lines: the example in words, a sum, and last the fix.
   std::optional<Example> example{};
   Severity severity = Severity::Error;
+  std::optional<Repair> repair{};
 };
 
 class Diagnostics {

@@ -26,8 +26,17 @@ void mark_uniform_gaps(const Analysis& analysis) {
   }
 }
 
-void check_function(ir::Function& function, const Options& options, Solver& solver, Reporter& reporter,
-                    Diagnostics& diagnostics) {
+void prove(const Analysis& analysis) {
+  if (!check_admissions(analysis)) return;
+  if (check_uniformity(analysis)) check_pipelines(analysis);
+  check_obligations(analysis);
+  check_races(analysis);
+}
+
+using Step = std::function<void(const Analysis&)>;
+
+void analyse(ir::Function& function, const Options& options, Solver& solver, Reporter& reporter,
+             Diagnostics& diagnostics, const Step& step) {
   Terms terms;
   Prover prover(terms, solver);
   Trace trace;
@@ -37,20 +46,15 @@ void check_function(ir::Function& function, const Options& options, Solver& solv
   const Analysis analysis{function, options, terms, prover, trace, threads, reporter};
   mark_uniform_gaps(analysis);
   ir::lay_out_shared_memory(function, *options.target, diagnostics);
-  if (!check_admissions(analysis)) return;
-  if (check_uniformity(analysis)) check_pipelines(analysis);
-  check_obligations(analysis);
-  check_races(analysis);
+  step(analysis);
 }
 
-}  // namespace
-
-void check(ir::Module& module, const Options& options, Diagnostics& diagnostics) {
+void analyse(ir::Module& module, const Options& options, Diagnostics& diagnostics, const Step& step) {
   Solver solver;
   Reporter reporter(diagnostics);
   for (ir::Function& function : module.functions) {
     try {
-      check_function(function, options, solver, reporter, diagnostics);
+      analyse(function, options, solver, reporter, diagnostics, step);
     } catch (const TooLarge& limit) {
       diagnostics.report(
           {.code = Code::Limit,
@@ -59,6 +63,25 @@ void check(ir::Module& module, const Options& options, Diagnostics& diagnostics)
            .remarks = {"split it into smaller kernels, or simplify its indices and conditions"}});
     }
   }
+}
+
+}  // namespace
+
+void check(ir::Module& module, const Options& options, Diagnostics& diagnostics) {
+  analyse(module, options, diagnostics, prove);
+}
+
+std::vector<ir::Level> survey(ir::Module& module, const Options& options, Span asked) {
+  std::vector<ir::Level> levels;
+  Diagnostics ignored;
+  analyse(module, options, ignored, [&](const Analysis& analysis) {
+    for (const UniformClaim& claim : analysis.trace.uniform_claims) {
+      const ir::Op& op = analysis.function[claim.at.op];
+      if (op.span == asked && !is_uniform(analysis, claim))
+        levels.push_back(op.info<ir::UniformInfo>().level);
+    }
+  });
+  return levels;
 }
 
 }  // namespace safecuda::checker

@@ -10,4 +10,8 @@ namespace safecuda::checker {
 // learned on the operations. A rejected kernel is left fit for the CPU device, which can replay its example.
 void check(ir::Module& module, const Options& options, Diagnostics& diagnostics);
 
+// For an editor: only lays out shared memory, and gives the levels of the Uniforms at `asked` that may not
+// hold.
+std::vector<ir::Level> survey(ir::Module& module, const Options& options, Span asked);
+
 }  // namespace safecuda::checker

@@ -166,6 +166,10 @@ bool require_uniform(const Analysis& analysis, const Collective& place, std::str
                  });
 }
 
+bool is_uniform(const Analysis& analysis, const UniformClaim& claim) {
+  return ruled_out(analysis, claim.at, variation(analysis, claim));
+}
+
 bool check_uniformity(const Analysis& analysis) {
   // One condition gets one error, however many collectives stand under it.
   std::vector<const Collective*> divergent;

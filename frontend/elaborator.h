@@ -52,7 +52,7 @@ struct Mode {
   bool is_constant = false;   // The code is for the interpreter.
   bool is_unsafe = false;
   bool is_per_element = false;  // The code is the region of a tile operation.
-  bool is_contract = false;  // Bounds are to be proved, as those of a launch's arguments are.
+  bool is_contract = false;     // Bounds are to be proved, as those of a launch's arguments are.
   // For extents, the grid and `requires`: straight-line code in which integers have 64 bits.
   bool is_exact = false;
   OpId exact_path{};  // There, the condition under which the expression counts, if any.
@@ -274,6 +274,9 @@ class Elaborator {
   bool is_unsafe() const { return mode_.is_unsafe; }
   Emitter& ir() { return ir_; }
   Program& program() { return program_; }
+  bool is_in_device_code() const {
+    return frame_ && group_ && !mode_.is_constant && !mode_.is_exact && !is_in_host_function();
+  }
   bool has_failed() const { return failed_; }
   const std::string& last_muted_error() const { return last_muted_error_; }
 
@@ -409,6 +412,7 @@ class Elaborator {
   Count block_;  // The threads of a block.
   std::deque<Group> groups_;
   std::deque<Cut> cuts_;
+  std::map<const Group*, Span> entered_at_;
   Group* grid_ = nullptr;
   const Group* group_ = nullptr;
   std::set<OpId> call_scopes_;  // The Invokes that calls have opened.

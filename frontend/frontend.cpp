@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "frontend/elaborator.h"
+#include "frontend/inquiry.h"
 #include "frontend/loader.h"
 
 namespace safecuda::frontend {
@@ -25,7 +26,8 @@ bool is_host_helper(const FunctionSyntax& syntax) {
 
 void elaborate_entry_point(Program& program, const Callee& entry) {
   const FunctionSyntax& syntax = *entry.syntax;
-  if (syntax.is_broken) return;
+  // An editor wants what can be known of half-typed code, and shows none of these errors.
+  if (syntax.is_broken && !program.inquiry) return;
   if (!syntax.body)
     return program.reporter.report(
         make_error(Code::Name, syntax.span, fmt::format("`{}` has no body", entry.name)));
@@ -88,9 +90,11 @@ void elaborate_named(Program& program, const Name& name, Elaborator& outside, bo
 
 }  // namespace
 
-ir::Module elaborate(Sources& sources, FileId file, const Options& options, Diagnostics& diagnostics) {
+ir::Module elaborate(Sources& sources, FileId file, const Options& options, Diagnostics& diagnostics,
+                     Inquiry* inquiry) {
   Reporter reporter(diagnostics);
   Program program(sources, options, reporter);
+  program.inquiry = inquiry;
   declare_prelude(program, *options.target);
   try {
     Loader loader(sources, program);
@@ -109,6 +113,7 @@ ir::Module elaborate(Sources& sources, FileId file, const Options& options, Diag
       elaborate_named(program, loader.parse_entry_name(options.kernel), outside,
                       diagnostics.error_count() > 0);
     }
+    if (inquiry) inquiry->conclude(program);
   } catch (const LimitReached&) {
     return {};
   }

@@ -10,6 +10,8 @@
 
 namespace safecuda::frontend {
 
+class Inquiry;
+
 struct KernelInstance {
   std::optional<size_t> position;  // In the module. Nothing if it has an error.
 };
@@ -28,6 +30,7 @@ struct Program {
   const Options& options;
   Reporter& reporter;
   Tree tree;
+  Inquiry* inquiry = nullptr;  // Only for an editor.
   std::set<FileId> library_files;
   bool has_missing_import = false;  // Then that a name is unknown is no news.
 

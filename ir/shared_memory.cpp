@@ -179,10 +179,14 @@ class Placer {
          .message =
              fmt::format("`{}` needs {} bytes of shared memory, and {} {}", who, amount.bytes, whose, limit),
          .notes = amount.notes,
-         .remarks = {
-             fmt::format("the sum is {}", amount.sum),
-             "uses that follow one another share their memory: end one with a brace before the next begins, "
-             "make them smaller, or allow more"}});
+         .remarks =
+             {fmt::format("the sum is {}", amount.sum),
+              "uses that follow one another share their memory: end one with a brace before the next begins, "
+              "make them smaller, or allow more"},
+         .repair = span == function_.span
+                       ? std::nullopt
+                       : std::optional(Repair{fmt::format("allow {} bytes", amount.bytes),
+                                              {{span, fmt::format("SMEM: {}B", amount.bytes)}}})});
     return false;
   }
 

@@ -125,6 +125,12 @@ bool report_race(const Analysis& analysis, Hazards& hazards, const Hazard& hazar
   diagnostic.notes.push_back(note);
   if (shown.view.file) diagnostic.notes.push_back({shown.view, "through this view"});
   if (gap) diagnostic.notes.push_back({function[gap->at.op].span, "a barrier is needed before this"});
+  if (gap && function[gap->at.op].span.file) {
+    const Span place = function[gap->at.op].span;
+    const std::string call = gap->group.unit == ir::Unit::Thread ? "sync();" : "__syncthreads();";
+    diagnostic.repair =
+        Repair{fmt::format("add `{}`", call), {{{place.file, place.begin, place.begin}, call + " "}}};
+  }
   if (witness.verdict() == Verdict::Possible) witness.illustrate(diagnostic);
   analysis.reporter.report(function, shown.at, std::move(diagnostic));
   return true;

@@ -40,5 +40,7 @@ Value builtin_variable(Elaborator& elaborator, std::string_view name, std::strin
 
 // What to write for a name of CUDA's that the language lacks. Empty for any other name.
 std::string replacement_for(std::string_view name);
+// The built-in function that takes the same arguments as one of those, if there is one.
+std::string_view same_builtin_for(std::string_view name);
 
 }  // namespace safecuda::frontend

@@ -60,6 +60,15 @@ bool is_vector_type(std::string_view name) {
 
 }  // namespace
 
+std::string_view same_builtin_for(std::string_view name) {
+  constexpr std::string_view kWrite = "write `";
+  for (const auto& [start, fix] : kReplacements) {
+    if (name == start && name.starts_with("atomic") && name != "atomicInc")
+      return fix.substr(kWrite.size(), fix.find('(') - kWrite.size());
+  }
+  return {};
+}
+
 std::string replacement_for(std::string_view name) {
   if (is_vector_type(name))
     return "use an array or a struct of scalars: a thread's accesses to adjacent elements merge, up to 16 "

@@ -15,7 +15,7 @@ void Elaborator::check_callable(const Callee& callee, Span span) {
     fail(Code::Type, span, fmt::format("`{}` is an entry point, which device code cannot call", callee.name),
          "move what they share to a `__device__` function");
   }
-  if (function.is_broken) abandon();
+  if (function.is_broken && !program_.inquiry) abandon();
   FunctionSymbol* symbol = callee.symbol;
   bool recurs = symbol && symbol->state == FunctionSymbol::State::Running;
   for (const Frame* frame = frame_; frame; frame = frame->caller) {

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "frontend/builtins/builtins.h"
+#include "frontend/inquiry.h"
 
 namespace safecuda::frontend {
 
@@ -112,6 +113,7 @@ Value Elaborator::evaluate_member(const Expr& expr) {
 }
 
 Value Elaborator::member(const Value& object, const Field& field, Span span) {
+  if (program_.inquiry) program_.inquiry->meet_field(span, field.name, field.type->name);
   if (object.kind == ValueKind::Memory) return member_in_memory(object, field, span);
   if (object.kind == ValueKind::Record) {
     Value part = object.parts[&field - object.type->fields.data()];

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "frontend/inquiry.h"
 #include "frontend/library.h"
+#include "frontend/repairs.h"
 #include "frontend/tiles/tiles.h"
 
 namespace safecuda::frontend {
@@ -15,6 +17,15 @@ constexpr int kBindingsPerStep = 64;
 bool can_qualify(const Value& value) {
   return value.kind == ValueKind::Namespace || value.kind == ValueKind::Type ||
          value.kind == ValueKind::Lazy || value.kind == ValueKind::Poison;
+}
+
+// The name as its declaration spells it, which tells where that is.
+std::string_view declared_name(const Namespace& space, std::string_view name) {
+  if (const auto found = space.names.find(name); found != space.names.end()) return found->first;
+  for (const Namespace* used : space.used) {
+    if (const auto found = used->names.find(name); found != used->names.end()) return found->first;
+  }
+  return {};
 }
 
 }  // namespace
@@ -35,11 +46,13 @@ const Value* Elaborator::find(std::string_view name, bool is_scope_name) {
     is_hidden |= binding->hides_state;
     if (binding->space) {
       if (!is_scope_name) found = find_in(*binding->space, name);
+      if (found && program_.inquiry) program_.inquiry->link(name, declared_name(*binding->space, name));
       passed += static_cast<int64_t>(binding->space->used.size());
     } else if (!binding->hides_state && binding->name == name &&
                (binding->value.kind == ValueKind::ScopeName) == is_scope_name) {
       static const Value uncaptured{ValueKind::Uncaptured};
       found = is_hidden && binding->value.holds_state() ? &uncaptured : &binding->value;
+      if (program_.inquiry) program_.inquiry->link(name, binding->name);
     }
   }
   program_.steps_left -= passed / kBindingsPerStep;
@@ -50,11 +63,22 @@ void Elaborator::fail_unknown(const Name& name, size_t part) {
   const std::string_view text = name.parts[part].text;
   if (program_.tree.skipped_words.contains(text) || program_.has_missing_import) abandon();
   std::string fix = replacement_for(text);
-  if (part > 0 && name.parts[0].text == "std" && program_.library_files.empty() && library_mentions(text))
+  std::optional<Repair> repair;
+  if (const std::optional<Span> place = place_of(program_.sources, text);
+      place && part == 0 && !mode_.is_muted) {
+    repair = repair_name(scope_, text, *place);
+    if (repair && fix.empty()) fix = fmt::format("did you mean `{}`?", repair->edits[0].text);
+  }
+  if (part > 0 && name.parts[0].text == "std" && program_.library_files.empty() && library_mentions(text)) {
     fix = "add `import std;`";
+    repair = Repair{fix, {{{name.span.file}, "import std;\n"}}};
+  }
   if (part == 0 && find(text, true))
     fix = fmt::format("the scope of that name has `{0}.id` and `{0}.count`", text);
-  fail(Code::Name, name.span, fmt::format("`{}` is not declared", part == 0 ? text : quote(name.span)), fix);
+  Diagnostic error = make_error(
+      Code::Name, name.span, fmt::format("`{}` is not declared", part == 0 ? text : quote(name.span)), fix);
+  error.repair = std::move(repair);
+  fail(std::move(error));
 }
 
 Value Elaborator::resolve(const Name& name) {
@@ -73,10 +97,13 @@ Value Elaborator::resolve(const Name& name) {
   for (size_t i = 0;; i++) {
     if (!found) fail_unknown(name, i);
     Value value = use(*found, name.parts[i], name.span);
+    if (program_.inquiry) program_.inquiry->meet(*this, name.parts[i].text, value);
     if (i + 1 == name.parts.size()) return value;
     const Namespace* space = value.kind == ValueKind::Type ? value.type->members : value.space;
     if (!space) fail(Code::Name, name.span, fmt::format("`{}` has no members", name.parts[i].text));
     found = find_in(*space, name.parts[i + 1].text);
+    if (program_.inquiry)
+      program_.inquiry->link(name.parts[i + 1].text, declared_name(*space, name.parts[i + 1].text));
   }
 }
 
@@ -142,6 +169,7 @@ void Elaborator::declare(std::string_view name, Span span, Value value) {
     break;
   }
   spend(span, passed / kBindingsPerStep);
+  if (program_.inquiry) program_.inquiry->meet(*this, name, value);
   bind(name, std::move(value));
 }
 

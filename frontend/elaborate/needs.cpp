@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "frontend/elaborator.h"
+#include "frontend/inquiry.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -126,7 +127,8 @@ void Elaborator::check_registers(Frame& frame) {
   };
   if (group_->registers && clause->bytes > 0) {
     if (clause->bytes > *group_->registers)
-      refuse(fmt::format("`{}` may use {} registers, and its group has {}", frame.callee->name, clause->bytes, *group_->registers));
+      refuse(fmt::format("`{}` may use {} registers, and its group has {}", frame.callee->name, clause->bytes,
+                         *group_->registers));
     return;
   }
   const int64_t warps = (block_.least + kWarpSize - 1) / kWarpSize;
@@ -239,6 +241,7 @@ bool Elaborator::keeps_wide_group(const Needs& needs, const Callee& callee, cons
 // Runs `body` in the current group, or once in each group of the needed size.
 void Elaborator::in_needed_group(const Needs& needs, const Callee& callee, Span span,
                                  const std::function<void()>& body) {
+  if (program_.inquiry) program_.inquiry->meet_call(span, callee, needs);
   // An inferred lambda is its body in place, where each collective and write answers for itself.
   const bool is_in_place = needs.is_inferred && !callee.symbol;
   if (!is_in_place) check_needs(needs, callee, span);

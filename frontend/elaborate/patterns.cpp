@@ -54,7 +54,8 @@ Cut Elaborator::cut(Unit unit, int64_t size, int64_t offset, int64_t period, std
   const OpId first = period == 1 ? own : ir_.binary(OpKind::Add, start, skipped);
   const int64_t alignment =
       std::gcd(std::gcd(cuts_blocks ? 0 : group_->alignment, offset), repeats ? period : 0);
-  result.group = &groups_.emplace_back(Group{unit, first, fixed_count(size), alignment, group_, group_->registers});
+  result.group =
+      &groups_.emplace_back(Group{unit, first, fixed_count(size), alignment, group_, group_->registers});
   const int64_t repetitions = unit == Unit::Thread ? std::max<int64_t>(parent.most / period, 1) : 1;
   result.info = {unit,
                  static_cast<int>(size),
@@ -69,6 +70,7 @@ Cut Elaborator::cut(Unit unit, int64_t size, int64_t offset, int64_t period, std
 OpId Elaborator::enter(const Cut& cut, const std::function<void()>& body) {
   const OpId invoke = ir_.add(OpKind::Invoke, ir::Type::Void,
                               {cut.member, cut.group->first, cut.group->size.value, cut.id}, cut.info);
+  entered_at_[cut.group] = ir_.span();
   const Override inner(group_, cut.group);
   ir_.within(invoke, body);
   return invoke;

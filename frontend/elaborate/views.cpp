@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "frontend/elaborator.h"
+#include "frontend/repairs.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -108,6 +109,10 @@ bool Elaborator::check_writable_from_here(const View& view, Span span, bool lowe
              : fmt::format("lower it in the wider scope first (`{} auto mine <> {};`), or use an atomic",
                            narrow, view.name));
   if (view.lowering.file) error.notes.push_back({view.lowering, "it gets its level here"});
+  const Group* outermost = group_;
+  while (outermost->parent && may_be_wider(view.level, level_of(*outermost->parent)))
+    outermost = outermost->parent;
+  if (!lowers) error.repair = repair_level(program_.sources, span, view.name, narrow, entered_at_[outermost]);
   report(std::move(error));
   return false;
 }

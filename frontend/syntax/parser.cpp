@@ -79,7 +79,12 @@ bool Parser::accept(std::string_view text) {
 void Parser::expect(std::string_view text) {
   if (accept(text)) return;
   if (text == ";" && position_ > 0 && peek().kind != TokenKind::Invalid) {
-    fail(tokens_[position_ - 1].span, "expected `;` after this");
+    const Span last = tokens_[position_ - 1].span;
+    Diagnostic error = make_error(Code::Syntax, last, "expected `;` after this");
+    error.repair = Repair{"add `;`", {{{last.file, last.end, last.end}, ";"}}};
+    error_count_++;
+    reporter_.report(std::move(error));
+    throw Abandon{};
   }
   fail_expecting("`" + std::string(text) + "`");
 }

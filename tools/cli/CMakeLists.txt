@@ -11,10 +11,10 @@ foreach(page IN LISTS pages)
 endforeach()
 file(CONFIGURE OUTPUT error_pages.inc CONTENT "@literals@" @ONLY)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp ../lsp/*.cpp)
 add_executable(safecuda ${sources})
 target_include_directories(safecuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(safecuda PRIVATE SAFECUDA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(safecuda PRIVATE safecuda_compiler CLI11::CLI11 nlohmann_json::nlohmann_json)
-# It runs once, and CLI11 takes three times as long to compile with optimisation.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# Little time is spent in these, and CLI11 and the JSON library take three times as long to compile with optimisation.
+set_source_files_properties(main.cpp ../lsp/server.cpp ../lsp/analysis.cpp PROPERTIES COMPILE_OPTIONS -O0)

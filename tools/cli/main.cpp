@@ -10,6 +10,7 @@
 #include "runtime/launch_fault.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/terminal.h"
+#include "tools/lsp/server.h"
 
 namespace safecuda::cli {
 namespace {
@@ -106,6 +107,10 @@ Status dispatch(int argc, char** argv) {
       ->check(CLI::Range(0.0, 3600.0))
       ->capture_default_str();
 
+  CLI::App& serving =
+      add_compiling_command(app, "lsp", "Serve an editor, by the Language Server Protocol", request);
+  serving.add_flag("--stdio", "The only transport, which some editors ask for by name");
+
   CLI::App& explaining = *app.add_subcommand("explain", "Explain an error code");
   explaining.add_option("CODE", request.code, "As in error[CODE]; leave it out for the list")->type_name("");
 
@@ -120,6 +125,10 @@ Status dispatch(int argc, char** argv) {
   if (building) return build(request);
   if (running) return run(request);
   if (timing) return bench(request);
+  if (serving) {
+    request.options.target = &driver::choose_target(request.arch);
+    return lsp::serve(request.options) ? Status::Done : Status::Rejected;
+  }
   if (explaining) return explain(request);
   print_message(app.help());
   return Status::BadUsage;

@@ -1,0 +1,70 @@
+#include "driver/explain_name.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "checker/checker.h"
+#include "driver/deep_stack.h"
+#include "frontend/frontend.h"
+#include "frontend/inquiry.h"
+
+namespace safecuda::driver {
+namespace {
+
+std::string_view uniformity_text(const std::vector<ir::Level>& varies_in) {
+  const auto is_uniform = [&](ir::Unit unit, int count) {
+    return std::ranges::count(varies_in, ir::Level{unit, count}) == 0;
+  };
+  if (is_uniform(ir::Unit::Grid, 1)) return "Level grid: it is the same in every thread.";
+  if (is_uniform(ir::Unit::Block, 1)) return "Level block: it is the same throughout each block.";
+  if (is_uniform(ir::Unit::Thread, kWarpgroupSize))
+    return "Level warpgroup: it is the same throughout each warpgroup.";
+  if (is_uniform(ir::Unit::Thread, kWarpSize)) return "Level warp: it is the same throughout each warp.";
+  return "Level thread: it may differ between the threads of a warp.";
+}
+
+// A function with an error is not in the module.
+bool is_elaborated(const ir::Module& module, Span name) {
+  return std::ranges::any_of(module.functions, [&](const ir::Function& function) {
+    return std::ranges::any_of(
+        function.ops, [&](const ir::Op& op) { return op.kind == ir::OpKind::Uniform && op.span == name; });
+  });
+}
+
+std::string remarks_on(const frontend::Inquiry::Answer& answer, ir::Module& module, const Options& options) {
+  if (answer.asks_uniformity && is_elaborated(module, answer.name)) {
+    return std::string(uniformity_text(checker::survey(module, options, answer.name)));
+  }
+  const auto function = std::ranges::find(module.functions, answer.definition, &ir::Function::span);
+  if (function == module.functions.end() || function->kind == ir::FunctionKind::Host) return answer.remark;
+  checker::survey(module, options, {});
+  const ir::Plan& plan = function->plan;
+  if (function->kind == ir::FunctionKind::Kernel) {
+    return fmt::format("Each block has {} threads, and declares {} bytes of shared memory.", plan.threads,
+                       plan.budgeted_shared_bytes);
+  }
+  if (plan.budgeted_shared_bytes == 0) return answer.remark;
+  return fmt::format("{} It takes {} bytes of shared memory.", answer.remark, plan.budgeted_shared_bytes);
+}
+
+}  // namespace
+
+std::optional<NameFacts> explain_name(const Input& input, const Options& options,
+                                      const std::function<uint32_t(const SourceFile&)>& position) {
+  std::optional<NameFacts> facts;
+  on_deep_stack([&] {
+    Sources sources;
+    const FileId file = input.text ? sources.add(input.path, *input.text) : sources.read(input.path);
+    frontend::Inquiry inquiry(sources, position(sources[file]));
+    Diagnostics ignored;
+    ir::Module module = frontend::elaborate(sources, file, options, ignored, &inquiry);
+    if (const auto answer = inquiry.answer()) {
+      std::string remarks = remarks_on(*answer, module, options);
+      facts = {std::move(sources), answer->name, answer->definition, answer->declaration, std::move(remarks)};
+    }
+  });
+  return facts;
+}
+
+}  // namespace safecuda::driver

@@ -1,0 +1,1 @@
+return { cmd = { "safecuda", "lsp" }, filetypes = { "safecuda" }, root_markers = { ".git" } }

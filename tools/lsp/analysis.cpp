@@ -1,0 +1,205 @@
+#include "tools/lsp/analysis.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "base/files.h"
+#include "base/utf8.h"
+#include "driver/explain_name.h"
+
+namespace safecuda::lsp {
+namespace {
+
+constexpr std::string_view kScheme = "file://";
+constexpr std::string_view kLibrary = "<std>/";
+constexpr int kError = 1;
+constexpr int kWarning = 2;
+
+std::string path_of(std::string_view uri) {
+  if (uri.starts_with(kScheme)) uri.remove_prefix(kScheme.size());
+  std::string path;
+  for (size_t i = 0; i < uri.size(); i++) {
+    unsigned char byte = uri[i];
+    if (byte == '%' && i + 2 < uri.size() &&
+        std::from_chars(&uri[i + 1], &uri[i + 2] + 1, byte, 16).ec == std::errc())
+      i += 2;
+    path += static_cast<char>(byte);
+  }
+  return path;
+}
+
+std::string uri_of(const std::filesystem::path& path) {
+  std::string uri(kScheme);
+  for (const unsigned char byte : std::filesystem::absolute(path).lexically_normal().string()) {
+    const bool is_plain = std::isalnum(byte) != 0 ||
+                          std::string_view("/-._~").find(static_cast<char>(byte)) != std::string_view::npos;
+    uri += is_plain ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02X}", byte);
+  }
+  return uri;
+}
+
+// The protocol counts a line in UTF-16 units, of which a character of four bytes takes two.
+int units_of(char byte) {
+  return is_continuation_byte(byte) ? 0 : static_cast<unsigned char>(byte) >= 0xF0 ? 2 : 1;
+}
+
+uint32_t offset_of(const SourceFile& file, const Json& position) {
+  const size_t line = position.at("line");
+  if (line >= file.line_starts.size()) return file.text.size();
+  uint32_t offset = file.line_starts[line];
+  for (int left = position.at("character"); offset < file.text.size() && file.text[offset] != '\n';
+       offset++) {
+    left -= units_of(file.text[offset]);
+    if (left < 0) break;
+  }
+  return offset;
+}
+
+// Translates the places of one compilation.
+struct Places {
+  const Sources& sources;
+  const Document& document;
+  const Context& context;
+
+  static bool is_here(Span span) { return span.file == FileId{0}; }
+
+  Json position(FileId file, uint32_t offset) const {
+    const int line = sources.position({file, offset, offset}).line - 1;
+    int units = 0;
+    for (uint32_t i = sources[file].line_starts[line]; i < offset; i++)
+      units += units_of(sources[file].text[i]);
+    return {{"line", line}, {"character", units}};
+  }
+
+  Json range(Span span) const {
+    return {{"start", position(span.file, span.begin)}, {"end", position(span.file, span.end)}};
+  }
+
+  std::string uri(FileId id) const {
+    const SourceFile& file = sources[id];
+    if (id == FileId{0}) return document.uri;
+    if (!file.name.starts_with(kLibrary)) return uri_of(file.name);
+    const std::filesystem::path copy = context.library_folder / file.name.substr(kLibrary.size());
+    write_file(copy, file.text);
+    return uri_of(copy);
+  }
+
+  Json location(Span span) const { return {{"uri", uri(span.file)}, {"range", range(span)}}; }
+};
+
+// An error in an imported file is shown at the first place in this one that takes part in it.
+Json diagnostic_of(const Diagnostic& diagnostic, const Places& places) {
+  std::vector<Note> notes = diagnostic.notes;
+  Span span = diagnostic.span;
+  if (!Places::is_here(span)) {
+    const auto near =
+        std::ranges::find_if(notes, [](const Note& note) { return Places::is_here(note.span); });
+    span = near == notes.end() ? Span{FileId{0}} : near->span;
+    notes.insert(notes.begin(), {diagnostic.span, "the error is here"});
+  }
+  std::string message = diagnostic.message;
+  if (!diagnostic.label.empty()) message += "\n" + diagnostic.label;
+  for (const std::string& remark : diagnostic.remarks) message += "\n" + remark;
+  Json related = Json::array();
+  for (const Note& note : notes) {
+    if (note.span.file)
+      related.push_back({{"location", places.location(note.span)}, {"message", note.message}});
+  }
+  return {{"range", places.range(span)},
+          {"severity", diagnostic.severity == Severity::Error ? kError : kWarning},
+          {"code", name_of(diagnostic.code)},
+          {"source", "safecuda"},
+          {"message", message},
+          {"relatedInformation", related}};
+}
+
+Json action_of(const Repair& repair, const Json& diagnostic, const Places& places) {
+  Json changes = Json::object();
+  for (const Repair::Edit& edit : repair.edits) {
+    changes[places.uri(edit.span.file)].push_back(
+        {{"range", places.range(edit.span)}, {"newText", edit.text}});
+  }
+  return {{"title", repair.title},
+          {"kind", "quickfix"},
+          {"diagnostics", Json::array({diagnostic})},
+          {"edit", {{"changes", changes}}},
+          {"range", diagnostic["range"]}};
+}
+
+// The checker may ask for a barrier between two steps of one expression, where no statement can be written.
+bool can_be_offered(const Diagnostic& diagnostic, const Repair& repair, const Sources& sources) {
+  if (diagnostic.code != Code::Race) return true;
+  const Span place = repair.edits[0].span;
+  const std::string& text = sources[place.file].text;
+  const size_t last = text.find_last_not_of(" \t", place.begin - 1);
+  return std::string_view(";{}\n").find(text[last]) != std::string_view::npos;
+}
+
+Json hints_of(const runtime::Image& image, const Places& places) {
+  std::map<Span, const ir::BarrierInfo*> barriers;
+  for (const runtime::EntryImage& entry : image.entries) {
+    ir::walk(entry.checked, entry.checked.body, [&](ir::OpId id) {
+      const auto* info = std::get_if<ir::BarrierInfo>(&entry.checked[id].attribute);
+      if (info != nullptr && info->after.file && Places::is_here(entry.checked[id].span))
+        barriers.emplace(entry.checked[id].span, info);
+    });
+  }
+  const auto access = [&](Span span) {
+    return fmt::format("`{}` on line {}", image.sources.text(span), image.sources.position(span).line);
+  };
+  Json hints = Json::array();
+  for (const auto& [span, info] : barriers) {
+    hints.push_back(
+        {{"position", places.position(span.file, span.begin)},
+         {"label", info->reach == ir::BarrierReach::Warp ? "warp barrier;" : "barrier;"},
+         {"tooltip", fmt::format("Inserted between {} and {}.", access(info->after), access(info->before))},
+         {"paddingRight", true}});
+  }
+  return hints;
+}
+
+}  // namespace
+
+Json review(const Document& document, const Context& context) {
+  const driver::Compilation compilation =
+      driver::compile({path_of(document.uri), document.text}, context.options, driver::Goal::Check);
+  const Places places{compilation.image.sources, document, context};
+  Json diagnostics = Json::array();
+  Json actions = Json::array();
+  for (const Diagnostic& diagnostic : compilation.diagnostics.all()) {
+    diagnostics.push_back(diagnostic_of(diagnostic, places));
+    if (diagnostic.repair && can_be_offered(diagnostic, *diagnostic.repair, places.sources))
+      actions.push_back(action_of(*diagnostic.repair, diagnostics.back(), places));
+  }
+  return {{"diagnostics", diagnostics}, {"hints", hints_of(compilation.image, places)}, {"actions", actions}};
+}
+
+Json look_up(const Document& document, const Json& position, const Context& context) {
+  Json found = {{"hover", nullptr}, {"definition", nullptr}};
+  const std::optional<driver::NameFacts> facts =
+      driver::explain_name({path_of(document.uri), document.text}, context.options,
+                           [&](const SourceFile& file) { return offset_of(file, position); });
+  if (!facts) return found;
+  const Places places{facts->sources, document, context};
+  // An indented block cannot be ended by anything that the source holds.
+  std::string text = "    ";
+  for (const char c : facts->declaration) text += c == '\n' ? "\n    " : std::string(1, c);
+  found["hover"] = {{"contents", {{"kind", "markdown"}, {"value", text + "\n\n" + facts->remarks}}},
+                    {"range", places.range(facts->name)}};
+  if (facts->definition.file) found["definition"] = places.location(facts->definition);
+  return found;
+}
+
+Json failed_review(std::string_view reason) {
+  const Json start = {{"line", 0}, {"character", 0}};
+  const Json diagnostic = {{"range", {{"start", start}, {"end", start}}},
+                           {"severity", kError},
+                           {"source", "safecuda"},
+                           {"message", reason}};
+  return {{"diagnostics", Json::array({diagnostic})}, {"hints", Json::array()}, {"actions", Json::array()}};
+}
+
+}  // namespace safecuda::lsp

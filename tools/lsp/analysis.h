@@ -1,0 +1,32 @@
+// What the compiler says of a document, in the protocol's terms.
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "base/options.h"
+
+namespace safecuda::lsp {
+
+using Json = nlohmann::json;
+
+struct Document {
+  std::string uri;
+  std::string text;
+};
+
+struct Context {
+  Options options;
+  std::filesystem::path library_folder;  // Where the standard library's files are put for the editor to open.
+};
+
+// {"diagnostics", "hints", "actions"}. Each action has the `range` in which it is offered.
+Json review(const Document& document, const Context& context);
+
+// {"hover", "definition"}, each of which may be null.
+Json look_up(const Document& document, const Json& position, const Context& context);
+
+// The review of a document that cannot be checked at all.
+Json failed_review(std::string_view reason);
+
+}  // namespace safecuda::lsp
