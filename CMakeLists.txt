@@ -36,6 +36,7 @@ add_subdirectory(checker)
 add_subdirectory(codegen)
 add_subdirectory(runtime)
 add_subdirectory(driver)
+add_subdirectory(report)
 add_subdirectory(tools/cli)
 
 # All that is installed, without the tests.

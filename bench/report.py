@@ -9,7 +9,7 @@ from .results import OURS, Cost, Results, Speed
 GENERATED = re.compile(r"(?<=<!-- bench -->\n).*(?=<!-- end of bench -->)", re.DOTALL)
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
@@ -45,9 +45,9 @@ def tables(results: Results) -> str:
         sections.append(f"On {machine}:\n")
         if speeds := [_speed_row(row) for row in results.speeds if row.machine == machine]:
             head = ["Workload", OURS, "Fastest peer", "Ratio", "Floor", "Of ceiling", "Spread"]
-            sections.append(_table([head, *speeds]))
+            sections.append(table([head, *speeds]))
         if costs := [_cost_row(row) for row in results.costs if row.machine == machine]:
-            sections.append(_table([["Cost", OURS, "Against", "Limit"], *costs]))
+            sections.append(table([["Cost", OURS, "Against", "Limit"], *costs]))
     return "\n".join(sections)
 
 

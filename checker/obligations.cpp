@@ -57,11 +57,12 @@ class Settler {
 
   void settle_check() {
     auto& info = op_.info<ir::CheckInfo>();
+    info.on_data = t_.has(failure_, kData);
     if (info.kind == ir::CheckKind::Bounds && !t_.has(obligation_.claim, kData) && refute(info)) return;
     if (info.proved || !a_.options.deny_runtime_checks) return;
     const char* reason = info.kind == ir::CheckKind::Assert
                              ? "it does not follow from the parameters' conditions"
-                         : t_.has(failure_, kData) ? "it depends on data, or on a value that is not tracked"
+                         : info.on_data ? "it depends on data, or on a value that is not tracked"
                                                    : "the solver gave up on it";
     a_.reporter.report(a_.function, obligation_.at,
                        {.code = Code::Unproved,

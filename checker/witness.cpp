@@ -117,6 +117,16 @@ std::string Witness::second_thread() {
   return thread(a_.threads.second(a_.trace.thread, apart), a_.threads.second(a_.trace.block_id, apart));
 }
 
+std::vector<Example::Touch> Witness::touches(Span span) {
+  const auto touch = [&](Term thread, Term block) {
+    return Example::Touch{span, static_cast<int64_t>(value(block)), static_cast<int>(value(thread))};
+  };
+  if (a_.function.kind == ir::FunctionKind::Host) return {};
+  std::vector<Example::Touch> touches = {touch(a_.trace.thread, a_.trace.block_id)};
+  if (apart_) touches.push_back(touch(a_.threads.second(a_.trace.thread, *apart_), a_.threads.second(a_.trace.block_id, *apart_)));
+  return touches;
+}
+
 // The element that a load reads, if nothing can have written it since the launch.
 std::optional<Example::Element> Witness::input_element(Term load) {
   const Node& node = t_[load];
@@ -179,6 +189,8 @@ void Witness::illustrate(Diagnostic& diagnostic) {
     const ir::OpId op = t_[t_[term].leaf()].op;
     if (op && a_.function[op].kind == ir::OpKind::Param) example.complete = false;
   }
+  example.touches = touches(diagnostic.span);
+  example.threads = a_.function.plan.threads;
   if (needs_overflow_) blame_overflow(diagnostic);
   if (untracked) {
     diagnostic.remarks.insert(

@@ -32,6 +32,7 @@ class Witness {
   Verdict search(Term formula, Effort effort);
   std::optional<Term> loop_contradiction(Term formula);
   std::string thread(Term thread, Term block);
+  std::vector<Example::Touch> touches(Span span);
   void describe_argument(Term argument, std::map<std::string, std::vector<Wide>>& arguments);
   void blame_overflow(Diagnostic& diagnostic);
   std::optional<Example::Element> input_element(Term load);

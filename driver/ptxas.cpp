@@ -75,6 +75,14 @@ std::string Assembled::complaints() const {
   return found;
 }
 
+bool has_ptxas() {
+  try {
+    return succeeds({find_ptxas(), "--version"}, "/dev/null");
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
 Assembled assemble(std::string_view ptx, const Target& target) {
   const TemporaryFolder folder;
   write_file(folder / "in.ptx", ptx);

@@ -15,6 +15,8 @@ struct Assembled {
   std::string complaints() const;
 };
 
+bool has_ptxas();
+
 // Runs $SAFECUDA_PTXAS, or else the ptxas found when safecuda was built, or else the one on the PATH. Throws
 // UsageError if there is none, or it refuses the PTX.
 Assembled assemble(std::string_view ptx, const Target& target);

@@ -142,7 +142,7 @@ class Placer {
     function_.plan.shared_bytes = total.actual.bytes;
     if (function_.kind != FunctionKind::Kernel) return {};
     if (const auto& budget = function_.shared_budget) {
-      fits(total.budgeted, budget->bytes, budget->span, function_.name, "its budget is");
+      count_against(*budget, total.budgeted, function_.name);
     }
     const std::string whose = fmt::format("a block on {} can have", target.name);
     if (fits(total.budgeted, target.shared_bytes, function_.span, function_.name, whose)) {
@@ -151,7 +151,14 @@ class Placer {
     return std::move(ordering_);
   }
 
+  const std::vector<SharedUse>& uses() const { return uses_; }
+
  private:
+  void count_against(const SharedBudget& budget, const Amount& amount, const std::string& who) {
+    fits(amount, budget.bytes, budget.span, who, "its budget is");
+    uses_.push_back({who, budget.span, amount.bytes, budget.bytes, amount.sum});
+  }
+
   // Offsets come out relative to the start of the group's own share.
   Total of_group(const Region& region, bool repeats) {
     Group group;
@@ -290,7 +297,7 @@ class Placer {
     const CallInfo& info = op.info<CallInfo>();
     const SharedBudget budget = info.shared_budget.value_or(SharedBudget{});
     Total total = of_group(op.regions[0], in_loop);
-    fits(total.budgeted, budget.bytes, budget.span, info.name, "its budget is");
+    count_against(budget, total.budgeted, info.name);
     total.budgeted = {budget.bytes,
                       fmt::format("{} for the budget of `{}`", budget.bytes, info.name),
                       {{op.span, fmt::format("`{}` may use {} bytes", info.name, budget.bytes)}}};
@@ -301,6 +308,7 @@ class Placer {
   Reuse reuse_;
   Diagnostics& diagnostics_;
   std::unordered_set<OpId> ordering_;
+  std::vector<SharedUse> uses_;
 };
 
 }  // namespace
@@ -314,6 +322,13 @@ bool has_tiles_or_teams(const Function& function) {
 
 void lay_out_shared_memory(Function& function, const Target& target, Diagnostics& diagnostics) {
   Placer(function, Reuse::Checked, diagnostics).lay_out(target);
+}
+
+std::vector<SharedUse> shared_uses(Function function, const Target& target) {
+  Diagnostics none;
+  Placer placer(function, Reuse::Checked, none);
+  placer.lay_out(target);
+  return placer.uses();
 }
 
 std::unordered_set<OpId> lay_out_lowered_shared_memory(Function& kernel, const Target& target,

@@ -21,6 +21,18 @@ void lay_out_shared_memory(Function& function, const Target& target, Diagnostics
 std::unordered_set<OpId> lay_out_lowered_shared_memory(Function& kernel, const Target& target,
                                                        Diagnostics& diagnostics);
 
+// A declared budget, and what counts against it.
+struct SharedUse {
+  std::string owner;
+  Span span;
+  int64_t bytes = 0;
+  int64_t limit = 0;
+  std::string sum;
+};
+
+// Those of a checked function's calls, and last its own.
+std::vector<SharedUse> shared_uses(Function function, const Target& target);
+
 // Whether lowering may add to the function's shared memory, or move it.
 bool has_tiles_or_teams(const Function& function);
 

@@ -99,13 +99,15 @@ bool report_race(const Analysis& analysis, Hazards& hazards, const Hazard& hazar
   const char* who = hazard.across_blocks ? "blocks" : "threads";
   Diagnostic diagnostic{.code = Code::Race, .span = function[shown.at.op].span, .label = verb_of(shown)};
   Note note{function[other.at.op].span, verb_of(other)};
+  std::vector<int64_t> coordinates;
 
   if (witness.verdict() == Verdict::Possible) {
     std::string element = array;
     for (const Term coordinate : shown.coordinates) {
-      element += fmt::format(
-          "[{}]",
-          witness.value(at_second ? analysis.threads.second(coordinate, hazard.apart()) : coordinate));
+      const Wide value =
+          witness.value(at_second ? analysis.threads.second(coordinate, hazard.apart()) : coordinate);
+      element += fmt::format("[{}]", value);
+      coordinates.push_back(static_cast<int64_t>(value));
     }
     diagnostic.message = fmt::format("two {} may touch {}, and {}", who, element,
                                      other.writes ? "both write it" : "one writes it");
@@ -131,7 +133,14 @@ bool report_race(const Analysis& analysis, Hazards& hazards, const Hazard& hazar
     diagnostic.repair =
         Repair{fmt::format("add `{}`", call), {{{place.file, place.begin, place.begin}, call + " "}}};
   }
-  if (witness.verdict() == Verdict::Possible) witness.illustrate(diagnostic);
+  if (witness.verdict() == Verdict::Possible) {
+    witness.illustrate(diagnostic);
+    for (size_t i = 0; i < 2; i++) {
+      const Access& access = i == 0 ? *hazard.first : *hazard.second;
+      Example::Touch& touch = diagnostic.example->touches.at(i);
+      touch = {function[access.at.op].span, touch.block, touch.thread, access.writes, array, coordinates};
+    }
+  }
   analysis.reporter.report(function, shown.at, std::move(diagnostic));
   return true;
 }

@@ -36,7 +36,8 @@ def test_the_reserved_code_says_so():
 @pytest.mark.parametrize("code", [code for code in CODES if code != RESERVED])
 def test_the_program_fails_and_its_fix_builds(code, tmp_path):
     page = safecuda("explain", code).stdout
-    assert page.startswith(f"# error[{code}]\n")
+    severity = "warning" if code == "performance" else "error"
+    assert page.startswith(f"# {severity}[{code}]\n")
     failing, fixed = programs_of(page)
     source = tmp_path / "page.scu"
     options = [
@@ -47,9 +48,10 @@ def test_the_program_fails_and_its_fix_builds(code, tmp_path):
 
     source.write_text(failing)
     checked = safecuda("check", *options, "--format=json")
-    assert checked.returncode == 1, checked.stderr
+    assert checked.returncode == (severity == "error"), checked.stderr
     assert {diagnostic["code"] for diagnostic in json.loads(checked.stdout)["diagnostics"]} == {code}
 
     source.write_text(fixed)
+    assert safecuda("check", *options).stderr == ""
     built = safecuda("build", *options, "-o", tmp_path / "page.cubin")
     assert (built.returncode, built.stderr) == (0, "")

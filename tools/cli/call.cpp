@@ -53,12 +53,14 @@ Assignment parse_assignment(const runtime::Entry& entry, const std::string& assi
       fmt::format("`{}({})` has no parameter `{}`", entry.function().name, fmt::join(names, ", "), name));
 }
 
-Call::Call(const runtime::Entry& entry, const std::vector<std::string>& assignments, runtime::Queue& queue)
+Call::Call(const runtime::Entry& entry, const std::vector<std::string>& assignments, runtime::Queue& queue, Purpose purpose)
     : entry_(entry),
       queue_(queue),
+      purpose_(purpose),
       values_(entry.parameters().size()),
       arguments_(entry.parameters().size()) {
   read_values(assignments);
+  if (purpose == Purpose::Report) choose_defaults();
   measured_ = entry.launcher().measure(arguments_);
   for (size_t i = 0; i < arguments_.size(); i++) {
     if (entry.parameters()[i].is_array()) {
@@ -79,11 +81,29 @@ void Call::read_values(const std::vector<std::string>& assignments) {
   }
   for (size_t i = 0; i < values_.size(); i++) {
     const ir::Parameter& parameter = entry_.parameters()[i];
-    if (values_[i] || !parameter.is_array() || parameter.writable) continue;
+    if (values_[i] || !parameter.is_array() || parameter.writable || purpose_ == Purpose::Report) continue;
     throw UsageError(
         fmt::format("`{0}` needs the array `{1}`: give it as {1}=random, {1}='[1, 2]' or {1}=FILE.npy",
                     entry_.function().name, parameter.name));
   }
+}
+
+// The launcher first refuses what is wrong with the values given, and says what is missing if no default serves.
+void Call::choose_defaults() {
+  try {
+    entry_.launcher().measure(arguments_);
+  } catch (const UsageError&) {
+    std::optional<std::vector<report::Default>> defaults = report::choose_defaults(entry_.function(), arguments_);
+    if (!defaults) throw;
+    defaults_ = std::move(*defaults);
+    for (report::Default& chosen : defaults_) arguments_[chosen.parameter] = chosen.argument();
+  }
+}
+
+std::vector<std::string> Call::defaults() const {
+  std::vector<std::string> texts;
+  for (const report::Default& chosen : defaults_) texts.push_back(chosen.text);
+  return texts;
 }
 
 void Call::place_array(size_t index) {
@@ -94,8 +114,9 @@ void Call::place_array(size_t index) {
   arguments_[index] = {
       .kind = Argument::Kind::Buffer, .data = data, .bytes = bytes, .memory = queue_.memory()};
 
-  Value value = std::exchange(values_[index], std::nullopt).value_or(Fill::Zeros);
+  Value value = std::exchange(values_[index], std::nullopt).value_or(purpose_ == Purpose::Run ? Fill::Zeros : Fill::Random);
   const Fill* fill = std::get_if<Fill>(&value);
+  if (purpose_ == Purpose::Report && fill != nullptr && *fill == Fill::Random) return;
   if (bytes == 0 || (fill != nullptr && *fill == Fill::Zeros)) return queue_.zero(data, bytes);
   const std::string packed = fill != nullptr ? generate(*fill, parameter, element_count(layout))
                                              : std::move(std::get<HostArray>(value).bytes);

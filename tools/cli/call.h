@@ -1,6 +1,7 @@
 // One call of an entry point, with its arguments from the command line placed in a device's memory.
 #pragma once
 
+#include "report/defaults.h"
 #include "runtime/entry.h"
 #include "tools/cli/values.h"
 
@@ -14,23 +15,33 @@ struct Assignment {
 // Splits NAME=TEXT. Throws UsageError if it has another form, or the entry point has no such parameter.
 Assignment parse_assignment(const runtime::Entry& entry, const std::string& assignment);
 
+enum class Purpose : uint8_t {
+  Run,     // A writable array that is left out is zeroed.
+  Report,  // Any value may be left out. Such arrays, and random ones, stay unwritten.
+};
+
 class Call {
  public:
-  // Infers the scalars that are left out, and zeroes the writable arrays that are.
-  Call(const runtime::Entry& entry, const std::vector<std::string>& assignments, runtime::Queue& queue);
+  // Infers the scalars that are left out.
+  Call(const runtime::Entry& entry, const std::vector<std::string>& assignments, runtime::Queue& queue,
+       Purpose purpose = Purpose::Run);
 
   void launch() { entry_.launch(arguments_, queue_); }
 
   HostArray fetch(size_t parameter);
   int64_t array_bytes() const;  // Of the elements of all the arrays.
+  std::vector<std::string> defaults() const;  // The values chosen for a report: "n = 8192".
 
  private:
+  void choose_defaults();
   void read_values(const std::vector<std::string>& assignments);
   void place_array(size_t index);
   void pin_scalar(size_t index);
 
   const runtime::Entry& entry_;
   runtime::Queue& queue_;
+  Purpose purpose_;
+  std::vector<report::Default> defaults_;
   std::vector<std::optional<Value>> values_;
   std::vector<runtime::Argument> arguments_;
   runtime::Binding measured_;

@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "driver/figures.h"
+#include "report/warnings.h"
+#include "report/words.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
 #include "tools/cli/terminal.h"
@@ -9,9 +11,7 @@
 namespace safecuda::cli {
 namespace {
 
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
+using report::counted;
 
 void print_summary(const driver::Compilation& compilation) {
   const std::string& file = compilation.image.sources[FileId{0}].name;
@@ -43,6 +43,7 @@ Status check(const Request& request) {
   for (const std::string& file : request.files) {
     try {
       driver::Compilation compilation = driver::compile({file}, options, driver::Goal::Check);
+      report::warn_of_slow_accesses(compilation.image, compilation.diagnostics);
       if (!compilation.accepted()) status = std::max(status, Status::Rejected);
       if (request.wants_json()) {
         compilations.push_back(std::move(compilation));

@@ -32,6 +32,9 @@ struct Request {
   std::string finish = "late";
   double seconds = 0.5;
 
+  std::string gpu;
+  std::string html;
+
   std::string code;
 
   bool wants_json() const { return format == "json"; }
@@ -41,6 +44,7 @@ Status check(const Request& request);
 Status build(const Request& request);
 Status run(const Request& request);
 Status bench(const Request& request);
+Status write_report(const Request& request);
 Status explain(const Request& request);
 
 }  // namespace safecuda::cli

@@ -24,7 +24,7 @@ constexpr auto kPages = std::to_array<Page>({
 Status explain(const Request& request) {
   std::vector<std::string_view> codes;
   for (const Page& page : kPages) {
-    if (request.code == page.code || request.code == fmt::format("error[{}]", page.code)) {
+    if (request.code == page.code || request.code.ends_with(fmt::format("[{}]", page.code))) {
       print_result(page.text);
       return Status::Done;
     }

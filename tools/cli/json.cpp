@@ -6,44 +6,19 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/render.h"
 #include "driver/figures.h"
 #include "ir/primitive.h"
+#include "report/json.h"
 #include "runtime/number.h"
 #include "tools/cli/elements.h"
 
 namespace safecuda::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using report::dump;
+using report::Json;
 
 constexpr size_t kMaxRank = 64;
-
-// A file's name need not be UTF-8.
-std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
-Json located(Json object, Span span, const Sources& sources) {
-  const Position position = sources.position(span);
-  object["file"] = sources[span.file ? span.file : FileId{0}].name;
-  object["line"] = position.line;
-  object["column"] = position.column;
-  return object;
-}
-
-Json json_of(const Diagnostic& diagnostic, const Sources& sources) {
-  Json object = located({{"severity", name_of(diagnostic.severity)},
-                         {"code", name_of(diagnostic.code)},
-                         {"message", diagnostic.message}},
-                        diagnostic.span, sources);
-  object["notes"] = Json::array();
-  for (const Note& note : diagnostic.notes) {
-    object["notes"].push_back(
-        located({{"message", note.message}}, note.span.file ? note.span : diagnostic.span, sources));
-  }
-  object["label"] = diagnostic.label;
-  object["remarks"] = diagnostic.remarks;
-  return object;
-}
 
 // Python and JavaScript write these numbers bare, though JSON has no such words.
 std::string with_non_finite_quoted(std::string_view text) {
@@ -162,7 +137,7 @@ std::string json_report(std::span<const driver::Compilation> compilations) {
   Json report = {{"diagnostics", Json::array()}, {"kernels", Json::array()}};
   for (const driver::Compilation& compilation : compilations) {
     for (const Diagnostic& diagnostic : compilation.diagnostics.all()) {
-      report["diagnostics"].push_back(json_of(diagnostic, compilation.image.sources));
+      report["diagnostics"].push_back(report::json_of(diagnostic, compilation.image.sources));
     }
     for (const runtime::EntryImage& entry : compilation.image.entries) {
       if (entry.checked.kind != ir::FunctionKind::Kernel) continue;

@@ -1,4 +1,4 @@
-// All that the command reads or writes as JSON.
+// What the command reads and writes as JSON, but for reports.
 #pragma once
 
 #include "driver/compile.h"

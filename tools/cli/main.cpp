@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "driver/emit.h"
+#include "report/gpu.h"
 #include "runtime/launch_fault.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/terminal.h"
@@ -111,6 +112,18 @@ Status dispatch(int argc, char** argv) {
       add_compiling_command(app, "lsp", "Serve an editor, by the Language Server Protocol", request);
   serving.add_flag("--stdio", "The only transport, which some editors ask for by name");
 
+  CLI::App& reporting =
+      add_compiling_command(app, "report", "Show who owns what in each kernel, and what it costs", request);
+  add_file(reporting, request);
+  reporting.add_option("VALUES", request.values, kValuesHelp)->type_name("");
+  add_format(reporting, request);
+  std::vector<std::string> gpus;
+  for (const report::Gpu& gpu : report::gpus()) gpus.emplace_back(gpu.key);
+  add_choice(reporting, "--gpu", request.gpu, gpus,
+             "Whose speeds to assume; by default this machine's, or the target's usual one");
+  reporting.add_option("--html", request.html, "Write the report as a page with pictures")
+      ->type_name("OUT.html");
+
   CLI::App& explaining = *app.add_subcommand("explain", "Explain an error code");
   explaining.add_option("CODE", request.code, "As in error[CODE]; leave it out for the list")->type_name("");
 
@@ -129,6 +142,7 @@ Status dispatch(int argc, char** argv) {
     request.options.target = &driver::choose_target(request.arch);
     return lsp::serve(request.options) ? Status::Done : Status::Rejected;
   }
+  if (reporting) return write_report(request);
   if (explaining) return explain(request);
   print_message(app.help());
   return Status::BadUsage;

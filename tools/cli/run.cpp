@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "report/recorder.h"
 #include "runtime/cpu_queue.h"
 #include "runtime/cuda/stream_queue.h"
 #include "tools/cli/call.h"
@@ -159,6 +160,12 @@ Timing time_launches(Call& call, const runtime::Entry& entry, runtime::Queue& qu
   return timing;
 }
 
+double bound_of(const Request& request, const runtime::Entry& entry, const report::Gpu& gpu) {
+  report::Recorder recorder(gpu, report::Detail::Bound);
+  Call call(entry, request.values, recorder, Purpose::Report);
+  return recorder.record(entry, [&] { call.launch(); }).bound_seconds();
+}
+
 Status bench_entry(const Request& request, const runtime::Entry& entry, runtime::Queue& queue) {
   Call call(entry, request.values, queue);
   const Timing timing = time_launches(call, entry, queue, request.seconds);
@@ -167,16 +174,21 @@ Status bench_entry(const Request& request, const runtime::Entry& entry, runtime:
   const double rate = static_cast<double>(call.array_bytes()) / std::max(median, 1e-3) / 1e3;
   const std::string device =
       queue.memory() == runtime::kHostMemory ? "the CPU device" : runtime::cuda::name_of_gpu(queue.memory());
+  const report::Gpu& gpu = report::gpu_for(driver::choose_target(request.arch), device);
+  const double bound = bound_of(request, entry, gpu) * 1e6;
   if (request.wants_json()) {
     print_result(fmt::format(
-        R"({{"name": {}, "device": {}, "launches": {}, "median_us": {:.3f}, "min_us": {:.3f}, "bytes": {}, "gb_per_s": {:.6g}}})"
+        R"({{"name": {}, "device": {}, "launches": {}, "median_us": {:.3f}, "min_us": {:.3f}, "bytes": {}, "gb_per_s": {:.6g}, "bound_us": {:.3f}, "bound_gpu": {}}})"
         "\n",
         json_string(entry.function().name), json_string(device), timing.launches, median, least,
-        call.array_bytes(), rate));
+        call.array_bytes(), rate, bound, json_string(gpu.name)));
   } else {
     print_result(fmt::format(
         "`{}` on {}: {:.2f} us a launch (median of {} launches; fastest {:.2f} us), {:.4g} GB/s\n",
         entry.function().name, device, median, timing.launches, least, rate));
+    const bool is_that_gpu = device.find(gpu.key) != std::string::npos;
+    print_result(fmt::format("the roofline's bound on {}: {:.2f} us{}\n", gpu.name, bound,
+                             is_that_gpu ? fmt::format(", {:.0f}% of that time", 100 * bound / median) : ""));
   }
   return Status::Done;
 }

@@ -1,0 +1,13 @@
+find_package(nlohmann_json REQUIRED)
+safecuda_component(report USES base ir codegen runtime driver LINKS nlohmann_json::nlohmann_json)
+
+# The page's parts become raw string literals.
+file(GLOB parts CONFIGURE_DEPENDS page/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${parts})
+foreach(part IN LISTS parts)
+  cmake_path(GET part FILENAME name)
+  file(READ ${part} text)
+  set(literal "R\"safecuda_page(${text})safecuda_page\"")
+  file(CONFIGURE OUTPUT ${name}.inc CONTENT "@literal@\n" @ONLY)
+endforeach()
+target_include_directories(safecuda_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,25 @@
+// How long a launch takes: the roofline's bound, and a prediction.
+#pragma once
+
+#include "report/gpu.h"
+#include "report/profile.h"
+
+namespace safecuda::report {
+
+// How long one resource alone would take.
+struct Demand {
+  std::string_view resource;
+  double seconds = 0;
+};
+
+struct Estimate {
+  Demand bound;                 // By device memory, the cache, arithmetic or the tensor cores, at their peak.
+  std::vector<Demand> demands;  // The greatest first.
+  double seconds = 0;
+  bool fits_in_cache = false;  // Then the launch is taken to find its data there.
+};
+
+// `resident` blocks fit on one multiprocessor.
+Estimate estimate_of(const Work& work, const Gpu& gpu, int64_t blocks, int resident);
+
+}  // namespace safecuda::report

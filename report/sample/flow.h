@@ -1,0 +1,54 @@
+// What can be said of a kernel's values without running it: which steer it, and which come from data.
+#pragma once
+
+#include <unordered_map>
+
+#include "ir/function.h"
+
+namespace safecuda::report {
+
+// The Buffer, State, Shared or Local that a storage is, or lies in.
+ir::OpId root_of(const ir::Function& kernel, ir::OpId storage);
+
+// Of a Load, a Store, an Atomic, or an instruction that has an `access`.
+std::optional<ir::AccessParts> element_access(const ir::Function& kernel, const ir::Op& op);
+
+// What an operation's regions hold, at any depth.
+struct Contents {
+  bool leaves = false;  // An Exit from the operation, or past it.
+  bool memory = false;  // An access to global or shared memory.
+  bool loops = false;   // A loop that is not asked to unroll.
+  bool collectives = false;
+  bool waits_on_memory = false;      // An atomic read of global memory, with no counter to take work from.
+  bool updates = false;              // A load and a store of one storage.
+  std::vector<ir::OpId> assigned{};  // The variables from outside that are set.
+};
+
+class Flow {
+ public:
+  explicit Flow(const ir::Function& kernel);
+
+  // Whether an address or a branch depends on the value, the variable or what the root storage holds.
+  bool steers(ir::OpId id) const { return steers_[id.index]; }
+
+  // An Array from whose data the value is computed, if there is one.
+  ir::OpId data_of(ir::OpId id) const { return data_[id.index]; }
+
+  const Contents& contents(ir::OpId id) const { return contents_.at(id); }
+
+ private:
+  Contents survey(ir::OpId id) const;
+  void find_steering(const std::vector<ir::OpId>& ops);
+  void trace_data(const ir::Region& region, ir::OpId control);
+  void trace_read(ir::OpId id, ir::OpId array);
+  void mark_data(ir::OpId id, ir::OpId array);
+
+  const ir::Function& kernel_;
+  std::vector<bool> steers_;
+  std::vector<ir::OpId> data_;
+  std::vector<ir::OpId> declared_under_;  // The data that controls a variable's declaration.
+  std::unordered_map<ir::OpId, Contents> contents_;
+  bool changed_ = false;
+};
+
+}  // namespace safecuda::report

@@ -1,0 +1,307 @@
+// The sampler's control: branches, scopes and loops.
+#include "report/sample/sampler.h"
+
+namespace safecuda::report {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kStepsPerOperation = 8;  // What it costs to begin one, beside its threads' steps.
+// LLVM unrolls a constant loop of so many trips, and any other innermost loop by kUnrolledBy.
+constexpr int kMaxUnrolledTrips = 32;
+constexpr int kUnrolledBy = 4;
+// Which trip leaves a loop early depends on those before it, so such a loop is sampled later.
+constexpr int kPatienceWithExits = 16;
+
+}  // namespace
+
+// A round is one pass through the loop's machine code: `unrolled` trips.
+struct Sampler::CountedLoop {
+  OpId id;
+  const Op& op;
+  Lanes trips{};
+  int64_t most = 0;
+  int unrolled = 1;
+  int known = 0;  // Of the counter.
+};
+
+Sampler::Sampler(const Subject& subject, const Effort& effort)
+    : subject_(subject),
+      kernel_(subject.kernel),
+      flow_(subject.flow),
+      effort_(effort),
+      threads_(std::min(kernel_.plan.threads, effort.threads)),
+      values_(kernel_.ops.size()),
+      evaluators_(kernel_.ops.size()) {}
+
+void Sampler::run(int64_t block, double weight, Observer& observer) {
+  observer_ = &observer;
+  block_ = block;
+  weight_ = weight;
+  steps_ = 0;
+  doubt_ = 0;
+  written_.clear();
+  activate(Threads::first(threads_));
+  for (const OpId id : kernel_.setup) evaluate(id, kernel_[id]);
+  run(kernel_.body);
+}
+
+void Sampler::activate(const Threads& threads) {
+  active_ = threads;
+  census_ = Census::of(threads);
+}
+
+bool Sampler::can_go_on() {
+  if (census_.threads == 0) return false;
+  shortcuts_.stopped |= steps_ > effort_.steps;
+  return steps_ <= effort_.steps;
+}
+
+Threads Sampler::where(OpId condition) const {
+  const Lanes& value = values_[condition.index];
+  if (value.is_uniform()) return value[0] != 0 ? active_ : Threads{};
+  Threads holding;
+  active_.for_each([&](int thread) {
+    if (value.bits[thread] != 0) holding.add(thread);
+  });
+  return holding;
+}
+
+void Sampler::run(const Region& region) {
+  for (const OpId id : region) {
+    if (!can_go_on()) return;
+    const Op& op = kernel_[id];
+    steps_ += kStepsPerOperation;
+    if (op.kind == OpKind::Exit) {
+      exited_[op.info<ExitInfo>().target] |= active_;
+      activate({});
+    } else if (op.regions.empty() || op.kind == OpKind::Map || op.kind == OpKind::Reduce ||
+               op.kind == OpKind::Scan) {
+      if (flow_.steers(id) || is_storage(op.kind)) evaluate(id, op);
+      observer_->perform(id);
+    } else {
+      run_compound(id, op);
+    }
+  }
+}
+
+void Sampler::run_compound(OpId id, const Op& op) {
+  const int doubt = doubt_;
+  if (op.kind == OpKind::If) {
+    run_if(id, op);
+  } else if (op.kind == OpKind::Invoke) {
+    run_invoke(id, op);
+  } else if (op.kind == OpKind::Loop) {
+    run_loop(id, op);
+  } else if (op.kind == OpKind::For) {
+    run_for(id, op);
+  } else {
+    run_scope(id);
+  }
+  if (auto waiting = exited_.extract(id)) activate(waiting.mapped() |= active_);
+  if (op.kind != OpKind::If || !flow_.contents(id).leaves) doubt_ = doubt;
+}
+
+void Sampler::run_scope(OpId id) {
+  const Threads entering = active_;
+  observer_->enter(id);
+  run(kernel_[id].regions[0]);
+  const Threads remaining = active_;
+  activate(entering);
+  observer_->leave(id);
+  activate(remaining);
+}
+
+// A side with no access becomes selects, and parts nothing.
+void Sampler::run_side(OpId id, const Region& region, const Threads& threads, bool is_certain) {
+  activate(threads);
+  if (census_.threads == 0) return;
+  const Contents& contents = flow_.contents(id);
+  const bool jumps = !is_certain && (contents.memory || contents.leaves || contents.loops || contents.collectives);
+  if (jumps) observer_->open_jump(id);
+  kernel_[id].kind == OpKind::Invoke ? run_scope(id) : run(region);
+  if (jumps) observer_->close_jump(id);
+}
+
+void Sampler::run_if(OpId id, const Op& op) {
+  const bool is_certain = values_[op.operands[0].index].is_constant();
+  const Threads taken = where(op.operands[0]);
+  const Threads others = active_.without(taken);
+  if (!is_certain) {
+    observer_->choose(id, taken);
+    doubt_++;
+  }
+  run_side(id, op.regions[0], taken, is_certain);
+  Threads after = active_;
+  run_side(id, op.regions[1], others, is_certain);
+  activate(after |= active_);
+}
+
+void Sampler::run_invoke(OpId id, const Op& op) {
+  const bool is_certain = values_[op.operands[0].index].is_constant();
+  const Threads members = where(op.operands[0]);
+  Threads after = active_.without(members);
+  doubt_ += is_certain ? 0 : 1;
+  invokes_.push_back(id);
+  run_side(id, op.regions[0], members, is_certain);
+  invokes_.pop_back();
+  activate(after |= active_);
+}
+
+void Sampler::begin_rolled(OpId id) {
+  doubt_++;
+  for (const OpId variable : flow_.contents(id).assigned) values_[variable.index].known = 0;
+}
+
+// The blocks that a loop waits for do not run, so it is taken to find them done.
+void Sampler::run_loop(OpId id, const Op& op) {
+  begin_rolled(id);
+  const bool waits = flow_.contents(id).waits_on_memory;
+  shortcuts_.skipped_waits |= waits;
+  const int64_t most = waits ? 1 : effort_.samples == 0 ? effort_.whole_trips : effort_.steps;
+  for (int64_t trip = 0; trip < most && can_go_on(); trip++) {
+    observer_->open_jump(id);
+    run(op.regions[0]);
+    observer_->close_jump(id);
+    steps_ += kStepsPerOperation;
+  }
+}
+
+void Sampler::count_trips(CountedLoop& loop) const {
+  const Op& op = loop.op;
+  const auto& info = op.info<LoopInfo>();
+  const auto trips_of = [&](int thread) {
+    const auto operand = [&](int i) {
+      return integer_value({kernel_[op.operands[i]].type, values_[op.operands[i].index][thread]});
+    };
+    const Wide room = (operand(1) - operand(0)) * (info.down ? -1 : 1) - (info.inclusive ? 0 : 1);
+    const Wide trips = room < 0 ? 0 : operand(2) <= 0 ? 1 : room / operand(2) + 1;
+    return static_cast<int64_t>(std::min<Wide>(trips, kCounterLimit));
+  };
+  if (std::ranges::all_of(op.operands, [&](OpId operand) { return values_[operand.index].is_uniform(); })) {
+    loop.trips.bits[0] = loop.most = trips_of(0);
+    return;
+  }
+  loop.trips.bits.resize(threads_);
+  active_.for_each([&](int thread) {
+    const int64_t trips = trips_of(thread);
+    loop.trips.bits[thread] = trips;
+    loop.most = std::max(loop.most, trips);
+  });
+}
+
+void Sampler::run_for(OpId id, const Op& op) {
+  CountedLoop loop{id, op};
+  count_trips(loop);
+  const Contents& contents = flow_.contents(id);
+  const std::optional<int> unroll = op.info<LoopInfo>().unroll;
+  const bool is_constant =
+      std::ranges::all_of(op.operands, [&](OpId operand) { return values_[operand.index].is_constant(); });
+  const bool unrolls = is_constant && (unroll == 0 || loop.most <= unroll.value_or(kMaxUnrolledTrips));
+  if (contents.waits_on_memory && !unrolls) {
+    shortcuts_.skipped_waits = true;
+    loop.most = std::min<int64_t>(loop.most, 1);
+  }
+  if (effort_.samples == 0) loop.most = std::min<int64_t>(loop.most, effort_.whole_trips);
+  if (!unrolls) return run_rolled(loop);
+  loop.known = kAllBits;
+  for (int64_t trip = 0; trip < loop.most && can_go_on(); trip++) run_trip(loop, trip);
+}
+
+void Sampler::run_rolled(CountedLoop& loop) {
+  const Contents& contents = flow_.contents(loop.id);
+  const Lanes& step = values_[loop.op.operands[2].index];
+  // With an unknown step, each trip's loads must wait for the stores before them.
+  const bool is_plain =
+      !contents.loops && !contents.collectives && !contents.leaves && (step.is_constant() || !contents.updates);
+  const int asked = loop.op.info<LoopInfo>().unroll.value_or(0);
+  loop.unrolled = asked > 0 ? asked : is_plain ? kUnrolledBy : 1;
+  loop.known = std::min(values_[loop.op.operands[0].index].known,
+                        known_zeros(step) + std::countr_zero(static_cast<unsigned>(loop.unrolled)));
+  loop.known = std::min(loop.known, kAllBits - 1);
+  begin_rolled(loop.id);
+
+  const int64_t rounds = (loop.most + loop.unrolled - 1) / loop.unrolled;
+  const int64_t limit = steps_ + effort_.loop_steps * (contents.leaves ? kPatienceWithExits : 1);
+  const bool is_long = loop.most > effort_.whole_trips;
+  for (int64_t round = 0; round < rounds && can_go_on(); round++) {
+    const bool samples = is_long && steps_ >= limit && rounds - round > effort_.samples + 2;
+    std::vector<Lanes> before;
+    for (const OpId variable : std::span(contents.assigned).first(samples ? contents.assigned.size() : 0))
+      before.push_back(values_[variable.index]);
+    run_round(loop, round);
+    if (samples) return sample_rounds(loop, round + 1, rounds, before);
+  }
+}
+
+// Integers go on changing as in the last round. The final round is often short, so it stands for itself.
+void Sampler::sample_rounds(CountedLoop& loop, int64_t first, int64_t rounds, const std::vector<Lanes>& before) {
+  shortcuts_.sampled_loops = true;
+  const std::vector<OpId>& variables = flow_.contents(loop.id).assigned;
+  std::vector<std::pair<OpId, Lanes>> changes;
+  for (size_t i = 0; i < variables.size(); i++) {
+    if (!flow_.steers(variables[i]) || !is_integer(kernel_[variables[i]].type)) continue;
+    Lanes& change = changes.emplace_back(variables[i], Lanes{}).second;
+    compute_each(change, [&](int thread) { return values_[variables[i].index][thread] - before[i][thread]; });
+  }
+  int64_t next = first;
+  const auto run_at = [&](int64_t round) {
+    if (!can_go_on()) return;
+    for (const auto& [variable, change] : changes) {
+      Lanes moved;
+      compute_each(moved, [&](int thread) {
+        const Bits bits = values_[variable.index][thread] + change[thread] * static_cast<Bits>(round - next);
+        return integer_scalar(kernel_[variable].type, bits).bits;
+      });
+      assign(variable, moved);
+    }
+    run_round(loop, round);
+    next = round + 1;
+  };
+  const double weight = weight_;
+  const double share = static_cast<double>(rounds - 1 - first) / effort_.samples;
+  weight_ *= share;
+  for (int i = 0; i < effort_.samples; i++) run_at(first + static_cast<int64_t>((i + 0.5) * share));
+  weight_ = weight;
+  run_at(rounds - 1);
+}
+
+void Sampler::run_round(CountedLoop& loop, int64_t round) {
+  observer_->open_jump(loop.id);
+  const int64_t end = std::min(loop.most, (round + 1) * loop.unrolled);
+  for (int64_t trip = round * loop.unrolled; trip < end && can_go_on(); trip++) run_trip(loop, trip);
+  observer_->close_jump(loop.id);
+}
+
+void Sampler::run_trip(CountedLoop& loop, int64_t trip) {
+  steps_ += kStepsPerOperation;
+  if (!loop.trips.is_uniform()) {
+    Threads going;
+    active_.for_each([&](int thread) {
+      if (loop.trips.bits[thread] > static_cast<Bits>(trip)) going.add(thread);
+    });
+    observer_->choose(loop.id, going);
+    exited_[loop.id] |= active_.without(going);
+    activate(going);
+  }
+  const Lanes& start = values_[loop.op.operands[0].index];
+  const Lanes& step = values_[loop.op.operands[2].index];
+  const Bits distance = loop.op.info<LoopInfo>().down ? -trip : trip;
+  const auto counter_of = [&](int thread) {
+    return integer_scalar(loop.op.type, start[thread] + step[thread] * distance).bits;
+  };
+  Lanes& counter = values_[loop.id.index];
+  if (start.is_uniform() && step.is_uniform()) {
+    counter.bits.assign(1, counter_of(0));
+  } else {
+    compute_each(counter, counter_of);
+  }
+  counter.known = loop.known;
+  const int repeats = loop.known == kAllBits ? trip > 0 : trip % loop.unrolled > 0;
+  repeats_ += repeats;
+  run(loop.op.regions[0]);
+  repeats_ -= repeats;
+}
+
+}  // namespace safecuda::report

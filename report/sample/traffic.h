@@ -1,0 +1,95 @@
+// Turns threads' accesses into the requests that the GPU makes, and counts their sectors and bank conflicts.
+//
+// As in the code generator, accesses merge if they have no jump or barrier between them and are known to fill
+// an aligned piece of memory, and a load goes if its value is still in a register.
+#pragma once
+
+#include <unordered_set>
+
+#include "report/profile.h"
+
+namespace safecuda::report {
+
+// One access by the threads of a block.
+struct Touch {
+  ir::OpId op;
+  ir::OpId root;  // Its storage.
+  size_t site = 0;  // In the profile's accesses.
+  Threads threads;
+  Lanes address;
+  const Lanes* origin = nullptr;  // The address of the array's storage,
+  int64_t offset = 0;             // and the array's place in it.
+  int bytes = 0;
+  bool merges = false;
+  bool is_reusable = false;  // The same address means the same expression.
+  bool serializes = false;   // Threads with one address take turns.
+};
+
+class Traffic {
+ public:
+  Traffic(const Sampler& sampler, Profile& profile);
+
+  void begin_block(int64_t block, bool is_pictured);
+  // Gives whether it waits for device memory.
+  bool add(Touch touch);
+  // Through TMA, from the coordinates of the box's first element.
+  void add_box(size_t site, ir::OpId root, const std::vector<int64_t>& corner, const std::vector<int>& box);
+
+  void open_jump();
+  void close_jump();
+  void pass_barrier();
+  void flush();
+
+  // Sets the profile's bytes.
+  void finish();
+
+ private:
+  struct Member {
+    size_t site = 0;
+    int offset = 0;
+    int bytes = 0;
+  };
+  // Accesses to one aligned piece, at whose start the touch's addresses now are.
+  struct Piece {
+    Touch touch;
+    double weight = 0;
+    int bytes = 0;
+    std::vector<Member> members{};
+  };
+  struct Cost {
+    double requests = 0;
+    double transactions = 0;
+    double ideal = 0;
+    double lines = 0;
+    double fresh = 0;
+  };
+  struct Footprint {
+    double read = 0;
+    double written = 0;
+  };
+
+  bool is_in_a_register(const Touch& touch, ir::Bits key);
+  void issue(const Piece& piece, int offset, int bytes);
+  Cost cost_of(const Piece& piece, int offset, int bytes);
+  bool touch_sector(ir::OpId root, ir::Bits sector, bool writes, double weight);
+  void picture(const Touch& touch, size_t site, int offset, int bytes);
+  bool wants_picture(const Access& access) const;
+
+  const Sampler& sampler_;
+  Profile& profile_;
+  int64_t block_ = 0;
+  bool is_pictured_ = false;
+  int64_t pictured_threads_ = 0;
+
+  std::vector<Piece> pieces_;
+  std::unordered_map<ir::Bits, size_t> piece_index_;
+  // What registers hold, for each jump that is open, and what each load gave last.
+  std::vector<std::unordered_set<ir::Bits>> held_;
+  std::unordered_map<ir::OpId, ir::Bits> last_loaded_;
+  std::unordered_map<ir::OpId, int64_t> versions_;  // Of the storages that have been written.
+
+  std::unordered_map<ir::Bits, bool> sectors_;  // That the block has touched, and whether it wrote them.
+  std::map<ir::OpId, Footprint> footprints_;
+};
+
+}  // namespace safecuda::report

@@ -1,0 +1,151 @@
+#include "report/warnings.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <utility>
+
+#include "base/error.h"
+#include "report/defaults.h"
+#include "report/recorder.h"
+#include "report/words.h"
+
+namespace safecuda::report {
+namespace {
+
+constexpr Sampling kSampling{
+    .effort = {.threads = kWarpSize, .steps = 1'000'000, .whole_trips = 8, .samples = 1},
+    .pictured_blocks = 1};
+constexpr int64_t kChosenBlocks = 1024;
+
+constexpr double kHeavyConflict = 8;
+constexpr double kBadWaste = 4;
+constexpr double kScatteredLines = 24;  // Nearly one for each lane.
+constexpr double kManySectors = 16;
+// Of the kernel's transactions in that memory. A halo or an epilogue has less, and does not matter.
+constexpr double kLeastShare = 0.2;
+
+// A warp that comes back for the rest of each sector finds it in the cache, which helps unless each lane has
+// its own line.
+bool is_slow(const Access& access) {
+  const double waste = access.transactions / access.ideal;
+  if (access.space == Space::Shared) return waste >= kHeavyConflict && access.action != Action::Atomic;
+  return access.lines >= kScatteredLines * access.requests ||
+         (waste >= kBadWaste && access.fresh >= kManySectors * access.requests &&
+          access.lines > kBadWaste * access.requests);
+}
+
+// In bytes, between the first neighbours that differ.
+int64_t distance_of(const Access& access) {
+  for (const Snapshot& snapshot : access.snapshots) {
+    const auto pair = std::ranges::adjacent_find(
+        snapshot.offsets, [](int64_t a, int64_t b) { return a >= 0 && b >= 0 && a != b; });
+    if (pair != snapshot.offsets.end()) return std::abs(pair[1] - pair[0]);
+  }
+  return 0;
+}
+
+// 0 in an array of one dimension.
+int64_t row_bytes_of(const Geometry& array) { return array.strides.size() > 1 ? array.strides.end()[-2] : 0; }
+
+// A wavefront's threads lie on a diagonal, which no order of the indices mends.
+bool is_diagonal(const Access& access) {
+  const int64_t row = row_bytes_of(access.geometry);
+  const int64_t distance = distance_of(access);
+  return access.space == Space::Global && row > 0 && distance > row / 2 && distance % row != 0;
+}
+
+std::string fix_for(const Access& access, int64_t distance) {
+  const Geometry& array = access.geometry;
+  const bool crosses_rows = row_bytes_of(array) > 0 && distance >= row_bytes_of(array);
+  if (access.space == Space::Global) {
+    return crosses_rows
+               ? "let neighbouring threads differ in the last index: swap the indices, give a row to a warp, "
+                 "or transpose through a `SHARED` tile"
+               : "let neighbouring threads take neighbouring elements, as in `i = first + thread` stepping "
+                 "by the "
+                 "number of threads, or regroup them through `SHARED` memory";
+  }
+  if (!crosses_rows)
+    return "let neighbouring threads take neighbouring elements, or leave a gap after every 32, as in `i + i "
+           "/ 32`";
+  const int64_t padding = (std::max(access.width(), kBankBytes) + array.strides.back() - 1) /
+                          std::max<int64_t>(array.strides.back(), 1);
+  return fmt::format(
+      "pad the rows of `{}` from {} elements to {}, so that a column's elements lie in different banks",
+      access.array, array.extents.back(), array.extents.back() + padding);
+}
+
+Diagnostic warning_of(const Access& access, const std::vector<std::string>& values) {
+  const int64_t distance = distance_of(access);
+  Diagnostic warning{.code = Code::Performance, .span = access.span, .severity = Severity::Warning};
+  const std::string what = fmt::format("this {} of `{}`", name_of(access.action), access.array);
+  if (access.space == Space::Global) {
+    warning.message =
+        fmt::format("{} is not coalesced: a warp touches {} sectors, where {} would do", what,
+                    rounded(access.transactions / access.requests), rounded(access.ideal / access.requests));
+    if (!values.empty())
+      warning.remarks.push_back(fmt::format("for example with {}", fmt::join(values, ", ")));
+  } else {
+    warning.message =
+        fmt::format("{} has a {}-way bank conflict", what, rounded(access.transactions / access.ideal));
+  }
+  if (distance > 0) warning.label = fmt::format("neighbouring threads are {} bytes apart", distance);
+  warning.remarks.push_back(fix_for(access, distance));
+  return warning;
+}
+
+// Tiles' accesses are the compiler's choice, and one that follows data may be as good as it can be.
+bool is_the_authors(const Access& access, const ir::Function& checked, const Sources& sources) {
+  return access.data.empty() && !is_in_library(access.span, sources) &&
+         std::ranges::any_of(
+             checked.ops, [&](const ir::Op& op) { return ir::is_access(op.kind) && op.span == access.span; });
+}
+
+void warn_of(const runtime::EntryImage& entry, const Sources& sources, Diagnostics& diagnostics) {
+  std::vector<runtime::Argument> arguments(entry.checked.plan.parameters.size());
+  std::optional<std::vector<Default>> defaults = choose_defaults(entry.checked, arguments);
+  if (!defaults) return;
+  std::vector<std::string> values;
+  for (Default& chosen : *defaults) {
+    arguments[chosen.parameter] = chosen.argument();
+    if (ir::is_integer(entry.checked.plan.parameters[chosen.parameter].fields[0].type))
+      values.push_back(chosen.text);
+  }
+  const runtime::Launcher launcher(entry.checked, {std::shared_ptr<void>(), &sources});
+  runtime::Launch launch = launcher.measure(arguments).launch;
+  if (entry.checked.plan.grid.empty()) launch.grid[0] = launcher.choose_blocks(kChosenBlocks);
+  for (size_t i = 0; i < launch.arguments.size(); i++) launch.arguments[i].data = imaginary_address(i);
+  if (std::ranges::count(launch.grid, 0) != 0) return;
+
+  const Flow flow(entry.lowered);
+  const Profile profile = profile_of({entry.lowered, flow, launch, entry.alignment}, sources, kSampling);
+  std::map<Space, double> totals;
+  for (const Access& access : profile.accesses) totals[access.space] += access.transactions;
+  std::map<Span, double> slow;
+  for (const Access& access : profile.accesses)
+    slow[access.span] += is_slow(access) ? access.transactions : 0;
+  for (const Access& access : profile.accesses) {
+    if (!is_slow(access) || is_diagonal(access) || !is_the_authors(access, entry.checked, sources)) continue;
+    if (std::exchange(slow[access.span], 0) >= kLeastShare * totals[access.space])
+      diagnostics.report(warning_of(access, values));
+  }
+}
+
+}  // namespace
+
+void warn_of_slow_accesses(const runtime::Image& image, Diagnostics& diagnostics) {
+  for (const runtime::EntryImage& entry : image.entries) {
+    if (entry.lowered.body.empty() || is_in_library(entry.checked.span, image.sources)) continue;
+    // Where the launcher refuses the defaults after all, there is nothing to judge.
+    try {
+      warn_of(entry, image.sources, diagnostics);
+    } catch (const LaunchError&) {
+      continue;
+    } catch (const UsageError&) {
+      continue;
+    }
+  }
+}
+
+}  // namespace safecuda::report

@@ -1,0 +1,90 @@
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "report/json.h"
+#include "report/page.h"
+#include "report/recorder.h"
+#include "report/text.h"
+#include "report/warnings.h"
+#include "runtime/cuda/gpu.h"
+#include "tools/cli/call.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/terminal.h"
+
+namespace safecuda::cli {
+namespace {
+
+const Target& target_of(const Request& request) {
+  if (request.gpu.empty()) return driver::choose_target(request.arch);
+  const report::Gpu& gpu = *std::ranges::find(report::gpus(), request.gpu, &report::Gpu::key);
+  const Target& target = *std::ranges::find(targets(), gpu.capability, &Target::capability);
+  if (!request.arch.empty() && &driver::choose_target(request.arch) != &target)
+    throw UsageError(fmt::format("--gpu {} is an {}, and not an {}", request.gpu, target.name, request.arch));
+  return target;
+}
+
+const report::Gpu& gpu_of(const Request& request, const Target& target) {
+  const bool is_present = request.gpu.empty() && request.arch.empty() && runtime::cuda::present_target() != nullptr;
+  return report::gpu_for(target, is_present ? runtime::cuda::name_of_gpu(runtime::cuda::kCurrentGpu) : request.gpu);
+}
+
+bool names_a_parameter(const std::string& assignment, const runtime::Entry& entry) {
+  return std::ranges::any_of(entry.parameters(), [&](const ir::Parameter& parameter) {
+    return assignment.starts_with(parameter.name + "=");
+  });
+}
+
+// A value goes to each entry point that has such a parameter. One that suits none is left for Call to refuse.
+std::vector<std::string> values_for(const runtime::Entry& entry, std::span<const runtime::Entry* const> all,
+                                    std::vector<std::string> values) {
+  std::erase_if(values, [&](const std::string& value) {
+    return !names_a_parameter(value, entry) &&
+           std::ranges::any_of(all, [&](const runtime::Entry* other) { return names_a_parameter(value, *other); });
+  });
+  return values;
+}
+
+std::vector<report::EntryReport> record(const Request& request, const runtime::Program& program, const report::Gpu& gpu) {
+  std::vector<const runtime::Entry*> entries = program.entries();
+  if (!request.options.kernel.empty() || entries.empty()) entries = {&driver::selected_entry(program, request.options)};
+  report::Recorder recorder(gpu, request.html.empty() ? report::Detail::Figures : report::Detail::Pictures);
+  std::vector<report::EntryReport> reports;
+  for (const runtime::Entry* entry : entries) {
+    Call call(*entry, values_for(*entry, entries, request.values), recorder, Purpose::Report);
+    reports.push_back(recorder.record(*entry, [&] { call.launch(); }));
+    reports.back().defaults = call.defaults();
+  }
+  return reports;
+}
+
+void show(const Request& request, const report::Report& result) {
+  if (!request.html.empty()) write_file(request.html, report::page_of(result));
+  if (request.wants_json()) {
+    print_result(report::json_of(result) + "\n");
+  } else if (request.html.empty()) {
+    print_result(report::text_of(result));
+  }
+}
+
+}  // namespace
+
+Status write_report(const Request& request) {
+  Options options = request.options;
+  options.target = &target_of(request);
+  const report::Gpu& gpu = gpu_of(request, *options.target);
+  const driver::Cache cache = driver::Cache::from_environment();
+  driver::Compilation compilation = driver::compile({request.files[0]}, options, cache);
+  if (!request.html.empty()) refuse_to_replace_a_source(request.html, compilation.image.sources);
+  report::warn_of_slow_accesses(compilation.image, compilation.diagnostics);
+  if (!request.wants_json()) report(compilation);
+  if (!compilation.accepted()) {
+    show(request, {*options.target, gpu, compilation.image.sources, compilation.diagnostics.all()});
+    return Status::Rejected;
+  }
+  const runtime::Program program = driver::load(std::move(compilation.image), cache);
+  show(request, {*options.target, gpu, program.image().sources, compilation.diagnostics.all(), record(request, program, gpu)});
+  return Status::Done;
+}
+
+}  // namespace safecuda::cli
