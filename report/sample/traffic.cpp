@@ -9,6 +9,7 @@ using namespace ir;
 
 namespace {
 
+constexpr size_t kRecentAccesses = 8;
 constexpr int kPicturesPerBlock = 8;  // Of one access.
 constexpr int64_t kMaxPicturedThreads = 500'000;
 
@@ -83,17 +84,27 @@ void Traffic::begin_block(int64_t block, bool is_pictured) {
   is_pictured_ = is_pictured;
   held_.assign(1, {});
   last_loaded_.clear();
+  recent_.clear();
   sectors_.clear();
 }
 
 // A load that gives in every trip what it gave before has left its loop.
-bool Traffic::is_in_a_register(const Touch& touch, Bits key) {
-  const auto version = versions_.find(touch.root);
-  key = mixed(key, version == versions_.end() ? 0 : version->second);
-  const bool is_invariant = std::exchange(last_loaded_[touch.op], key) == key;
-  if (is_invariant || std::ranges::any_of(held_, [&](const auto& keys) { return keys.contains(key); }))
+bool Traffic::is_in_a_register(const Touch& touch) {
+  const auto written = versions_.find(touch.root);
+  const int64_t version = written == versions_.end() ? 0 : written->second;
+  const Bits key = mixed(key_of(touch, touch.bytes, 0), version);
+  if (std::exchange(last_loaded_[touch.op], key) == key) return true;
+  const auto covers = [&](const Held& held) {
+    if (held.depth == held_.size() || held.touch.root != touch.root || held.version != version) return false;
+    bool is_same = held.touch.bytes == touch.bytes && touch.threads.without(held.touch.threads).empty();
+    touch.threads.for_each([&](int thread) { is_same = is_same && held.touch.address[thread] == touch.address[thread]; });
+    return is_same;
+  };
+  if (std::ranges::any_of(held_, [&](const auto& keys) { return keys.contains(key); }) || std::ranges::any_of(recent_, covers))
     return true;
   held_.back().insert(key);
+  if (recent_.size() == kRecentAccesses) recent_.pop_front();
+  recent_.push_back({touch, version, held_.size()});
   return false;
 }
 
@@ -102,7 +113,7 @@ bool Traffic::add(Touch touch) {
   const Access& access = profile_.accesses[touch.site];
   if (access.action != Action::Load) versions_[touch.root]++;
   // What a thread has stored, it need not load.
-  if (touch.is_reusable && is_in_a_register(touch, key_of(touch, touch.bytes, 0))) return false;
+  if (touch.is_reusable && is_in_a_register(touch)) return false;
 
   const Bits leader = touch.address[Census::of(touch.threads).first];
   const bool is_far = access.space == Space::Global && !sectors_.contains(leader / kSectorBytes);
@@ -261,6 +272,7 @@ void Traffic::open_jump() {
 void Traffic::close_jump() {
   flush();
   held_.pop_back();
+  while (!recent_.empty() && recent_.back().depth > held_.size()) recent_.pop_back();
 }
 
 // Other threads may have written what this one has.

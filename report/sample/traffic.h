@@ -63,12 +63,17 @@ class Traffic {
     double lines = 0;
     double fresh = 0;
   };
+  struct Held {
+    Touch touch;
+    int64_t version = 0;
+    size_t depth = 0;
+  };
   struct Footprint {
     double read = 0;
     double written = 0;
   };
 
-  bool is_in_a_register(const Touch& touch, ir::Bits key);
+  bool is_in_a_register(const Touch& touch);
   void issue(const Piece& piece, int offset, int bytes);
   Cost cost_of(const Piece& piece, int offset, int bytes);
   bool touch_sector(ir::OpId root, ir::Bits sector, bool writes, double weight);
@@ -86,6 +91,7 @@ class Traffic {
   // What registers hold, for each jump that is open, and what each load gave last.
   std::vector<std::unordered_set<ir::Bits>> held_;
   std::unordered_map<ir::OpId, ir::Bits> last_loaded_;
+  std::deque<Held> recent_;  // The last few of them in full, for an access by some of their threads.
   std::unordered_map<ir::OpId, int64_t> versions_;  // Of the storages that have been written.
 
   std::unordered_map<ir::Bits, bool> sectors_;  // That the block has touched, and whether it wrote them.

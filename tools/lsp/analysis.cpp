@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/utf8.h"
 #include "driver/explain_name.h"
+#include "report/warnings.h"
 
 namespace safecuda::lsp {
 namespace {
@@ -164,8 +165,9 @@ Json hints_of(const runtime::Image& image, const Places& places) {
 }  // namespace
 
 Json review(const Document& document, const Context& context) {
-  const driver::Compilation compilation =
+  driver::Compilation compilation =
       driver::compile({path_of(document.uri), document.text}, context.options, driver::Goal::Check);
+  report::warn_of_slow_accesses(compilation.image, compilation.diagnostics);
   const Places places{compilation.image.sources, document, context};
   Json diagnostics = Json::array();
   Json actions = Json::array();

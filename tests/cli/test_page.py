@@ -1,0 +1,92 @@
+"""The page of `report --html`, in headless Chromium. docs/testing.md says what to install."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, safecuda
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    path = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    if path is None:
+        pytest.skip("it needs Chromium")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file's report, which must raise no error and ask for no other file."""
+    page = browser.new_page(viewport={"width": 1440, "height": 1000}, offline=True)
+    problems, requests = [], []
+    page.on("pageerror", lambda error: problems.append(error.message))
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("request", lambda request: requests.append(request.url))
+    address = Path("out.html").resolve().as_uri()
+
+    def open_report(source, *values, status=0):
+        assert safecuda("report", source, *values, "--arch=sm_90", "--html=out.html", status=status).stdout == ""
+        page.goto(address)
+        return page
+
+    yield open_report
+    page.close()
+    assert (problems, set(requests)) == ([], {address})
+
+
+def places(page, selector):
+    return page.eval_on_selector_all(selector, "all => all.map(e => [e.x.baseVal.value, e.y.baseVal.value])")
+
+
+def test_pointing_at_an_access_colours_what_each_thread_touches(visit):
+    page = visit(ROOT / "examples/transpose_tiled.scu", "height=64", "width=96")
+    assert "3 × 2 blocks" in page.inner_text("#grid")
+    assert page.locator("#block .thread").count() == 256
+
+    for access, columns, rows, element in ("a[y + j][x]", 32, 8, "a[1][2]"), ("cells[tx]", 8, 32, "cells[2][1]"):
+        page.locator(".mark", has_text=access).hover()
+        xs, ys = zip(*places(page, ".element"), strict=True)
+        assert (len(set(xs)), len(set(ys))) == (columns, rows)
+        thread = page.locator("#block .thread").nth(34)
+        thread.hover()
+        assert page.inner_text("#readout") == f"Thread 34 (warp 1, lane 2) reads {element}"
+        assert page.locator(".element.hit").get_attribute("fill") == thread.get_attribute("fill")
+
+    assert "32-way bank conflict" in page.inner_text("#verdict")
+    assert len({x for x, _ in places(page, "#detail .word")}) == 1
+    assert "the compiler puts a barrier" in page.inner_text("#source")
+    assert page.locator("#timeline .bar.barrier:not(.key)").count() == 1
+
+
+def test_a_race_shows_its_two_threads_and_their_element(visit):
+    Path("k.scu").write_text("""__global__ void k(int a[129]) @ {block == 2, thread == 64} {
+      long i = rank(thread);
+      int next = a[i + 1];
+      __syncthreads();
+      a[i] = next;
+    }""")
+    page = visit("k.scu", status=1)
+    assert page.locator(".culprit").count() == 2
+    assert page.text_content(".meeting-name") == "a[64]"
+    example = page.inner_text(".example")
+    assert "Thread 63 of block 0 reads it with a[i + 1]" in example
+    assert "Thread 0 of block 1 writes it with a[i]" in example
+
+
+MARKUP = '</script><script>console.log("ran")</script><img src=x onerror="console.log(1)"><!-- &amp; {data} é𝄞'
+
+
+@pytest.mark.parametrize(("index", "status"), [("__threadId", 0), ("0", 1)])
+def test_the_source_stays_text(visit, index, status):
+    access = f"a[{index} /* {MARKUP} */]"
+    text = f"// {MARKUP}\n__global__ void k(int a[32]) @ {{block == 1, thread == 32}} {{\n  {access} = 1;\n}}"
+    name = '<img src=x>"&.scu'
+    Path(name).write_text(text, encoding="utf-8")
+    page = visit(name, status=status)
+    assert page.locator(".code").all_text_contents() == text.splitlines()
+    assert "".join(page.locator(".mark").all_text_contents()) == access
+    assert page.inner_text("h1") == name
+    assert page.locator("img").count() == 0
