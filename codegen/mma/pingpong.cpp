@@ -29,11 +29,7 @@ struct Round {
 class Staggerer {
  public:
   Staggerer(Function& kernel, const Flights& flights, WarpgroupNumbers& numbers)
-      : kernel_(kernel), flights_(flights), numbers_(numbers) {
-    walk_groups(kernel, [&](OpId id, const Group& group) {
-      if (kernel[id].kind == OpKind::Produce) producers_[kernel[id].operands[0]] = group.invoke;
-    });
-  }
+      : kernel_(kernel), flights_(flights), numbers_(numbers) {}
 
   void stagger() {
     const int first_barrier = kLastBarrier - kernel_.plan.reserved_barriers;
@@ -65,7 +61,7 @@ class Staggerer {
       return false;
     takers_.clear();
     passers_.clear();
-    scan(kernel_[id].regions[0], group);
+    scan(kernel_[id].regions[0]);
     close_turn();
     return !takers_.empty();
   }
@@ -81,7 +77,7 @@ class Staggerer {
     if (last_) passers_.insert(std::exchange(last_, {}));
   }
 
-  void scan(const Region& region, const Group& group) {
+  void scan(const Region& region) {
     for (const OpId id : region) {
       Op& op = kernel_[id];
       if (const auto flight = flights_.find(id); flight != flights_.end()) {
@@ -91,22 +87,23 @@ class Staggerer {
       } else if (op.kind == OpKind::Gap) {
         if (last_) trailing_gaps_.insert(id);
       } else if (op.kind == OpKind::Consume) {
-        // A group that fills its own ring may meet on the way in.
-        if (producers_[op.operands[0]] == group.invoke) close_turn();
-        scan(op.regions[0], group);
-        if (!op.info<ConsumeInfo>().keeps_slot) close_turn();
+        // A ring whose slots are kept is sure to use mbarriers. At any other, the group may meet.
+        const bool keeps_slot = op.info<ConsumeInfo>().keeps_slot;
+        if (!keeps_slot) close_turn();
+        scan(op.regions[0]);
+        if (!keeps_slot) close_turn();
       } else if (!suits_a_turn(op)) {
         close_turn();
-        scan_inside(op, group);
+        scan_inside(op);
       }
     }
   }
 
-  void scan_inside(Op& op, const Group& group) {
+  void scan_inside(Op& op) {
     if (op.kind == OpKind::Invoke) return;
     if (auto* loop = std::get_if<LoopInfo>(&op.attribute)) loop->pingpong = false;
     for (const Region& inner : op.regions) {
-      scan(inner, group);
+      scan(inner);
       close_turn();
     }
   }
@@ -167,7 +164,7 @@ class Staggerer {
   Function& kernel_;
   const Flights& flights_;
   WarpgroupNumbers& numbers_;
-  std::unordered_map<OpId, OpId> producers_;  // For each pipeline, the Invoke of its group.
+
   std::unordered_map<OpId, Round> rounds_;
   // For the loop at hand: the Mmas that start a turn, the Sets that end one, and the last of the open turn.
   std::unordered_set<OpId> takers_;

@@ -37,7 +37,9 @@ Bits without_token(Bits value, Type type) {
   return type == Type::I32 ? static_cast<Bits>(static_cast<int32_t>(value)) : static_cast<uint32_t>(value);
 }
 
-int64_t field_of(Bits bits, int first, int count) { return static_cast<int64_t>((bits >> first) & ((Bits{1} << count) - 1)); }
+int64_t field_of(Bits bits, int first, int count) {
+  return static_cast<int64_t>((bits >> first) & ((Bits{1} << count) - 1));
+}
 
 template <Type kType>
 float decode_narrow(uint32_t bits) {
@@ -49,7 +51,8 @@ float decode_narrow(uint32_t bits) {
   return values[bits & (values.size() - 1)];
 }
 
-// The element in the low bits. The product of any two is exact as a float, and so is a sum of 32 integer ones.
+// The element in the low bits. The product of any two is exact as a float, and so is a sum of 32 integer
+// ones.
 float decode(Type type, uint32_t bits) {
   if (type == Type::BF16) return std::bit_cast<float>(bits << 16);
   if (type == Type::F16) return decode_narrow<Type::F16>(bits);
@@ -73,7 +76,8 @@ void read_fragments(const Step& step, std::vector<float>& a, int depth) {
     for (int r = 0; r < 4; r++) {
       const int row = t / kWarpSize * kWarpRows + t % kWarpSize / 4 + 8 * (r % 2);
       const int word = t % 4 + 4 * (r / 2);
-      spread(type, static_cast<uint32_t>(thread.registers[step.op.operands[r]]), &a[row * depth + word * depth / 8], 1);
+      spread(type, static_cast<uint32_t>(thread.registers[step.op.operands[r]]),
+             &a[row * depth + word * depth / 8], 1);
     }
   }
 }
@@ -97,7 +101,9 @@ struct Matrix {
   int64_t mn_major(int64_t k, int64_t chunk) const {
     if (swizzle == 0) return start + chunk * stride + k % kCoreRows * kChunkBytes + k / kCoreRows * leading;
     const int64_t byte = chunk * kChunkBytes;
-    return swizzled(start + byte / swizzle * leading + byte % swizzle + k % kCoreRows * swizzle + k / kCoreRows * stride, swizzle);
+    return swizzled(
+        start + byte / swizzle * leading + byte % swizzle + k % kCoreRows * swizzle + k / kCoreRows * stride,
+        swizzle);
   }
 
   int64_t start;
@@ -119,7 +125,8 @@ void TensorCores::move_matrices(const Step& step, bool stores) {
   for (int lane = 0; lane < step.info().count * kCoreRows; lane++) {
     const int matrix = lane / kCoreRows;
     const int row = lane % kCoreRows;
-    const int64_t address = device_.memory.locate(step.op.address, kChunkBytes, kChunkBytes, step.block, lanes[lane]);
+    const int64_t address =
+        device_.memory.locate(step.op.address, kChunkBytes, kChunkBytes, step.block, lanes[lane]);
     if (address < 0) return;
     device_.memory.record(step.op.address, address, kChunkBytes, step.block, lanes[lane]);
     const Register word = stores ? step.op.operands[2 + matrix] : step.op.results + matrix;
@@ -148,10 +155,12 @@ void TensorCores::add_products(const Step& step, size_t first_sum, bool keeps_su
     for (int column = 0; column < columns_; column++) {
       Thread& thread = threads[row / kWarpRows * kWarpSize + row % 8 * 4 + column % 8 / 2];
       const int r = column / 8 * 4 + row % kWarpRows / 8 * 2 + column % 2;
-      const auto old = keeps_sums ? static_cast<uint32_t>(thread.registers[step.op.operands[first_sum + r]]) : 0;
+      const auto old =
+          keeps_sums ? static_cast<uint32_t>(thread.registers[step.op.operands[first_sum + r]]) : 0;
       thread.registers[step.op.results + r] =
-          is_integer ? without_token(old + static_cast<uint32_t>(static_cast<int32_t>(sums[column])), Type::I32)
-                     : std::bit_cast<uint32_t>(std::bit_cast<float>(old) + sums[column]);
+          is_integer
+              ? without_token(old + static_cast<uint32_t>(static_cast<int32_t>(sums[column])), Type::I32)
+              : std::bit_cast<uint32_t>(std::bit_cast<float>(old) + sums[column]);
     }
   }
 }
@@ -164,7 +173,8 @@ void TensorCores::multiply(const Step& step) {
   read_fragments(step, a_, depth_);
   for (int lane = 0; lane < kWarpSize; lane++) {
     for (int r = 0; r < 2; r++) {
-      const auto word = static_cast<uint32_t>(step.threads()[lane].registers[step.op.operands[kWordsOfA + r]]);
+      const auto word =
+          static_cast<uint32_t>(step.threads()[lane].registers[step.op.operands[kWordsOfA + r]]);
       spread(step.info().other, word, &b_[(lane % 4 + 4 * r) * depth_ / 8 * columns_ + lane / 4], columns_);
     }
   }
@@ -174,10 +184,12 @@ void TensorCores::multiply(const Step& step) {
 void TensorCores::describe(const Step& step) {
   const int64_t address = device_.locate(step, step.op.address, kChunkBytes, kChunkBytes);
   const Bits fixed = step.info().descriptor;
-  device_.expect(step, field_of(fixed, 0, 16) == 0 && field_of(fixed, 30, 2) == 0 && field_of(fixed, 46, 16) == 0,
+  device_.expect(step,
+                 field_of(fixed, 0, 16) == 0 && field_of(fixed, 30, 2) == 0 && field_of(fixed, 46, 16) == 0,
                  "sets an address, a base offset or unused bits: {:#x}", fixed);
-  step.thread.registers[step.op.results] =
-      fixed | static_cast<Bits>(std::max<int64_t>(address, 0) / kChunkBytes) | Bits{step.op.storage} << kStorageBit;
+  step.thread.registers[step.op.results] = fixed |
+                                           static_cast<Bits>(std::max<int64_t>(address, 0) / kChunkBytes) |
+                                           Bits{step.op.storage} << kStorageBit;
 }
 
 TensorCores::Warpgroup& TensorCores::warpgroup_of(const Block& block, int thread) {
@@ -206,12 +218,16 @@ void TensorCores::read_operand(const Step& step, Warpgroup& group, bool is_a) {
   const int64_t storage = field_of(descriptor, kStorageBit, kStorageBits);
   const auto& storages = device_.program.described;
   if (!device_.expect(step, is_uniform(step, operand), "has descriptors that differ between its threads") ||
-      !device_.expect(step, storage >= 1 && storage <= std::ssize(storages) && field_of(descriptor, 14, 2) == 0,
+      !device_.expect(step,
+                      storage >= 1 && storage <= std::ssize(storages) && field_of(descriptor, 14, 2) == 0,
                       "has the descriptor {:#x}, which is not of any shared memory", descriptor)) {
     return;
   }
-  const AsyncAccess access{{device_.order.now(), group.stream, step.instruction.op}, storages[storage - 1],
-                           common_clock(step, group), step.block, step.thread};
+  const AsyncAccess access{{device_.order.now(), group.stream, step.instruction.op},
+                           storages[storage - 1],
+                           common_clock(step, group),
+                           step.block,
+                           step.thread};
   const Site& site = device_.program.sites[access.site];
   const auto base = static_cast<int64_t>(step.thread.registers[site.base]);
   const Matrix matrix(descriptor);
@@ -233,13 +249,15 @@ void TensorCores::read_operand(const Step& step, Warpgroup& group, bool is_a) {
     std::array<uint32_t, 4> words{};
     std::memcpy(words.data(), &step.block.shared[address], kChunkBytes);
     for (int w = 0; w < 4; w++) {
-      spread(type, words[w], &(is_a ? a_ : b_)[mn * mn_step + k * k_step + w * depth_ / 8 * element_step], element_step);
+      spread(type, words[w], &(is_a ? a_ : b_)[mn * mn_step + k * k_step + w * depth_ / 8 * element_step],
+             element_step);
     }
   }
 }
 
 void TensorCores::take_registers(const Step& step, Warpgroup& group, size_t first_sum) {
-  constexpr std::string_view kUnfenced = "which did not come from a `wgmma_fence`, or which other code has used since";
+  constexpr std::string_view kUnfenced =
+      "which did not come from a `wgmma_fence`, or which other code has used since";
   device_.expect(step, group.is_fenced, "has no `wgmma_fence` before it, since the start or the last wait");
   for (size_t i = 0; first_sum > kWordsOfA && i < kWordsOfA; i++) {
     device_.expect(step, token_of(step.operand(i)) == kFenced, "reads word {} of a, {}", i, kUnfenced);
@@ -248,23 +266,27 @@ void TensorCores::take_registers(const Step& step, Warpgroup& group, size_t firs
   for (size_t r = 0; first_sum + r < step.op.operands.size(); r++) {
     const uint32_t token = token_of(step.operand(first_sum + r));
     if (is_in_flight(first)) {
-      device_.expect(step, token == token_of(first) + r, "takes accumulator {} from another place than the last wgmma left it", r);
-    } else {
+      device_.expect(step, token == token_of(first) + r,
+                     "takes accumulator {} from another place than the last wgmma left it", r);
+    } else if (static_cast<uint32_t>(step.operand(first_sum - 1)) != 0) {
       device_.expect(step, token == kFenced, "reads accumulator {}, {}", r, kUnfenced);
     }
   }
   if (!is_in_flight(first) || issue_of(first) >= group.issues.size()) return;
   Issue& earlier = group.issues[issue_of(first)];
   const auto& shape = earlier.op->info<ir::MachineInfo>();
-  device_.expect(step, shape.count == columns_ && ir::size_of(shape.element) == ir::size_of(step.info().element),
+  device_.expect(step,
+                 shape.count == columns_ && ir::size_of(shape.element) == ir::size_of(step.info().element),
                  "takes accumulators that are in flight in a wgmma of another shape");
-  device_.expect(step, !std::exchange(earlier.is_continued, true), "takes accumulators that a later wgmma has overwritten");
+  device_.expect(step, !std::exchange(earlier.is_continued, true),
+                 "takes accumulators that a later wgmma has overwritten");
 }
 
 void TensorCores::multiply_async(const Step& step) {
   Warpgroup& group = warpgroup_of(step.block, step.thread.id);
   if (group.issues.size() == kMaxIssues) {
-    throw LaunchError(fmt::format("the CPU device can follow at most {} wgmmas in one warpgroup", kMaxIssues));
+    throw LaunchError(
+        fmt::format("the CPU device can follow at most {} wgmmas in one warpgroup", kMaxIssues));
   }
   columns_ = step.info().count;
   depth_ = kDepthBytes / ir::size_of(step.info().element);
@@ -301,7 +323,9 @@ void TensorCores::fence(const Step& step) {
   }
 }
 
-void TensorCores::commit(const Step& step) { warpgroup_of(step.block, step.thread.id).groups.commit(device_.order.tick()); }
+void TensorCores::commit(const Step& step) {
+  warpgroup_of(step.block, step.thread.id).groups.commit(device_.order.tick());
+}
 
 void TensorCores::wait(const Step& step) {
   Warpgroup& group = warpgroup_of(step.block, step.thread.id);
@@ -341,7 +365,8 @@ void TensorCores::exit(const Block& block) {
     const auto& [place, group] = entry;
     if (place.first != block.id) return false;
     if (group.finished < group.issues.size()) {
-      device_.report(*group.issues.back().op, block, place.second * kWarpgroupSize, "is in flight when its block exits");
+      device_.report(*group.issues.back().op, block, place.second * kWarpgroupSize,
+                     "is in flight when its block exits");
     }
     return true;
   });
