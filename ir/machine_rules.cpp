@@ -17,7 +17,8 @@ class MachineRules {
       : function_(function), info_(op.info<MachineInfo>()), rest_(op.operands) {}
 
   std::string_view broken() {
-    expect(std::ranges::all_of(rest_, [&](OpId id) { return function_[id].shape.empty(); }), "it takes no tiles");
+    expect(std::ranges::all_of(rest_, [&](OpId id) { return function_[id].shape.empty(); }),
+           "it takes no tiles");
     expect(info_.count >= 0, "its count is negative");
     take_operands();
     expect(rest_.empty(), "it has too many operands");
@@ -45,16 +46,20 @@ class MachineRules {
 
   void take_address() {
     const OpKind kind = take().kind;
-    expect(kind == OpKind::Shared || kind == OpKind::Part || kind == OpKind::Slot, "an address is not of shared memory");
+    expect(kind == OpKind::Shared || kind == OpKind::Part || kind == OpKind::Slot,
+           "an address is not of shared memory");
     take(Type::I32);
   }
 
   // Gives the type of its elements.
   Type take_access(bool is_global) {
     const Op& array = take();
-    if (!expect(array.kind == OpKind::Array && array.info<ArrayInfo>().rank > 0, "an access is not of an array")) return Type::Void;
+    if (!expect(array.kind == OpKind::Array && array.info<ArrayInfo>().rank > 0,
+                "an access is not of an array"))
+      return Type::Void;
     const OpKind storage = function_[array.operands[0]].kind;
-    expect(!is_global || storage == OpKind::Buffer || storage == OpKind::State, "it copies only from global memory");
+    expect(!is_global || storage == OpKind::Buffer || storage == OpKind::State,
+           "it copies only from global memory");
     take(Type::Bool);
     take(Type::I64, array.info<ArrayInfo>().rank);
     return array.info<ArrayInfo>().element;
@@ -83,9 +88,12 @@ class MachineRules {
     const std::vector<TensorMap>& maps = function_.plan.tensor_maps;
     if (!expect(info_.map >= 0 && info_.map < std::ssize(maps), "the plan has no such tensor map")) return;
     const Op& array = function_[maps[info_.map].array];
-    if (!expect(array.kind == OpKind::Array && function_[array.operands[0]].kind == OpKind::Buffer, "its tensor map is not of a parameter")) return;
+    if (!expect(array.kind == OpKind::Array && function_[array.operands[0]].kind == OpKind::Buffer,
+                "its tensor map is not of a parameter"))
+      return;
     const int rank = array.info<ArrayInfo>().rank;
-    expect(rank > 0 && std::cmp_equal(maps[info_.map].box.size(), rank), "its tensor map's box is not of the array's rank");
+    expect(rank > 0 && std::cmp_equal(maps[info_.map].box.size(), rank),
+           "its tensor map's box is not of the array's rank");
     take(Type::I32, rank);
   }
 
@@ -93,16 +101,19 @@ class MachineRules {
     const auto are_both = [&](Type one, Type other) {
       return (info_.element == one || info_.element == other) && (info_.other == one || info_.other == other);
     };
-    expect(are_both(Type::F16, Type::F16) || are_both(Type::BF16, Type::BF16) || are_both(Type::F32, Type::F32) ||
-               are_both(Type::E4M3, Type::E5M2) || are_both(Type::I8, Type::U8),
+    expect(are_both(Type::F16, Type::F16) || are_both(Type::BF16, Type::BF16) ||
+               are_both(Type::F32, Type::F32) || are_both(Type::E4M3, Type::E5M2) ||
+               are_both(Type::I8, Type::U8),
            "no tensor core multiplies these types");
     take(is_integer(info_.element) ? Type::I32 : Type::F32, count);
   }
 
   void take_wgmma() {
     const int step = is_integer(info_.element) && info_.count > 24 ? 16 : 8;
-    expect(info_.count > 0 && info_.count <= 256 && info_.count % step == 0, "there is no wgmma of this width");
-    expect(size_of(info_.element) == 2 || !(info_.transposed || info_.other_transposed), "only 16-bit operands may be MN-major");
+    expect(info_.count > 0 && info_.count <= 256 && info_.count % step == 0,
+           "there is no wgmma of this width");
+    expect(size_of(info_.element) == 2 || !(info_.transposed || info_.other_transposed),
+           "only 16-bit operands may be MN-major");
     if (next().type == Type::U64) {
       take();
     } else {
@@ -119,7 +130,8 @@ class MachineRules {
     switch (info_.instruction) {
       case Pack: return take_word_parts();
       case Unpack:
-        expect(size_of(info_.element) >= 1 && size_of(info_.element) <= 4, "its elements do not make up 4 bytes");
+        expect(size_of(info_.element) >= 1 && size_of(info_.element) <= 4,
+               "its elements do not make up 4 bytes");
         return take(Type::U32);
       case LoadWide:
       case StoreWide: return take_wide(info_.instruction == StoreWide);
@@ -155,6 +167,7 @@ class MachineRules {
       case CopyWait:
       case FenceInit:
       case FenceProxy:
+      case Elect:
       case ClusterSync:
       case TensorCommit:
       case TensorWaitRead:
@@ -174,6 +187,8 @@ class MachineRules {
 
 }  // namespace
 
-std::string_view broken_machine_rule(const Function& function, const Op& op) { return MachineRules(function, op).broken(); }
+std::string_view broken_machine_rule(const Function& function, const Op& op) {
+  return MachineRules(function, op).broken();
+}
 
 }  // namespace safecuda::ir

@@ -138,13 +138,15 @@ class ByMbarriers final : public HandOver {
       wait(w, empty(w, produced_), produced_);
       if (ring_.is_filled_by_one) fillers_.sync(w);
     });
-    if (bytes != 0) fillers_.by_first(w, [&] { w.run(Instruction::BarrierArrive, full_barrier(w), bytes); });
+    if (ring_.has_tensor_copies) fillers_.elect(w);
+    if (bytes != 0)
+      fillers_.by_elected(w, [&] { w.run(Instruction::BarrierArrive, full_barrier(w), bytes); });
     return produced_.slot(w);
   }
 
   void end_produce(Writer& w, const Group& group, int bytes) override {
     if (ring_.is_filled_by_one) {
-      if (bytes == 0) fillers_.by_first(w, [&] { w.run(Instruction::BarrierArrive, full_barrier(w)); });
+      if (bytes == 0) fillers_.by_elected(w, [&] { w.run(Instruction::BarrierArrive, full_barrier(w)); });
     } else {
       if (ring_.has_async_copies) w.run(Instruction::CopyArrive, full_barrier(w));
       if (ring_.producer.has_plain_accesses &&
@@ -278,9 +280,10 @@ void Fillers::sync(Writer& writer) const {
   if (are_warp_) writer.sync_warp();
 }
 
-void Fillers::by_first(Writer& writer, const Writer::Fill& fill) const {
-  writer.when(includes_thread_,
-              [&] { writer.when(are_warp_ ? writer.equals(writer.lane(), 0) : writer.boolean(true), fill); });
+void Fillers::elect(Writer& writer) { is_elected_ = are_warp_ ? writer.elect() : writer.boolean(true); }
+
+void Fillers::by_elected(Writer& writer, const Writer::Fill& fill) const {
+  writer.when(includes_thread_, [&] { writer.when(is_elected_, fill); });
 }
 
 }  // namespace safecuda::codegen

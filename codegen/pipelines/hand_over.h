@@ -18,11 +18,15 @@ class Fillers {
 
   ir::OpId includes_thread() const { return includes_thread_; }
   void sync(Writer& writer) const;
-  void by_first(Writer& writer, const Writer::Fill& fill) const;
+
+  // Picks the one of them that acts for the next Produce.
+  void elect(Writer& writer);
+  void by_elected(Writer& writer, const Writer::Fill& fill) const;
 
  private:
   bool are_warp_;
   ir::OpId includes_thread_;
+  ir::OpId is_elected_;
 };
 
 class HandOver {

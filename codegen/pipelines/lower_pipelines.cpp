@@ -130,7 +130,7 @@ class RingLowering {
     };
     if (nesting_.scope(id) != nesting_.scope(plan.produce))
       return w.when(w.equals(add_rank(w, group), 0), start);
-    filling.fillers->by_first(w, start);
+    filling.fillers->by_elected(w, start);
   }
 
   // Whatever conflicts with a group's Copy has a barrier before it, so the wait can stand there.

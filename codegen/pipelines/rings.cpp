@@ -26,6 +26,7 @@ class Finder {
     walk(kernel_, kernel_.body, [&](OpId id) {
       if (kernel_[id].kind == OpKind::Produce || kernel_[id].kind == OpKind::Consume) note_accesses(id);
     });
+    for (auto& [id, ring] : found_.rings) ring.is_filled_by_one &= ring.has_tensor_copies;
     return std::move(found_);
   }
 

@@ -1,7 +1,7 @@
 // Stores of accumulators through TMA.
 //
 // Each warp cuts its share into pieces of 16 rows and one swizzled panel, writes each to a buffer of its own
-// in shared memory, and has its first lane send it on. So no warp waits for another, nor for global memory.
+// in shared memory, and has one lane send it on. So no warp waits for another, nor for global memory.
 #include <map>
 #include <set>
 
@@ -102,12 +102,12 @@ class StoreWriter {
                                add_thread_offset(w_, tile_.layout.threads, first, 1)};
     const OpId suits = add_is_clipped_as_by_tma();
     const std::vector<OpId> origin = add_tensor_origin(w_, box_);
-    const OpId is_first_lane = w_.equals(lane_, 0);
+
     for (size_t i = 0; i < store_.pieces.size(); i++) {
       const Point& piece = store_.pieces[i];
       const OpId row = w_.plus(first_row, i % buffers_ * kPieceRows);
       if (store_.loop || std::cmp_greater_equal(i, buffers_)) {
-        w_.when(is_first_lane, [&] { w_.run(Instruction::TensorWaitRead, {}, buffers_ - 1); });
+        w_.run(Instruction::TensorWaitRead, {}, buffers_ - 1);
         w_.sync_warp();
       }
       stage(piece, row);
@@ -115,7 +115,7 @@ class StoreWriter {
       w_.sync_warp();
       const std::array offsets = {w_.plus(corner[0], piece[0]), w_.plus(corner[1], piece[1])};
       w_.when(
-          suits, [&] { w_.when(is_first_lane, [&] { send(row, origin, offsets); }); },
+          suits, [&] { w_.when(w_.elect(), [&] { send(row, origin, offsets); }); },
           [&] { copy_by_lanes(row, offsets); });
     }
   }

@@ -87,6 +87,8 @@ class Writer : public ir::Builder {
     return first;
   }
 
+  ir::OpId elect() { return add_instruction(*this, {ir::Instruction::Elect})[0]; }
+
   void sync_warp() {
     add(ir::OpKind::Barrier, ir::Type::Void, {},
         ir::BarrierInfo{.reach = ir::BarrierReach::Warp, .what = "a hand-over"});

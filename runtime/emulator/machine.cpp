@@ -16,7 +16,9 @@ constexpr int kMaxRegisters = 256;
 
 Members performers_of(const Thread& thread, ir::Instruction instruction) {
   const ir::Performer performer = ir::performer_of(instruction);
-  const int64_t size = performer == ir::Performer::Thread ? 1 : performer == ir::Performer::Warp ? kWarpSize : kWarpgroupSize;
+  const int64_t size = performer == ir::Performer::Thread ? 1
+                       : performer == ir::Performer::Warp ? kWarpSize
+                                                          : kWarpgroupSize;
   return {thread.id / size * size, size};
 }
 
@@ -55,7 +57,8 @@ void rewind(const Step& step) {
 }  // namespace
 
 Agent Device::stream(const Block& block, StreamKind kind, int64_t index) {
-  return streams_.try_emplace({block.order.first_agent, kind, index}, first_stream() + streams_.size()).first->second;
+  return streams_.try_emplace({block.order.first_agent, kind, index}, first_stream() + streams_.size())
+      .first->second;
 }
 
 bool Device::has_moved_on(const Block& block, int thread, Time time, const Times& seen) const {
@@ -67,7 +70,9 @@ bool Device::has_moved_on(const Block& block, int thread, Time time, const Times
 }
 
 Block* Device::peer(const Step& step, int64_t rank) {
-  if (!expect(step, rank >= 0 && rank < plan.cluster_size, "names block {} of a cluster of {}", rank, plan.cluster_size)) return nullptr;
+  if (!expect(step, rank >= 0 && rank < plan.cluster_size, "names block {} of a cluster of {}", rank,
+              plan.cluster_size))
+    return nullptr;
   const int64_t id = step.block.id / plan.cluster_size * plan.cluster_size + rank;
   const auto found = std::ranges::find(resident_, id, &Block::id);
   const bool runs = found != resident_.end() && (*found)->unfinished > 0;
@@ -75,13 +80,16 @@ Block* Device::peer(const Step& step, int64_t rank) {
 }
 
 void Device::report(const ir::Op& op, const Block& block, int thread, std::string_view rule) {
-  faults.add({FaultKind::Misuse, op.span, fmt::format("`{}` {}", ir::name_of(op.info<ir::MachineInfo>().instruction), rule), block.id, thread});
+  faults.add({FaultKind::Misuse, op.span,
+              fmt::format("`{}` {}", ir::name_of(op.info<ir::MachineInfo>().instruction), rule), block.id,
+              thread});
 }
 
 bool Machine::execute(Block& block, Thread& thread, const Instruction& instruction) {
   const Members members = performers_of(thread, instruction.op->info<ir::MachineInfo>().instruction);
   if (members.size > 1 && !Collectives::meet(block, thread, instruction, members)) return false;
-  if (!perform({block, thread, instruction, device_.program.machine_ops[instruction.index], members})) return false;
+  if (!perform({block, thread, instruction, device_.program.machine_ops[instruction.index], members}))
+    return false;
   if (members.size > 1) Collectives::wake(block, members);
   return members.size == 1;
 }
@@ -114,6 +122,10 @@ bool Machine::perform(const Step& step) {
     case FenceInit: barriers_.fence_inits(step); break;
     case FenceProxy: device_.order.pass_proxy_fence(step.block.order, step.thread.id); break;
     case ClusterSync: device_.collectives.arrive(step.block, step.thread, step.instruction); return false;
+    case Elect:
+      // Not the first lane, on which nothing may count.
+      for (Thread& lane : step.threads()) lane.registers[step.op.results] = lane.id % kWarpSize == 1 ? 1 : 0;
+      break;
     case TensorLoad: engines_.load_box(step); break;
     case TensorStore: engines_.store_box(step); break;
     case TensorCommit: engines_.commit_stores(step); break;
@@ -137,7 +149,8 @@ void Machine::move_wide(const Step& step, bool stores) {
   const ir::Type type = site.array->element;
   std::array<std::byte, kChunkBytes> bytes{};
   const bool happens = step.thread.registers[site.guard] != 0;
-  if (const int64_t address = happens ? device_.locate(step, step.op.access, site.size, site.size) : -1; address >= 0) {
+  if (const int64_t address = happens ? device_.locate(step, step.op.access, site.size, site.size) : -1;
+      address >= 0) {
     device_.memory.record(step.op.access, address, site.size, step.block, step.thread);
     std::byte* const place = device_.memory.space_of(site, step.block, step.thread).data() + address;
     std::memcpy(bytes.data(), place, site.size);
@@ -152,20 +165,27 @@ bool Machine::arrive_by_name(const Step& step, bool waits) {
   const int count = step.info().count;
   device_.expect(step, id < kNamedBarriers && id >= kNamedBarriers - device_.plan.reserved_barriers,
                  "uses barrier {}, which the plan does not reserve", id);
-  device_.expect(step, std::ranges::all_of(step.threads(), [&](const Thread& lane) { return lane.registers[step.op.operands[0]] == step.operand(0); }),
+  device_.expect(step,
+                 std::ranges::all_of(step.threads(),
+                                     [&](const Thread& lane) {
+                                       return lane.registers[step.op.operands[0]] == step.operand(0);
+                                     }),
                  "names different barriers within a warp");
   NamedBarrier& barrier = resources_[step.block.id].named_barriers[id];
   const Agent stream = device_.stream(step.block, StreamKind::NamedBarrier, id);
   if (barrier.warps.empty()) barrier.count = count;
-  device_.expect(step, barrier.count == count, "counts {} threads at barrier {}, where others count {}", count, id, barrier.count);
-  device_.expect(step, std::ranges::count(barrier.warps, step.members.first) == 0 &&
-                           (barrier.ended == 0 || step.clock().seen.covers(stream, barrier.ended)),
+  device_.expect(step, barrier.count == count, "counts {} threads at barrier {}, where others count {}",
+                 count, id, barrier.count);
+  device_.expect(step,
+                 std::ranges::count(barrier.warps, step.members.first) == 0 &&
+                     (barrier.ended == 0 || step.clock().seen.covers(stream, barrier.ended)),
                  "could reach barrier {} again before its last use has ended", id);
   barrier.warps.push_back(step.members.first);
   device_.order.release(step.block.order, static_cast<int>(step.members.first), kWarpSize, barrier.arrivals);
   if (waits) {
     device_.collectives.sleep(step.block, step.members, step.instruction, barrier.end, [&barrier, id] {
-      return fmt::format("barrier {}, which {} of its {} threads have reached", id, barrier.warps.size() * kWarpSize, barrier.count);
+      return fmt::format("barrier {}, which {} of its {} threads have reached", id,
+                         barrier.warps.size() * kWarpSize, barrier.count);
     });
   }
   if (std::ssize(barrier.warps) * kWarpSize < barrier.count) return !waits;
@@ -181,24 +201,32 @@ bool Machine::arrive_by_name(const Step& step, bool waits) {
 
 bool Machine::set_registers(const Step& step, bool raises) {
   const ir::Plan& plan = device_.plan;
-  const int at_entry = std::min(plan.max_registers.value_or(kMaxRegistersPerThread), kRegistersPerBlock / plan.threads) / kRegisterStep * kRegisterStep;
+  const int at_entry =
+      std::min(plan.max_registers.value_or(kMaxRegistersPerThread), kRegistersPerBlock / plan.threads) /
+      kRegisterStep * kRegisterStep;
   Resources& resources = resources_[step.block.id];
   Allotment& held = resources.allotments.try_emplace(step.members.first, Allotment{at_entry}).first->second;
   const int count = step.info().count;
   if (!device_.expect(step, count >= kMinRegisters && count <= kMaxRegisters && count % kRegisterStep == 0,
                       "asks for {} registers, which is not a multiple of 8 from 24 to 256", count) ||
-      !device_.expect(step, raises ? count >= held.registers : count <= held.registers, "goes from {} registers to {}", held.registers, count)) {
+      !device_.expect(step, raises ? count >= held.registers : count <= held.registers,
+                      "goes from {} registers to {}", held.registers, count)) {
     return true;
   }
   const auto follows_all = [&](const Thread& later) {
-    return std::ranges::all_of(step.threads(), [&](const Thread& earlier) { return step.block.order.precedes(held.changed, earlier.id, later.id); });
+    return std::ranges::all_of(step.threads(), [&](const Thread& earlier) {
+      return step.block.order.precedes(held.changed, earlier.id, later.id);
+    });
   };
-  device_.expect(step, std::ranges::all_of(step.threads(), follows_all), "follows another with no barrier of the warpgroup between");
+  device_.expect(step, std::ranges::all_of(step.threads(), follows_all),
+                 "follows another with no barrier of the warpgroup between");
   if (count - held.registers > resources.free_registers) {
     rewind(step);
-    device_.collectives.sleep(step.block, step.members, step.instruction, resources.more_registers, [&resources, &held, count] {
-      return fmt::format("{} more registers a thread, where {} are free", count - held.registers, resources.free_registers);
-    });
+    device_.collectives.sleep(step.block, step.members, step.instruction, resources.more_registers,
+                              [&resources, &held, count] {
+                                return fmt::format("{} more registers a thread, where {} are free",
+                                                   count - held.registers, resources.free_registers);
+                              });
     return false;
   }
   resources.free_registers += held.registers - count;

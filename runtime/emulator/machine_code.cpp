@@ -25,7 +25,8 @@ bool passes_tokens(const Op& op) {
 
 bool is_synchronous(Kind kind) {
   using enum ir::Instruction;
-  return is_among(kind, {Pack, Unpack, LoadWide, StoreWide, LoadMatrix, StoreMatrix, MmaSync, ClusterSync});
+  return is_among(kind,
+                  {Pack, Unpack, LoadWide, StoreWide, LoadMatrix, StoreMatrix, MmaSync, ClusterSync, Elect});
 }
 
 }  // namespace
@@ -50,7 +51,10 @@ void Assembler::settle_operands(const Op& op) {
   if (op.kind == OpKind::Var || op.kind == OpKind::Get || op.kind == OpKind::Set || passes_tokens(op)) return;
   for (const OpId value : op.operands) {
     if (!may_hold_token_[value.index]) continue;
-    emit({.opcode = Opcode::Settle, .a = of(value), .index = static_cast<uint32_t>(kernel_[value].type), .op = &op});
+    emit({.opcode = Opcode::Settle,
+          .a = of(value),
+          .index = static_cast<uint32_t>(kernel_[value].type),
+          .op = &op});
   }
 }
 
@@ -70,14 +74,16 @@ uint32_t Assembler::add_address(const Op& op, size_t first, Touch touch, int siz
     emit({.opcode = Opcode::AddScaled, .result = offset, .a = part, .b = within, .c = kOne});
   }
   const auto& info = kernel_[storage].info<ir::StorageInfo>();
-  program_.byte_arrays.push_back(std::make_unique<ir::ArrayInfo>(fmt::format("bytes of {}", info.name), ir::Type::U8, 1));
+  program_.byte_arrays.push_back(
+      std::make_unique<ir::ArrayInfo>(fmt::format("bytes of {}", info.name), ir::Type::U8, 1));
   Site site{.op = &op, .array = program_.byte_arrays.back().get(), .touch = touch, .size = size};
   site.dimensions = {{offset, constants_.at(info.bytes), kOne}};
   set_storage(site, storage);
   return add_site(std::move(site));
 }
 
-uint32_t Assembler::add_elements(const Op& op, OpId array, std::span<const OpId> coordinates, Touch touch, int count) {
+uint32_t Assembler::add_elements(const Op& op, OpId array, std::span<const OpId> coordinates, Touch touch,
+                                 int count) {
   std::vector<Register> places;
   for (const OpId coordinate : coordinates) places.push_back(of(coordinate));
   Site site = site_of(op, array, touch, places);
@@ -91,11 +97,13 @@ uint32_t Assembler::number_described(uint32_t site) {
   const Site& wanted = program_.sites[site];
   const auto same = std::ranges::find_if(described, [&](uint32_t known) {
     const Site& other = program_.sites[known];
-    return other.base == wanted.base && other.shared_name == wanted.shared_name && other.array->name == wanted.array->name && other.storage_bytes == wanted.storage_bytes;
+    return other.base == wanted.base && other.shared_name == wanted.shared_name &&
+           other.array->name == wanted.array->name && other.storage_bytes == wanted.storage_bytes;
   });
   if (same != described.end()) return static_cast<uint32_t>(same - described.begin() + 1);
   if (described.size() == kMaxDescribedStorages) {
-    throw LaunchError(fmt::format("the CPU device can run wgmmas on at most {} arrays", kMaxDescribedStorages));
+    throw LaunchError(
+        fmt::format("the CPU device can run wgmmas on at most {} arrays", kMaxDescribedStorages));
   }
   described.push_back(site);
   return static_cast<uint32_t>(described.size());
@@ -107,7 +115,8 @@ void Assembler::add_machine_sites(const Op& op, MachineOp& machine) {
   const Kind kind = info.instruction;
   const Touch in_array = kind == StoreWide || kind == TensorStore ? Touch::Write : Touch::Read;
   if (const auto access = ir::machine_access(kernel_, op)) {
-    machine.access = add_elements(op, access->array, access->coordinates, in_array, kind == CopyAsync ? 1 : info.count);
+    machine.access =
+        add_elements(op, access->array, access->coordinates, in_array, kind == CopyAsync ? 1 : info.count);
   } else if (kind == TensorLoad || kind == TensorStore) {
     const ir::TensorMap& map = kernel_.plan.tensor_maps.at(info.map);
     machine.access = add_elements(op, map.array, std::span(op.operands).last(map.box.size()), in_array, 1);
@@ -117,7 +126,8 @@ void Assembler::add_machine_sites(const Op& op, MachineOp& machine) {
   } else if (is_among(kind, {StoreMatrix, TensorLoad, CopyAsync})) {
     machine.address = add_address(op, 0, Touch::Write, kind == CopyAsync ? info.count : kChunkBytes);
   }
-  if (is_among(kind, {CopyArrive, BarrierInit, BarrierRetire, BarrierExpect, BarrierArrive, BarrierArriveIn, BarrierWait, TensorLoad})) {
+  if (is_among(kind, {CopyArrive, BarrierInit, BarrierRetire, BarrierExpect, BarrierArrive, BarrierArriveIn,
+                      BarrierWait, TensorLoad})) {
     machine.barrier = add_address(op, kind == TensorLoad ? 2 : 0, Touch::Write, kBarrierBytes);
   }
   if (kind == Descriptor) machine.storage = number_described(machine.address);
@@ -138,7 +148,8 @@ void Assembler::add_machine(OpId id, const Op& op) {
   if (is_synchronous(info.instruction)) return;
   program_.has_signals = true;
   program_.has_narrow_barriers = true;
-  if (info.instruction == Kind::CopyAsync) program_.async_cell_bytes = std::min(program_.async_cell_bytes, info.count);
+  if (info.instruction == Kind::CopyAsync)
+    program_.async_cell_bytes = std::min(program_.async_cell_bytes, info.count);
 }
 
 }  // namespace safecuda::runtime::emulator
