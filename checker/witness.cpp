@@ -138,6 +138,7 @@ std::optional<Example::Element> Witness::input_element(Term load) {
   }
   Example::Element element{info.name, {}, static_cast<int64_t>(value(load))};
   for (const Term coordinate : std::span(node.args).last(info.rank)) {
+    if (value(coordinate) < 0) return std::nullopt;
     element.coordinates.push_back(static_cast<int64_t>(value(coordinate)));
   }
   return element;

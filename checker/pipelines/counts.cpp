@@ -33,12 +33,15 @@ Term Counts::reaches(Threads group, const Point& point) {
     const Term claim = a_.trace.facts[fact].claim;
     if (!root_.facts || fact > root_.facts || t_.has(claim, kThread)) parts.push_back(claim);
   }
-  // The header says as much, but with a product.
+  std::vector<Term> lemmas;
   for (const LoopId id : point.context->loops) {
     const Loop& loop = a_.trace.loops[id];
+    // The header says as much, but with a product.
     parts.push_back(t_.le(t_.add(loop.iteration, t_.is(loop.is_left, false) ? 1 : 0), loop.last));
+    const auto [first, last] = lemmas_.equal_range({group.first, id});
+    for (auto lemma = first; lemma != last; ++lemma) lemmas.push_back(lemma->second);
   }
-  return in(group, t_.all(parts));
+  return t_.all({in(group, t_.all(parts)), t_.all(lemmas)});
 }
 
 Term Counts::before(const End& end, const Point& point) {
@@ -94,7 +97,9 @@ Term Counts::sum_over(const End& end, Turns turns, size_t depth) {
     iterations.outer.push_back(a_.trace.loops[outer].iteration);
   std::vector<Term> addends;
   add_turns(end, turns, depth + 1, loop.latch, nullptr, addends);
-  return sums_[{&end, loops[depth]}] = series_.sum(addends, iterations);
+  const Series::Sum sum = series_.sum(addends, iterations);
+  lemmas_.emplace(std::pair{end.group.first, loops[depth]}, sum.lemma);
+  return sums_[{&end, loops[depth]}] = sum.value;
 }
 
 // The finished iterations, and the part of one that a jump cuts short.

@@ -44,6 +44,7 @@ class Counts {
   std::map<const End*, std::vector<const Turn*>> turns_;
   std::map<int, Rewriter> first_threads_;
   std::map<std::pair<const End*, LoopId>, Term> sums_;
+  std::multimap<std::pair<int, LoopId>, Term> lemmas_;  // By the group's first thread.
 };
 
 }  // namespace safecuda::checker

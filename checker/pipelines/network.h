@@ -24,6 +24,7 @@ struct End {
   Threads group;
   std::string who{};  // For messages: "`invoke(producer)`".
   std::vector<ir::OpId> turns{};
+  std::vector<int> parents{};  // For each turn, the first thread of the group that this one was cut from.
 
   bool faces(const End& other) const {
     return ring == other.ring && owner == other.owner && produces != other.produces;
@@ -39,6 +40,10 @@ struct Network {
 };
 
 std::vector<Network> find_networks(const ir::Function& function);
+
+// Of repetitions that only consume, and all do the same, one stands for the rest. `is_common` says whether
+// all the repetitions around a turn take it alike.
+void drop_repeated_consumers(Network& network, const std::function<bool(ir::OpId)>& is_common);
 
 // The groups that an Invoke makes of its parent, within one block.
 std::vector<Threads> groups_of(const ir::InvokeInfo& invoke, Threads parent);

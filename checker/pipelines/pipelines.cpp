@@ -16,6 +16,33 @@ using ir::OpKind;
 
 std::string slots(Wide count) { return fmt::format("{} slot{}", count, count == 1 ? "" : "s"); }
 
+// How much of a formula the solver is shown.
+enum class Detail : uint8_t { Outline, Arithmetic, Products };
+
+// Each quotient and product becomes an unknown function of the iterations in it. How the bounds of the loops
+// come about rarely matters to the order of the waits, and it is what takes the solver's time.
+Term outline_of(Terms& t, Term formula) {
+  std::vector<Term> names;
+  std::map<Term, LeafId> functions;
+  Rewriter outline(t, ~Traits{0});
+  visit_subterms(t, formula, [&](Term term) {
+    if (t[term].kind < Kind::Product || t[term].kind > Kind::Overflow) return true;
+    std::vector<Term> indices = applications(t, term, kIteration);
+    std::erase_if(indices, [&](Term leaf) { return !t[leaf].args.empty(); });
+    Rewriter named(t, kIteration);
+    for (size_t i = 0; i < indices.size(); i++) {
+      if (i == names.size()) names.push_back(t.symbol({Role::Iteration, {0, kEndless}}));
+      named.replace(indices[i], names[i]);
+    }
+    const Term shape = named(term);
+    const auto [function, is_new] = functions.try_emplace(shape);
+    if (is_new) function->second = t.declare({Role::Opaque, t.range(shape)});
+    outline.replace(term, t.apply(function->second, std::move(indices)));
+    return false;
+  });
+  return outline(formula);
+}
+
 // Whether a loop's end may wait on what another thread does.
 bool has_spin(const ir::Function& function) {
   bool found = false;
@@ -71,6 +98,44 @@ bool check_teams(const Analysis& a) {
   return true;
 }
 
+Span span_of(const Analysis& a, const End& end) {
+  return a.function[end.turns.empty() ? end.ring : end.turns.back()].span;
+}
+
+// The error is reported as from the point, or else from the ring's declaration.
+bool reject(const Analysis& a, OpId ring, Diagnostic error, const Point* at = nullptr) {
+  const ir::Op& declaration = a.function[ring];
+  if (error.span != declaration.span)
+    error.notes.push_back(
+        {declaration.span, fmt::format("a ring of {}", slots(declaration.info<ir::PipelineInfo>().depth))});
+  const auto traced = a.trace.rings.find(ring);
+  if (!at) at = &(traced != a.trace.rings.end() ? traced : a.trace.rings.begin())->second.at;
+  a.reporter.report(a.function, *at, std::move(error));
+  return false;
+}
+
+bool check_ends(const Analysis& a, const Network& network) {
+  for (const End& end : network.ends) {
+    for (const End& other : std::span(network.ends.data(), &end)) {
+      if (end.ring != other.ring || end.owner != other.owner || end.produces != other.produces) continue;
+      if (!end.produces && !end.group.meets(other.group)) continue;
+      return reject(
+          a, end.ring,
+          {.code = Code::Resource,
+           .span = span_of(a, end),
+           .message = fmt::format(fmt::runtime(end.produces ? "`{}` has more than one producer"
+                                                            : "two groups that share threads consume `{}`"),
+                                  a.function[end.ring].info<ir::PipelineInfo>().name),
+           .label = end.who,
+           .notes = {{span_of(a, other), other.who}},
+           .remarks = {end.produces
+                           ? "let one group fill it, in a pattern that does not repeat"
+                           : "consume it at one level, and `invoke` the narrower groups inside the body"}});
+    }
+  }
+  return true;
+}
+
 class Proof {
  public:
   Proof(const Analysis& analysis, const Network& network)
@@ -81,49 +146,11 @@ class Proof {
         stall_(analysis, network, counts_) {}
 
   void run() {
-    if (check_ends() && check_clusters() && check_totals() && check_progress()) allow_lag();
+    if (check_clusters() && check_totals() && check_progress()) allow_lag();
   }
 
  private:
   ir::PipelineInfo& info(OpId ring) const { return a_.function[ring].info<ir::PipelineInfo>(); }
-  Span span_of(const End& end) const {
-    return a_.function[end.turns.empty() ? end.ring : end.turns.back()].span;
-  }
-
-  // The error is shown at the point, or at the ring's declaration.
-  bool reject(OpId ring, Diagnostic error, const Point* at = nullptr) {
-    if (error.span != a_.function[ring].span)
-      error.notes.push_back({a_.function[ring].span, fmt::format("a ring of {}", slots(info(ring).depth))});
-    const auto traced = a_.trace.rings.find(ring);
-    a_.reporter.report(
-        a_.function,
-        at ? *at
-           : (traced != a_.trace.rings.end() ? traced->second : a_.trace.rings.at(network_.rings[0])).at,
-        std::move(error));
-    return false;
-  }
-
-  bool check_ends() {
-    for (const End& end : network_.ends) {
-      for (const End& other : std::span(network_.ends.data(), &end)) {
-        if (end.ring != other.ring || end.owner != other.owner || end.produces != other.produces) continue;
-        if (!end.produces && !end.group.meets(other.group)) continue;
-        return reject(
-            end.ring,
-            {.code = Code::Resource,
-             .span = span_of(end),
-             .message = fmt::format(fmt::runtime(end.produces ? "`{}` has more than one producer"
-                                                              : "two groups that share threads consume `{}`"),
-                                    info(end.ring).name),
-             .label = end.who,
-             .notes = {{span_of(other), other.who}},
-             .remarks = {end.produces
-                             ? "let one group fill it, in a pattern that does not repeat"
-                             : "consume it at one level, and `invoke` the narrower groups inside the body"}});
-      }
-    }
-    return true;
-  }
 
   // The proof follows one block. That stands for the cluster if its blocks all do alike. It does too if they
   // share one ring with one consumer, since a cycle of waits through the slowest one then stays in its block.
@@ -139,7 +166,7 @@ class Proof {
       for (const Turn* turn : counts_.turns_of(end)) {
         if (!require_alike(a_, turn->at, end.ring)) return false;
         if (is_shared(end.ring) || is_one_link || is_alike(a_, turn->at, info(*shared).blocks)) continue;
-        return reject(*shared,
+        return reject(a_, *shared,
                       {.code = Code::Unproved,
                        .span = a_.function[turn->at.op].span,
                        .message = fmt::format("the blocks that share `{}` may use `{}` differently, and the "
@@ -152,16 +179,21 @@ class Proof {
     return true;
   }
 
-  bool is_impossible(Term fault, bool with_products, Effort effort) {
-    const Term helped = t_.all({fault, counts_.series().axioms(fault, with_products)});
-    return a_.prover.decide(t_.all({helped, a_.threads.exit_axioms(helped, Loops::Any)}), counts_.facts(),
-                            effort) == Verdict::Impossible;
+  bool is_impossible(Term fault, Detail detail) {
+    Term goal = t_.all({fault, counts_.series().axioms(fault, detail == Detail::Products)});
+    goal = t_.all({goal, a_.threads.exit_axioms(goal, Loops::Any)});
+    if (detail == Detail::Outline)
+      return a_.prover.decide(outline_of(t_, goal), {}, Effort::Quick) == Verdict::Impossible;
+    return a_.prover.decide(goal, counts_.facts(),
+                            detail == Detail::Products ? Effort::Full : Effort::Quick) == Verdict::Impossible;
   }
 
   bool is_ruled_out(Term fault) {
-    if (is_impossible(fault, false, Effort::Quick)) return true;
-    needs_products_ = true;
-    return is_impossible(fault, true, Effort::Full);
+    for (const Detail detail : {Detail::Outline, Detail::Arithmetic, Detail::Products}) {
+      needed_ = std::max(needed_, detail);
+      if (is_impossible(fault, detail)) return true;
+    }
+    return false;
   }
 
   // Whether there is no example of the fault after all. `describe` words one.
@@ -176,7 +208,7 @@ class Proof {
       return false;
     }
     return reject(
-        ring,
+        a_, ring,
         {.code = Code::Unproved,
          .span = a_.function[ring].span,
          .message = fmt::format("the checker cannot rule out that {}", doubt),
@@ -218,7 +250,7 @@ class Proof {
     const End& other = taken > filled ? producer : consumer;
     Diagnostic error{
         .code = Code::Deadlock,
-        .span = span_of(shown),
+        .span = span_of(a_, shown),
         .message = fmt::format("`{}` may be produced {} time{} and consumed {} time{}", ring.name, filled,
                                filled == 1 ? "" : "s", taken, taken == 1 ? "" : "s"),
         .label = taken > filled ? fmt::format("{} waits for slot {}, counting from 0, which never comes",
@@ -231,10 +263,10 @@ class Proof {
         .remarks = {"each consumer takes every slot: give both sides the same loops and conditions"}};
     if (!other.turns.empty())
       error.notes.push_back(
-          {span_of(other), fmt::format("{} stops after {}", other.who, slots(std::min(filled, taken)))});
+          {span_of(a_, other), fmt::format("{} stops after {}", other.who, slots(std::min(filled, taken)))});
     witness.illustrate(error);
     const std::vector<const Turn*>& turns = counts_.turns_of(shown);
-    reject(producer.ring, std::move(error), turns.empty() ? nullptr : &turns.back()->at);
+    reject(a_, producer.ring, std::move(error), turns.empty() ? nullptr : &turns.back()->at);
   }
 
   bool check_progress() {
@@ -283,7 +315,7 @@ class Proof {
               : "no other group can go on meanwhile: produce the slot before this"};
     }
     witness.illustrate(error);
-    reject(op.operands[0], std::move(error), &first->at);
+    reject(a_, op.operands[0], std::move(error), &first->at);
   }
 
   // A spin is a wait that the proof does not see, so no slot may be kept across one.
@@ -292,7 +324,7 @@ class Proof {
     std::vector<OpId> deep = network_.rings;
     std::erase_if(deep, [&](OpId ring) { return info(ring).depth < 2; });
     const auto is_safe = [&](const std::set<OpId>& rings) {
-      return is_impossible(stall_.formula(rings), needs_products_, Effort::Quick);
+      return is_impossible(stall_.formula(rings), needed_);
     };
     std::set<OpId> lagging(deep.begin(), deep.end());
     if (!deep.empty() && !is_safe(lagging)) {
@@ -321,15 +353,24 @@ class Proof {
   const Network& network_;
   Counts counts_;
   Stall stall_;
-  bool needs_products_ = false;
+  Detail needed_ = Detail::Outline;
 };
 
 }  // namespace
 
 void check_pipelines(const Analysis& analysis) {
   if (!check_teams(analysis)) return;
-  for (const Network& network : find_networks(analysis.function)) {
-    if (analysis.trace.rings.contains(network.rings[0])) Proof(analysis, network).run();
+  const auto is_common = [&](OpId id) {
+    return std::ranges::none_of(analysis.trace.turns, [&](const Turn& turn) {
+      const Term entry = analysis.trace.scopes[turn.at.context->scope].entry;
+      return turn.at.op == id &&
+             analysis.terms.has(analysis.terms.without(turn.at.condition, entry), kThread);
+    });
+  };
+  for (Network& network : find_networks(analysis.function)) {
+    if (!analysis.trace.rings.contains(network.rings[0]) || !check_ends(analysis, network)) continue;
+    drop_repeated_consumers(network, is_common);
+    Proof(analysis, network).run();
   }
   mark_multicasts(analysis);
 }

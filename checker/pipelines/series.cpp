@@ -55,6 +55,17 @@ std::optional<Window> window_of(Terms& t, Term test, const Iterations& loop) {
   return std::nullopt;
 }
 
+std::optional<Window> first_window(Terms& t, Term addend, const Iterations& loop) {
+  std::vector<Term> tests;
+  visit_subterms(t, addend, [&](Term part) {
+    if (t[part].is_boolean() && contains(t, part, loop.index)) tests.push_back(part);
+    return t.has(part, kIteration);
+  });
+  std::optional<Window> window;
+  for (size_t i = 0; i < tests.size() && !window; i++) window = window_of(t, tests[i], loop);
+  return window;
+}
+
 Term with_value(Terms& t, Term term, Term test, bool value) {
   return substitute(t, term, test, t.boolean(value));
 }
@@ -112,13 +123,7 @@ std::optional<Term> Series::closed_between(Term addend, const Iterations& loop, 
                                            int& budget) {
   if (!contains(t_, addend, loop.index)) return times(addend, t_.max(t_.sub(high, low), t_.constant(0)));
   if (budget-- <= 0) return std::nullopt;
-  std::vector<Term> tests;
-  visit_subterms(t_, addend, [&](Term part) {
-    if (t_[part].is_boolean() && contains(t_, part, loop.index)) tests.push_back(part);
-    return t_.has(part, kIteration);
-  });
-  std::optional<Window> window;
-  for (size_t i = 0; i < tests.size() && !window; i++) window = window_of(t_, tests[i], loop);
+  const std::optional<Window> window = first_window(t_, addend, loop);
   if (!window) return periodic(addend, loop.index, low, high);
 
   std::vector<Term> pieces;
@@ -140,6 +145,8 @@ std::optional<Term> Series::closed(Term addend, const Iterations& loop) {
   std::vector<Term> fits;
   const auto unwrapped = [&](bool exactly) {
     Rewriter unwrap(t_, kIteration, [&](Term term, const std::vector<Term>& args) -> std::optional<Term> {
+      if (t_[term].kind == Kind::Min && contains(t_, term, loop.index))
+        return t_.choice(t_.le(args[0], args[1]), args[0], args[1]);
       if ((t_[term].kind != Kind::Overflow && t_[term].kind != Kind::Wrap) ||
           !line_of(t_, args[0], loop.index))
         return std::nullopt;
@@ -192,7 +199,7 @@ std::optional<Wide> Series::constant_difference(Term difference, const Iteration
   return guess != 0 && always_is(guess) ? std::optional(guess) : std::nullopt;
 }
 
-std::optional<Term> Series::known(Term addend, const Iterations& loop) {
+std::optional<Series::Sum> Series::known(Term addend, const Iterations& loop) {
   for (const bool asks_solver : {false, true}) {
     for (const Unknown& unknown : unknowns_) {
       if (unknown.depth != loop.outer.size() && (asks_solver || !unknown.outer.empty())) continue;
@@ -200,7 +207,9 @@ std::optional<Term> Series::known(Term addend, const Iterations& loop) {
       const Term difference = t_.sub(addend, addend_of(unknown, std::vector(t_[sum].args), loop.index));
       const std::optional<Wide> constant =
           asks_solver ? constant_difference(difference, loop) : t_.value_of(difference);
-      if (constant) return t_.add(sum, t_.scale(count_, *constant));
+      if (!constant) continue;
+      return Sum{t_.add(sum, t_.scale(count_, *constant)),
+                 t_.implies(loop.finished, t_.eq(difference, t_.constant(*constant)))};
     }
   }
   return std::nullopt;
@@ -216,25 +225,38 @@ Term Series::introduce(Term addend, const Iterations& loop) {
   return applied(unknown, loop);
 }
 
-// A prefetch for the next work item is a test that the other side lacks, so such addends are summed apart.
-Term Series::sum(const std::vector<Term>& addends, const Iterations& loop) {
-  std::vector<Term> closed_sums;
-  std::vector<Term> guarded_sums;
-  std::vector<Term> unguarded;
-  for (const Term addend : addends) {
-    const std::optional<Term> form = closed(addend, loop);
-    if (form) closed_sums.push_back(*form);
-    if (form && contains(t_, addend, loop.index)) {
-      guarded_sums.push_back(*form);
-    } else {
-      unguarded.push_back(addend);
-    }
+// A prefetch for the next work item is a test that the other side lacks, so what it adds is summed apart.
+Term Series::without_guard(Term addend, const Iterations& loop, std::vector<Term>& guarded_sums) {
+  if (!contains(t_, addend, loop.index)) return addend;
+  if (const std::optional<Term> whole = closed(addend, loop)) {
+    guarded_sums.push_back(*whole);
+    return t_.constant(0);
   }
-  if (closed_sums.size() == addends.size()) return total_of(t_, closed_sums);
-  if (const std::optional<Term> whole = known(total_of(t_, addends), loop)) return *whole;
-  const Term rest = total_of(t_, unguarded);
-  const std::optional<Term> shared = guarded_sums.empty() ? std::nullopt : known(rest, loop);
-  return t_.add(shared ? *shared : introduce(rest, loop), total_of(t_, guarded_sums));
+  const std::optional<Window> window = first_window(t_, addend, loop);
+  if (!window) return addend;
+  const Term rest = with_value(t_, addend, window->test, false);
+  const std::optional<Wide> extra =
+      constant_difference(t_.sub(with_value(t_, addend, window->test, true), rest), loop);
+  const std::optional<Term> times_held = extra ? closed(t_.flag(window->test), loop) : std::nullopt;
+  if (!extra || !times_held) return addend;
+  guarded_sums.push_back(t_.scale(*times_held, *extra));
+  return rest;
+}
+
+Series::Sum Series::sum(const std::vector<Term>& addends, const Iterations& loop) {
+  std::vector<Term> sums;
+  for (const Term addend : addends) {
+    if (const std::optional<Term> form = closed(addend, loop)) sums.push_back(*form);
+  }
+  if (sums.size() == addends.size()) return {total_of(t_, sums), t_.boolean(true)};
+  if (const std::optional<Sum> whole = known(total_of(t_, addends), loop)) return *whole;
+  sums.clear();
+  Term rest = t_.constant(0);
+  for (const Term addend : addends) rest = t_.add(rest, without_guard(addend, loop, sums));
+  const std::optional<Sum> shared = sums.empty() ? std::nullopt : known(rest, loop);
+  Sum result = shared ? *shared : Sum{introduce(rest, loop), t_.boolean(true)};
+  result.value = t_.add(result.value, total_of(t_, sums));
+  return result;
 }
 
 const Series::Unknown* Series::unknown_of(Term term) const {

@@ -23,11 +23,16 @@ struct Iterations {
 
 class Series {
  public:
+  struct Sum {
+    Term value;
+    Term lemma;  // What was proved of each iteration on the way.
+  };
+
   explicit Series(const Analysis& analysis);
 
   // The sum of `addends`, none of which is negative, over the first iterations, all of them finished. `at`
   // says how many.
-  Term sum(const std::vector<Term>& addends, const Iterations& loop);
+  Sum sum(const std::vector<Term>& addends, const Iterations& loop);
   Term at(Term sum, Term count);
 
   // What is true of the formula's unknown sums. Products are exact, but make the solver's work harder.
@@ -54,7 +59,8 @@ class Series {
   std::optional<Term> closed_between(Term addend, const Iterations& loop, Term low, Term high, int& budget);
   std::optional<Term> periodic(Term addend, Term index, Term low, Term high);
   std::optional<Term> times(Term invariant, Term count);
-  std::optional<Term> known(Term addend, const Iterations& loop);
+  Term without_guard(Term addend, const Iterations& loop, std::vector<Term>& guarded_sums);
+  std::optional<Sum> known(Term addend, const Iterations& loop);
   std::optional<Wide> constant_difference(Term difference, const Iterations& loop);
   Term introduce(Term addend, const Iterations& loop);
   Term applied(const Unknown& unknown, const Iterations& loop);

@@ -86,6 +86,7 @@ Term Stall::stuck_in_team(std::span<const ScopeId> team, Threads parent, const E
       Ends inside = ends;
       std::erase_if(inside,
                     [&](const End* end) { return !group.holds(end->group) || !has_turn_in(*end, id); });
+      if (inside.empty()) continue;
       std::erase_if(outside, [&](const End* end) { return std::ranges::count(inside, end) > 0; });
       stuck.push_back(with_own_loops(stuck_in(id, group, inside), scope));
       parts.push_back(

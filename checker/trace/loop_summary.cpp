@@ -34,6 +34,7 @@ LoopSummary::LoopSummary(Terms& terms, Trace& trace, Probe probe, Proves proves)
       ranges_(terms.boolean(true)) {
   breaks_ = !probe_.counter || !probe_.counter->advances || !t_.is(probe_.finishes, true);
   find_affine();
+  find_saturating();
   find_tables();
   make_opaque();
   if (!drop_all_wraps()) drop_wraps();
@@ -166,6 +167,27 @@ void LoopSummary::find_affine() {
       const Term value = t_.wrap(kind, t_.add(variable.start, t_.mul(probe_.iteration, step)), variable.type);
       forms_[i] = {value, value, step};
     }
+  }
+}
+
+// `if (next < end) next++;`
+void LoopSummary::find_saturating() {
+  for (size_t i = 0; i < forms_.size(); i++) {
+    const Carried& variable = probe_.variables[i];
+    const Node update = t_[variable.next];
+    if (forms_[i].always || !ir::is_integer(variable.type) || update.kind != Kind::Choice) continue;
+    const bool moves_if_true = update.args[2] == variable.placeholder;
+    const Term moves = moves_if_true ? update.args[0] : t_.negation(update.args[0]);
+    if (update.args[moves_if_true ? 2 : 1] != variable.placeholder ||
+        unwrapped(t_, update.args[moves_if_true ? 1 : 2], variable.type) != t_.add(variable.placeholder, 1))
+      continue;
+    const Term test = t_[moves].kind == Kind::Not ? t_[moves].args[0] : moves;
+    if (t_[test].kind != Kind::NotNegative) continue;
+    const Term room = test == moves ? t_.add(t_[test].args[0], 1) : t_.scale(t_[test].args[0], -1);
+    const Term end = t_.add(room, variable.placeholder);
+    if (varies(end) || t_.range(end).high > variable.range.high) continue;
+    const Term value = t_.max(variable.start, t_.min(t_.add(variable.start, probe_.iteration), end));
+    forms_[i] = {value, value};
   }
 }
 

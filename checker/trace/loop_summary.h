@@ -3,7 +3,7 @@
 // The tracer first probes the body with a placeholder for each variable, which shows how one iteration
 // leads to the next. From that, each variable gets the most exact of three forms:
 //
-//   start + k * step        where it moves by an invariant amount;
+//   start + k * step        where it moves by an invariant amount, or counts up to an invariant end;
 //   a Table over k          where running the first iterations finds the loop's end or a cycle, as with
 //                           doubling, halving and ping-pong indices;
 //   f(k, its inputs)        otherwise, for a new function f. Since a loop is deterministic, threads with
@@ -99,6 +99,7 @@ class LoopSummary {
   Term history(Term iteration) const;
 
   void find_affine();
+  void find_saturating();
   void find_tables();
   void make_opaque();
   bool drop_all_wraps();
