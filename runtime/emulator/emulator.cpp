@@ -20,6 +20,7 @@ class Scheduler {
       : plan_(kernel.plan),
         grid_(launch.grid),
         block_count_(grid_[0] * grid_[1] * grid_[2]),
+        stops_at_fault_(settings.stops_at_fault),
         program_(assemble(kernel, settings.traced.has_value())),
         order_(plan_.threads, plan_.cluster_size, program_.has_signals),
         memory_(plan_, program_, launch, order_, faults_),
@@ -32,7 +33,7 @@ class Scheduler {
     run_setup();
     while (started_ < block_count_ || !resident_.empty()) {
       if (resident_.empty()) start_blocks();
-      if (!run_round()) return faults_.all();
+      if (!run_round() || (stops_at_fault_ && !faults_.all().empty())) return faults_.all();
     }
     collectives_.report_partial_invoke();
     return faults_.all();
@@ -169,6 +170,7 @@ class Scheduler {
   const ir::Plan& plan_;
   std::array<int64_t, 3> grid_;
   int64_t block_count_;
+  bool stops_at_fault_;
   Program program_;
   FaultLog faults_;
   Blocks resident_;

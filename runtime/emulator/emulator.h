@@ -30,6 +30,7 @@ struct Settings {
   std::function<void(int64_t finished_blocks)>
       progress{};  // Called after each block, and every so many steps.
   Finish finish = Finish::Late;
+  bool stops_at_fault = false;  // Soon after the first.
 };
 
 struct StepLimitReached : LaunchError {

@@ -83,8 +83,7 @@ class Ring : public FlawedKernel {
     }
     machine({BarrierArrive, has("too_many_bytes") ? 32 : has("no_bytes") ? 0 : 16 * kernel.plan.cluster_size}, full());
     const int mask = kernel.plan.cluster_size == 1 ? 0 : 3;
-    when(is(block, 0),
-         [&] { machine({TensorLoad, mask}, joined(joined({slot_, number(0)}, full()), {row, number(0)})); });
+    machine({TensorLoad, mask}, joined(joined({slot_, times(block, 128)}, full()), {row, times(block, 4)}));
   }
 
   void consume(OpId row) {
@@ -126,16 +125,15 @@ class ClusterRing : public Ring {};
 
 TEST_P(ClusterRing, MulticastsEachSlot) {
   build(2);
-  run();
-  EXPECT_EQ(faults.empty(), is_sound());
+  expect_fault(GetParam().fault);
   if (is_sound()) {
     EXPECT_EQ(memory[1], (std::vector{64, 64}));
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(Flaws, ClusterRing,
-                         testing::Values(Flaw{"late", ""}, Flaw{"early", ""}, Flaw{"no_first_barrier", "any"},
-                                         Flaw{"no_last_barrier", "any"}, Flaw{"no_proxy_fence", "any"}));
+                         testing::Values(Flaw{"late", ""}, Flaw{"early", ""}, Flaw{"no_first_barrier", "of block 1, which is no mbarrier"},
+                                         Flaw{"no_last_barrier", "when it is retired"}, Flaw{"no_proxy_fence", "no `fence_proxy`"}));
 
 TEST_F(MachineKernel, ABlockMayNotExitBeforeAPeersArrival) {
   begin(2, 1);

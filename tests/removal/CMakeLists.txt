@@ -1,0 +1,1 @@
+safecuda_unit_tests(removal USES driver)
