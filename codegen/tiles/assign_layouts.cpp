@@ -256,9 +256,9 @@ class Assigner {
     return piece >= std::min(is_wide ? kSectorBytes / share : kLineBytes, box.shape.back() * element);
   }
 
-  // The layout for an access whose tile is in `layout`, or is wanted in it.
+  // The layout for an access whose tile is in `layout`, or is wanted in it. Any serves if scratch has run out.
   Layout access_layout(const Op& access, const Layout& layout, const Group& group) const {
-    if (suits(access, layout, group)) return layout;
+    if (lowering_.deepest_ring == 0 || suits(access, layout, group)) return layout;
     const Shape& shape = kernel_[access.operands[0]].shape;
     const int widest = widest_tile_run(lowering_, access);
     const int last = static_cast<int>(shape.size()) - 1;

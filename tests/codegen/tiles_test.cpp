@@ -207,8 +207,11 @@ TEST_F(Tiles, ScratchShrinksToTheBudgetAndIsNamedWhereItCannot) {
     EXPECT_LE(kernel_.plan.shared_bytes, bytes);
     EXPECT_GE(kernel_.plan.shared_bytes, bytes / 2);
   }
-  transpose_within(8);
-  EXPECT_NE(error_.find("the scratch of `transpose`"), std::string::npos) << error_;
+  lower_source(R"(
+    __global__ void k(const float a[256], float b[256]) @ {block == 1, thread == 128, SMEM: 0B} {
+      store(b, 0, load<256>(a, 0) - sum(load<256>(a, 0)));
+    })");
+  EXPECT_NE(error_.find("the scratch of `sum`"), std::string::npos) << error_;
 }
 
 TEST_F(Tiles, ATileOfTooManyRegistersIsRefused) {
