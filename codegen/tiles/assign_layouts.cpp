@@ -82,6 +82,61 @@ class Edges {
   const Function& kernel_;
 };
 
+// Appends the element at those coordinates of a tile that is computed from nothing but coordinates.
+OpId add_element(Builder& builder, OpId tile, const std::vector<OpId>& coordinates) {
+  Function& kernel = builder.function();
+  const Op& op = kernel[tile];
+  const auto number = [&](int value) { return builder.integer(Type::I32, value); };
+  if (op.kind == OpKind::Map) {
+    Replacements values;
+    for (const OpId id : op.regions[0]) {
+      Op inner = kernel[id];
+      replace_operands(inner, values);
+      values[id] = inner.kind == OpKind::Yield        ? inner.operands[0]
+                   : inner.kind == OpKind::Coordinate ? coordinates[inner.info<Index>().value]
+                   : inner.kind == OpKind::Element    ? add_element(builder, op.operands[inner.info<Index>().value], coordinates)
+                                                      : builder.add(inner.kind, inner.type, inner.operands, inner.attribute);
+    }
+    return values[op.regions[0].back()];
+  }
+  const Shape& shape = kernel[op.operands[0]].shape;
+  std::vector<OpId> inner(shape.size());
+  if (op.kind == OpKind::Reshape) {
+    OpId place = number(0);
+    for (size_t axis = 0; axis < coordinates.size(); axis++) {
+      place = builder.binary(OpKind::Add, builder.binary(OpKind::Mul, place, number(op.shape[axis])), coordinates[axis]);
+    }
+    for (size_t axis = shape.size() - 1; axis > 0; axis--) {
+      inner[axis] = builder.binary(OpKind::Rem, place, number(shape[axis]));
+      place = builder.binary(OpKind::Div, place, number(shape[axis]));
+    }
+    inner[0] = place;
+  } else {
+    for (size_t axis = 0; axis < shape.size(); axis++) {
+      const size_t source = op.kind == OpKind::Permute ? op.info<AxisOrder>().axes[axis] : axis;
+      inner[source] = shape[source] == 1 ? number(0) : coordinates[axis];
+    }
+  }
+  return add_element(builder, op.operands[0], inner);
+}
+
+// One Map with the same elements as such a tile, which any layout suits.
+OpId as_one_map(Function& kernel, OpId tile) {
+  const Op& op = kernel[tile];
+  Region unplaced;
+  Builder builder(kernel, unplaced);
+  builder.set_span(op.span);
+  const OpId map = builder.shaped(OpKind::Map, op.type, op.shape);
+  builder.within(map, 0, [&] {
+    std::vector<OpId> coordinates;
+    for (int axis = 0; std::cmp_less(axis, op.shape.size()); axis++) {
+      coordinates.push_back(builder.add(OpKind::Coordinate, Type::I32, {}, Index{axis}));
+    }
+    builder.add(OpKind::Yield, Type::Void, {add_element(builder, tile, coordinates)});
+  });
+  return map;
+}
+
 class Assigner {
  public:
   explicit Assigner(const Lowering& lowering)
@@ -105,6 +160,7 @@ class Assigner {
     std::optional<Layout> layout{};  // Of its tile, or of a Set's or a Scatter's.
     std::optional<MmaLayouts> mma{};
     bool is_remade = false;  // For each layout that is wanted; it has none of its own.
+    bool has_load = false;
     int weight = 1;
     std::vector<OpId> versions{};  // Its value in other layouts, for all users.
     Region before{};
@@ -128,7 +184,9 @@ class Assigner {
                      : op.kind == OpKind::LoadTile
                          ? element_count(op.shape) <= group.threads
                          : op.kind >= OpKind::Permute && op.kind <= OpKind::Broadcast;
+    made.has_load = op.kind == OpKind::LoadTile;
     for (const OpId tile : tiles) {
+      made.has_load = made.has_load || node(tile).has_load;
       node(tile).users.push_back(id);
       made.weight = std::min(made.weight + node(tile).weight, kMostRemade + 1);
       made.is_remade = made.is_remade && node(tile).is_remade && made.weight <= kMostRemade;
@@ -306,11 +364,13 @@ class Assigner {
     const auto serves = [&](OpId id) { return renaming(op.shape, kernel_[id].layout, layout).has_value(); };
     if (!wanted.is_remade && serves(tile)) return tile;
     if (const auto found = std::ranges::find_if(wanted.versions, serves); found != wanted.versions.end()) return *found;
-    const bool is_free = wanted.is_remade && op.kind != OpKind::LoadTile &&
-                         (op.operands.empty() || edges_.backward(op, op.operands[0], layout));
+    const bool follows = op.kind != OpKind::LoadTile && (op.operands.empty() || edges_.backward(op, op.operands[0], layout));
+    const bool is_free = wanted.is_remade && (follows || !wanted.has_load);
     Region& place = is_free ? before : wanted.after;
     Replacements copies;
-    const OpId version = wanted.is_remade ? clone(kernel_, tile, copies) : new_relayout(tile, use);
+    const OpId version = !wanted.is_remade     ? new_relayout(tile, use)
+                         : is_free && !follows ? as_one_map(kernel_, tile)
+                                               : clone(kernel_, tile, copies);
     set_layout(version, layout);
     if (wanted.is_remade) bind_operands(tile, kernel_[version], layout, place);
     place.push_back(version);

@@ -372,8 +372,8 @@ class SortKeys {
 
   // They would come first. Taking their number away wraps them around to the end.
   OpId negative_nans() const {
-    const int fraction = type_ == Type::F64 ? 52 : type_ == Type::F32 ? 23 : type_ == Type::F16 ? 10 : type_ == Type::BF16 ? 7 : type_ == Type::E5M2 ? 2 : 1;
-    return code_.integer(bits_, (Wide{1} << fraction) - 1);
+    const Bits lowest = float_scalar(type_, -std::numeric_limits<double>::infinity()).bits;
+    return code_.integer(bits_, max_of(bits_) - lowest);
   }
 
   ThreadCode& code_;

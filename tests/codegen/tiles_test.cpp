@@ -135,7 +135,7 @@ TEST_F(Tiles, RowsThatFitWarpsNeedNoSharedMemory) {
   lower_source(R"(
     __global__ void k(const float x[8][200], const float w[200], float y[8][200]) @ {block == 1, thread == 128} {
       auto t = load<8, 200>(x, 0, 0);
-      store(y, 0, 0, where(iota<200>() < 150, t - sum<1>(t), 0) * load<200>(w, 0));
+      store(y, 0, 0, where(iota<200>() < 150, t - sum<1>(t), 0) * load<200>(w, 0) + reshape<8, 200>(iota<1600>()));
     })");
   EXPECT_EQ(relayouts(), 0);
   EXPECT_EQ(kernel_.plan.shared_bytes, 0);
