@@ -135,7 +135,7 @@ Value bit_cast(const BuiltinCall& call) {
   return result;
 }
 
-Value extent(const BuiltinCall& call) {
+size_t axis_asked(const BuiltinCall& call, std::string_view name) {
   const Value& array = call.arguments[0].value;
   const std::optional<ir::Wide> dimension =
       call.arguments.size() == 1
@@ -144,9 +144,25 @@ Value extent(const BuiltinCall& call) {
   if (!array.is_array() || !dimension || *dimension < 0 || *dimension >= array.view->rank()) {
     call.elaborator.fail(
         Code::Type, call.span,
-        "`extent(a, d)` takes an array, and a constant that numbers one of its dimensions from 0");
+        fmt::format("`{}(a, d)` takes an array, and a constant that numbers one of its dimensions from 0",
+                    name));
   }
-  const Axis& axis = array.view->axes[array.view->indexed + static_cast<size_t>(*dimension)];
+  return array.view->indexed + static_cast<size_t>(*dimension);
+}
+
+Value stride(const BuiltinCall& call) {
+  const size_t axis = axis_asked(call, "stride");
+  const Value& array = call.arguments[0].value;
+  if (array.view->is_member || array.view->arrays.empty()) {
+    call.elaborator.fail(Code::Type, call.span, "a member of an array's elements has no stride of its own");
+  }
+  const OpId bytes = array_parts(call.ir[array.view->arrays[0]]).strides[axis];
+  return call.elaborator.number(call.ir.binary(OpKind::Div, bytes, call.ir.i64(array.type->bytes)));
+}
+
+Value extent(const BuiltinCall& call) {
+  const size_t index = axis_asked(call, "extent");
+  const Axis& axis = call.arguments[0].value.view->axes[index];
   if (axis.is_pointer)
     call.elaborator.fail(Code::Type, call.span, "a pointer has no extent",
                          "declare it as a window: `name[n]`");
@@ -240,6 +256,7 @@ void add_math(Builtins& builtins) {
   builtins["countr_zero"] = bit_count(OpKind::CountrZero, Void);
   builtins["bit_cast"] = {1, 1, bit_cast};
   builtins["extent"] = {1, 2, extent};
+  builtins["stride"] = {2, 2, stride};
   for (const char* name : {"sincos", "sincosf", "sincospi", "sincospif"})
     builtins[name] = {3, 3, sine_and_cosine};
   add_derived(builtins);

@@ -16,14 +16,18 @@ from ._module import Entry, compile
 from ._parameters import type_of
 
 __all__ = [
+    "attention",
     "exclusive_scan",
     "filter",
     "gather",
+    "gemm",
     "histogram",
     "inclusive_scan",
+    "layer_norm",
     "map",
     "permute",
     "reduce",
+    "rms_norm",
     "segmented_exclusive_scan",
     "segmented_inclusive_scan",
     "segmented_reduce",
@@ -61,19 +65,19 @@ def _empty(like: Array, shape: Any = None, dtype: Any = None) -> Array:
 
 
 @functools.cache
-def _entry(parameters: str, body: str, dtypes: tuple[Any, ...]) -> Entry:
+def _entry(parameters: str, requires: str, body: str, dtypes: tuple[Any, ...]) -> Entry:
     """`parameters` and `body` call the types T0, T1 and so on."""
     try:
         aliases = "".join(f"using T{i} = {type_of(dtype)};\n" for i, dtype in enumerate(dtypes))
     except TypeError as error:
         raise ArgumentError(str(error)) from None
     return compile(
-        f"import std;\n{aliases}__host__ void run({parameters}) {{\n  {body};\n}}\n", "<safecuda.std>"
+        f"import std;\n{aliases}__host__ void run({parameters}) requires({requires}) {{\n  {body};\n}}\n", "<safecuda.std>"
     ).run
 
 
-def _run(parameters: str, body: str, *arrays: Array, **scalars: Number) -> None:
-    _entry(parameters, body, tuple(getattr(array, "dtype", type(array)) for array in arrays))(
+def _run(parameters: str, body: str, *arrays: Array, requires: str = "true", **scalars: Number) -> None:
+    _entry(parameters, requires, body, tuple(getattr(array, "dtype", type(array)) for array in arrays))(
         *arrays, **scalars
     )
 
@@ -256,4 +260,60 @@ def spmv(starts: Array, columns: Array, values: Array, x: Array) -> Array:
     _run(
         parameters, "std::spmv(rows, starts, n, columns, values, width, x, y)", starts, columns, values, x, y
     )
+    return y
+
+
+def _is_transposed(a: Array) -> bool:
+    """Whether a matrix is stored column by column, as `.T` leaves it."""
+    return not a.is_contiguous() if hasattr(a, "is_contiguous") else not a.flags.c_contiguous
+
+
+def gemm(a: Array, b: Array, bias: Array = None, *, map: str = "x", dtype: Any = None) -> Array:
+    """`map` of each element `x` of `a @ b + bias`. Either operand may be the transpose of a contiguous matrix."""
+    if a.ndim != 2 or b.ndim != 2:
+        raise ArgumentError(f"`gemm` takes matrices, but the shapes are {list(a.shape)} and {list(b.shape)}")
+    c = _empty(a, (a.shape[0], b.shape[1]), dtype)
+    turn_a, turn_b = _is_transposed(a), _is_transposed(b)
+    parameters = (
+        f"int m, int n, int k, const T0 a{'[k][m]' if turn_a else '[m][k]'}, "
+        f"const T0 b{'[n][k]' if turn_b else '[k][n]'}, T2 c[m][n]{'' if bias is None else ', const T3 bias[n]'}"
+    )
+    operands = "a, b" if bias is None else "a, b, bias"
+    body = f"std::gemm<{turn_a:d}, {turn_b:d}>(m, n, k, {operands}, c, [](float x) {{ return {map}; }})"
+    arrays = (a.T if turn_a else a, b.T if turn_b else b, c, *(() if bias is None else (bias,)))
+    _run(parameters, body, *arrays, requires="m <= 1 << 30 && n <= 1 << 30 && k <= 1 << 30")
+    return c
+
+
+def attention(q: Array, k: Array, v: Array, *, causal: bool = False, scale: float | None = None) -> Array:
+    """Each is (batch, heads, positions, size), and only its last dimension need be contiguous."""
+    if q.ndim != 4:
+        raise ArgumentError(f"`q` is (batch, heads, positions, size), but its shape is {list(q.shape)}")
+    out, size = _empty(q), q.shape[3]
+    forms = {"q": "heads][queries", "k": "groups][keys", "v": "groups][keys", "out": "heads][queries"}
+    strides = {name: f"{name}_item, {name}_head, {name}_position" for name in forms}
+    parameters = "int batch, int heads, int groups, int queries, int keys, float scale"
+    for name, form in forms.items():
+        parameters += ", long " + strides[name].replace(", ", ", long ")
+        parameters += f", {'' if name == 'out' else 'const '}T0 {name}[batch][{form}][{size}] stride({strides[name]}, 1)"
+    body = f"std::attention<{size}, {causal:d}>(batch, heads, groups, queries, keys, q, k, v, out, scale)"
+    requires = "groups >= 1 && heads >= groups && heads % groups == 0 && keys >= 1 && keys <= 1 << 30"
+    requires += " && queries <= keys" if causal else " && queries <= 1 << 30"
+    _run(parameters, body, q, k, v, out, requires=requires, scale=size**-0.5 if scale is None else scale)
+    return out
+
+
+def layer_norm(x: Array, weight: Array, bias: Array, *, epsilon: float = 1e-5) -> Array:
+    """Normalises each row of a matrix."""
+    y = _empty(x)
+    parameters = "int m, int n, const T0 x[m][n], const T1 weight[n], const T1 bias[n], T0 y[m][n], float epsilon"
+    body = "std::layer_norm(m, n, x, weight, bias, y, epsilon)"
+    _run(parameters, body, x, weight, bias, y, requires="n <= 1 << 30", epsilon=epsilon)
+    return y
+
+
+def rms_norm(x: Array, weight: Array, *, epsilon: float = 1e-5) -> Array:
+    y = _empty(x)
+    parameters = "int m, int n, const T0 x[m][n], const T1 weight[n], T0 y[m][n], float epsilon"
+    _run(parameters, "std::rms_norm(m, n, x, weight, y, epsilon)", x, weight, y, requires="n <= 1 << 30", epsilon=epsilon)
     return y
