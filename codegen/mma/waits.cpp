@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "codegen/analysis/integers.h"
 #include "codegen/mma/in_flight.h"
 #include "codegen/mma/operands.h"
 #include "ir/machine.h"
@@ -14,6 +15,7 @@ using namespace ir;
 namespace {
 
 constexpr int kMaxPendingGroups = 7;
+constexpr int kFewTrips = 8;
 
 // What may be in use by a group in flight, each with how many groups were surely committed after it:
 //   a Var               holds its sums
@@ -181,6 +183,9 @@ class Waits {
   }
 
   void run_loop(OpId id, Pending& pending) {
+    // LLVM would peel the first trip, in which no slot is kept yet, and ptxas often loses track of the copy.
+    std::optional<int>& unroll = kernel_[id].info<LoopInfo>().unroll;
+    if (!unroll && !(is(id, OpKind::For) && constant_trips(kernel_, kernel_[id]).value_or(kFewTrips + 1) <= kFewTrips)) unroll = 1;
     Pending& head = heads_[id];
     merge(head, pending);
     breaks_[id] = {};

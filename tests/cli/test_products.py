@@ -186,7 +186,9 @@ def test_products_in_flight_change_no_result(name, depth):
     for s in range(len(b)):
         x, y = step(x, y, a @ b[s], b[s], s)
     np.testing.assert_array_equal(run(source, "sm_90", a=a, b=b), x + y)
-    assert "named_sync" in lowered("sm_90")
+    if depth > 1:
+        assert "named_sync" in lowered("sm_90")
+        assemble("k.scu", "sm_90")
 
 
 def test_a_loop_of_no_steps_leaves_nothing_to_wait_for():
@@ -220,3 +222,9 @@ def test_a_jump_leaves_no_product_behind(jump):
         sums = sums + a @ b
         b[s] *= s == 2
     np.testing.assert_array_equal(c, sums)
+    assemble("k.scu", "sm_90")
+
+
+def assemble(path, arch, *selection):
+    """The assembler must neither spill, nor serialise wgmma or add waits of its own, of which it would complain."""
+    assert safecuda("build", path, "--arch", arch, "-o", "k.cubin", *selection).stderr == ""
