@@ -20,9 +20,11 @@ from program import Program, Step, Tile, Writer
 
 KINDS = ("tiles", "products", "pipelines")
 SECONDS_A_RUN = 120
-BEFORE = {"before lowering": ["--device", "cpu"]}
+BEFORE = {"in the first run": ["--device", "cpu"]}
 AFTER = {
-    "cpu": {f"finishing {when}": ["--device", "cpu", "--lowered", "--finish", when] for when in ("late", "early")},
+    "cpu": {
+        f"finishing {when}": ["--device", "cpu", "--lowered", "--finish", when] for when in ("late", "early")
+    },
     "cuda": {"on the GPU": ["--device", "cuda"]},
 }
 
@@ -153,9 +155,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--kind", choices=KINDS, help="skip the seeds of other kinds")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=math.inf, help="start no program after this long")
-    parser.add_argument(
-        "--device", choices=AFTER, default=os.environ.get("SAFECUDA_TEST_DEVICE", "cpu")
-    )
+    parser.add_argument("--device", choices=AFTER, default=os.environ.get("SAFECUDA_TEST_DEVICE", "cpu"))
     parser.add_argument("--shrink", action="store_true", help="drop the steps that a finding does not need")
     parser.add_argument("--save", type=Path, help="keep each finding in a folder under this one")
     return parser.parse_args()

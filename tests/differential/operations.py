@@ -85,8 +85,8 @@ def result(text: str, tile: Tile, shape: Shape, bound: float) -> Tile:
 
 def source(w: Writer, element: str, shape: Shape) -> Tile:
     kind = w.dice.randrange(12)
-    if kind == 0:
-        return Tile(f"full<{element}, {listed(shape)}>({element}(id % 3))", element, shape, 2)
+    if kind == 0 and w.program.steps[1:]:
+        return Tile(f"full<{element}, {listed(shape)}>({element}(id % 3 + 1))", element, shape, 3)
     if kind == 1:
         count = math.prod(shape)
         return cast(Tile(f"reshape<{listed(shape)}>(iota<{count}>())", "int", shape, count), element)

@@ -42,7 +42,7 @@ def draw_sizes(w: Writer) -> tuple[int, int, int]:
         return tuple(w.dice.randint(1, 4 if group == 1 else 12) for _ in range(3))
     if w.chance(0.25):
         return tuple(w.dice.choice([1, 5, 8, 16, 17, 24, 30, 40]) for _ in range(3))
-    rows = w.dice.choice([16, 32, 48, 64] + [max(16, group // 32 * 16)] * 4)
+    rows = w.dice.choice([16, 32, 48, 64] + [max(16, group // 32 * 16)] * 5 + [min(group, 128)])
     return rows, w.dice.choice([8, 16, 24, 32, 64, 64, 88, 128]), w.dice.choice([16, 32, 32, 48, 64])
 
 
@@ -54,7 +54,7 @@ def draw_factor(w: Writer, element: str, shape: Shape, shared_axis: int, steps: 
     )
     origin = w.origin(stored) if w.chance(0.5) else ["0", "0"]
     if steps:
-        origin[axis] = f"i * {stored[axis]}" + w.dice.choice(["", "", "", " - 1", " + 16"])
+        origin[axis] = f"i * {stored[axis]} + {w.offset(steps * stored[axis], [0, 0, 0, 0, -1, 16])}"
     return Factor(array, stored, transposed, listed([*leading, *origin]))
 
 
@@ -89,7 +89,9 @@ def product(w: Writer) -> Tile:
     factors = [draw_factor(w, element, (m, k), 1, steps), draw_factor(w, element, (k, n), 0, steps)]
     total = accumulator(w, element, (m, n))
     if steps:
-        w.say(f"for (int i = 0; i < {w.number(steps if w.chance(0.9) else 0, True)}; i++) {{")
+        w.say(
+            f"for (int i = 0; i < {w.number(steps, True) if w.chance(0.95) else w.parameter(0, True)}; i++) {{"
+        )
     operands = [operand(w, element, factor) for factor in factors]
     w.say(f"{total.text} = {verb(w, element)}({listed(operands)}, {total.text});")
     if steps:
@@ -202,13 +204,14 @@ def team(w: Writer) -> None:
         + " ".join(f"at(thread:{consumer}) c{c};" for c in range(consumers))
     )
     loop = f"for (int i = 0; i < {ring.steps}; i++)"
-    w.say(f"invoke(producer) {{ {loop} {ring.produce} }}")
+    jobs = f"for (int job = 0; job < {w.number(w.dice.choice([1, 2]), True)}; job++)"
+    w.say(f"invoke(producer) {{ {jobs} {loop} {ring.produce} }}")
     for c in range(consumers):
         extents = (cluster, *w.extents_around(ring.shape, ring.element))
         array, view = w.array("", ring.element, extents, list(map(str, extents))), w.name("v")
         w.step.views.append(f"thread:{consumer} auto {view} <> {array};")
-        w.say(f"invoke(c{c}) {{ auto total = zeros<{ring.element}, {listed(ring.shape)}>();")
+        w.say(f"invoke(c{c}) {{ {jobs} {{ auto total = zeros<{ring.element}, {listed(ring.shape)}>();")
         w.say("#pragma pingpong" if w.chance(0.2) else "")
         w.say(f"  {loop} {ring.consume}")
-        w.say(f"  store({view}, id, {listed(w.origin(ring.shape))}, total); }}")
+        w.say(f"  store({view}, id, {listed(w.origin(ring.shape))}, total + job); }} }}")
     w.say("}")

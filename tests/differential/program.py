@@ -53,6 +53,7 @@ class Program:
     level: str | None  # With none, the steps stand in the kernel's own scope.
     group: int
     scratch: int | None  # What a tight budget leaves each group beside its own arrays.
+    rounds: int  # How often the steps repeat.
     steps: list[Step]
 
     @property
@@ -69,6 +70,12 @@ class Program:
             clauses += f", SMEM: {each * (self.threads // self.group)}B"
         parameters = ",\n    ".join(text for step in self.steps for text in step.parameters)
         body = [line for step in self.steps for line in step.lines]
+        if self.rounds > 1:
+            body = [
+                f"for (int round = 0; round < {self.rounds}; round++) {{",
+                *(f"  {line}" for line in body),
+                "}",
+            ]
         if self.level:
             body = [f"invoke({self.level}) {{", *(f"  {line}" for line in body), "}"]
         own = (
@@ -123,7 +130,8 @@ class Writer:
         )
         arch = dice.choice(["sm_80", "sm_89", "sm_90", "sm_90"])
         scratch = dice.choice([None, None, None, 256, 1024, 4096, 16384])
-        self.program = Program(arch, dice.choice([1, 1, 2]), group * repeats, level, group, scratch, [])
+        blocks, rounds = dice.choice([1, 1, 2]), dice.choice([1, 1, 1, 2])
+        self.program = Program(arch, blocks, group * repeats, level, group, scratch, rounds, [])
         self.aligned = self.chance(0.6)  # Whether every row starts at a multiple of 16 bytes.
         self.count = 0
 
@@ -157,23 +165,28 @@ class Writer:
             return f"8 * {self.parameter(value // 8, True)}"
         return self.parameter(value, is_operand)
 
+    def offset(self, size: int, choices: list[int]) -> int:
+        """Seldom so large that it leaves little of that size."""
+        return self.dice.choice([n for n in choices if 2 * abs(n) <= size or self.chance(0.03)])
+
     def extents_around(self, shape: Shape, element: str) -> Shape:
-        extents = [max(1, size + self.dice.choice([0, 0, 0, 1, 8, -1, -5, 3])) for size in shape]
+        extents = [max(1, size + self.offset(size, [0, 0, 0, 1, 8, -1, -5, 3])) for size in shape]
         if self.aligned:
             run = 16 // BYTES[element]
             extents[-1] = -(-extents[-1] // run) * run
         return tuple(extents)
 
+    def coordinate(self, size: int) -> str:
+        if self.chance(0.005):
+            return self.number(self.dice.choice([2**31 - 2, 1 - 2**31]))
+        place = self.offset(size, [0] * 8 + [1, -1, 2, 3, -3, 4, 8, -8, 16, size - 1, -size])
+        if size < 8 or self.chance(0.8):
+            return self.number(place)
+        varying = ["id % 4", "8 * (id % 2)", *(["round", "8 * round"] if self.program.rounds > 1 else [])]
+        return f"{self.number(place, True)} + {self.dice.choice(varying)}"
+
     def origin(self, shape: Shape) -> list[str]:
-        places = [
-            self.dice.choice([0] * 8 + [1, -1, 2, 3, -3, 4, 8, -8, 16, size - 1, -size]) for size in shape
-        ]
-        if self.chance(0.02):
-            places[self.dice.randrange(len(shape))] = self.dice.choice([2**31 - 2, 1 - 2**31])
-        return [
-            self.number(place, True) + " + id" if abs(place) < 9 and self.chance(0.1) else self.number(place)
-            for place in places
-        ]
+        return [self.coordinate(size) for size in shape]
 
     def values(self, element: str, extents: Shape) -> object:
         if extents:
@@ -207,7 +220,7 @@ class Writer:
                 f"{level} const {element} {window}{subscripts(extents)} <> {source}{subscripts(margins)};"
             )
             return window, []
-        leading = [self.dice.choice(["id % 2", "1", "id - 1"])] if self.chance(0.15) else []
+        leading = [self.dice.choice(["id % 2", "1", "1 - id"])] if self.chance(0.15) else []
         extents = (2,) * len(leading) + extents
         return self.array("const ", element, extents, [self.number(size) for size in extents]), leading
 
@@ -249,7 +262,9 @@ class Writer:
         element = "float" if tile.type in EXACT and self.chance(0.2) else tile.type
         verb = "store"
         if element in ("int", "float") and self.chance(0.2):
-            verb = "atomic_add" if tile.bound < 2**23 and self.chance(0.6) else "atomic_store"
+            verb = "atomic_add" if tile.bound < 2**22 and self.chance(0.6) else "atomic_store"
+        if verb == "atomic_store" and self.program.rounds > 1:
+            verb = "store"  # Nothing orders one round's atomics before the next one's.
         self.say(
             f"{verb}({self.output(element, tile.shape)}, {listed(self.origin(tile.shape))}, {tile.text});"
         )
