@@ -77,6 +77,17 @@ bool cut_into_pieces(const Op& tile, Store& store) {
   return false;
 }
 
+// The tile that this one only converts, or else itself. Two conversions that stand by their Pack become one.
+OpId before_cast(const Function& kernel, OpId tile) {
+  const Op& op = kernel[tile];
+  if (op.kind != OpKind::Map || op.operands.size() != 1 || kernel[op.operands[0]].layout != op.layout)
+    return tile;
+  const Region& body = op.regions[0];
+  const Op& result = kernel[kernel[body.back()].operands[0]];
+  return result.kind == OpKind::Convert && kernel[result.operands[0]].kind == OpKind::Element ? op.operands[0]
+                                                                                              : tile;
+}
+
 class StoreWriter {
  public:
   StoreWriter(const Lowering& lowering, Writer& writer, const Store& store, int buffers)
@@ -90,7 +101,8 @@ class StoreWriter {
         swizzle_(store.columns * size_of(tile_.type)) {}
 
   void write() {
-    values_ = add_results(w_, w_.add(OpKind::Split, Type::Void, {store_.tile}, tile_.layout));
+    values_ =
+        add_results(w_, w_.add(OpKind::Split, Type::Void, {before_cast(kernel_, store_.tile)}, tile_.layout));
     staging_ =
         w_.matrix(store_.storage, {.name = "staging", .element = tile_.type, .rank = 2, .swizzle = swizzle_},
                   store_.group.threads / kWarpSize * buffers_ * kPieceRows, store_.columns);
@@ -121,7 +133,9 @@ class StoreWriter {
   }
 
  private:
-  OpId value_at(int row, int column) const { return values_[store_.registers.at({row, column})]; }
+  OpId value_at(int row, int column) {
+    return w_.convert(values_[store_.registers.at({row, column})], tile_.type);
+  }
 
   void stage(const Point& piece, OpId row) {
     if (size_of(tile_.type) == 2) return stage_matrices(piece, row);

@@ -65,7 +65,7 @@ def parse(path: Path) -> Case:
                 raise Mismatch(f"line {number} has no `run` before it")
             launch = case.launches[-1]
             (launch.wants if key == "// want" else launch.failures).append(text)
-        elif re.fullmatch("// (flags|kernel|most|within|unordered|device|marks)", key):
+        elif re.fullmatch("// (flags|kernel|most|within|unordered|device|lowered|marks)", key):
             case.settings.setdefault(key.removeprefix("// "), []).append(text)
     if any(not launch.wants and not launch.failures for launch in case.launches):
         raise Mismatch("a `run` has no `want` or `fails` after it")
@@ -172,7 +172,10 @@ class Tester:
         if self.device == "cuda":
             return [["--device", "cuda"]]
         cpu = ["--device", "cpu", *self.arch("sm_90")]
-        return [] if self.case.words("device") == ["cuda"] else [cpu, [*cpu, "--lowered"]]
+        lowered = [
+            ["--device", "cpu", *self.arch(name), "--lowered"] for name in self.case.words("lowered") or ["sm_90"]
+        ]
+        return [] if self.case.words("device") == ["cuda"] else [cpu, *lowered]
 
     def expect_rejection(self, errors: list[dict[str, Any]]) -> None:
         codes = set().union(*self.case.marks.values())
