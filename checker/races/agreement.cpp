@@ -157,10 +157,11 @@ class Agreement {
     }
     if (division->is_remainder || !agrees(division->divisor)) return;
     for (const Term other : std::set(divisions_)) {
-      const Division theirs = *division_of(other);
-      if (theirs.is_remainder && theirs.divisor == division->divisor && agrees(other))
-        recombine(*division, theirs);
-      if (!theirs.is_remainder && theirs.dividend == division->dividend) divide_in_steps(*division, theirs);
+      const Division partner = *division_of(other);
+      if (partner.is_remainder && partner.divisor == division->divisor && agrees(other))
+        recombine(*division, partner);
+      if (!partner.is_remainder && partner.dividend == division->dividend)
+        divide_in_steps(*division, partner);
     }
   }
 

@@ -47,6 +47,10 @@ void Generator::touch_memory(const Scope& scope) {
                                   &G::reduce,
                                   &G::alternate,
                                   &G::accumulate,
+                                  &G::touch_by_tile,
+                                  &G::touch_by_tile,
+                                  &G::touch_by_tile,
+                                  &G::touch_by_tile,
                                   &G::access_wildly,
                                   &G::access_wildly});
   (this->*touch)(scope, dice_.among(scope.regions));

@@ -110,6 +110,12 @@ class Generator {
   void accumulate(const Scope& scope, const Region& region);
   void access_wildly(const Scope& scope, const Region& region);
 
+  // tiles.cpp
+  Text tile_of_positions(int count);
+  void touch_by_tile(const Scope& scope, const Region& region);
+  std::pair<Text, Text> order_of_work();
+  void write_matrix_by_tiles();
+
   // statements.cpp
   void statements(Scope scope);
   void statement(Scope& scope);

@@ -59,8 +59,9 @@ void Generator::grid_statement() {
   if (grid_ == Grid::Tiles && dice_.one_in(2)) return write_matrix();
   if (grid_ == Grid::Chosen && dice_.one_in(2)) return stride_over_grid();
   (this->*dice_.among({&G::map_elements, &G::stride_over_grid, &G::write_matrix, &G::write_once,
-                       &G::run_blocks_over_rows, &G::run_blocks, &G::run_blocks, &G::run_blocks,
-                       &G::run_blocks, &G::run_blocks, &G::run_blocks, &G::run_blocks, &G::run_blocks}))();
+                       &G::write_matrix_by_tiles, &G::run_blocks_over_rows, &G::run_blocks, &G::run_blocks,
+                       &G::run_blocks, &G::run_blocks, &G::run_blocks, &G::run_blocks, &G::run_blocks,
+                       &G::run_blocks}))();
 }
 
 void Generator::map_elements() {
