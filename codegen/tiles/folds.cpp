@@ -47,7 +47,8 @@ struct Folding {
   Tile tile;
   size_t lanes = 0;
 
-  Folding(Tile whole, const Digits& lane_digits, const Digits& others) : tile(std::move(whole)), lanes(lane_digits.size()) {
+  Folding(Tile whole, const Digits& lane_digits, const Digits& others)
+      : tile(std::move(whole)), lanes(lane_digits.size()) {
     tile.layout.threads = lane_digits;
     tile.layout.threads.insert(tile.layout.threads.end(), others.begin(), others.end());
     tile.layout.registers = cut(tile.layout.registers, kLongestChain);
@@ -146,7 +147,8 @@ class Reducer {
     if (!commutes_) return least_digit(tile_.layout, axes_);
     if (const auto own = least_digit({.registers = tile_.layout.registers}, axes_)) return own;
     const Digits& threads = tile_.layout.threads;
-    const auto next = std::ranges::find_if(threads, [&](const Digit& digit) { return has_axis(axes_, digit.axis); });
+    const auto next =
+        std::ranges::find_if(threads, [&](const Digit& digit) { return has_axis(axes_, digit.axis); });
     if (next == threads.end()) return std::nullopt;
     return DigitPlace{false, static_cast<size_t>(next - threads.begin())};
   }
@@ -167,13 +169,15 @@ class Reducer {
   bool meets_padding(const Digit& digit) const {
     const int extent = tile_.shape[digit.axis];
     return extent % (digit.step * digit.size) != 0 &&
-           reach_of(tile_.layout.registers, digit.axis) + reach_of(tile_.layout.threads, digit.axis) >= extent;
+           reach_of(tile_.layout.registers, digit.axis) + reach_of(tile_.layout.threads, digit.axis) >=
+               extent;
   }
 
-  // Whether two lanes get the same bits if each puts its own value first. A lane's own product could fuse with
-  // the sum, so a sum's first step must be in order.
+  // Whether two lanes get the same bits if each puts its own value first. A lane's own product could fuse
+  // with the sum, so a sum's first step must be in order.
   bool is_symmetric(const Digit& digit) const {
-    return symmetric_ && !meets_padding(digit) && (has_folded_ || symmetric_ != OpKind::Add || !is_float(tile_.type));
+    return symmetric_ && !meets_padding(digit) &&
+           (has_folded_ || symmetric_ != OpKind::Add || !is_float(tile_.type));
   }
 
   void fold_registers(size_t index) {
@@ -185,11 +189,14 @@ class Reducer {
       const std::vector<int> numbers = slice_of(digits, index, value);
       Calls calls;
       for (size_t i = 0; i < numbers.size(); i++) {
-        calls.push_back({.elements = {totals[i], tile_.registers[numbers[i]]}, .wanted = code_.is_inside(tile_, points[numbers[i]])});
+        calls.push_back({.elements = {totals[i], tile_.registers[numbers[i]]},
+                         .wanted = code_.is_inside(tile_, points[numbers[i]])});
       }
       const Registers results = function_.call(calls);
       for (size_t i = 0; i < numbers.size(); i++) {
-        const OpId counts = meets_padding(digit) ? code_.is_inside(tile_, digit.axis, points[numbers[i]][digit.axis]) : code_.truth(true);
+        const OpId counts = meets_padding(digit)
+                                ? code_.is_inside(tile_, digit.axis, points[numbers[i]][digit.axis])
+                                : code_.truth(true);
         totals[i] = code_.select(counts, results[i], totals[i]);
       }
       has_folded_ = has_folded_ || !meets_padding(digit);
@@ -219,18 +226,22 @@ class Reducer {
   bool has_folded_ = false;
 };
 
-// Scans within the least digit, scans the totals of that, and adds those back. Padding comes last, so it spoils
-// only padding.
+// Scans within the least digit, scans the totals of that, and adds those back. Padding comes last, so it
+// spoils only padding.
 class Scanner {
  public:
   Scanner(const Mover& mover, Op& op, size_t lanes)
-      : mover_(mover), code_(mover.code), axes_(folded_axes(code_.kernel(), op)), function_(code_, op), lanes_(lanes) {}
+      : mover_(mover),
+        code_(mover.code),
+        axes_(folded_axes(code_.kernel(), op)),
+        function_(code_, op),
+        lanes_(lanes) {}
 
   // An exclusive scan leaves anything in the first place.
   Registers scan(const Tile& tile, bool exclusive) {
     const std::optional<DigitPlace> place = least_digit(tile.layout, axes_);
     if (!place) return tile.registers;
-    const Partial partial = place->in_registers    ? in_registers(tile, place->index, exclusive)
+    const Partial partial = place->in_registers     ? in_registers(tile, place->index, exclusive)
                             : place->index < lanes_ ? in_lanes(tile, place->index, exclusive)
                                                     : across_warps(tile, place->index, exclusive);
     if (!least_digit(partial.totals.layout, axes_)) return partial.values;
@@ -273,22 +284,27 @@ class Scanner {
     const int stride = stride_of(threads, index);
     Registers values = tile.registers;
     for (int distance = 1; distance < digit.size; distance *= 2) {
-      const OpId has_earlier = code_.binary(OpKind::Le, code_.number(distance), code_.digit_value(threads, index));
+      const OpId has_earlier =
+          code_.binary(OpKind::Le, code_.number(distance), code_.digit_value(threads, index));
       Calls calls;
       for (const Point& point : tile.points()) {
         const OpId own = values[calls.size()];
-        calls.push_back({.elements = {code_.shuffle(ShuffleKind::Up, own, code_.number(distance * stride)), own},
-                         .wanted = code_.both(has_earlier, is_needed(tile, digit, point, exclusive))});
+        calls.push_back(
+            {.elements = {code_.shuffle(ShuffleKind::Up, own, code_.number(distance * stride)), own},
+             .wanted = code_.both(has_earlier, is_needed(tile, digit, point, exclusive))});
       }
       const Registers results = function_.call(calls);
       for (size_t i = 0; i < values.size(); i++) values[i] = code_.select(has_earlier, results[i], values[i]);
     }
     Tile totals = tile;
     totals.layout.threads[index] = {digit.size};
-    const OpId to_last = code_.binary(OpKind::Mul, code_.binary(OpKind::Xor, code_.digit_value(threads, index), code_.number(digit.size - 1)),
-                                      code_.number(stride));
+    const OpId to_last = code_.binary(
+        OpKind::Mul,
+        code_.binary(OpKind::Xor, code_.digit_value(threads, index), code_.number(digit.size - 1)),
+        code_.number(stride));
     for (size_t i = 0; i < values.size(); i++) {
-      if (least_digit(totals.layout, axes_)) totals.registers[i] = code_.shuffle(ShuffleKind::Down, values[i], to_last);
+      if (least_digit(totals.layout, axes_))
+        totals.registers[i] = code_.shuffle(ShuffleKind::Down, values[i], to_last);
       if (exclusive) values[i] = code_.shuffle(ShuffleKind::Up, values[i], code_.number(stride));
     }
     return {values, totals};
@@ -319,15 +335,19 @@ class Scanner {
       const int value = i / stride % size;
       const bool follows = points[i][digit.axis] > value * digit.step;
       has_carry.push_back(follows ? code_.truth(true) : code_.binary(OpKind::Ne, offset, code_.number(0)));
-      const OpId own = place.in_registers ? code_.number(value) : code_.digit_value(tile.layout.threads, place.index);
+      const OpId own =
+          place.in_registers ? code_.number(value) : code_.digit_value(tile.layout.threads, place.index);
       const OpId has_own = exclusive ? code_.binary(OpKind::Ne, own, code_.number(0)) : code_.truth(true);
-      calls.push_back({.elements = {carries[i % stride + i / (stride * size) * stride], partial.values[i]},
-                       .wanted = code_.both(code_.both(has_carry[i], has_own), code_.is_inside(tile, points[i]))});
+      calls.push_back(
+          {.elements = {carries[i % stride + i / (stride * size) * stride], partial.values[i]},
+           .wanted = code_.both(code_.both(has_carry[i], has_own), code_.is_inside(tile, points[i]))});
     }
     Registers values = function_.call(calls);
     for (size_t i = 0; i < values.size(); i++) {
       const Registers& elements = calls[i].elements;
-      values[i] = code_.select(calls[i].wanted, values[i], exclusive ? code_.select(has_carry[i], elements[0], elements[1]) : elements[1]);
+      values[i] =
+          code_.select(calls[i].wanted, values[i],
+                       exclusive ? code_.select(has_carry[i], elements[0], elements[1]) : elements[1]);
     }
     return values;
   }
@@ -352,28 +372,34 @@ class SortKeys {
   OpId key_of(OpId value) const {
     if (!is_float(type_)) return code_.convert(flip_integer(code_.convert(value, bits_)), type());
     const OpId bits = code_.unary(OpKind::BitCast, bits_, value);
-    return code_.convert(code_.binary(OpKind::Sub, flip_float(bits, has_sign(bits)), negative_nans()), type());
+    return code_.convert(code_.binary(OpKind::Sub, flip_float(bits, has_sign(bits)), negative_nans()),
+                         type());
   }
 
   OpId value_of(OpId key) const {
     if (!is_float(type_)) return code_.convert(flip_integer(code_.convert(key, bits_)), type_);
     const OpId flipped = code_.binary(OpKind::Add, code_.convert(key, bits_), negative_nans());
-    return code_.unary(OpKind::BitCast, type_, flip_float(flipped, code_.unary(OpKind::Not, Type::Bool, has_sign(flipped))));
+    return code_.unary(OpKind::BitCast, type_,
+                       flip_float(flipped, code_.unary(OpKind::Not, Type::Bool, has_sign(flipped))));
   }
 
  private:
   OpId sign() const { return code_.integer(bits_, max_of(bits_) / 2 + 1); }
   OpId has_sign(OpId bits) const { return code_.binary(OpKind::Le, sign(), bits); }
-  OpId flip_integer(OpId bits) const { return is_signed_integer(type_) ? code_.binary(OpKind::Xor, bits, sign()) : bits; }
+  OpId flip_integer(OpId bits) const {
+    return is_signed_integer(type_) ? code_.binary(OpKind::Xor, bits, sign()) : bits;
+  }
 
   OpId flip_float(OpId bits, OpId is_negative) const {
-    return code_.binary(OpKind::Xor, bits, code_.select(is_negative, code_.integer(bits_, max_of(bits_)), sign()));
+    return code_.binary(OpKind::Xor, bits,
+                        code_.select(is_negative, code_.integer(bits_, max_of(bits_)), sign()));
   }
 
   // They would come first. Taking their number away wraps them around to the end.
   OpId negative_nans() const {
     const Bits lowest = float_scalar(type_, -std::numeric_limits<double>::infinity()).bits;
-    return code_.integer(bits_, max_of(bits_) - lowest);
+    // A conversion to E5M2 stops one short of its infinity.
+    return code_.integer(bits_, max_of(bits_) - lowest - (type_ == Type::E5M2 ? 1 : 0));
   }
 
   ThreadCode& code_;
@@ -385,7 +411,12 @@ class SortKeys {
 class Sorter {
  public:
   Sorter(const Mover& mover, Folding keys, int axis)
-      : mover_(mover), code_(mover.code), keys_(std::move(keys.tile)), lanes_(keys.lanes), axis_(axis), points_(keys_.points()) {
+      : mover_(mover),
+        code_(mover.code),
+        keys_(std::move(keys.tile)),
+        lanes_(keys.lanes),
+        axis_(axis),
+        points_(keys_.points()) {
     keys_.layout.registers = cut(keys_.layout.registers, 2);
   }
 
@@ -393,7 +424,8 @@ class Sorter {
     const int span = static_cast<int>(std::bit_ceil(static_cast<unsigned>(keys_.shape[axis_])));
     for (int length = 2; length <= span; length *= 2) {
       for (size_t i = 0; i < points_.size(); i++) {
-        const OpId turns = code_.binary(OpKind::Xor, downward(i, length), length > 2 ? downward(i, length / 2) : code_.integer(keys_.type, 0));
+        const OpId turns = code_.binary(OpKind::Xor, downward(i, length),
+                                        length > 2 ? downward(i, length / 2) : code_.integer(keys_.type, 0));
         keys_.registers[i] = code_.binary(OpKind::Xor, keys_.registers[i], turns);
       }
       for (int step = length / 2; step > 0; step /= 2) compare({2, axis_, step});
@@ -405,8 +437,10 @@ class Sorter {
   // All ones if the register is in an odd piece of that length.
   OpId downward(size_t number, int length) {
     const bool by_threads = std::ranges::count(keys_.layout.threads, Digit{2, axis_, length}) != 0;
-    const OpId place = by_threads ? code_.thread_offset(keys_.layout.threads, axis_) : code_.number(points_[number][axis_]);
-    const OpId is_even = code_.binary(OpKind::Eq, code_.binary(OpKind::And, place, code_.number(length)), code_.number(0));
+    const OpId place =
+        by_threads ? code_.thread_offset(keys_.layout.threads, axis_) : code_.number(points_[number][axis_]);
+    const OpId is_even =
+        code_.binary(OpKind::Eq, code_.binary(OpKind::And, place, code_.number(length)), code_.number(0));
     return code_.select(is_even, code_.integer(keys_.type, 0), code_.integer(keys_.type, max_of(keys_.type)));
   }
 
@@ -428,8 +462,10 @@ class Sorter {
     const Registers pairs = index < lanes_ ? Registers{} : pull(mover_, keys_, {index}).registers;
     for (size_t i = 0; i < keys.size(); i++) {
       const OpId one = pairs.empty() ? keys[i] : pairs[i];
-      const OpId other = pairs.empty() ? code_.shuffle(ShuffleKind::Xor, one, code_.number(1 << index)) : pairs[keys.size() + i];
-      keys[i] = code_.select(is_lower, code_.binary(OpKind::Min, one, other), code_.binary(OpKind::Max, one, other));
+      const OpId other = pairs.empty() ? code_.shuffle(ShuffleKind::Xor, one, code_.number(1 << index))
+                                       : pairs[keys.size() + i];
+      keys[i] = code_.select(is_lower, code_.binary(OpKind::Min, one, other),
+                             code_.binary(OpKind::Max, one, other));
     }
   }
 
@@ -481,7 +517,8 @@ Registers sort(const Mover& mover, const Tile& tile, int axis) {
   Tile keys{order.type(), tile.shape, tile.layout};
   for (const Point& point : tile.points()) {
     const OpId key = order.key_of(tile.registers[keys.registers.size()]);
-    keys.registers.push_back(code.select(code.is_inside(tile, axis, point[axis]), key, code.integer(keys.type, max_of(keys.type))));
+    keys.registers.push_back(code.select(code.is_inside(tile, axis, point[axis]), key,
+                                         code.integer(keys.type, max_of(keys.type))));
   }
   const ThreadDigits digits = thread_digits(mover, tile);
   Registers values = Sorter(mover, {keys, digits.lanes, cut(digits.beyond, 2)}, axis).sort();
