@@ -256,7 +256,8 @@ Value Elaborator::increment(const Expr& expr) {
       return *result;
   }
   check_assignable(place, target.span);
-  if (place.type->kind != TypeKind::Scalar || place.type->scalar == ir::Type::Bool) {
+  const Type* counted = is_tile(place) ? place.type->element : place.type;
+  if (counted->kind != TypeKind::Scalar || counted->scalar == ir::Type::Bool) {
     fail(Code::Type, expr.span, fmt::format("`{}` does not apply to {}", expr.text, describe(place)));
   }
   place = settle(std::move(place), target.span);

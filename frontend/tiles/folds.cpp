@@ -92,6 +92,14 @@ Builtin builtin_fold(OpKind kind, OpKind combiner) {
           }};
 }
 
+Builtin vote(OpKind combiner) {
+  return {1, 1, [=](const BuiltinCall& call) {
+            const ir::FoldInfo info{axis_of_fold(call, OpKind::Reduce), true};
+            const Value truths = convert_elements(call.elaborator, call.arguments[0].value, call.elaborator.type_of(Bool), call.span);
+            return fold(call.elaborator, OpKind::Reduce, truths, info, primitive_rule(call, combiner), call.span);
+          }};
+}
+
 Builtin custom_fold(OpKind kind) {
   return {2, 2, [=](const BuiltinCall& call) {
             return fold(call.elaborator, kind, call.arguments[0].value, {axis_of_fold(call, kind)}, rule_of(call, 1), call.span);
@@ -148,6 +156,8 @@ void add_tile_folds(Builtins& builtins) {
   builtins["sum"] = builtin_fold(OpKind::Reduce, OpKind::Add);
   builtins["min"] = builtin_fold(OpKind::Reduce, OpKind::Min);
   builtins["max"] = builtin_fold(OpKind::Reduce, OpKind::Max);
+  builtins["all"] = vote(OpKind::Min);
+  builtins["any"] = vote(OpKind::Max);
   builtins["cumsum"] = builtin_fold(OpKind::Scan, OpKind::Add);
   builtins["reduce"] = custom_fold(OpKind::Reduce);
   builtins["scan"] = custom_fold(OpKind::Scan);

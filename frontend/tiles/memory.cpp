@@ -47,13 +47,9 @@ void check_array(Elaborator& elaborator, const Argument& array, std::string_view
                     fmt::format("`{}` is {}, and `{}` needs an array of numbers",
                                 elaborator.quote(array.span), elaborator.describe(value), what));
   }
-  if (storage_of(elaborator.ir(), *value.view) == OpKind::Local) {
-    elaborator.fail(Code::Level, array.span,
-                    fmt::format("`{}` is each thread's own, and `{}` needs an array that the group shares",
-                                value.view->name, what),
-                    "`to_tile` and `from_tile` go between local arrays and tiles");
-  }
 }
+
+bool is_local(const Emitter& ir, const Argument& array) { return storage_of(ir, *array.value.view) == OpKind::Local; }
 
 // The operands of a Box, while they are gathered.
 struct BoxOperands {
@@ -63,7 +59,26 @@ struct BoxOperands {
   std::vector<OpId> low{};
   std::vector<OpId> high{};
 
+  // A Load or a Store of the element at these I64 offsets along the last dimensions, and whether it is inside.
+  std::pair<OpId, OpId> access(Emitter& ir, const std::vector<OpId>& offsets, OpId stored = {}) const {
+    std::vector<OpId> operands = {array, guard};
+    const size_t first = origin.size() - offsets.size();
+    for (size_t i = 0; i < origin.size(); i++) {
+      const OpId at = operands.emplace_back(i < first ? origin[i] : ir.binary(OpKind::Add, origin[i], offsets[i - first]));
+      const OpId from_low = ir.both(operands[1], ir.binary(OpKind::Le, low[i], at));
+      operands[1] = ir.both(from_low, ir.binary(OpKind::Lt, at, high[i]));
+    }
+    if (stored) operands.push_back(stored);
+    const ir::Type type = stored ? Void : ir[array].info<ir::ArrayInfo>().element;
+    return {ir.add(stored ? OpKind::Store : OpKind::Load, type, operands, ir::AccessInfo{}), operands[1]};
+  }
+
   OpId add(Elaborator& elaborator, const Shape& shape, const std::string& what, Span span) const {
+    if (const ir::Op& root = elaborator.ir()[array]; elaborator.ir()[root.operands[0]].kind == OpKind::Local) {
+      elaborator.fail(Code::Level, span,
+                      fmt::format("`{}` is each thread's own, and this needs an array that the group shares", root.info<ir::ArrayInfo>().name),
+                      "`to_tile` and `from_tile` go between local arrays and tiles");
+    }
     std::vector<OpId> operands = {array, guard};
     for (const std::vector<OpId>* part : {&origin, &low, &high})
       operands.insert(operands.end(), part->begin(), part->end());
@@ -107,6 +122,25 @@ void check_index_count(const BuiltinCall& call, size_t others) {
   check_index_count(call.elaborator, call.arguments[0], call.arguments.size() - others, call.name, call.span);
 }
 
+BoxOperands place_box(Elaborator& elaborator, const Argument& array, std::span<const Argument> indices,
+              const Shape& shape, std::string_view what, Span span) {
+  check_index_count(elaborator, array, indices.size(), what, span);
+  const View& view = *array.value.view;
+  if (shape.size() > view.rank()) {
+    elaborator.fail(Code::Type, span,
+                    fmt::format("a shape of {} has more dimensions than `{}`, which has {} here",
+                                spell(shape), view.name, view.rank()),
+                    "`reshape` changes a tile's dimensions");
+  }
+  Emitter& ir = elaborator.ir();
+  BoxOperands box = whole_view(elaborator, array);
+  for (size_t i = 0; i < indices.size(); i++) {
+    OpId& origin = box.origin[view.indexed + i];
+    origin = ir.binary(OpKind::Add, origin, coordinate_of(elaborator, indices[i]));
+  }
+  return box;
+}
+
 std::span<const Argument> indices_of(const BuiltinCall& call) {
   return std::span(call.arguments).subspan(1, call.arguments[0].value.view->rank());
 }
@@ -124,18 +158,61 @@ OpId add_access(const BuiltinCall& call, OpKind kind, const Shape& shape, std::v
   return access;
 }
 
+// A constant table, or a thread's own array, is read as a function of the elements would read it.
+Value load_local(const BuiltinCall& call, const Shape& shape, OpId fill) {
+  Emitter& ir = call.ir;
+  const BoxOperands box = place_box(call.elaborator, call.arguments[0], indices_of(call), shape, call.name, call.span);
+  const auto read = [&](const Arguments&) {
+    std::vector<OpId> offsets(shape.size());
+    for (int axis = 0; axis < std::ssize(shape); axis++)
+      offsets[axis] = ir.convert(ir.add(OpKind::Coordinate, I32, {}, ir::Index{axis}), I64);
+    const auto [element, is_inside] = box.access(ir, offsets);
+    return call.elaborator.number(ir.select(is_inside, element, fill));
+  };
+  return by_element(call.elaborator, {}, read, call.span, shape);
+}
+
+Value gather_local(const BuiltinCall& call) {
+  const BoxOperands box = whole_view(call.elaborator, call.arguments[0]);
+  const auto read = [&](const Arguments& indices) {
+    std::vector<OpId> offsets;
+    for (const Argument& index : indices) offsets.push_back(coordinate_of(call.elaborator, index));
+    return call.elaborator.number(box.access(call.ir, offsets).first);
+  };
+  return by_element(call.elaborator, {call.arguments.begin() + 1, call.arguments.end()}, read, call.span);
+}
+
+// A group of one thread holds all of its tile.
+void store_local(const BuiltinCall& call, OpId tile) {
+  Emitter& ir = call.ir;
+  const Shape& shape = ir[tile].shape;
+  const BoxOperands box = place_box(call.elaborator, call.arguments[0], indices_of(call), shape, call.name, call.span);
+  ir::Layout layout;
+  for (int axis = 0; axis < std::ssize(shape); axis++) {
+    if (shape[axis] > 1) layout.registers.push_back({shape[axis], axis, 1});
+  }
+  const OpId split = add_tile_operation(call.elaborator, OpKind::Split, Void, {}, {tile}, layout, call.span);
+  // A larger tile is refused once the function is finished.
+  for (int i = 0; i < std::min<int64_t>(ir::element_count(shape), kMaxTileElementsPerThread); i++) {
+    std::vector<OpId> offsets(shape.size());
+    for (int axis = 0; axis < std::ssize(shape); axis++) offsets[axis] = ir.i64(ir::offset_of(layout.registers, i, axis));
+    box.access(ir, offsets, ir.add(OpKind::Result, ir[tile].type, {split}, ir::Index{i}));
+  }
+}
+
 Value load(const BuiltinCall& call) {
   Elaborator& elaborator = call.elaborator;
   const Argument& array = call.arguments[0];
   const bool has_fill = array.value.is_array() && call.arguments.size() == array.value.view->rank() + 2;
   check_index_count(call, has_fill ? 2 : 1);
   const Type* type = tile_type(elaborator, call.name, call.template_arguments, call.span, array.value.type);
-  const OpId box = make_box(elaborator, array, indices_of(call), type->shape, call.name, call.span);
   OpId fill = call.ir.zero(type->element->scalar);
   if (has_fill) {
     fill = elaborator.convert(call.arguments.back(), type->element->scalar);
     require_uniform_for_tiles(elaborator, fill, "the fill of `load`", call.arguments.back().span);
   }
+  if (is_local(call.ir, array)) return load_local(call, type->shape, fill);
+  const OpId box = make_box(elaborator, array, indices_of(call), type->shape, call.name, call.span);
   return tile_value(elaborator, add_access(call, OpKind::LoadTile, type->shape, {box, fill}));
 }
 
@@ -158,6 +235,7 @@ std::vector<OpId> scattered_places(const BuiltinCall& call, const Shape& shape) 
 Value gather(const BuiltinCall& call) {
   check_index_count(call, 1);
   if (!has_tile(call.arguments)) tile_argument(call, 1);
+  if (is_local(call.ir, call.arguments[0])) return gather_local(call);
   const Shape shape = common_shape(call.elaborator, call.arguments, call.span);
   return tile_value(call.elaborator, add_access(call, OpKind::Gather, shape, scattered_places(call, shape)));
 }
@@ -217,8 +295,12 @@ Builtin write(std::optional<ir::AtomicKind> atomic) {
     }
     const Shape shape = call.ir[tile_argument(call, call.arguments.size() - 1)].shape;
     if (!atomic) elaborator.check_writable_from_here(*array.value.view, call.span, false);
-    const OpId box = make_box(elaborator, array, indices_of(call), shape, call.name, call.span);
     const OpId tile = convert_elements(elaborator, call.arguments.back().value, element, call.span).scalar();
+    if (!atomic && is_local(call.ir, array) && elaborator.group().is_one_thread()) {
+      store_local(call, tile);
+      return Value{};
+    }
+    const OpId box = make_box(elaborator, array, indices_of(call), shape, call.name, call.span);
     add_access(call, atomic ? OpKind::AtomicTile : OpKind::StoreTile, {}, {box, tile},
                atomic.value_or(ir::AtomicKind{}));
     return Value{};
@@ -298,21 +380,7 @@ Value mma(const BuiltinCall& call) {
 
 OpId make_box(Elaborator& elaborator, const Argument& array, std::span<const Argument> indices,
               const Shape& shape, std::string_view what, Span span) {
-  check_index_count(elaborator, array, indices.size(), what, span);
-  const View& view = *array.value.view;
-  if (shape.size() > view.rank()) {
-    elaborator.fail(Code::Type, span,
-                    fmt::format("a shape of {} has more dimensions than `{}`, which has {} here",
-                                spell(shape), view.name, view.rank()),
-                    "`reshape` changes a tile's dimensions");
-  }
-  Emitter& ir = elaborator.ir();
-  BoxOperands box = whole_view(elaborator, array);
-  for (size_t i = 0; i < indices.size(); i++) {
-    OpId& origin = box.origin[view.indexed + i];
-    origin = ir.binary(OpKind::Add, origin, coordinate_of(elaborator, indices[i]));
-  }
-  return box.add(elaborator, shape, fmt::format("the position of `{}`", what), span);
+  return place_box(elaborator, array, indices, shape, what, span).add(elaborator, shape, fmt::format("the position of `{}`", what), span);
 }
 
 OpId make_shared_box(Elaborator& elaborator, const Argument& array, std::string_view what, Span span) {
@@ -321,7 +389,7 @@ OpId make_shared_box(Elaborator& elaborator, const Argument& array, std::string_
   const View& view = *array.value.view;
   // Only a call shows where a function's array is.
   const OpKind storage = storage_of(ir, view);
-  if (storage != OpKind::Shared && storage != OpKind::Slot &&
+  if (storage != OpKind::Shared && storage != OpKind::Slot && storage != OpKind::Local &&
       ir.function().kind != ir::FunctionKind::Definition) {
     elaborator.fail(
         Code::Type, array.span,

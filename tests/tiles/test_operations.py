@@ -164,6 +164,8 @@ def add_folds(k, kind, a):
         k.gives(f"sum{argument}(a)", summed(kind), a.sum(**keeps))
         k.gives(f"min{argument}(a)", kind, a.min(**keeps))
         k.gives(f"max{argument}(a)", kind, a.max(**keeps))
+    k.gives("all(a)", "bool", a.all())
+    k.gives("any<0>(a)", "bool", a.any(0, keepdims=True))
     k.gives("argmax(a)", "int", a.argmax())
     k.gives("argmax<1>(a)", "int", a.argmax(1, keepdims=True))
     k.gives("argmin<0>(a)", "int", a.argmin(0, keepdims=True))
