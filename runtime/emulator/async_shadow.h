@@ -1,5 +1,5 @@
-// Remembers which asynchronous operations have touched each cell of a block's shared memory. One may touch it at
-// any time from its issue, so another access must follow a wait that covers it.
+// Remembers which asynchronous operations have touched each cell of a block's shared memory. One may touch it
+// at any time from its issue, so another access must follow a wait that covers it.
 #pragma once
 
 #include "ir/op.h"
@@ -13,6 +13,14 @@ struct AsyncStamp {
   Time time = 0;    // Of its issue.
   Agent agent = 0;  // The stream that it finishes in.
   const ir::Op* op = nullptr;
+  int streams = 1;  // From `agent` on: each warp finishes its share of a wgmma alone.
+
+  bool is_covered_by(const Times& times) const {
+    for (int i = 0; i < streams; i++) {
+      if (!times.covers(agent + i, time)) return false;
+    }
+    return true;
+  }
 };
 
 class AsyncShadow {

@@ -113,7 +113,8 @@ struct MachineOp {
   uint32_t address = 0;
   uint32_t barrier = 0;
   uint32_t access = 0;
-  uint32_t storage = 0;  // A Descriptor's, counted from 1 in `Program::described`.
+  bool ignores_sums = false;  // A Wgmma that is known not to add: its accumulators are only written.
+  uint32_t storage = 0;       // A Descriptor's, counted from 1 in `Program::described`.
 };
 
 // The current group of some code. The registers mean nothing for the grid.
@@ -137,8 +138,8 @@ struct Program {
   std::vector<std::unique_ptr<ir::Op>> implied_ops;  // The barriers of a cluster's pipeline.
   std::vector<MachineOp> machine_ops;
   std::vector<std::unique_ptr<ir::ArrayInfo>> byte_arrays;  // What addresses index.
-  std::vector<uint32_t> described;  // A site of each storage that has descriptors.
-  int async_cell_bytes = kChunkBytes;  // The least that an asynchronous operation moves.
+  std::vector<uint32_t> described;                          // A site of each storage that has descriptors.
+  int async_cell_bytes = kChunkBytes;                       // The least that an asynchronous operation moves.
   uint32_t tile_count = 0;
   int64_t local_bytes = 0;
   int loop_depth = 0;

@@ -66,7 +66,7 @@ bool Device::has_moved_on(const Block& block, int thread, Time time, const Times
     const auto found = streams_.find({block.order.first_agent, kind, index});
     return found != streams_.end() && seen.covers(found->second, time);
   };
-  return covers(StreamKind::Wgmmas, thread / kWarpgroupSize) || covers(StreamKind::Copies, thread);
+  return covers(StreamKind::Wgmmas, thread / kWarpSize) || covers(StreamKind::Copies, thread);
 }
 
 Block* Device::peer(const Step& step, int64_t rank) {

@@ -140,6 +140,10 @@ void Assembler::add_machine(OpId id, const Op& op) {
     machine.operands.push_back(of(value));
     machine.types.push_back(kernel_[value].type);
   }
+  if (info.instruction == Kind::Wgmma) {
+    const OpId adds = op.operands[op.operands.size() - info.count / 2 - 1];
+    machine.ignores_sums = ir::constant_of(kernel_, adds) == ir::Scalar{ir::Type::Bool, 0};
+  }
   add_machine_sites(op, machine);
   machine.results = registers_[id.index] = new_registers(ir::result_types(kernel_, op).size());
   emit({.opcode = Opcode::Machine, .index = static_cast<uint32_t>(program_.machine_ops.size()), .op = &op});

@@ -32,10 +32,16 @@ class Device {
  public:
   Device(const ir::Plan& plan, const Program& program, const Settings& settings, const Blocks& resident,
          Order& order, Memory& memory, Collectives& collectives, FaultLog& faults)
-      : plan(plan), program(program), settings(settings), order(order), memory(memory), collectives(collectives),
-        faults(faults), resident_(resident) {}
+      : plan(plan),
+        program(program),
+        settings(settings),
+        order(order),
+        memory(memory),
+        collectives(collectives),
+        faults(faults),
+        resident_(resident) {}
 
-  // The stream of a thread, a warpgroup or a barrier in that block.
+  // The stream of a thread, a warp or a barrier in that block.
   Agent stream(const Block& block, StreamKind kind, int64_t index);
   // Whether a stream that the thread feeds has finished something that the thread began after that time.
   bool has_moved_on(const Block& block, int thread, Time time, const Times& seen) const;
@@ -51,7 +57,8 @@ class Device {
 
   // Gives `holds`, and if it is false reports that the instruction breaks a rule of the hardware.
   template <typename... Values>
-  bool expect(const Step& step, bool holds, fmt::format_string<const Values&...> rule, const Values&... values) {
+  bool expect(const Step& step, bool holds, fmt::format_string<const Values&...> rule,
+              const Values&... values) {
     if (!holds && !faults.has(FaultKind::Misuse)) {
       report(*step.instruction.op, step.block, step.thread.id, fmt::format(rule, values...));
     }
@@ -74,7 +81,8 @@ class Device {
   std::map<StreamKey, Agent> streams_;
 };
 
-// Moves a byte of a pattern whose rows are that wide, as TMA and wgmma do. The pattern is of the address itself.
+// Moves a byte of a pattern whose rows are that wide, as TMA and wgmma do. The pattern is of the address
+// itself.
 constexpr int64_t swizzled(int64_t address, int width) {
   return width == 0 ? address : address ^ ((address >> 3) & (width - kChunkBytes));
 }

@@ -52,13 +52,13 @@ std::string subscripted(const Site& site, const Thread& thread, Register Site::D
   return text;
 }
 
-
 constexpr std::string_view kNoFence = "no `fence_proxy`";
 
 std::string name_of(const ir::Op& op) {
   if (ir::is_instruction(op, ir::Instruction::Descriptor)) return "`wgmma`";
   const bool is_machine = op.kind == ir::OpKind::Machine;
-  return fmt::format("`{}`", is_machine ? ir::name_of(op.info<ir::MachineInfo>().instruction) : ir::traits_of(op.kind).name);
+  return fmt::format(
+      "`{}`", is_machine ? ir::name_of(op.info<ir::MachineInfo>().instruction) : ir::traits_of(op.kind).name);
 }
 
 // A wgmma's accesses have the site of a Descriptor.
@@ -66,17 +66,24 @@ bool uses_async_proxy(const ir::Op& op) {
   using enum ir::Instruction;
   if (op.kind != ir::OpKind::Machine) return false;
   const ir::Instruction instruction = op.info<ir::MachineInfo>().instruction;
-  return instruction == TensorLoad || instruction == TensorStore || instruction == Wgmma || instruction == Descriptor;
+  return instruction == TensorLoad || instruction == TensorStore || instruction == Wgmma ||
+         instruction == Descriptor;
 }
 
 std::string place_of(const Site& site, int64_t address, const Block& target, const Thread& thread) {
-  return fmt::format("`{}`, at byte {} of its storage in block {},", site.array->name, address - thread.registers[site.base], target.id);
+  return fmt::format("`{}`, at byte {} of its storage in block {},", site.array->name,
+                     address - thread.registers[site.base], target.id);
 }
 
-Fault clash(const Site& site, const std::string& place, const ir::Op& earlier, const std::string& first, std::string_view missing, const Block& block, const Thread& thread) {
-  return {FaultKind::Race, site.op->span,
-          fmt::format("{} is {} by {} after {} has touched it, with {} between", place, verb_of(site), name_of(*site.op), first, missing),
-          block.id, thread.id, {{earlier.span, fmt::format("{} touches it here", first)}}};
+Fault clash(const Site& site, const std::string& place, const ir::Op& earlier, const std::string& first,
+            std::string_view missing, const Block& block, const Thread& thread) {
+  return {FaultKind::Race,
+          site.op->span,
+          fmt::format("{} is {} by {} after {} has touched it, with {} between", place, verb_of(site),
+                      name_of(*site.op), first, missing),
+          block.id,
+          thread.id,
+          {{earlier.span, fmt::format("{} touches it here", first)}}};
 }
 
 // The element's place in a space of that many bytes, or -1 if it is outside its array, storage or space.
@@ -118,7 +125,8 @@ Memory::Memory(const ir::Plan& plan, const Program& program, const Launch& launc
     const BoundArgument& argument = launch.arguments[i];
     buffers_[i].bytes = {static_cast<std::byte*>(argument.data), static_cast<size_t>(argument.bytes)};
     buffers_[i].written = argument.written;
-    buffers_[i].cell_shift = std::min(buffers_[i].cell_shift, std::countr_zero(reinterpret_cast<uintptr_t>(argument.data)));
+    buffers_[i].cell_shift =
+        std::min(buffers_[i].cell_shift, std::countr_zero(reinterpret_cast<uintptr_t>(argument.data)));
   }
   buffers_.back().bytes = state_;
   for (const Site& site : program.sites) {
@@ -137,7 +145,9 @@ void Memory::allocate_shared(Block& block) const {
   block.shared_names.resize((plan_.shared_bytes >> shared_cell_shift_) + 1);
   block.shadow.emplace(order_, Space::Shared, program_);
   block.slot_shadow.emplace(order_, Space::Shared, program_);
-  if (program_.has_signals) block.async.emplace(plan_.shared_bytes, std::countr_zero(static_cast<unsigned>(program_.async_cell_bytes)));
+  if (program_.has_signals)
+    block.async.emplace(plan_.shared_bytes,
+                        std::countr_zero(static_cast<unsigned>(program_.async_cell_bytes)));
 }
 
 void Memory::open_slot(Block& block, int64_t address, int64_t bytes) const {
@@ -182,17 +192,20 @@ void Memory::record(uint32_t site_index, int64_t address, int bytes, Block& bloc
   if (site.space == Space::Shared) {
     track_shared_writes(site, address, bytes, block, block, thread);
     watch_shared(address, bytes, site_index, block, thread);
-    if (block.async) test_finished(site, address, bytes, *block.order.clocks[thread.id], block, block, thread);
+    if (block.async)
+      test_finished(site, address, bytes, *block.order.clocks[thread.id], block, block, thread);
   } else if (const Buffer& buffer = buffers_[site.buffer]; site.space == Space::Global) {
     if (buffer.written != nullptr) track_scratch_writes(site, buffer.written + address, bytes, block, thread);
     watch_global(site_index, address, bytes, block, thread);
   }
 }
 
-void Memory::watch_global(uint32_t site_index, int64_t address, int bytes, const Block& block, const Thread& thread) {
+void Memory::watch_global(uint32_t site_index, int64_t address, int bytes, const Block& block,
+                          const Thread& thread) {
   const Site& site = program_.sites[site_index];
   Buffer& buffer = buffers_[site.buffer];
-  if (buffer.shadow) watch(*buffer.shadow, buffer.cell_shift, address, bytes, site_index, site.touch, block, thread);
+  if (buffer.shadow)
+    watch(*buffer.shadow, buffer.cell_shift, address, bytes, site_index, site.touch, block, thread);
 }
 
 int64_t Memory::locate(uint32_t site_index, int bytes, int alignment, Block& block, Thread& thread) {
@@ -207,18 +220,21 @@ int64_t Memory::locate(uint32_t site_index, int bytes, int alignment, Block& blo
     return -1;
   }
   const Bits origin = site.space == Space::Global  ? reinterpret_cast<uintptr_t>(space.data())
-                      : site.space == Space::Local ? -registers[site.base] : 0;
+                      : site.space == Space::Local ? -registers[site.base]
+                                                   : 0;
   const bool is_contiguous = bytes <= size || registers[stride] == static_cast<Bits>(size);
   if (is_contiguous && (origin + address) % alignment == 0) return address;
   faults_.add(FaultKind::Misuse, *site.op, block, thread, [&] {
-    return fmt::format("{} takes {} bytes from `{}`, which are not {}", name_of(*site.op), bytes, element_of(site, thread),
+    return fmt::format("{} takes {} bytes from `{}`, which are not {}", name_of(*site.op), bytes,
+                       element_of(site, thread),
                        is_contiguous ? fmt::format("aligned to {}", alignment) : "contiguous");
   });
   return -1;
 }
 
 // A ring orders the groups that hold a slot in turn, so to the rest of the block their accesses look atomic.
-void Memory::watch_shared(int64_t address, int bytes, uint32_t site_index, Block& block, const Thread& thread) {
+void Memory::watch_shared(int64_t address, int bytes, uint32_t site_index, Block& block,
+                          const Thread& thread) {
   const Site& site = program_.sites[site_index];
   Touch touch = site.touch;
   if (site.loan == Loan::Writable) {
@@ -232,8 +248,8 @@ void Memory::watch_shared(int64_t address, int bytes, uint32_t site_index, Block
   watch(*block.shadow, shared_cell_shift_, address, bytes, site_index, touch, block, thread);
 }
 
-void Memory::watch(Shadow& shadow, int cell_shift, int64_t address, int bytes, uint32_t site_index, Touch touch,
-                   const Block& block, const Thread& thread) {
+void Memory::watch(Shadow& shadow, int cell_shift, int64_t address, int bytes, uint32_t site_index,
+                   Touch touch, const Block& block, const Thread& thread) {
   const Site& site = program_.sites[site_index];
   if (!site.watched || faults_.has(FaultKind::Race)) return;
   const Stamp stamp =
@@ -245,9 +261,11 @@ void Memory::watch(Shadow& shadow, int cell_shift, int64_t address, int bytes, u
   }
 }
 
-void Memory::track_shared_writes(const Site& site, int64_t address, int bytes, Block& target, const Block& block, const Thread& thread) {
+void Memory::track_shared_writes(const Site& site, int64_t address, int bytes, Block& target,
+                                 const Block& block, const Thread& thread) {
   const uint64_t name = thread.registers[site.shared_name];
-  for (uint64_t& writer : std::span(target.shared_names).subspan(address >> shared_cell_shift_, bytes >> shared_cell_shift_)) {
+  for (uint64_t& writer :
+       std::span(target.shared_names).subspan(address >> shared_cell_shift_, bytes >> shared_cell_shift_)) {
     if (writer != name && uses_old_value(site)) report_unwritten(site, block, thread);
     if (writes(site)) writer = name;
   }
@@ -255,41 +273,50 @@ void Memory::track_shared_writes(const Site& site, int64_t address, int bytes, B
 
 void Memory::track_scratch_writes(const Site& site, uint8_t* written, int bytes, const Block& block,
                                   const Thread& thread) {
-  if (uses_old_value(site) && std::count(written, written + bytes, 0) != 0) report_unwritten(site, block, thread);
+  if (uses_old_value(site) && std::count(written, written + bytes, 0) != 0)
+    report_unwritten(site, block, thread);
   if (writes(site)) std::fill_n(written, bytes, 1);
 }
 
-void Memory::test_finished(const Site& site, int64_t address, int bytes, const Clock& clock, const Block& target, const Block& block, const Thread& thread) {
+void Memory::test_finished(const Site& site, int64_t address, int bytes, const Clock& clock,
+                           const Block& target, const Block& block, const Thread& thread) {
   if (target.async->holds_barrier(address, bytes)) {
     faults_.add(FaultKind::Misuse, *site.op, block, thread, [&] {
       return fmt::format("`{}` is {} while it holds an mbarrier", element_of(site, thread), verb_of(site));
     });
   }
   const bool needs_fence = uses_async_proxy(*site.op);
-  const AsyncStamp* const other = target.async->find(address, bytes, writes(site), target.order.started, [&](const AsyncStamp& earlier) {
-    return (needs_fence && !uses_async_proxy(*earlier.op) ? clock.fenced : clock.seen).covers(earlier.agent, earlier.time);
-  });
+  const AsyncStamp* const other =
+      target.async->find(address, bytes, writes(site), target.order.started, [&](const AsyncStamp& earlier) {
+        return earlier.is_covered_by(needs_fence && !uses_async_proxy(*earlier.op) ? clock.fenced
+                                                                                   : clock.seen);
+      });
   if (other == nullptr || faults_.has(FaultKind::Race)) return;
   faults_.add(clash(site, place_of(site, address, target, thread), *other->op, name_of(*other->op),
-                    clock.seen.covers(other->agent, other->time) ? kNoFence : "no wait for that", block, thread));
+                    other->is_covered_by(clock.seen) ? kNoFence : "no wait for that", block, thread));
 }
 
 void Memory::test_ordinary_accesses(const AsyncAccess& access, Block& target, int64_t address, int bytes) {
   const Site& site = program_.sites[access.site];
   const bool needs_fence = uses_async_proxy(*access.stamp.op);
   const auto covers = [&](const Times& times, Stamp earlier) {
-    return earlier.time < target.order.started || times.covers(target.order.first_agent + earlier.thread(), earlier.time);
+    return earlier.time < target.order.started ||
+           times.covers(target.order.first_agent + earlier.thread(), earlier.time);
   };
-  const auto is_own = [&](Stamp earlier) { return &target == &access.block && earlier.thread() == access.thread.id; };
+  const auto is_own = [&](Stamp earlier) {
+    return &target == &access.block && earlier.thread() == access.thread.id;
+  };
   for (int64_t cell = address >> shared_cell_shift_; cell << shared_cell_shift_ < address + bytes; cell++) {
     const std::optional<Stamp> other = target.shadow->find_conflict(cell, site.touch, [&](Stamp earlier) {
-      return needs_fence ? covers(access.clock.fenced, earlier) : is_own(earlier) || covers(access.clock.seen, earlier);
+      return needs_fence ? covers(access.clock.fenced, earlier)
+                         : is_own(earlier) || covers(access.clock.seen, earlier);
     });
     if (!other || faults_.has(FaultKind::Race)) continue;
     const Site& earlier = program_.sites[other->site()];
     faults_.add(clash(site, place_of(site, cell << shared_cell_shift_, target, access.thread), *earlier.op,
                       fmt::format("{} in thread {}", name_of(*earlier.op), other->thread()),
-                      is_own(*other) || covers(access.clock.seen, *other) ? kNoFence : "no barrier", access.block, access.thread));
+                      is_own(*other) || covers(access.clock.seen, *other) ? kNoFence : "no barrier",
+                      access.block, access.thread));
   }
 }
 
@@ -304,26 +331,32 @@ void Memory::record_async(const AsyncAccess& access, Block& target, int64_t addr
   changes_++;
 }
 
-void Memory::test_untouched(uint32_t site_index, int64_t address, int bytes, Time issued, const Block& block, const Thread& thread) {
+void Memory::test_untouched(uint32_t site_index, int64_t address, int bytes, Time issued, const Block& block,
+                            const Thread& thread) {
   const Site& site = program_.sites[site_index];
   Buffer& buffer = buffers_[site.buffer];
   for (int64_t cell = address >> buffer.cell_shift; cell << buffer.cell_shift < address + bytes; cell++) {
-    const auto other = buffer.shadow->find_conflict(cell, site.touch, [&](Stamp stamp) { return stamp.time < issued; });
+    const auto other =
+        buffer.shadow->find_conflict(cell, site.touch, [&](Stamp stamp) { return stamp.time < issued; });
     if (!other || faults_.has(FaultKind::Race)) continue;
     const Site& later = program_.sites[other->site()];
-    faults_.add(clash(later, fmt::format("byte {} of `{}`", address, site.array->name), *site.op, name_of(*site.op), "no wait for that", block, thread));
+    faults_.add(clash(later, fmt::format("byte {} of `{}`", address, site.array->name), *site.op,
+                      name_of(*site.op), "no wait for that", block, thread));
   }
 }
 
-void Memory::test_global_proxy(uint32_t site_index, int64_t address, int bytes, const Block& block, const Thread& thread) {
+void Memory::test_global_proxy(uint32_t site_index, int64_t address, int bytes, const Block& block,
+                               const Thread& thread) {
   const Site& site = program_.sites[site_index];
   Buffer& buffer = buffers_[site.buffer];
   if (!buffer.shadow || !uses_async_proxy(*site.op)) return;
   for (int64_t cell = address >> buffer.cell_shift; cell << buffer.cell_shift < address + bytes; cell++) {
-    const auto other = buffer.shadow->find_conflict(cell, Touch::Read, [&](Stamp stamp) { return uses_async_proxy(*program_.sites[stamp.site()].op); });
+    const auto other = buffer.shadow->find_conflict(
+        cell, Touch::Read, [&](Stamp stamp) { return uses_async_proxy(*program_.sites[stamp.site()].op); });
     if (!other || faults_.has(FaultKind::Race)) continue;
     const ir::Op& earlier = *program_.sites[other->site()].op;
-    faults_.add(clash(site, fmt::format("byte {} of `{}`", address, site.array->name), earlier, name_of(earlier), "no proxy fence for global memory", block, thread));
+    faults_.add(clash(site, fmt::format("byte {} of `{}`", address, site.array->name), earlier,
+                      name_of(earlier), "no proxy fence for global memory", block, thread));
   }
 }
 

@@ -15,6 +15,7 @@ using ir::Type;
 
 constexpr int kDepthBytes = 32;
 constexpr int kMaxColumns = 256;
+constexpr int kWarps = kWarpgroupSize / kWarpSize;
 constexpr int kWarpRows = 16;
 constexpr int kCoreRows = 8;  // Of the matrices that a descriptor's strides step between.
 constexpr size_t kWordsOfA = 4;
@@ -194,7 +195,11 @@ void TensorCores::describe(const Step& step) {
 
 TensorCores::Warpgroup& TensorCores::warpgroup_of(const Block& block, int thread) {
   const auto [entry, is_new] = warpgroups_.try_emplace({block.id, thread / kWarpgroupSize});
-  if (is_new) entry->second.stream = device_.stream(block, StreamKind::Wgmmas, thread / kWarpgroupSize);
+  // Streams are numbered as they are first named, so these are neighbours.
+  for (int warp = 0; is_new && warp < kWarps; warp++) {
+    entry->second.stream =
+        device_.stream(block, StreamKind::Wgmmas, thread / kWarpgroupSize * kWarps + warp) - warp;
+  }
   return entry->second;
 }
 
@@ -223,7 +228,7 @@ void TensorCores::read_operand(const Step& step, Warpgroup& group, bool is_a) {
                       "has the descriptor {:#x}, which is not of any shared memory", descriptor)) {
     return;
   }
-  const AsyncAccess access{{device_.order.now(), group.stream, step.instruction.op},
+  const AsyncAccess access{{device_.order.now(), group.stream, step.instruction.op, kWarps},
                            storages[storage - 1],
                            common_clock(step, group),
                            step.block,
@@ -233,7 +238,7 @@ void TensorCores::read_operand(const Step& step, Warpgroup& group, bool is_a) {
   const Matrix matrix(descriptor);
   const Type type = is_a ? info.element : info.other;
   const bool is_mn_major = is_a ? info.transposed : info.other_transposed;
-  const int side = is_a ? 4 * kWarpRows : columns_;
+  const int side = is_a ? kWarps * kWarpRows : columns_;
   const auto [mn_step, k_step] = is_a ? std::pair(depth_, 1) : std::pair(1, columns_);
   const int element_step = is_mn_major ? mn_step : k_step;
   for (int i = 0; i < 2 * side; i++) {
@@ -262,13 +267,14 @@ void TensorCores::take_registers(const Step& step, Warpgroup& group, size_t firs
   for (size_t i = 0; first_sum > kWordsOfA && i < kWordsOfA; i++) {
     device_.expect(step, token_of(step.operand(i)) == kFenced, "reads word {} of a, {}", i, kUnfenced);
   }
+  if (step.op.ignores_sums) return;
   const Bits first = step.operand(first_sum);
   for (size_t r = 0; first_sum + r < step.op.operands.size(); r++) {
     const uint32_t token = token_of(step.operand(first_sum + r));
     if (is_in_flight(first)) {
       device_.expect(step, token == token_of(first) + r,
                      "takes accumulator {} from another place than the last wgmma left it", r);
-    } else if (static_cast<uint32_t>(step.operand(first_sum - 1)) != 0) {
+    } else {
       device_.expect(step, token == kFenced, "reads accumulator {}, {}", r, kUnfenced);
     }
   }
@@ -290,7 +296,7 @@ void TensorCores::multiply_async(const Step& step) {
   }
   columns_ = step.info().count;
   depth_ = kDepthBytes / ir::size_of(step.info().element);
-  a_.resize(size_t{4} * kWarpRows * depth_);
+  a_.resize(size_t{kWarps} * kWarpRows * depth_);
   b_.resize(static_cast<size_t>(depth_) * columns_);
   const size_t first_sum = step.op.operands.size() - columns_ / 2;
   device_.expect(step, is_uniform(step, first_sum - 1), "adds its accumulators in only some of its threads");
@@ -333,9 +339,9 @@ void TensorCores::wait(const Step& step) {
   const Time time = group.groups.finished(step.info().count);
   const size_t before = group.finished;
   while (group.finished < group.issues.size() && group.issues[group.finished].time < time) group.finished++;
-  if (group.finished != before) {
-    Order::learn(step.block.order, static_cast<int>(step.members.first), kWarpgroupSize, group.stream,
-                 group.issues[group.finished - 1].time + 1);
+  for (int warp = 0; group.finished != before && warp < kWarps; warp++) {
+    Order::learn(step.block.order, static_cast<int>(step.members.first) + warp * kWarpSize, kWarpSize,
+                 group.stream + warp, group.issues[group.finished - 1].time + 1);
   }
   for (size_t i = 0; i < step.op.operands.size(); i++) {
     const Bits value = step.operand(i);

@@ -33,7 +33,7 @@ class TensorCores {
   };
 
   struct Warpgroup {
-    Agent stream = 0;
+    Agent stream = 0;  // Its first warp's.
     bool is_fenced = false;
     std::vector<Issue> issues{};
     size_t finished = 0;

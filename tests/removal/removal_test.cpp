@@ -1,13 +1,16 @@
-// Takes each wait, fence, arrival, commit and barrier out of a lowered kernel in turn, and requires the CPU device
-// to report a fault. One that survives shows a hole in the device's model, or an instruction that is not needed.
+// Takes each wait, fence, arrival, commit and barrier that runs out of a lowered kernel in turn, and requires
+// the CPU device to report a fault. One that survives shows a hole in the device's model, or an instruction
+// that is not needed.
 //
-// A file in kernels/ names its targets in `// arch:` and gives a launch's scalars in each `// launch:`. A line
+// A file in kernels/ names its targets in `// arch:` and gives a launch's scalars in each `// launch:`. A
+// line
 // `// spare on ARCH: N KIND` admits that many survivors of a kind, and says why after another colon.
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <deque>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include "base/files.h"
@@ -39,7 +42,9 @@ struct Subject {
   }
 };
 
-void PrintTo(const Subject& subject, std::ostream* out) { *out << subject.path.stem().string() << '_' << subject.arch; }
+void PrintTo(const Subject& subject, std::ostream* out) {
+  *out << subject.path.stem().string() << '_' << subject.arch;
+}
 
 std::vector<Subject> subjects() {
   std::vector<Subject> all;
@@ -55,26 +60,48 @@ std::vector<Subject> subjects() {
 // The name of an operation that only orders others.
 std::optional<std::string> ordering_kind(const ir::Op& op) {
   using enum ir::Instruction;
-  static constexpr std::array kOrdering = {CopyCommit, CopyWait, CopyArrive, BarrierInit, BarrierExpect, BarrierArrive,
-      BarrierArriveIn, BarrierWait, ClusterSync, FenceInit, FenceProxy, TensorCommit, TensorWaitRead, TensorWait,
-      WgmmaFence, WgmmaCommit, WgmmaWait, NamedArrive, NamedSync};
+  static constexpr std::array kOrdering = {
+      CopyCommit,  CopyWait,    CopyArrive, BarrierInit, BarrierExpect, BarrierArrive,  BarrierArriveIn,
+      BarrierWait, ClusterSync, FenceInit,  FenceProxy,  TensorCommit,  TensorWaitRead, TensorWait,
+      WgmmaFence,  WgmmaCommit, WgmmaWait,  NamedArrive, NamedSync};
   if (op.kind == OpKind::Barrier) return "barrier";
-  const auto* const found = std::ranges::find_if(kOrdering, [&](ir::Instruction kind) { return ir::is_instruction(op, kind); });
+  const auto* const found =
+      std::ranges::find_if(kOrdering, [&](ir::Instruction kind) { return ir::is_instruction(op, kind); });
   return found == kOrdering.end() ? std::nullopt : std::optional(std::string(ir::name_of(*found)));
 }
 
 // Those that have results give their operands back.
 ir::Function without(ir::Function kernel, OpId removed) {
-  const auto is_result = [&](OpId id) { return kernel[id].kind == OpKind::Result && kernel[id].operands[0] == removed; };
-  const auto prune = [&](ir::Region& region) { std::erase_if(region, [&](OpId id) { return id == removed || is_result(id); }); };
+  const auto is_result = [&](OpId id) {
+    return kernel[id].kind == OpKind::Result && kernel[id].operands[0] == removed;
+  };
+  const auto prune = [&](ir::Region& region) {
+    std::erase_if(region, [&](OpId id) { return id == removed || is_result(id); });
+  };
   prune(kernel.body);
-  for (uint32_t i = 0; i < kernel.ops.size(); i++) {
+  for (int i = 0; i < std::ssize(kernel.ops); i++) {
     ir::Op& op = kernel[OpId{i}];
     std::ranges::for_each(op.regions, prune);
     for (OpId& operand : op.operands) {
       if (is_result(operand)) operand = kernel[removed].operands[kernel[operand].info<ir::Index>().value];
     }
   }
+  return kernel;
+}
+
+// Each operation that only orders others prints its number first.
+ir::Function announcing(ir::Function kernel) {
+  const std::function<void(ir::Region&)> add_prints = [&](ir::Region& region) {
+    for (const OpId id : std::exchange(region, {})) {
+      if (ordering_kind(kernel[id])) {
+        ir::Builder(kernel, region)
+            .add(OpKind::Printf, ir::Type::Void, {}, ir::PrintfInfo{std::to_string(id.index)});
+      }
+      std::ranges::for_each(kernel[id].regions, add_prints);
+      region.push_back(id);
+    }
+  };
+  add_prints(kernel.body);
   return kernel;
 }
 
@@ -85,17 +112,21 @@ class Removal : public testing::TestWithParam<Subject> {
     std::vector<runtime::Argument> arguments(plan.parameters.size());
     for (size_t i = 0; i < arguments.size(); i++) {
       int value = 0;
-      if (!plan.parameters[i].is_array() && words >> value) arguments[i] = runtime::Argument::of(ir::integer_scalar(ir::Type::I32, value));
+      if (!plan.parameters[i].is_array() && words >> value)
+        arguments[i] = runtime::Argument::of(ir::integer_scalar(ir::Type::I32, value));
     }
     runtime::Launch& launch = launches_.emplace_back(launcher.measure(arguments).launch);
     if (plan.grid.empty()) launch.grid[0] = launcher.choose_blocks(1);
-    for (runtime::BoundArgument& argument : launch.arguments) argument.data = memory_.emplace_back(argument.bytes).data();
+    for (runtime::BoundArgument& argument : launch.arguments)
+      argument.data = memory_.emplace_back(argument.bytes).data();
   }
 
   // The first fault's message, or nothing.
-  std::string fault_of(const ir::Function& kernel, Finish finish) const {
+  std::string fault_of(const ir::Function& kernel, Finish finish,
+                       const std::function<void(std::string_view)>& print = {}) const {
     for (const runtime::Launch& launch : launches_) {
-      const auto faults = runtime::emulator::run(kernel, launch, {.finish = finish, .stops_at_fault = true});
+      const auto faults =
+          runtime::emulator::run(kernel, launch, {.print = print, .finish = finish, .stops_at_fault = true});
       if (!faults.empty()) return faults[0].message;
     }
     return "";
@@ -108,13 +139,17 @@ class Removal : public testing::TestWithParam<Subject> {
 
 TEST_P(Removal, IsCaught) {
   const Subject& subject = GetParam();
-  const driver::Compilation compiled = driver::compile({subject.path.string()}, {.target = find_target(subject.arch), .deny_unsafe = true});
+  const driver::Compilation compiled =
+      driver::compile({subject.path.string()}, {.target = find_target(subject.arch), .deny_unsafe = true});
   ASSERT_TRUE(compiled.accepted()) << compiled.diagnostics.all()[0].message;
   const runtime::EntryImage& entry = compiled.image.entries.back();
   const ir::Function& kernel = entry.lowered;
   const runtime::Launcher launcher(entry.checked, std::make_shared<Sources>(compiled.image.sources));
   for (std::istringstream& words : subject.lines("launch")) add_launch(launcher, kernel.plan, words);
-  ASSERT_EQ(fault_of(kernel, Finish::Early), "");
+  std::set<int> reached;
+  ASSERT_EQ(fault_of(announcing(kernel), Finish::Early,
+                     [&](std::string_view id) { reached.insert(std::stoi(std::string(id))); }),
+            "");
   ASSERT_EQ(fault_of(kernel, Finish::Late), "");
 
   std::map<std::string, int> spare;
@@ -125,17 +160,15 @@ TEST_P(Removal, IsCaught) {
     spare[kind] += count;
   }
   int caught = 0;
-  std::map<std::string, std::vector<uint32_t>> survivors;
-  ir::walk(kernel, kernel.body, [&](OpId id) {
-    const std::optional<std::string> kind = ordering_kind(kernel[id]);
-    if (!kind) return;
-    if (fault_of(without(kernel, id), Finish::Early).empty()) {
-      survivors[*kind].push_back(id.index);
+  std::map<std::string, std::vector<int>> survivors;
+  for (const int id : reached) {
+    if (fault_of(without(kernel, OpId{id}), Finish::Early).empty()) {
+      survivors[ordering_kind(kernel[OpId{id}]).value_or("")].push_back(id);
     } else {
       caught++;
     }
-  });
-  fmt::print("{} removals were caught\n", caught);
+  }
+  fmt::print("{} of {} removals were caught\n", caught, reached.size());
   EXPECT_GT(caught, 0);
   for (const auto& [kind, ops] : survivors) {
     EXPECT_LE(std::ssize(ops), spare[kind]) << "`" << kind << "` survives at " << testing::PrintToString(ops);
