@@ -37,7 +37,8 @@ class Box {
   // Its place in shared memory, or -1 after a fault.
   int64_t locate() {
     if (!test_map() || !test_origin()) return -1;
-    return device_.locate(step_, step_.op.address, bytes(), std::max(kBoxAlignment, kSwizzleRows * map_.swizzle));
+    return device_.locate(step_, step_.op.address, bytes(),
+                          std::max(kBoxAlignment, kSwizzleRows * map_.swizzle));
   }
 
   // Between the array and that place in some block.
@@ -60,21 +61,26 @@ class Box {
 
   bool test_map() const {
     const auto expect = [&](bool holds, std::string_view what) {
-      return device_.expect(step_, holds, "has a tensor map of `{}` that cannot be encoded: {}", site_.array->name, what);
+      return device_.expect(step_, holds, "has a tensor map of `{}` that cannot be encoded: {}",
+                            site_.array->name, what);
     };
     const auto base = reinterpret_cast<uintptr_t>(global_.data()) + site_.array->offset;
     bool is_valid =
-        expect(last() < kMaxRank, "its rank is over 5") && expect(base % kChunkBytes == 0, "its base is not aligned to 16 bytes") &&
+        expect(last() < kMaxRank, "its rank is over 5") &&
+        expect(base % kChunkBytes == 0, "its base is not aligned to 16 bytes") &&
         expect(stride(last()) == site_.size || extent(last()) == 1, "its rows are not contiguous") &&
         expect(row_bytes() % kChunkBytes == 0, "the box's rows are not a multiple of 16 bytes") &&
-        expect(map_.swizzle == 0 || map_.swizzle == 32 || map_.swizzle == 64 || map_.swizzle == 128, "there is no such swizzle") &&
-        expect(map_.swizzle == 0 || map_.swizzle == row_bytes(), "the box's rows are not as wide as its swizzle");
+        expect(map_.swizzle == 0 || map_.swizzle == 32 || map_.swizzle == 64 || map_.swizzle == 128,
+               "there is no such swizzle") &&
+        expect(map_.swizzle == 0 || map_.swizzle == row_bytes(),
+               "the box's rows are not as wide as its swizzle");
     int64_t end = site_.array->offset + site_.size;
     for (size_t d = 0; is_valid && d <= last(); d++) {
-      is_valid = expect(extent(d) >= 1 && extent(d) <= kMaxExtent, "an extent is not from 1 to 2^32") &&
-                 expect(map_.box[d] >= 1 && map_.box[d] <= kMaxBoxSide, "a side of the box is not from 1 to 256") &&
-                 expect(d == last() || (stride(d) % kChunkBytes == 0 && stride(d) >= 0 && stride(d) < kStrideLimit),
-                        "a stride is not a multiple of 16 bytes below 2^40");
+      is_valid =
+          expect(extent(d) >= 1 && extent(d) <= kMaxExtent, "an extent is not from 1 to 2^32") &&
+          expect(map_.box[d] >= 1 && map_.box[d] <= kMaxBoxSide, "a side of the box is not from 1 to 256") &&
+          expect(d == last() || (stride(d) % kChunkBytes == 0 && stride(d) >= 0 && stride(d) < kStrideLimit),
+                 "a stride is not a multiple of 16 bytes below 2^40");
       end += (extent(d) - 1) * stride(d);
     }
     return is_valid && expect(end <= std::ssize(global_), "it reaches past the argument's memory");
@@ -82,14 +88,20 @@ class Box {
 
   bool test_origin() const {
     bool is_valid = device_.expect(step_, origin(last()) * site_.size % kChunkBytes == 0,
-        "starts at column {} of `{}`, which is not a multiple of 16 bytes", origin(last()), site_.array->name);
+                                   "starts at column {} of `{}`, which is not a multiple of 16 bytes",
+                                   origin(last()), site_.array->name);
     if (!stores()) return is_valid;
     for (size_t d = 0; d <= last(); d++) {
-      is_valid &= device_.expect(step_, origin(d) >= 0, "starts at the negative coordinate {} of `{}`", origin(d), site_.array->name);
+      is_valid &= device_.expect(step_, origin(d) >= 0, "starts at the negative coordinate {} of `{}`",
+                                 origin(d), site_.array->name);
     }
-    const bool crosses_end = origin(last()) < extent(last()) && origin(last()) + map_.box.back() > extent(last());
-    return is_valid && device_.expect(step_, !crosses_end || extent(last()) * site_.size % kChunkBytes == 0,
-        "may overrun the rows of `{}`, whose {} elements do not end at a multiple of 16 bytes", site_.array->name, extent(last()));
+    const bool crosses_end =
+        origin(last()) < extent(last()) && origin(last()) + map_.box.back() > extent(last());
+    return is_valid &&
+           device_.expect(
+               step_, !crosses_end || extent(last()) * site_.size % kChunkBytes == 0,
+               "may overrun the rows of `{}`, whose {} elements do not end at a multiple of 16 bytes",
+               site_.array->name, extent(last()));
   }
 
   // Where the array's row starts that this row of the box lies in. None if it is clipped.
@@ -107,11 +119,13 @@ class Box {
     const int64_t length = extent(last()) * site_.size;
     for (int offset = 0; offset < row_bytes(); offset += kChunkBytes) {
       const int64_t column = origin(last()) * site_.size + offset;
-      const int inside = start && column >= 0 ? static_cast<int>(std::clamp<int64_t>(length - column, 0, kChunkBytes)) : 0;
+      const int inside =
+          start && column >= 0 ? static_cast<int>(std::clamp<int64_t>(length - column, 0, kChunkBytes)) : 0;
       const int64_t place = inside > 0 ? start.value_or(0) + column : 0;
       std::byte* const near = shared + swizzled(address + offset, map_.swizzle);
       std::byte* const far = global_.data() + place;
-      flight.pieces.push_back(stores() ? Flight::Piece{near, far, inside, inside} : Flight::Piece{far, near, inside, kChunkBytes});
+      flight.pieces.push_back(stores() ? Flight::Piece{near, far, inside, inside}
+                                       : Flight::Piece{far, near, inside, kChunkBytes});
       if (inside > 0) flight.stretches.push_back({place, inside});
     }
   }
@@ -152,15 +166,18 @@ void Flights::finish_reading(Time time) {
   }
 }
 
-void Flights::finish(Device& device, const Block& block, Time time, const Thread* owner) {
+void Flights::finish(Device& device, const Block& block, Time time, bool through_barrier) {
   for (; !flights_.empty() && flights_.front().issued < time; flights_.pop_front()) {
     Flight& flight = flights_.front();
+    const Thread& thread = block.threads[flight.thread];
     move_pieces(flight);
     for (const auto& [address, bytes] : flight.stretches) {
-      device.memory.test_untouched(flight.global_site, address, bytes, flight.issued, block, block.threads[flight.thread]);
+      device.memory.test_untouched(flight.global_site, address, bytes, flight.issued, block, thread);
     }
-    if (owner == nullptr) continue;
-    for (const auto& [address, bytes] : flight.stretches) device.memory.watch_global(flight.global_site, address, bytes, block, *owner);
+    if (through_barrier) continue;
+    for (const auto& [address, bytes] : flight.stretches) {
+      device.memory.watch_global(flight.global_site, address, bytes, block, thread);
+    }
   }
 }
 
@@ -181,10 +198,12 @@ void CopyEngines::copy(const Step& step) {
 
   Queue& queue = copies_of(step);
   Flight flight{.op = step.instruction.op, .thread = step.thread.id, .global_site = step.op.access};
-  flight.pieces = {{device_.memory.space_of(source, step.block, step.thread).data() + from, &step.block.shared[to], bytes, size}};
+  flight.pieces = {{device_.memory.space_of(source, step.block, step.thread).data() + from,
+                    &step.block.shared[to], bytes, size}};
   if (bytes > 0) flight.stretches = {{from, bytes}};
   queue.flights.issue(device_, step, std::move(flight));
-  device_.memory.record_async(shared_access(step, {device_.order.now(), queue.stream, step.instruction.op}), step.block, to, size);
+  device_.memory.record_async(shared_access(step, {device_.order.now(), queue.stream, step.instruction.op}),
+                              step.block, to, size);
 }
 
 void CopyEngines::commit_copies(const Step& step) { copies_of(step).groups.commit(device_.order.tick()); }
@@ -192,11 +211,13 @@ void CopyEngines::commit_copies(const Step& step) { copies_of(step).groups.commi
 void CopyEngines::wait_for_copies(const Step& step) {
   Queue& queue = copies_of(step);
   const Time time = queue.groups.finished(step.info().count);
-  queue.flights.finish(device_, step.block, time, &step.thread);
+  queue.flights.finish(device_, step.block, time);
   Order::learn(step.block.order, step.thread.id, 1, queue.stream, time);
 }
 
-void CopyEngines::arrive_after_copies(const Step& step) { barriers_.arrive_after(step, copies_of(step).flights); }
+void CopyEngines::arrive_after_copies(const Step& step) {
+  barriers_.arrive_after(step, copies_of(step).flights);
+}
 
 void CopyEngines::load_box(const Step& step) {
   Box box(device_, step);
@@ -207,9 +228,11 @@ void CopyEngines::load_box(const Step& step) {
     Block* const target = device_.peer(step, std::countr_zero(mask));
     if (target == nullptr) continue;
     const Time issued = device_.order.now();
-    const auto stream = barriers_.count_load(step, *target, box.flight(target->shared.data(), address), box.bytes());
+    const auto stream =
+        barriers_.count_load(step, *target, box.flight(target->shared.data(), address), box.bytes());
     if (!stream) continue;
-    device_.memory.record_async(shared_access(step, {issued, *stream, step.instruction.op}), *target, address, box.bytes());
+    device_.memory.record_async(shared_access(step, {issued, *stream, step.instruction.op}), *target, address,
+                                box.bytes());
   }
 }
 
@@ -219,7 +242,8 @@ void CopyEngines::store_box(const Step& step) {
   if (address < 0) return;
   Queue& queue = stores_of(step);
   queue.flights.issue(device_, step, box.flight(step.block.shared.data(), address));
-  device_.memory.record_async(shared_access(step, {device_.order.now(), queue.stream, step.instruction.op}), step.block, address, box.bytes());
+  device_.memory.record_async(shared_access(step, {device_.order.now(), queue.stream, step.instruction.op}),
+                              step.block, address, box.bytes());
 }
 
 void CopyEngines::commit_stores(const Step& step) { stores_of(step).groups.commit(device_.order.tick()); }
@@ -230,7 +254,7 @@ void CopyEngines::wait_for_stores(const Step& step, bool only_reads) {
   if (only_reads) {
     queue.flights.finish_reading(time);
   } else {
-    queue.flights.finish(device_, step.block, time, &step.thread);
+    queue.flights.finish(device_, step.block, time);
   }
   Order::learn(step.block.order, step.thread.id, 1, queue.stream, time);
 }

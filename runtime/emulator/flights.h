@@ -37,8 +37,8 @@ class Flights {
   void issue(Device& device, const Step& step, Flight flight);
   // Those issued before that time let go of their sources,
   void finish_reading(Time time);
-  // or finish. Where the thread that issued them is the one that waits, it is the `owner`.
-  void finish(Device& device, const Block& block, Time time, const Thread* owner = nullptr);
+  // or finish. Unless an mbarrier tells of that, their threads then count as touching global memory again.
+  void finish(Device& device, const Block& block, Time time, bool through_barrier = false);
 
   const Flight* newest() const { return flights_.empty() ? nullptr : &flights_.back(); }
 
@@ -54,7 +54,9 @@ class CommitGroups {
     ends_.push_back(time);
   }
   // The time before which all has finished once at most that many are pending.
-  Time finished(int pending) const { return std::ssize(ends_) > pending ? ends_[ends_.size() - 1 - pending] : 0; }
+  Time finished(int pending) const {
+    return std::ssize(ends_) > pending ? ends_[ends_.size() - 1 - pending] : 0;
+  }
 
  private:
   static constexpr size_t kMaxPending = 64;

@@ -10,7 +10,8 @@ constexpr int kMaxCount = (1 << 20) - 1;
 void Mbarriers::init(const Step& step) {
   const int64_t address = device_.locate(step, step.op.barrier, kBarrierBytes, kBarrierBytes);
   const int count = step.info().count;
-  if (address < 0 || !device_.expect(step, count >= 1 && count <= kMaxCount, "has a count of {}", count)) return;
+  if (address < 0 || !device_.expect(step, count >= 1 && count <= kMaxCount, "has a count of {}", count))
+    return;
   device_.memory.record(step.op.barrier, address, kBarrierBytes, step.block, step.thread);
   step.block.async->set_barrier(address, true);
   barriers_.try_emplace({step.block.id, address},
@@ -37,7 +38,8 @@ Mbarriers::Barrier* Mbarriers::find(const Step& step, Block& block) {
   if (address < 0) return nullptr;
   const auto found = barriers_.find({block.id, address});
   if (found == barriers_.end()) {
-    device_.expect(step, false, "uses `{}` of block {}, which is no mbarrier: it is not yet initialised, or retired",
+    device_.expect(step, false,
+                   "uses `{}` of block {}, which is no mbarrier: it is not yet initialised, or retired",
                    element_of(device_.program.sites[step.op.barrier], step.thread), block.id);
     return nullptr;
   }
@@ -49,9 +51,10 @@ Mbarriers::Barrier* Mbarriers::find(const Step& step, Block& block) {
 }
 
 bool Mbarriers::test_knows_end(const Step& step, const Barrier& barrier, int back) {
-  return device_.expect(step, barrier.phases <= back || step.clock().seen.covers(barrier.stream, barrier.ends.at(back)),
-      "could act on the wrong phase of `{}` in block {}: it is not ordered after any wait for phase {}", barrier.name,
-      barrier.block->id, barrier.phases - 1 - back);
+  return device_.expect(
+      step, barrier.phases <= back || step.clock().seen.covers(barrier.stream, barrier.ends.at(back)),
+      "could act on the wrong phase of `{}` in block {}: it is not ordered after any wait for phase {}",
+      barrier.name, barrier.block->id, barrier.phases - 1 - back);
 }
 
 Mbarriers::Barrier* Mbarriers::find_to_change(const Step& step, Block& block) {
@@ -61,11 +64,13 @@ Mbarriers::Barrier* Mbarriers::find_to_change(const Step& step, Block& block) {
 }
 
 void Mbarriers::test_init_fence(const Step& step, const Barrier& barrier) {
-  const bool is_fenced =
-      barrier.fenced != 0 && (barrier.maker == step.agent() || step.clock().seen.covers(barrier.maker, barrier.fenced));
-  const bool passed_proxy = barrier.block == &step.block && step.clock().fenced.covers(barrier.maker, barrier.made);
-  device_.expect(step, is_fenced || passed_proxy, "uses `{}` of block {}, with no `fence_init` since its initialisation",
-                 barrier.name, barrier.block->id);
+  const bool is_fenced = barrier.fenced != 0 && (barrier.maker == step.agent() ||
+                                                 step.clock().seen.covers(barrier.maker, barrier.fenced));
+  const bool passed_proxy =
+      barrier.block == &step.block && step.clock().fenced.covers(barrier.maker, barrier.made);
+  device_.expect(step, is_fenced || passed_proxy,
+                 "uses `{}` of block {}, with no `fence_init` since its initialisation", barrier.name,
+                 barrier.block->id);
 }
 
 // What a thread did with a barrier also precedes the end of the asynchronous work that it began later.
@@ -78,10 +83,14 @@ bool Mbarriers::covers(const Barrier& barrier, const Times& seen, Agent thread, 
 void Mbarriers::end_phase_if_done(Barrier& barrier) {
   if (barrier.pending != 0 || barrier.bytes != 0) return;
   for (const auto& [thread, use] : barrier.due) {
-    if (covers(barrier, barrier.arrivals.clock().seen, thread, use.time) || covers(barrier, barrier.causes.clock().seen, thread, use.time)) continue;
-    device_.report(*use.op, *barrier.block, static_cast<int>(thread) % device_.plan.threads,
-                   fmt::format("could come too late: phase {} of `{}` can end before it, since no arrival in that "
-                               "phase is ordered after it", barrier.phases, barrier.name));
+    if (covers(barrier, barrier.arrivals.clock().seen, thread, use.time) ||
+        covers(barrier, barrier.causes.clock().seen, thread, use.time))
+      continue;
+    device_.report(
+        *use.op, *barrier.block, static_cast<int>(thread) % device_.plan.threads,
+        fmt::format("could come too late: phase {} of `{}` can end before it, since no arrival in that "
+                    "phase is ordered after it",
+                    barrier.phases, barrier.name));
     break;
   }
   barrier.due.clear();
@@ -95,12 +104,14 @@ void Mbarriers::end_phase_if_done(Barrier& barrier) {
 
 void Mbarriers::add_bytes(const Step& step, Barrier& barrier, int64_t bytes) {
   barrier.bytes += bytes;
-  device_.expect(step, std::abs(barrier.bytes) <= kMaxCount, "leaves `{}` with {} bytes pending, past the limit of {}",
-                 barrier.name, barrier.bytes, kMaxCount);
+  device_.expect(step, std::abs(barrier.bytes) <= kMaxCount,
+                 "leaves `{}` with {} bytes pending, past the limit of {}", barrier.name, barrier.bytes,
+                 kMaxCount);
 }
 
 void Mbarriers::count_arrival(const Step& step, Barrier& barrier) {
-  if (!device_.expect(step, barrier.pending > 0, "is one arrival more than the {} of `{}`, whose phase {} awaits {} bytes",
+  if (!device_.expect(step, barrier.pending > 0,
+                      "is one arrival more than the {} of `{}`, whose phase {} awaits {} bytes",
                       barrier.count, barrier.name, barrier.phases, barrier.bytes)) {
     return;
   }
@@ -164,10 +175,10 @@ std::optional<Agent> Mbarriers::count_load(const Step& step, Block& target, Flig
 
 void Mbarriers::land(Barrier& barrier) {
   const Time end = barrier.ends[0];
-  barrier.loads.finish(device_, *barrier.block, end);
+  barrier.loads.finish(device_, *barrier.block, end, true);
   std::erase_if(barrier.copies, [&](const auto& arrival) {
     const auto [copies, time] = arrival;
-    if (time < end) copies->finish(device_, *barrier.block, time);
+    if (time < end) copies->finish(device_, *barrier.block, time, true);
     return time < end;
   });
 }
@@ -175,7 +186,8 @@ void Mbarriers::land(Barrier& barrier) {
 bool Mbarriers::wait(const Step& step) {
   Barrier* const barrier = find(step, step.block);
   const auto parity = static_cast<int64_t>(step.operand(2));
-  if (barrier == nullptr || !device_.expect(step, parity == 0 || parity == 1, "has a parity of {}", parity)) return true;
+  if (barrier == nullptr || !device_.expect(step, parity == 0 || parity == 1, "has a parity of {}", parity))
+    return true;
   if (barrier->phases % 2 == parity) {
     test_knows_end(step, *barrier, 0);
     device_.collectives.sleep(step.block, step.members, step.instruction, barrier->next_end, [barrier] {
@@ -191,10 +203,12 @@ bool Mbarriers::wait(const Step& step) {
   return true;
 }
 
-void Mbarriers::test_idle(const Barrier& barrier, const Times& seen, std::optional<Agent> self, std::string_view end) {
+void Mbarriers::test_idle(const Barrier& barrier, const Times& seen, std::optional<Agent> self,
+                          std::string_view end) {
   const Block& block = *barrier.block;
   if (const Flight* const load = barrier.loads.newest()) {
-    device_.report(*load->op, block, load->thread, fmt::format("is in flight when {}: nothing waited for `{}`", end, barrier.name));
+    device_.report(*load->op, block, load->thread,
+                   fmt::format("is in flight when {}: nothing waited for `{}`", end, barrier.name));
   }
   for (const auto& [thread, use] : barrier.users) {
     const bool is_local = thread - block.order.first_agent < block.threads.size();

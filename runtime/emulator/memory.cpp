@@ -174,6 +174,10 @@ Bits Memory::access(Block& block, Thread& thread, uint32_t site_index) {
     return 0;
   }
 
+  if (site.part != kZero && address % site.size != 0) {
+    report_misplaced(site, site.size, fmt::format("aligned to {}", site.size), block, thread);
+    return 0;
+  }
   record(site_index, address, site.size, block, thread);
 
   std::byte* const place = space.data() + address;
@@ -224,11 +228,8 @@ int64_t Memory::locate(uint32_t site_index, int bytes, int alignment, Block& blo
                                                    : 0;
   const bool is_contiguous = bytes <= size || registers[stride] == static_cast<Bits>(size);
   if (is_contiguous && (origin + address) % alignment == 0) return address;
-  faults_.add(FaultKind::Misuse, *site.op, block, thread, [&] {
-    return fmt::format("{} takes {} bytes from `{}`, which are not {}", name_of(*site.op), bytes,
-                       element_of(site, thread),
-                       is_contiguous ? fmt::format("aligned to {}", alignment) : "contiguous");
-  });
+  report_misplaced(site, bytes, is_contiguous ? fmt::format("aligned to {}", alignment) : "contiguous", block,
+                   thread);
   return -1;
 }
 
@@ -363,6 +364,14 @@ void Memory::test_global_proxy(uint32_t site_index, int64_t address, int bytes, 
 void Memory::report_unwritten(const Site& site, const Block& block, const Thread& thread) {
   faults_.add(FaultKind::UnwrittenRead, *site.op, block, thread, [&] {
     return fmt::format("`{}` is read, but nothing has written it", element_of(site, thread));
+  });
+}
+
+void Memory::report_misplaced(const Site& site, int bytes, std::string_view need, const Block& block,
+                              const Thread& thread) {
+  faults_.add(FaultKind::Misuse, *site.op, block, thread, [&] {
+    return fmt::format("{} takes {} bytes from `{}`, which are not {}", name_of(*site.op), bytes,
+                       element_of(site, thread), need);
   });
 }
 

@@ -43,12 +43,17 @@ class Memory {
   void record_async(const AsyncAccess& access, Block& target, int64_t address, int bytes);
 
   // These take a site in global memory.
-  bool is_written(uint32_t site_index) const { return buffers_[program_.sites[site_index].buffer].shadow.has_value(); }
-  void watch_global(uint32_t site_index, int64_t address, int bytes, const Block& block, const Thread& thread);
+  bool is_written(uint32_t site_index) const {
+    return buffers_[program_.sites[site_index].buffer].shadow.has_value();
+  }
+  void watch_global(uint32_t site_index, int64_t address, int bytes, const Block& block,
+                    const Thread& thread);
   // Reports what has touched the bytes of a copy since its issue,
-  void test_untouched(uint32_t site_index, int64_t address, int bytes, Time issued, const Block& block, const Thread& thread);
+  void test_untouched(uint32_t site_index, int64_t address, int bytes, Time issued, const Block& block,
+                      const Thread& thread);
   // and an ordinary write to them before TMA comes, which no instruction here could fence.
-  void test_global_proxy(uint32_t site_index, int64_t address, int bytes, const Block& block, const Thread& thread);
+  void test_global_proxy(uint32_t site_index, int64_t address, int bytes, const Block& block,
+                         const Thread& thread);
 
  private:
   struct Buffer {
@@ -61,11 +66,16 @@ class Memory {
   void watch_shared(int64_t address, int bytes, uint32_t site_index, Block& block, const Thread& thread);
   void watch(Shadow& shadow, int cell_shift, int64_t address, int bytes, uint32_t site_index, Touch touch,
              const Block& block, const Thread& thread);
-  void track_shared_writes(const Site& site, int64_t address, int bytes, Block& target, const Block& block, const Thread& thread);
-  void track_scratch_writes(const Site& site, uint8_t* written, int bytes, const Block& block, const Thread& thread);
-  void test_finished(const Site& site, int64_t address, int bytes, const Clock& clock, const Block& target, const Block& block, const Thread& thread);
+  void track_shared_writes(const Site& site, int64_t address, int bytes, Block& target, const Block& block,
+                           const Thread& thread);
+  void track_scratch_writes(const Site& site, uint8_t* written, int bytes, const Block& block,
+                            const Thread& thread);
+  void test_finished(const Site& site, int64_t address, int bytes, const Clock& clock, const Block& target,
+                     const Block& block, const Thread& thread);
   void test_ordinary_accesses(const AsyncAccess& access, Block& target, int64_t address, int bytes);
   void report_unwritten(const Site& site, const Block& block, const Thread& thread);
+  void report_misplaced(const Site& site, int bytes, std::string_view need, const Block& block,
+                        const Thread& thread);
   void report_out_of_range(const Site& site, const Block& block, const Thread& thread);
   void report_race(const Site& site, Stamp other, const Block& block, const Thread& thread);
 

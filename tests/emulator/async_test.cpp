@@ -81,7 +81,10 @@ class Ring : public FlawedKernel {
       machine({CopyArrive}, full());
       return;
     }
-    machine({BarrierArrive, has("too_many_bytes") ? 32 : has("no_bytes") ? 0 : 16 * kernel.plan.cluster_size}, full());
+    machine({BarrierArrive, has("too_many_bytes") ? 32
+                            : has("no_bytes")     ? 0
+                                                  : 16 * kernel.plan.cluster_size},
+            full());
     const int mask = kernel.plan.cluster_size == 1 ? 0 : 3;
     machine({TensorLoad, mask}, joined(joined({slot_, times(block, 128)}, full()), {row, times(block, 4)}));
   }
@@ -111,15 +114,14 @@ TEST_P(Ring, HandsEachSlotOn) {
 
 INSTANTIATE_TEST_SUITE_P(
     Flaws, Ring,
-    testing::Values(Flaw{"late", ""}, Flaw{"early", ""}, Flaw{"cp_async", ""},
-                    Flaw{"no_init_fence", "no `fence_init`"},
-                    Flaw{"no_first_barrier", "no barrier since its initialisation"},
-                    Flaw{"no_empty_wait", "wrong phase"}, Flaw{"no_full_wait", "no wait for that"},
-                    Flaw{"no_release", "lacks 1 of its 1 arrivals"}, Flaw{"too_many_bytes", "lacks 0 of its 1 arrivals and 16 bytes"},
-                    Flaw{"no_bytes", "wrong phase"}, Flaw{"no_proxy_fence", "no `fence_proxy`"},
-                    Flaw{"bystander", "could come too late"}, Flaw{"no_last_barrier", "when it is retired"},
-                    Flaw{"not_retired", "while it holds an mbarrier"},
-                    Flaw{"used_after_retiring", "no mbarrier"}));
+    testing::Values(
+        Flaw{"late", ""}, Flaw{"early", ""}, Flaw{"cp_async", ""}, Flaw{"no_init_fence", "no `fence_init`"},
+        Flaw{"no_first_barrier", "no barrier since its initialisation"}, Flaw{"no_empty_wait", "wrong phase"},
+        Flaw{"no_full_wait", "no wait for that"}, Flaw{"no_release", "lacks 1 of its 1 arrivals"},
+        Flaw{"too_many_bytes", "lacks 0 of its 1 arrivals and 16 bytes"}, Flaw{"no_bytes", "wrong phase"},
+        Flaw{"no_proxy_fence", "no `fence_proxy`"}, Flaw{"bystander", "could come too late"},
+        Flaw{"no_last_barrier", "when it is retired"}, Flaw{"not_retired", "while it holds an mbarrier"},
+        Flaw{"used_after_retiring", "no mbarrier"}));
 
 class ClusterRing : public Ring {};
 
@@ -132,8 +134,10 @@ TEST_P(ClusterRing, MulticastsEachSlot) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Flaws, ClusterRing,
-                         testing::Values(Flaw{"late", ""}, Flaw{"early", ""}, Flaw{"no_first_barrier", "of block 1, which is no mbarrier"},
-                                         Flaw{"no_last_barrier", "when it is retired"}, Flaw{"no_proxy_fence", "no `fence_proxy`"}));
+                         testing::Values(Flaw{"late", ""}, Flaw{"early", ""},
+                                         Flaw{"no_first_barrier", "of block 1, which is no mbarrier"},
+                                         Flaw{"no_last_barrier", "when it is retired"},
+                                         Flaw{"no_proxy_fence", "no `fence_proxy`"}));
 
 TEST_F(MachineKernel, ABlockMayNotExitBeforeAPeersArrival) {
   begin(2, 1);
@@ -187,6 +191,25 @@ INSTANTIATE_TEST_SUITE_P(
                     Flaw{"no_proxy_fence", "no `fence_proxy`"}, Flaw{"no_commit", "no wait for that"},
                     Flaw{"no_wait", "in flight when its block exits"},
                     Flaw{"reads_back_too_soon", "no wait for that"}));
+
+TEST_F(MachineKernel, ABarrierDoesNotPublishAStoreThatHasOnlyReadItsSource) {
+  begin(2, 1);
+  kernel.plan.cluster_size = 2;
+  const OpId to = matrix(1, 4);
+  kernel.plan.tensor_maps = {{to, {1, 4}}};
+  const OpId stage = storage("stage", 16);
+  when(is(block, 0), [&] {
+    machine({StoreWide, 4}, joined(element(view(stage, Type::I32, 4), thread), Values(4, thread)));
+    machine({FenceProxy});
+    machine({TensorStore}, {stage, thread, thread, thread});
+    machine({TensorCommit});
+    machine({TensorWaitRead});
+  });
+  machine({ClusterSync});
+  when(is(block, 1),
+       [&] { machine({LoadWide, 4}, joined(element(to, thread), {builder.integer(Type::I64, 0)})); });
+  EXPECT_EQ(run(), Kinds{FaultKind::Race});
+}
 
 class NamedBarrier : public FlawedKernel {};
 

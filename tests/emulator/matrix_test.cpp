@@ -26,6 +26,13 @@ TEST_F(MachineKernel, ArraysOfDifferentTypesShareTheBytesOfAPart) {
   EXPECT_EQ(memory[0], (std::vector{1, 2, 3, 4}));
 }
 
+TEST_F(MachineKernel, APartMustKeepItsElementsAligned) {
+  begin(1, 1);
+  store(view(builder.add(OpKind::Part, Type::Void, {storage("s", 64), number(2)}), Type::I32, 4), thread,
+        thread);
+  expect_fault("not aligned to 4");
+}
+
 TEST_F(MachineKernel, AWideAccessRacesInAnyOfItsBytes) {
   begin(1, 2);
   const OpId array = shared("s", 4);
