@@ -50,18 +50,32 @@ Sums values_of(Builder& builder, const std::vector<OpId>& variables) {
   return values;
 }
 
+// The fp8 values in bytes 1 and 3 of a word, as a word of two halves. E5M2 is a half's upper byte. E4M3, with
+// its magnitude one bit lower, is a half 256 times too small, and only its NaN carries into the bit between.
+OpId upper_bytes_as_halves(Builder& builder, OpId word, Type type) {
+  const auto masked = [&](OpId value, int64_t each) {
+    return with_constant(builder, OpKind::And, value, each * 0x10001);
+  };
+  if (type == Type::E5M2) return masked(word, 0xff00);
+  const OpId magnitude = masked(with_constant(builder, OpKind::Shr, word, 1), 0x3f80);
+  const OpId nan = masked(plus(builder, magnitude, 0x00800080), 0x4000);
+  const OpId small =
+      builder.binary(OpKind::Or, builder.binary(OpKind::Or, masked(word, 0x8000), magnitude), nan);
+  std::vector<OpId> halves =
+      add_instruction(builder, {.instruction = Instruction::Unpack, .element = Type::F16}, {small});
+  const OpId scale = builder.convert(builder.integer(Type::I32, 256), Type::F16);
+  for (OpId& half : halves) half = builder.binary(OpKind::Mul, half, scale);
+  return add_word(builder, std::move(halves));
+}
+
 // A fragment of fp8 as two of half. That reorders k, but alike in both operands.
 std::array<Fragment, 2> widened(Builder& builder, const Fragment& words, Type type) {
   const size_t count = words.size() / 2;
   std::array<Fragment, 2> halves = {Fragment(words.size()), Fragment(words.size())};
   for (size_t i = 0; i < words.size(); i++) {
-    const auto bytes =
-        add_instruction(builder, {.instruction = Instruction::Unpack, .element = type}, {words[i]});
-    for (size_t pair = 0; pair < 2; pair++) {
-      halves.at(i / count)[pair * count + i % count] = add_word(
-          builder,
-          {builder.convert(bytes[2 * pair], Type::F16), builder.convert(bytes[2 * pair + 1], Type::F16)});
-    }
+    Fragment& half = halves.at(i / count);
+    half[i % count] = upper_bytes_as_halves(builder, with_constant(builder, OpKind::Shl, words[i], 8), type);
+    half[count + i % count] = upper_bytes_as_halves(builder, words[i], type);
   }
   return halves;
 }

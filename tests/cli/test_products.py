@@ -2,6 +2,9 @@
 
 import json
 import os
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +26,16 @@ def run(source, arch, **arguments):
 
 def lowered(arch):
     return safecuda("build", "k.scu", "--arch", arch, "--emit", "ir", "--lowered", "-o", "-").stdout
+
+
+def assemble(*selection):
+    """Gives the PTX for sm_90. ptxas, if it is there, must neither spill, nor serialise wgmma or add a wait."""
+    safecuda("build", "k.scu", "--arch", "sm_90", "-o", "k.ptx", *selection)
+    if shutil.which("ptxas"):
+        line = ["ptxas", "-v", "-arch=sm_90a", "k.ptx", "-o", "k.cubin"]
+        log = subprocess.run(line, capture_output=True, text=True, check=True).stderr
+        assert " 0 bytes spill stores" in log and not re.search("Performance Loss|is injected", log), log
+    return Path("k.ptx").read_text()
 
 
 def numbers(*shape, low=-3, seed=0):
@@ -187,8 +200,7 @@ def test_products_in_flight_change_no_result(name, depth):
         x, y = step(x, y, a @ b[s], b[s], s)
     np.testing.assert_array_equal(run(source, "sm_90", a=a, b=b), x + y)
     if depth > 1:
-        assert "named_sync" in lowered("sm_90")
-        assemble("k.scu", "sm_90")
+        assert "bar.arrive" in assemble()
 
 
 def test_a_loop_of_no_steps_leaves_nothing_to_wait_for():
@@ -222,9 +234,36 @@ def test_a_jump_leaves_no_product_behind(jump):
         sums = sums + a @ b
         b[s] *= s == 2
     np.testing.assert_array_equal(c, sums)
-    assemble("k.scu", "sm_90")
+    assert "wgmma" in assemble()
 
 
-def assemble(path, arch, *selection):
-    """The assembler must neither spill, nor serialise wgmma or add waits of its own, of which it would complain."""
-    assert safecuda("build", path, "--arch", arch, "-o", "k.cubin", *selection).stderr == ""
+@pytest.mark.parametrize("element", ["fp8_e4m3", "fp8_e5m2"])
+def test_every_fp8_value_passes_through_half(element):
+    source = f"""
+    __global__ void k(float c[2][256][1]) @ {{block == 1, thread == 32}} {{
+      const auto bits = cast<uint8_t>(reshape<256, 1>(iota<256>()));
+      const auto values = map([](uint8_t byte) {{ return bit_cast<{element}>(byte); }}, bits);
+      store(c, 0, 0, 0, mma(values, full<{element}, 1, 1>(1), zeros<float, 256, 1>()));
+      store(c, 1, 0, 0, values);
+    }}"""
+    multiplied, converted = run(source, "sm_80").astype(float)
+    np.testing.assert_array_equal(multiplied, converted)
+    assert np.isnan(converted).any()
+
+
+LIBRARY = """
+import std;
+__global__ void product(int m, int n, int k, const bfloat16 a[m][k], const bfloat16 b[k][n], bfloat16 c[m][n])
+    @ {block >= 2, thread == 384} requires(m <= 1 << 30 && n <= 1 << 30 && k <= 1 << 30) {
+  std::matmul<false, false, 256>(m, n, k, a, b, c, [](auto sums, int, int) { return sums; });
+}"""
+
+
+@pytest.mark.parametrize(
+    ("kernel", "counts"),
+    [("product", "01"), ("std::detail::attention_kernel<128, true, 128, bfloat16>", "0001")],
+)
+def test_the_largest_shapes_stay_in_flight_and_in_registers(kernel, counts):
+    Path("k.scu").write_text(LIBRARY)
+    ptx = assemble("--kernel", kernel)
+    assert "".join(sorted(re.findall(r"wgmma\.wait_group\.sync\.aligned (\d)", ptx))) == counts
