@@ -59,7 +59,7 @@ class Meter final : public Observer {
 
   void finish() {
     traffic_.finish();
-    for (const auto& [span, branch] : branches_) profile_.branches.push_back(branch);
+    for (const auto& [place, branch] : branches_) profile_.branches.push_back(branch);
     std::erase_if(profile_.accesses, [](const Access& access) { return access.requests == 0; });
     std::ranges::stable_sort(profile_.accesses, {}, [](const Access& access) {
       return std::tuple(access.caller.file ? access.caller : access.span, access.span, access.action);
@@ -102,7 +102,8 @@ class Meter final : public Observer {
 
   void choose(OpId id, const Threads& taken) override {
     const Op& op = kernel_[id];
-    Branch& branch = branches_.try_emplace(op.span, Branch{op.span}).first->second;
+    Branch& branch =
+        branches_.try_emplace({op.span, is_loop(op.kind)}, Branch{op.span, is_loop(op.kind)}).first->second;
     for (int warp = 0; warp < kMaxWarps; warp++) {
       const uint32_t lanes = sampler_.active().warps[warp];
       if (lanes != 0) branch.decisions += sampler_.weight();
@@ -136,7 +137,9 @@ class Meter final : public Observer {
     latest_.reach(moment);
   }
 
-  void count_instructions(double count) { work_.instructions += count * sampler_.weight() * sampler_.census().warps; }
+  void count_instructions(double count) {
+    work_.instructions += count * sampler_.weight() * sampler_.census().warps;
+  }
 
   // Gives its instructions. An unrolled loop's copies get their addresses by constant offsets.
   double count_arithmetic(OpId id, const Op& op) {
@@ -184,13 +187,15 @@ class Meter final : public Observer {
     if (op.kind == OpKind::Machine) {
       touch.bytes = op.info<MachineInfo>().count * (copies ? 1 : touch.bytes);
     } else {
-      touch.merges = action != Action::Atomic && (op.kind != OpKind::Atomic || action == Action::Store) && !is_guarded;
+      touch.merges =
+          action != Action::Atomic && (op.kind != OpKind::Atomic || action == Action::Store) && !is_guarded;
       touch.is_reusable = op.kind != OpKind::Atomic && access.data.empty();
       touch.serializes = action == Action::Atomic && !is_increment(op, parts);
     }
     if (is_guarded && op.kind != OpKind::Machine) traffic_.flush();
     const bool is_far = traffic_.add(std::move(touch));
-    if (copies) return count_by_address(id, Action::Store, "cp.async", op.info<MachineInfo>().count, kWarpSize);
+    if (copies)
+      return count_by_address(id, Action::Store, "cp.async", op.info<MachineInfo>().count, kWarpSize);
     if (action == Action::Store) return;
     const bool waits = action == Action::Load ? is_far : access.space == Space::Global && flow_.steers(id);
     (waits ? ready.memory_waits : ready.cycles) += waits ? 1 : kNearCycles;
@@ -199,7 +204,7 @@ class Meter final : public Observer {
   static Action action_of(const Op& op, const AccessParts& parts) {
     if (parts.values.empty()) return Action::Load;
     return op.kind == OpKind::Atomic && op.info<AccessInfo>().atomic != AtomicKind::Store ? Action::Atomic
-                                                                                         : Action::Store;
+                                                                                          : Action::Store;
   }
 
   // The hardware counts the lanes that add 1 to one element.
@@ -228,12 +233,12 @@ class Meter final : public Observer {
       count_instructions(1);
     } else if (instruction != Pack && instruction != Unpack) {
       count_instructions(1);
-      if (instruction == BarrierWait || instruction == NamedSync) traffic_.pass_barrier();
+      if (instruction == BarrierWait || instruction == NamedSync || instruction == ClusterSync) traffic_.pass_barrier();
     }
   }
 
-  // For an instruction whose first `lanes` of each warp give an address in shared memory, which is pictured as
-  // rows of banks.
+  // For an instruction whose first `lanes` of each warp give an address in shared memory, which is pictured
+  // as rows of banks.
   void count_by_address(OpId id, Action action, std::string_view engine, int bytes, int lanes) {
     const Op& op = kernel_[id];
     const OpId root = root_of(kernel_, op.operands[0]);
@@ -262,7 +267,8 @@ class Meter final : public Observer {
     describe(profile_.accesses[site], map.array, coordinates);
     sampler_.active().for_each([&](int thread) {
       std::vector<int64_t> corner;
-      for (const OpId coordinate : coordinates) corner.push_back(static_cast<int64_t>(sampler_[coordinate][thread]));
+      for (const OpId coordinate : coordinates)
+        corner.push_back(static_cast<int64_t>(sampler_[coordinate][thread]));
       traffic_.add_box(site, root, corner, map.box);
     });
   }
@@ -286,7 +292,9 @@ class Meter final : public Observer {
 
   void describe(Access& access, OpId array, std::span<const OpId> coordinates) const {
     const ArrayParts parts = array_parts(kernel_[array]);
-    const auto number = [&](OpId value) { return static_cast<int64_t>(sampler_[value][sampler_.census().first]); };
+    const auto number = [&](OpId value) {
+      return static_cast<int64_t>(sampler_[value][sampler_.census().first]);
+    };
     access.geometry = {size_of(kernel_[array].info<ArrayInfo>().element)};
     for (size_t d = 0; d < coordinates.size(); d++) {
       access.geometry.extents.push_back(number(parts.extents[d]));
@@ -306,7 +314,7 @@ class Meter final : public Observer {
   std::vector<Span> calls_;
   std::map<std::tuple<Span, Span, std::string, Action, std::string_view>, size_t> sites_;
   std::map<std::pair<OpId, Action>, size_t> sites_of_ops_;
-  std::map<Span, Branch> branches_;
+  std::map<std::pair<Span, bool>, Branch> branches_;
 
   std::vector<Moment> ready_;  // By operation.
   Moment now_;                 // Nothing starts before it,
@@ -351,7 +359,8 @@ Profile profile_of(const Subject& subject, const Sources& sources, const Samplin
     const int64_t affordable = sampling.steps / (std::max(first_steps, sampler.steps()) + 1);
     const int64_t count = std::min(rest, std::clamp<int64_t>(affordable, 1, sampling.blocks - 2));
     for (int64_t i = 0; i < count; i++)
-      run(1 + (rest / 2 + i * golden_step(rest)) % rest, static_cast<double>(rest) / static_cast<double>(count));
+      run(1 + (rest / 2 + i * golden_step(rest)) % rest,
+          static_cast<double>(rest) / static_cast<double>(count));
   }
   meter.finish();
   return profile;

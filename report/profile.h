@@ -58,6 +58,7 @@ struct Access {
 
 struct Branch {
   Span span;
+  bool is_loop = false;
   double decisions = 0;  // By a warp.
   double divergent = 0;
 };

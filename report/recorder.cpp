@@ -18,9 +18,10 @@
 namespace safecuda::report {
 namespace {
 
-constexpr Sampling kSampling{.effort = {.steps = 100'000'000, .whole_trips = 32, .loop_steps = 300'000, .samples = 4},
-                             .blocks = 64,
-                             .steps = 20'000'000};
+constexpr Sampling kSampling{
+    .effort = {.steps = 100'000'000, .whole_trips = 32, .loop_steps = 300'000, .samples = 4},
+    .blocks = 64,
+    .steps = 20'000'000};
 constexpr int kPicturedBlocks = 3;
 constexpr int kMaxLaunches = 10'000;
 constexpr size_t kMaxKernels = 64;
@@ -31,14 +32,17 @@ constexpr int kAllocationBits = 41;
 struct TooManyLaunches {};
 
 size_t allocation_of(ir::Bits address) { return (address >> kAllocationBits) - 1; }
-int64_t offset_of(ir::Bits address) { return static_cast<int64_t>(address % (ir::Bits{1} << kAllocationBits)); }
+int64_t offset_of(ir::Bits address) {
+  return static_cast<int64_t>(address % (ir::Bits{1} << kAllocationBits));
+}
 ir::Bits bits_of(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
 // The number that stands before those words.
 int number_before(std::string_view log, std::string_view words) {
   const size_t end = log.find(words);
   int number = 0;
-  if (end != std::string_view::npos) std::from_chars(&log[log.find_last_not_of("0123456789", end - 1) + 1], &log[end], number);
+  if (end != std::string_view::npos)
+    std::from_chars(&log[log.find_last_not_of("0123456789", end - 1) + 1], &log[end], number);
   return number;
 }
 
@@ -57,30 +61,40 @@ std::vector<std::string> scalars_of(const ir::Plan& plan, const runtime::Launch&
 
 // Lowering makes branches of its own.
 void keep_the_sources_branches(std::vector<Branch>& branches, const ir::Function& checked) {
-  std::set<Span> written;
+  std::set<std::pair<Span, bool>> written;
   for (const ir::Op& op : checked.ops) {
-    if (op.kind == ir::OpKind::If || op.kind == ir::OpKind::For) written.insert(op.span);
+    if (op.kind == ir::OpKind::If || op.kind == ir::OpKind::For)
+      written.emplace(op.span, op.kind == ir::OpKind::For);
   }
-  std::erase_if(branches, [&](const Branch& branch) { return !written.contains(branch.span) || branch.divergent == 0; });
+  std::erase_if(branches, [&](const Branch& branch) {
+    return !written.contains({branch.span, branch.is_loop}) || branch.divergent == 0;
+  });
 }
 
 std::vector<std::string> remarks_on(const KernelReport& report, const ir::Function& lowered) {
   const Shortcuts& shortcuts = report.profile.shortcuts;
   const int64_t ran = std::ssize(report.profile.blocks);
   std::vector<std::string> remarks = {
-      (ran == report.blocks() ? "Counted over every block" : fmt::format("Counted over {} of the blocks, and scaled to all", ran)) +
+      (ran == report.blocks() ? "Counted over every block"
+                              : fmt::format("Counted over {} of the blocks, and scaled to all", ran)) +
       (shortcuts.sampled_loops ? ", with a few trips standing for each long loop." : ".")};
-  if (shortcuts.stopped) remarks.emplace_back("A block ran too long to follow, so the totals and times are too low.");
+  if (shortcuts.stopped)
+    remarks.emplace_back("A block ran too long to follow, so the totals and times are too low.");
   if (shortcuts.skipped_waits) remarks.emplace_back("A loop that waits on memory counts as one trip.");
   std::vector<std::string_view> arrays;
-  for (const ir::OpId array : shortcuts.made_up) arrays.emplace_back(lowered[array].info<ir::ArrayInfo>().name);
+  for (const ir::OpId array : shortcuts.made_up)
+    arrays.emplace_back(lowered[array].info<ir::ArrayInfo>().name);
   if (!arrays.empty()) {
-    remarks.push_back(fmt::format("Addresses or branches depend on `{}`, for which random values stand.", fmt::join(arrays, "`, `")));
+    remarks.push_back(fmt::format("Addresses or branches depend on `{}`, for which random values stand.",
+                                  fmt::join(arrays, "`, `")));
   }
   if (report.variant == ir::Variant::General)
-    remarks.emplace_back("An array or its rows do not start at multiples of 16 bytes, so the general variant runs.");
-  if (report.estimate.fits_in_cache) remarks.emplace_back("The data fits in the L2 cache, and is taken to be there.");
-  if (!report.registers) remarks.emplace_back("Without ptxas, registers are not known, and limit nothing here.");
+    remarks.emplace_back(
+        "An array or its rows do not start at multiples of 16 bytes, so the general variant runs.");
+  if (report.estimate.fits_in_cache)
+    remarks.emplace_back("The data fits in the L2 cache, and is taken to be there.");
+  if (!report.registers)
+    remarks.emplace_back("Without ptxas, registers are not known, and limit nothing here.");
   return remarks;
 }
 
@@ -98,7 +112,9 @@ double EntryReport::predicted_seconds() const {
   return seconds;
 }
 
-void* imaginary_address(size_t allocation) { return std::bit_cast<void*>((allocation + 1) << kAllocationBits); }
+void* imaginary_address(size_t allocation) {
+  return std::bit_cast<void*>((allocation + 1) << kAllocationBits);
+}
 
 Recorder::Recorder(const Gpu& gpu, Detail detail)
     : gpu_(gpu), detail_(detail), assembles_(detail != Detail::Bound && driver::has_ptxas()) {}
@@ -139,7 +155,8 @@ void Recorder::write(void* to, const void* host, int64_t bytes) {
   auto& written = allocations_[allocation_of(bits_of(to))].written;
   const int64_t offset = offset_of(bits_of(to));
   auto run = written.lower_bound(offset);
-  if (run == written.end() || offset > run->first + std::ssize(run->second)) run = written.try_emplace(offset).first;
+  if (run == written.end() || offset > run->first + std::ssize(run->second))
+    run = written.try_emplace(offset).first;
   run->second.replace(offset - run->first, bytes, static_cast<const char*>(host), bytes);
 }
 
@@ -170,7 +187,8 @@ void Recorder::submit(const runtime::Kernel& kernel, runtime::Binding& binding) 
   const auto same = std::ranges::find_if(kernels_, [&](const KernelReport& report) {
     return report.name == kernel.function().name && report.arguments == scalars;
   });
-  if (++launches_ > kMaxLaunches || (same == kernels_.end() && kernels_.size() == kMaxKernels)) throw TooManyLaunches();
+  if (++launches_ > kMaxLaunches || (same == kernels_.end() && kernels_.size() == kMaxKernels))
+    throw TooManyLaunches();
   if (same != kernels_.end()) {
     same->launches++;
   } else {
@@ -179,32 +197,41 @@ void Recorder::submit(const runtime::Kernel& kernel, runtime::Binding& binding) 
   }
   for (size_t i = 0; i < plan.parameters.size(); i++) {
     const runtime::BoundArgument& argument = binding.launch.arguments[i];
-    if (plan.parameters[i].writable && argument.bytes != 0) allocations_[allocation_of(bits_of(argument.data))] = {};
+    if (plan.parameters[i].writable && argument.bytes != 0)
+      allocations_[allocation_of(bits_of(argument.data))] = {};
   }
 }
 
 KernelReport Recorder::report_on(const runtime::Kernel& kernel, runtime::Binding& binding) {
   const ir::Function& checked = kernel.function();
-  KernelReport report{.name = checked.name, .span = checked.span, .threads = checked.plan.threads, .variant = kernel.variant_for(binding)};
+  KernelReport report{.name = checked.name,
+                      .span = checked.span,
+                      .threads = checked.plan.threads,
+                      .variant = kernel.variant_for(binding)};
   const ir::Function& lowered = kernel.image().lowered_as(report.variant);
   if (assembles_) report.registers = registers_of(kernel, report.variant);
-  const std::optional<int> registers = report.registers ? std::optional(report.registers->count) : std::nullopt;
-  report.occupancy = occupancy_of(gpu_, kernel.target(), report.threads, registers, codegen::plan_barriers(lowered).shared_bytes);
+  const std::optional<int> registers =
+      report.registers ? std::optional(report.registers->count) : std::nullopt;
+  report.occupancy = occupancy_of(gpu_, kernel.target(), report.threads, registers,
+                                  codegen::plan_barriers(lowered).shared_bytes);
   if (checked.plan.grid.empty())
-    binding.launch.grid[0] = kernel.launcher().choose_blocks(report.occupancy.blocks() * gpu_.multiprocessors);
+    binding.launch.grid[0] =
+        kernel.launcher().choose_blocks(report.occupancy.blocks() * gpu_.multiprocessors);
   report.grid = binding.launch.grid;
 
   const Reader read = [this](ir::Bits address, ir::Type type) -> std::optional<ir::Bits> {
     const std::optional<ir::Bits> bytes = element_at(address, ir::size_of(type));
     return bytes ? std::optional(runtime::load_scalar(type, &*bytes).bits) : std::nullopt;
   };
-  const ir::AlignmentNeeds aligned = report.variant == ir::Variant::Aligned ? kernel.image().alignment : ir::AlignmentNeeds{};
+  const ir::AlignmentNeeds aligned =
+      report.variant == ir::Variant::Aligned ? kernel.image().alignment : ir::AlignmentNeeds{};
   Sampling sampling = kSampling;
   if (detail_ == Detail::Pictures) {
     sampling.pictured_blocks = kPicturedBlocks;
     report.timeline = timeline_of({checked, Flow(checked), binding.launch, {}, read});
   }
-  report.profile = profile_of({lowered, Flow(lowered), binding.launch, aligned, read}, *kernel.sources(), sampling);
+  report.profile =
+      profile_of({lowered, Flow(lowered), binding.launch, aligned, read}, *kernel.sources(), sampling);
   keep_the_sources_branches(report.profile.branches, checked);
   report.estimate = estimate_of(report.profile.work, gpu_, report.blocks(), report.occupancy.blocks());
   if (detail_ != Detail::Bound) report.structure = structure_of(checked, lowered, kernel.target(), registers);
@@ -217,7 +244,8 @@ std::optional<Registers> Recorder::registers_of(const runtime::Kernel& kernel, i
   std::optional<Registers>& registers = registers_[&code];
   if (!registers) {
     const std::string log = driver::assemble(code.ptx, kernel.target()).log;
-    registers = {number_before(log, " registers,"), number_before(log, " bytes spill stores"), number_before(log, " bytes stack frame")};
+    registers = {number_before(log, " registers,"), number_before(log, " bytes spill stores"),
+                 number_before(log, " bytes stack frame")};
   }
   return registers;
 }

@@ -213,6 +213,21 @@ void add_shared_budgets(const Function& checked, const Function& lowered, const 
                                : "")});
 }
 
+// Lowering's own order the uses of scratch memory and set up rings.
+void add_barriers_of_lowering(const Function& lowered, const codegen::BarrierPlan& plan,
+                              std::vector<Barrier>& barriers) {
+  walk(lowered, lowered.body, [&](OpId id) {
+    const Op& op = lowered[id];
+    if (op.kind != OpKind::Barrier || std::ranges::count(barriers, op.span, &Barrier::span) != 0) return;
+    const codegen::BarrierChoice& choice = plan.choices.at(id);
+    Level level{Unit::Thread, choice.threads};
+    if (choice.mechanism == codegen::BarrierMechanism::Block) level = {Unit::Block};
+    if (choice.mechanism == codegen::BarrierMechanism::Cluster)
+      level = {Unit::Block, lowered.plan.cluster_size};
+    barriers.push_back({op.span, name_of_group(level), "a part of a tile or pipeline operation"});
+  });
+}
+
 void add_barrier_budget(const Function& lowered, const codegen::BarrierPlan& barriers,
                         std::vector<Budget>& budgets) {
   std::map<int, std::string> users;
@@ -241,6 +256,7 @@ Structure structure_of(const Function& checked, const Function& lowered, const T
                        std::optional<int> registers) {
   Structure structure = Survey(checked).run();
   const codegen::BarrierPlan barriers = codegen::plan_barriers(lowered);
+  add_barriers_of_lowering(lowered, barriers, structure.barriers);
   structure.budgets = {thread_budget(checked), register_budget(checked, registers)};
   add_shared_budgets(checked, lowered, target, barriers, structure.budgets);
   add_barrier_budget(lowered, barriers, structure.budgets);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <set>
 #include <utility>
 
 #include "base/error.h"
@@ -25,16 +26,6 @@ constexpr double kManySectors = 16;
 // Of the kernel's transactions in that memory. A halo or an epilogue has less, and does not matter.
 constexpr double kLeastShare = 0.2;
 
-// A warp that comes back for the rest of each sector finds it in the cache, which helps unless each lane has
-// its own line.
-bool is_slow(const Access& access) {
-  const double waste = access.transactions / access.ideal;
-  if (access.space == Space::Shared) return waste >= kHeavyConflict && access.action != Action::Atomic;
-  return access.lines >= kScatteredLines * access.requests ||
-         (waste >= kBadWaste && access.fresh >= kManySectors * access.requests &&
-          access.lines > kBadWaste * access.requests);
-}
-
 // In bytes, between the first neighbours that differ.
 int64_t distance_of(const Access& access) {
   for (const Snapshot& snapshot : access.snapshots) {
@@ -53,6 +44,17 @@ bool is_diagonal(const Access& access) {
   const int64_t row = row_bytes_of(access.geometry);
   const int64_t distance = distance_of(access);
   return access.space == Space::Global && row > 0 && distance > row / 2 && distance % row != 0;
+}
+
+// An access that follows data may be as good as it can be. A warp that comes back for the rest of each sector
+// finds it in the cache, which helps unless each lane has its own line.
+bool is_slow(const Access& access) {
+  if (!access.data.empty() || is_diagonal(access)) return false;
+  const double waste = access.transactions / access.ideal;
+  if (access.space == Space::Shared) return waste >= kHeavyConflict && access.action != Action::Atomic;
+  return access.lines >= kScatteredLines * access.requests ||
+         (waste >= kBadWaste && access.fresh >= kManySectors * access.requests &&
+          access.lines > kBadWaste * access.requests);
 }
 
 std::string fix_for(const Access& access, int64_t distance) {
@@ -95,14 +97,18 @@ Diagnostic warning_of(const Access& access, const std::vector<std::string>& valu
   return warning;
 }
 
-// Tiles' accesses are the compiler's choice, and one that follows data may be as good as it can be.
-bool is_the_authors(const Access& access, const ir::Function& checked, const Sources& sources) {
-  return access.data.empty() && !is_in_library(access.span, sources) &&
-         std::ranges::any_of(
-             checked.ops, [&](const ir::Op& op) { return ir::is_access(op.kind) && op.span == access.span; });
+// The accesses that the program's author can mend. Those of tiles are the compiler's choice.
+std::set<Span> own_accesses(const ir::Function& checked, const Sources& sources) {
+  std::set<Span> spans;
+  for (const ir::Op& op : checked.ops) {
+    if (ir::is_access(op.kind) && !is_in_library(op.span, sources)) spans.insert(op.span);
+  }
+  return spans;
 }
 
 void warn_of(const runtime::EntryImage& entry, const Sources& sources, Diagnostics& diagnostics) {
+  const std::set<Span> own = own_accesses(entry.checked, sources);
+  if (own.empty()) return;
   std::vector<runtime::Argument> arguments(entry.checked.plan.parameters.size());
   std::optional<std::vector<Default>> defaults = choose_defaults(entry.checked, arguments);
   if (!defaults) return;
@@ -126,7 +132,7 @@ void warn_of(const runtime::EntryImage& entry, const Sources& sources, Diagnosti
   for (const Access& access : profile.accesses)
     slow[access.span] += is_slow(access) ? access.transactions : 0;
   for (const Access& access : profile.accesses) {
-    if (!is_slow(access) || is_diagonal(access) || !is_the_authors(access, entry.checked, sources)) continue;
+    if (!is_slow(access) || !own.contains(access.span)) continue;
     if (std::exchange(slow[access.span], 0) >= kLeastShare * totals[access.space])
       diagnostics.report(warning_of(access, values));
   }

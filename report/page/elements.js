@@ -79,7 +79,7 @@ function drawElements(access, elements, onpoint) {
   const columns = axisOf(elements.map(({ column }) => column), width, 66);
   const [left, top] = [12 + 6 * rowName(access.geometry, rows.findLast((row) => row !== null)).length, 14];
   const across = Math.max(Math.min(Math.floor((PICTURE_WIDTH - left) / columns.length), 18), 2);
-  const down = Math.max(Math.min(Math.floor(300 / rows.length), across, 18), 4);
+  const down = Math.max(Math.min(Math.floor(300 / rows.length), across, 18), 2);
   const gap = Math.min(across, down) > 5 ? 1 : 0;
   const places = (axis, start, size) => new Map(axis.map((index, i) => [index, start + i * size]));
   const [xs, ys] = [places(columns, left, across), places(rows, top, down)];

@@ -69,14 +69,15 @@ function show(kernel) {
     if (access !== launch.state.access) launch.show({ access, step: 0 });
   };
   const accesses = kernel?.accesses ?? [];
+  // Of the accesses at one place, the first is shown.
+  const byInterest = (a, b) => a.memory.localeCompare(b.memory) || wasteOf(b) - wasteOf(a);
   const marks = [
-    ...[...accesses].sort((a, b) => wasteOf(b) - wasteOf(a)).flatMap((access) =>
+    ...[...accesses].sort(byInterest).flatMap((access) =>
       [access, access.caller].filter((place) => place?.span).map(({ span }) => ({ span, tone: toneOf(access), choose: () => choose(access) }))),
     ...report.diagnostics.filter(({ severity }) => severity === "error").flatMap((error) => marksOf(error, () => source.light([error, ...error.notes]))),
   ];
-  const notes = (kernel?.barriers ?? []).filter(({ inserted, span }) => inserted && span)
-    .map(({ span, group, after, before }) => ({ span, label: `the compiler puts a barrier for ${group} here`, related: [after, before] }));
-  const source = new SourceView(report.sources, spansIn([kernel, report.diagnostics]), marks, notes);
+  const barriers = (kernel?.barriers ?? []).filter(({ inserted, span }) => inserted && span);
+  const source = new SourceView(report.sources, spansIn([kernel, report.diagnostics]), marks, barriers);
   const tabs = report.kernels.map((other) => chip(other.name, other === kernel, () => show(other)));
   const cards = kernel ? [drawSummary(kernel), launch.element, drawTimeline(kernel, source), drawTables(kernel, source, choose)] : [];
   const [errors, warnings] = ["error", "warning"].map((wanted) =>

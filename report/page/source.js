@@ -24,8 +24,8 @@ function indicesOfBytes(text) {
 }
 
 class SourceView {
-  // A mark is { span, tone, choose }, and a note is { span, label, related } above its line.
-  constructor(sources, spans, marks, notes) {
+  // A mark is { span, tone, choose }. The barriers are those that were inserted.
+  constructor(sources, spans, marks, barriers) {
     this.pieces = [];
     this.indices = new Map();
     this.element = html("div", { class: "card", id: "source" });
@@ -35,7 +35,7 @@ class SourceView {
       this.indices.set(source.id, indicesOfBytes(source.text));
       const placed = (items) => items.filter((item) => here(item.span)).map((item) => ({ ...item, at: this.locate(item.span) }));
       this.element.append(html("h3", {}, source.name));
-      this.addFile(source, spans.filter(here).flatMap((span) => this.locate(span)), placed(marks), placed(notes));
+      this.addFile(source, spans.filter(here).flatMap((span) => this.locate(span)), placed(marks), placed(barriers));
     }
   }
 
@@ -44,7 +44,7 @@ class SourceView {
     return [indices[begin], indices[end]];
   }
 
-  addFile({ id, text }, cuts, marks, notes) {
+  addFile({ id, text }, cuts, marks, barriers) {
     const styles = new Array(text.length);
     for (const token of text.matchAll(TOKENS)) {
       const end = token.index + token[0].length;
@@ -65,12 +65,19 @@ class SourceView {
         code.append(element);
         begin = i;
       }
-      for (const note of notes.filter(({ at }) => start <= at[0] && at[0] <= end)) {
-        this.element.append(html("div", { class: "inserted", onmouseenter: () => this.light(note.related) }, note.label));
-      }
+      this.addBarriers(barriers.filter(({ at }) => start <= at[0] && at[0] <= end), start + line.search(/\S/));
       this.element.append(html("div", { class: "row" }, html("span", { class: "number" }, number + 1), code));
       start = end + 1;
     }
+  }
+
+  addBarriers(barriers, lineStart) {
+    if (barriers.length === 0) return;
+    const groups = [...new Set(barriers.map(({ group }) => group))].join(" and ");
+    const what = barriers.length === 1 ? "a barrier" : `${barriers.length} barriers`;
+    const where = barriers.every(({ at }) => at[0] === lineStart) ? "here" : "in the next line";
+    const onmouseenter = () => this.light(barriers.flatMap(({ after, before }) => [after, before]));
+    this.element.append(html("div", { class: "inserted", onmouseenter }, `the compiler puts ${what} for ${groups} ${where}`));
   }
 
   pointable(mark, begin) {

@@ -64,6 +64,11 @@ function drawTimeline(kernel, source) {
   };
   const lane = (y, height, name) => [box(left, y + 1, length * unit, height - 2, { class: "empty" }), name && caption(left - 5, y + height / 2 + 3, name, "end")];
   const shapes = [range(warps).map((warp) => lane(warp * down, down, (down > 10 || warp % 4 === 0) && `warp ${warp}`)), bars.map(inWarps)];
+  const named = bars.filter(({ kind, label, start, end }) => kind === "group" && label.length * 5.6 < (end - start) * unit);
+  const groupName = (bar, [first, count]) =>
+    count * down > 30 && caption(left + bar.start * unit + 5, first * down + 13, bar.label.replaceAll("`", ""), "start", "group-name");
+  const isOutermost = (bar, i) => !named.slice(0, i).some((other) => other.warps & bar.warps && other.end > bar.start);
+  shapes.push(named.filter(isOutermost).map((bar) => groupName(bar, runsOf(bar.warps)[0])));
   let top = warps * down;
   pipelines.forEach(({ name, depth }, pipeline) => {
     top += 10;

@@ -313,6 +313,9 @@ void Sampler::access(OpId id, const Op& op, const AccessParts& parts) {
 
 void Sampler::read_result(OpId id, const Op& op) {
   const Op& source = kernel_[op.operands[0]];
+  if (is_instruction(source, Instruction::Elect)) {
+    compute_each(values_[id.index], [](int thread) { return thread % kWarpSize == 0 ? 1 : 0; });
+  }
   if (!is_instruction(source, Instruction::LoadWide)) return;
   const Lanes& address = values_[op.operands[0].index];
   const Bits offset = op.info<Index>().value * size_of(op.type);

@@ -37,7 +37,9 @@ def place(text, marker):
 
 def apply(text, edits):
     lines = text.split("\n")
-    for edit in sorted(edits, key=lambda edit: [-edit["range"]["start"][part] for part in ("line", "character")]):
+    for edit in sorted(
+        edits, key=lambda edit: [-edit["range"]["start"][part] for part in ("line", "character")]
+    ):
         start, end = edit["range"]["start"], edit["range"]["end"]
         line = lines[start["line"]]
         lines[start["line"]] = line[: start["character"]] + edit["newText"] + line[end["character"] :]
@@ -46,7 +48,9 @@ def apply(text, edits):
 
 class Client:
     def __init__(self, folder, *flags):
-        self.process = subprocess.Popen([BINARY, "lsp", *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.process = subprocess.Popen(
+            [BINARY, "lsp", *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
         self.uri, self.version, self.id = (folder / "a kernel é.scu").as_uri(), 0, 0
         self.request("initialize", capabilities={})
 
@@ -100,7 +104,9 @@ def start(tmp_path):
 
 def test_a_race_comes_with_its_other_access(start):
     client = start()
-    text = "__global__ void k(int n, float x[n]) @ {block == ceil_div(n, 256)} {\r\n  int i = rank(thread);\r\n"
+    text = (
+        "__global__ void k(int n, float x[n]) @ {block == ceil_div(n, 256)} {\r\n  int i = rank(thread);\r\n"
+    )
     (race,) = client.check(text + "  if (i > 0 && i < n) x[i] = x[i - 1];\r\n}\r\n")
     assert (race["code"], race["range"]["start"]) == ("race", {"line": 2, "character": 22})
     assert race["relatedInformation"][0]["location"]["range"]["start"] == {"line": 2, "character": 29}
@@ -152,7 +158,11 @@ def test_a_hint_stands_at_each_inserted_barrier(start):
     client = start()
     client.type(REVERSE.replace(" + std::reduce(1.0f, [](float p, float q) { return p + q; })", ""))
     (hint,) = client.everywhere("inlayHint")
-    assert hint["label"] == "barrier;" and "`s[me]" in hint["tooltip"] and "`s[pair.high]` on line 10" in hint["tooltip"]
+    assert (
+        hint["label"] == "barrier;"
+        and "`s[me]" in hint["tooltip"]
+        and "`s[pair.high]` on line 10" in hint["tooltip"]
+    )
 
 
 KERNEL = "__global__ void k(float out[64]) @ {block == 1, thread == 64, SMEM: 256B} {\n  %s\n}\n"
@@ -182,7 +192,9 @@ def test_half_typed_code_gets_ordinary_errors(start):
     client, dice = start(), random.Random(0)
     for _ in range(40):
         cut = dice.randrange(len(REVERSE))
-        for diagnostic in client.check(REVERSE[:cut] + dice.choice(["", REVERSE[cut + dice.randrange(12) :]])):
+        for diagnostic in client.check(
+            REVERSE[:cut] + dice.choice(["", REVERSE[cut + dice.randrange(12) :]])
+        ):
             assert "code" in diagnostic, client.text
     client.check(REVERSE.replace("out[me] = mirror", "out[me = mirror"))
     assert "It needs thread >= 32" in client.at("hover", "tw|ice(float")["contents"]["value"]
@@ -191,8 +203,15 @@ def test_half_typed_code_gets_ordinary_errors(start):
 
 def test_a_newer_edit_cancels_an_older_one(start):
     client = start()
-    client.type(KERNEL % "".join(f"out[__threadId] += out[(__threadId + {i}) % 64 * 0 + __threadId];" for i in range(3000)))
-    client.send(id="old", method="textDocument/hover", params={"textDocument": {"uri": client.uri}, "position": {"line": 1, "character": 3}})
+    client.type(
+        KERNEL
+        % "".join(f"out[__threadId] += out[(__threadId + {i}) % 64 * 0 + __threadId];" for i in range(3000))
+    )
+    client.send(
+        id="old",
+        method="textDocument/hover",
+        params={"textDocument": {"uri": client.uri}, "position": {"line": 1, "character": 3}},
+    )
     client.type(KERNEL % "oops;")
     assert client.receive()["error"]["code"] == -32801
     assert client.receive()["params"]["version"] == 2
@@ -235,8 +254,18 @@ def test_neovim(tmp_path):
     (tmp_path / "script.lua").write_text(NEOVIM_SCRIPT)
     homes = {f"XDG_{kind}_HOME": str(tmp_path) for kind in ("CONFIG", "DATA", "STATE", "CACHE")}
     environment = {**os.environ, **homes, "PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
-    command = ["nvim", "--clean", "--cmd", "set runtimepath+=.", "-l", tmp_path / "script.lua", tmp_path / "k.scu"]
-    done = subprocess.run(command, cwd=ROOT / "editors/nvim", env=environment, capture_output=True, text=True, timeout=100)
+    command = [
+        "nvim",
+        "--clean",
+        "--cmd",
+        "set runtimepath+=.",
+        "-l",
+        tmp_path / "script.lua",
+        tmp_path / "k.scu",
+    ]
+    done = subprocess.run(
+        command, cwd=ROOT / "editors/nvim", env=environment, capture_output=True, text=True, timeout=100
+    )
     assert done.returncode == 0, done.stderr
     mended = "    /* é😀 */ s[me] = twice(a[row][me]);"
     assert json.loads(done.stdout) == {"code": "name", "syntax": "safecudaScope", "mended": mended}

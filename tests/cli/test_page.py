@@ -28,7 +28,9 @@ def visit(browser):
     address = Path("out.html").resolve().as_uri()
 
     def open_report(source, *values, status=0):
-        assert safecuda("report", source, *values, "--arch=sm_90", "--html=out.html", status=status).stdout == ""
+        assert (
+            safecuda("report", source, *values, "--arch=sm_90", "--html=out.html", status=status).stdout == ""
+        )
         page.goto(address)
         return page
 
@@ -46,7 +48,10 @@ def test_pointing_at_an_access_colours_what_each_thread_touches(visit):
     assert "3 × 2 blocks" in page.inner_text("#grid")
     assert page.locator("#block .thread").count() == 256
 
-    for access, columns, rows, element in ("a[y + j][x]", 32, 8, "a[1][2]"), ("cells[tx]", 8, 32, "cells[2][1]"):
+    for access, columns, rows, element in (
+        ("a[y + j][x]", 32, 8, "a[1][2]"),
+        ("cells[tx]", 8, 32, "cells[2][1]"),
+    ):
         page.locator(".mark", has_text=access).hover()
         xs, ys = zip(*places(page, ".element"), strict=True)
         assert (len(set(xs)), len(set(ys))) == (columns, rows)
@@ -76,7 +81,41 @@ def test_a_race_shows_its_two_threads_and_their_element(visit):
     assert "Thread 0 of block 1 writes it with a[i]" in example
 
 
-MARKUP = '</script><script>console.log("ran")</script><img src=x onerror="console.log(1)"><!-- &amp; {data} é𝄞'
+RING = """struct Slot { float x[64]; };
+__global__ void k(const float a[320], float b[64]) @ {block == 1, thread == 64} {
+  warp:1 auto out <> b;
+  invoke(block) {
+    SHARED pipeline<Slot, 2> ring;
+    at(warp:1) reader;
+    at(warp:1) filler;
+    invoke(reader) {
+      auto total = zeros<float, 64>();
+      for (int i = 0; i < 5; i++) consume(ring) slot { total = total + cumsum<0>(cumsum<0>(load<64>(slot.x, 0))); }
+      store(out, 0, total);
+    }
+    invoke(filler) {
+      for (int i = 0; i < 5; i++) produce(ring) slot { copy(slot.x, a, 64 * i); }
+    }
+  }
+}"""
+
+
+def test_the_timeline_hands_each_slot_back_and_forth(visit):
+    Path("k.scu").write_text(RING)
+    page = visit("k.scu")
+    edges = "all => all.map(e => [e.x.baseVal.value, e.x.baseVal.value + e.width.baseVal.value, e.y.baseVal.value])"
+    filled, read = (page.eval_on_selector_all(f".slot.{kind}", edges) for kind in ("produce", "consume"))
+    assert len(filled) == len(read) == 5 and len({row for *_, row in filled}) == 2
+    for turn in range(5):
+        assert filled[turn][2] == read[turn][2] and filled[turn][1] <= read[turn][0]
+        assert turn < 2 or read[turn - 2][1] <= filled[turn][0]
+    assert filled[1][0] < read[0][1]
+    assert page.locator("#timeline .bar.group:not(.key)").count() == 2
+
+
+MARKUP = (
+    '</script><script>console.log("ran")</script><img src=x onerror="console.log(1)"><!-- &amp; {data} é𝄞'
+)
 
 
 @pytest.mark.parametrize(("index", "status"), [("__threadId", 0), ("0", 1)])

@@ -13,11 +13,11 @@ NO_PTXAS = os.environ | {"SAFECUDA_PTXAS": "/nonexistent/ptxas"}
 EXAMPLES = ROOT / "examples"
 
 
-def kernels(source, *arguments, env=NO_PTXAS):
+def kernels(source, *arguments, env=NO_PTXAS, arch="sm_90"):
     if isinstance(source, str):
         Path("k.scu").write_text(source)
         source = "k.scu"
-    done = safecuda("report", source, "--arch=sm_90", "--format=json", *arguments, env=env)
+    done = safecuda("report", source, f"--arch={arch}", "--format=json", *arguments, env=env)
     return json.loads(done.stdout)["kernels"]
 
 
@@ -78,7 +78,9 @@ def reading_shared(body, element="float"):
 def test_widths_and_sectors(body, element, width, sectors, requests):
     (access,) = accesses(report(reading_global(body, element)), "a")
     assert (access["width"], access["sectors"], access["requests"]) == (width, sectors, requests)
-    loads = re.findall(r"ld\.global\.nc(?:\.v(\d))?\.b(\d+)", safecuda("build", "k.scu", "--arch=sm_90").stdout)
+    loads = re.findall(
+        r"ld\.global\.nc(?:\.v(\d))?\.b(\d+)", safecuda("build", "k.scu", "--arch=sm_90").stdout
+    )
     assert {int(count or 1) * int(bits) // 8 for count, bits in loads} == {width}
 
 
@@ -168,7 +170,11 @@ def test_scopes_budgets_barriers_and_branches():
         "the call to `warp_total`: 8 groups of 32 threads",
     ]
     (declared,) = (budget for budget in kernel["budgets"] if budget["declared"])
-    assert (declared["owner"], declared["used"], declared["users"]) == ("`block_total`", 128, "128 for `partial`")
+    assert (declared["owner"], declared["used"], declared["users"]) == (
+        "`block_total`",
+        128,
+        "128 for `partial`",
+    )
     (barrier,) = kernel["barriers"]
     assert (barrier["after"]["text"], barrier["before"]["text"]) == ("partial[rank(warp)]", "partial[w]")
     shares = {b["text"]: b["divergent"] / b["decisions"] for b in kernel["divergent_branches"]}
@@ -186,7 +192,9 @@ def test_occupancy_and_its_limit():
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="it needs ptxas")
 def test_registers_and_spills_come_from_ptxas():
     source = (EXAMPLES / "sgemm/3_register_tiles.scu").read_text()
-    roomy, tight = (report(source.replace("REGS: 128", f"REGS: {n}"), "m=1", "n=1", "k=1", env=None) for n in (128, 48))
+    roomy, tight = (
+        report(source.replace("REGS: 128", f"REGS: {n}"), "m=1", "n=1", "k=1", env=None) for n in (128, 48)
+    )
     assert 64 < roomy["registers"]["count"] <= 128 and roomy["registers"]["spilled_bytes"] == 0
     assert (roomy["occupancy"]["blocks"], roomy["occupancy"]["limited_by"]) == (2, "registers")
     assert tight["registers"]["count"] == 48 and tight["registers"]["spilled_bytes"] > 0
@@ -202,6 +210,16 @@ def test_a_host_function_reports_what_it_launches():
     assert found == {"twice": (1, True), "thrice": (3, True), "until": (10000, False)}
 
 
+@pytest.mark.parametrize(("arch", "engine"), [("sm_90", "TMA"), ("sm_80", "cp.async")])
+def test_a_product_of_tiles_counts_its_machine_instructions(arch, engine):
+    source, n = ROOT / "tests/cases/tiles/matmul.scu", 2048
+    (kernel,) = kernels(source, f"m={n}", f"n={n}", f"depth={n}", arch=arch)
+    assert kernel["work"]["tensor_operations"] == pytest.approx(2 * n**3)
+    (access,) = accesses(kernel, "a")
+    assert (access["engine"], access["sectors"]) == (engine, access["least_sectors"])
+    assert kernel["divergent_branches"] == []
+
+
 def test_a_rejected_program_gives_its_errors():
     Path("k.scu").write_text("__global__ void k(int a[1]) { a[0] = __threadId; }")
     assert "error[race]" in safecuda("report", "k.scu", status=1).stderr
@@ -214,14 +232,18 @@ def test_bench_prints_the_bound():
     mock = {"LD_LIBRARY_PATH": str(BUILD / "tests" / "mock_cuda")}
     values = "copy.scu", "m=50", "n=100", "a=ones", "--arch=sm_90"
     timed = json.loads(safecuda("bench", *values, "--seconds=0", "--format=json", env=mock).stdout)
-    assert timed["bound_us"] == pytest.approx(report(Path(values[0]), *values[1:4])["time"]["bound_us"], abs=1e-3)
+    assert timed["bound_us"] == pytest.approx(
+        report(Path(values[0]), *values[1:4])["time"]["bound_us"], abs=1e-3
+    )
     assert "the roofline's bound on H100" in safecuda("bench", *values, "--seconds=0", "--device=cpu").stdout
 
 
 def test_check_warns_with_a_fix():
     (scattered,) = warnings((EXAMPLES / "transpose_naive.scu").read_text())
     assert (scattered["severity"], scattered["code"]) == ("warning", "performance")
-    assert "write of `b` is not coalesced: a warp touches 32 sectors, where 4 would do" in scattered["message"]
+    assert (
+        "write of `b` is not coalesced: a warp touches 32 sectors, where 4 would do" in scattered["message"]
+    )
     assert "differ in the last index" in scattered["remarks"][-1]
     (conflict,) = warnings((EXAMPLES / "transpose_tiled.scu").read_text())
     assert "32-way bank conflict" in conflict["message"]
@@ -237,7 +259,10 @@ def test_check_warns_with_a_fix():
         reading_global("for (int j = 0; j < 900; j++) x += a[64 * j + t]; x += a[1000 * t];"),
         reading_shared("x = s[2 * t];"),
         GATHER,
-        *((EXAMPLES / f"{name}.scu").read_text() for name in ("transpose_padded", "compact", "needleman_wunsch")),
+        *(
+            (EXAMPLES / f"{name}.scu").read_text()
+            for name in ("transpose_padded", "compact", "needleman_wunsch")
+        ),
     ],
     ids=range(8),
 )
