@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
-#include <limits>
 
 #include "codegen/tiles/moves.h"
 #include "codegen/tiles/scalar_function.h"
-#include "ir/primitive.h"
+#include "codegen/tiles/sort_keys.h"
 
 namespace safecuda::codegen {
 
@@ -77,24 +75,48 @@ std::optional<DigitPlace> least_digit(const Layout& layout, AxisSet axes) {
   return least;
 }
 
+// The axes of `set_apart`.
+constexpr int kOwn = 0;
+constexpr int kOthers = 1;
+constexpr int kChosen = 2;
+
+// The same registers, as a tile with no padding in which some thread digits have an axis to themselves.
+Tile set_apart(const Tile& tile, const std::vector<size_t>& digits) {
+  const int count = count_of(tile.layout.registers);
+  Tile apart{tile.type, {count, 1, 1}, {.registers = {{count, kOwn, 1}}}, tile.registers};
+  for (const Digit& digit : tile.layout.threads) {
+    const int axis = std::ranges::count(digits, apart.layout.threads.size()) != 0 ? kChosen : kOthers;
+    apart.layout.threads.push_back(digit.axis == kCopies ? digit
+                                                         : Digit{digit.size, axis, apart.shape[axis]});
+    if (digit.axis != kCopies) apart.shape[axis] *= digit.size;
+  }
+  return apart;
+}
+
 // Makes thread digits the highest register digits, so that each thread has the values of all those threads.
 Tile pull(const Mover& mover, Tile tile, const std::vector<size_t>& digits) {
-  constexpr int kOwn = 0;
-  constexpr int kOthers = 1;
-  constexpr int kPulled = 2;
-  Shape shape{count_of(tile.layout.registers), 1, 1};
-  Layout apart{.registers = {{shape[kOwn], kOwn, 1}}};
-  for (size_t i = 0; i < tile.layout.threads.size(); i++) {
-    Digit& digit = tile.layout.threads[i];
-    const int axis = std::ranges::count(digits, i) != 0 ? kPulled : kOthers;
-    apart.threads.push_back(digit.axis == kCopies ? digit : Digit{digit.size, axis, shape[axis]});
-    if (digit.axis != kCopies) shape[axis] *= digit.size;
-    if (axis == kPulled) tile.layout.registers.push_back(std::exchange(digit, {digit.size}));
+  const Tile apart = set_apart(tile, digits);
+  Layout together = collapsed(apart.layout, 1U << kChosen);
+  together.registers.push_back({apart.shape[kChosen], kChosen, 1});
+  tile.registers = relayout(mover, apart, together);
+  for (const size_t i : digits) {
+    tile.layout.registers.push_back(std::exchange(tile.layout.threads[i], {tile.layout.threads[i].size}));
   }
-  Layout together = collapsed(apart, 1U << kPulled);
-  together.registers.push_back({shape[kPulled], kPulled, 1});
-  tile.registers = relayout(mover, {tile.type, shape, apart, tile.registers}, together);
   return tile;
+}
+
+enum class Source : uint8_t { Relative, Absolute };
+
+// The registers of the thread that differs in one digit, by that amount or by having that value.
+Registers fetch(const Mover& mover, const Tile& tile, size_t digit, Source source, int amount) {
+  const Tile apart = set_apart(tile, {digit});
+  Tile target{tile.type, apart.shape, apart.layout};
+  if (source == Source::Absolute) {
+    target.shape[kChosen] = 1;
+    target.layout = collapsed(apart.layout, 1U << kChosen);
+  }
+  const Registers origin{mover.code.number(0), mover.code.number(0), mover.code.number(amount)};
+  return exchange(mover, {.space = apart.shape, .sources = {{apart}}, .target = {target, origin}});
 }
 
 // The registers in which a digit has that value.
@@ -130,8 +152,10 @@ class Reducer {
     while (const std::optional<DigitPlace> next = next_digit()) {
       if (next->in_registers) {
         fold_registers(next->index);
-      } else if (next->index < lanes_ && is_symmetric(tile_.layout.threads[next->index])) {
+      } else if (next->index < lanes_) {
         fold_lanes(next->index);
+      } else if (tile_.layout.threads[next->index].size > kMostPulled) {
+        fold_by_doubling(next->index);
       } else {
         tile_ = pull(mover_, tile_, pulled_with(next->index));
       }
@@ -157,7 +181,7 @@ class Reducer {
     const Digits& threads = tile_.layout.threads;
     std::vector<size_t> digits{first};
     int count = threads[first].size;
-    for (size_t i = first + 1; commutes_ && first >= lanes_ && i < threads.size(); i++) {
+    for (size_t i = first + 1; commutes_ && i < threads.size(); i++) {
       if (!has_axis(axes_, threads[i].axis) || count * threads[i].size > kMostPulled) continue;
       digits.push_back(i);
       count *= threads[i].size;
@@ -173,11 +197,11 @@ class Reducer {
                extent;
   }
 
-  // Whether two lanes get the same bits if each puts its own value first. A lane's own product could fuse
-  // with the sum, so a sum's first step must be in order.
+  // Whether two lanes get the same bits if each puts its own value first. A lane's own product could fuse with a
+  // sum's first step, and doubles keep the first of two NaNs.
   bool is_symmetric(const Digit& digit) const {
-    return symmetric_ && !meets_padding(digit) &&
-           (has_folded_ || symmetric_ != OpKind::Add || !is_float(tile_.type));
+    return symmetric_ && !meets_padding(digit) && tile_.type != Type::F64 &&
+           (has_shuffled_ || symmetric_ != OpKind::Add || !is_float(tile_.type));
   }
 
   void fold_registers(size_t index) {
@@ -199,12 +223,47 @@ class Reducer {
                                 : code_.truth(true);
         totals[i] = code_.select(counts, results[i], totals[i]);
       }
-      has_folded_ = has_folded_ || !meets_padding(digit);
     }
     tile_ = without_register_digit(tile_, index, std::move(totals));
   }
 
+  // For a digit that is a large prime.
+  void fold_by_doubling(size_t index) {
+    const Digit digit = tile_.layout.threads[index];
+    for (int distance = 1; distance < digit.size; distance *= 2) {
+      const Registers later = fetch(mover_, tile_, index, Source::Relative, distance);
+      const OpId has_later = code_.binary(OpKind::Lt, code_.digit_value(tile_.layout.threads, index),
+                                          code_.number(digit.size - distance));
+      Calls calls;
+      for (Point point : tile_.points()) {
+        point[digit.axis] += distance * digit.step;
+        calls.push_back({.elements = {tile_.registers[calls.size()], later[calls.size()]},
+                         .wanted = code_.both(has_later, code_.is_inside(tile_, point))});
+      }
+      const Registers results = function_.call(calls);
+      for (size_t i = 0; i < results.size(); i++) {
+        tile_.registers[i] = code_.select(calls[i].wanted, results[i], tile_.registers[i]);
+      }
+    }
+    tile_.registers = fetch(mover_, tile_, index, Source::Absolute, 0);
+    tile_.layout.threads[index] = {digit.size};
+  }
+
+  // Both lanes get both values from shuffles, so nothing can make them compute differently.
+  void fold_lanes_in_order(size_t bit) {
+    const OpId own = code_.binary(OpKind::Mul, code_.digit_value(tile_.layout.threads, bit), code_.number(1 << bit));
+    Registers both;
+    for (const OpId mask : {own, code_.binary(OpKind::Xor, own, code_.number(1 << bit))}) {
+      for (const OpId value : tile_.registers) both.push_back(code_.shuffle(ShuffleKind::Xor, value, mask));
+    }
+    tile_.registers = std::move(both);
+    tile_.layout.registers.push_back(std::exchange(tile_.layout.threads[bit], {2}));
+    fold_registers(tile_.layout.registers.size() - 1);
+    has_shuffled_ = true;
+  }
+
   void fold_lanes(size_t bit) {
+    if (!is_symmetric(tile_.layout.threads[bit])) return fold_lanes_in_order(bit);
     tile_.layout.threads[bit] = {2};
     Calls calls;
     for (const Point& point : tile_.points()) {
@@ -223,7 +282,7 @@ class Reducer {
   ScalarFunction function_;
   Tile tile_;
   size_t lanes_;
-  bool has_folded_ = false;
+  bool has_shuffled_ = false;
 };
 
 // Scans within the least digit, scans the totals of that, and adds those back. Padding comes last, so it
@@ -241,9 +300,11 @@ class Scanner {
   Registers scan(const Tile& tile, bool exclusive) {
     const std::optional<DigitPlace> place = least_digit(tile.layout, axes_);
     if (!place) return tile.registers;
-    const Partial partial = place->in_registers     ? in_registers(tile, place->index, exclusive)
-                            : place->index < lanes_ ? in_lanes(tile, place->index, exclusive)
-                                                    : across_warps(tile, place->index, exclusive);
+    const bool doubles = !place->in_registers &&
+                         (place->index < lanes_ || tile.layout.threads[place->index].size > kMostPulled);
+    const Partial partial = place->in_registers ? in_registers(tile, place->index, exclusive)
+                            : doubles           ? by_doubling(tile, place->index, exclusive)
+                                                : by_pulling(tile, place->index, exclusive);
     if (!least_digit(partial.totals.layout, axes_)) return partial.values;
     return add_carries(tile, *place, partial, exclusive);
   }
@@ -278,39 +339,48 @@ class Scanner {
     return {values, without_register_digit(tile, index, totals)};
   }
 
-  Partial in_lanes(const Tile& tile, size_t index, bool exclusive) {
+  Registers from_earlier(const Tile& tile, size_t index, int distance) {
+    if (index >= lanes_) return fetch(mover_, tile, index, Source::Relative, -distance);
+    return shuffled(tile.registers, ShuffleKind::Up,
+                    code_.number(distance * stride_of(tile.layout.threads, index)));
+  }
+
+  Registers from_last(const Tile& tile, size_t index) {
     const Digits& threads = tile.layout.threads;
-    const Digit digit = threads[index];
-    const int stride = stride_of(threads, index);
-    Registers values = tile.registers;
+    const int last = threads[index].size - 1;
+    if (index >= lanes_) return fetch(mover_, tile, index, Source::Absolute, last);
+    const OpId later = code_.binary(OpKind::Sub, code_.number(last), code_.digit_value(threads, index));
+    return shuffled(tile.registers, ShuffleKind::Down,
+                    code_.binary(OpKind::Mul, later, code_.number(stride_of(threads, index))));
+  }
+
+  Registers shuffled(Registers values, ShuffleKind kind, OpId distance) {
+    for (OpId& value : values) value = code_.shuffle(kind, value, distance);
+    return values;
+  }
+
+  Partial by_doubling(Tile tile, size_t index, bool exclusive) {
+    const Digit digit = tile.layout.threads[index];
+    Registers& values = tile.registers;
     for (int distance = 1; distance < digit.size; distance *= 2) {
+      const Registers earlier = from_earlier(tile, index, distance);
       const OpId has_earlier =
-          code_.binary(OpKind::Le, code_.number(distance), code_.digit_value(threads, index));
+          code_.binary(OpKind::Le, code_.number(distance), code_.digit_value(tile.layout.threads, index));
       Calls calls;
       for (const Point& point : tile.points()) {
-        const OpId own = values[calls.size()];
-        calls.push_back(
-            {.elements = {code_.shuffle(ShuffleKind::Up, own, code_.number(distance * stride)), own},
-             .wanted = code_.both(has_earlier, is_needed(tile, digit, point, exclusive))});
+        calls.push_back({.elements = {earlier[calls.size()], values[calls.size()]},
+                         .wanted = code_.both(has_earlier, is_needed(tile, digit, point, exclusive))});
       }
       const Registers results = function_.call(calls);
       for (size_t i = 0; i < values.size(); i++) values[i] = code_.select(has_earlier, results[i], values[i]);
     }
     Tile totals = tile;
     totals.layout.threads[index] = {digit.size};
-    const OpId to_last = code_.binary(
-        OpKind::Mul,
-        code_.binary(OpKind::Xor, code_.digit_value(threads, index), code_.number(digit.size - 1)),
-        code_.number(stride));
-    for (size_t i = 0; i < values.size(); i++) {
-      if (least_digit(totals.layout, axes_))
-        totals.registers[i] = code_.shuffle(ShuffleKind::Down, values[i], to_last);
-      if (exclusive) values[i] = code_.shuffle(ShuffleKind::Up, values[i], code_.number(stride));
-    }
-    return {values, totals};
+    if (least_digit(totals.layout, axes_)) totals.registers = from_last(tile, index);
+    return {exclusive ? from_earlier(tile, index, 1) : values, totals};
   }
 
-  Partial across_warps(const Tile& tile, size_t index, bool exclusive) {
+  Partial by_pulling(const Tile& tile, size_t index, bool exclusive) {
     const Partial all = in_registers(pull(mover_, tile, {index}), tile.layout.registers.size(), exclusive);
     const OpId own = code_.digit_value(tile.layout.threads, index);
     Registers values(tile.registers.size());
@@ -357,54 +427,6 @@ class Scanner {
   AxisSet axes_;
   ScalarFunction function_;
   size_t lanes_;
-};
-
-// Numbers the values of a type in their order, one to one.
-class SortKeys {
- public:
-  SortKeys(ThreadCode& code, Type type) : code_(code), type_(type) {
-    constexpr std::array kUnsigned{Type::U8, Type::U16, Type::U32, Type::U64};
-    bits_ = kUnsigned.at(std::countr_zero(static_cast<unsigned>(size_of(type))));
-  }
-
-  Type type() const { return bits_ == Type::U64 ? Type::U64 : Type::U32; }
-
-  OpId key_of(OpId value) const {
-    if (!is_float(type_)) return code_.convert(flip_integer(code_.convert(value, bits_)), type());
-    const OpId bits = code_.unary(OpKind::BitCast, bits_, value);
-    return code_.convert(code_.binary(OpKind::Sub, flip_float(bits, has_sign(bits)), negative_nans()),
-                         type());
-  }
-
-  OpId value_of(OpId key) const {
-    if (!is_float(type_)) return code_.convert(flip_integer(code_.convert(key, bits_)), type_);
-    const OpId flipped = code_.binary(OpKind::Add, code_.convert(key, bits_), negative_nans());
-    return code_.unary(OpKind::BitCast, type_,
-                       flip_float(flipped, code_.unary(OpKind::Not, Type::Bool, has_sign(flipped))));
-  }
-
- private:
-  OpId sign() const { return code_.integer(bits_, max_of(bits_) / 2 + 1); }
-  OpId has_sign(OpId bits) const { return code_.binary(OpKind::Le, sign(), bits); }
-  OpId flip_integer(OpId bits) const {
-    return is_signed_integer(type_) ? code_.binary(OpKind::Xor, bits, sign()) : bits;
-  }
-
-  OpId flip_float(OpId bits, OpId is_negative) const {
-    return code_.binary(OpKind::Xor, bits,
-                        code_.select(is_negative, code_.integer(bits_, max_of(bits_)), sign()));
-  }
-
-  // They would come first. Taking their number away wraps them around to the end.
-  OpId negative_nans() const {
-    const Bits lowest = float_scalar(type_, -std::numeric_limits<double>::infinity()).bits;
-    // A conversion to E5M2 stops one short of its infinity.
-    return code_.integer(bits_, max_of(bits_) - lowest - (type_ == Type::E5M2 ? 1 : 0));
-  }
-
-  ThreadCode& code_;
-  Type type_;
-  Type bits_;
 };
 
 // A bitonic network. Keys are complemented where it would sort downward, so every comparison points one way.

@@ -128,7 +128,19 @@ TEST_F(Tiles, SoftmaxNeverConvertsAndHasABarrierForEachReduction) {
   EXPECT_EQ(relayouts(), 0);
   EXPECT_EQ(widths(), (Widths{{16, 8}}));
   EXPECT_EQ(count(OpKind::Barrier), 2);
-  EXPECT_EQ(count(OpKind::Shuffle), 10);
+  EXPECT_EQ(count(OpKind::Shuffle), 11);
+}
+
+TEST_F(Tiles, ALanesOwnProductDoesNotFuseWithASum) {
+  for (const char* fold : {"sum(t * t)", "reduce(t, [](float x, float y) { return (x + y) * 3; })"}) {
+    lower_source(fmt::format(R"(
+      __global__ void k(const float a[32], float b[32]) @ {{block == 1, thread == 32}} {{
+        auto t = load<32>(a, 0);
+        b[__threadId] = {};
+      }})", fold));
+    const std::string ptx = compile(kernel_, sources_, default_target(), Variant::Aligned).ptx;
+    EXPECT_EQ(ptx.find("fma"), std::string::npos) << ptx;
+  }
 }
 
 TEST_F(Tiles, RowsThatFitWarpsNeedNoSharedMemory) {
