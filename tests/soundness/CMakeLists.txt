@@ -10,6 +10,7 @@ file(GLOB_RECURSE programs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/cases/*
 list(FILTER programs EXCLUDE REGEX "/tests/cases/extremes/")
 list(APPEND programs ${PROJECT_SOURCE_DIR}/examples)
 add_test(NAME soundness.generated COMMAND soundness generate --count 200 --least-accepted 0.33)
+add_test(NAME soundness.pipelines COMMAND soundness generate --pipelines --count 60 --sizes 3 --least-accepted 0.33)
 add_test(NAME soundness.mutated COMMAND soundness mutate ${programs} --count 100 --least-accepted 0.1)
 add_test(NAME soundness.examples_in_errors COMMAND soundness files ${programs} --sizes 2 --examples
                                                    --least-replayed 15)

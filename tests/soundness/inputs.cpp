@@ -46,6 +46,7 @@ ir::Scalar random_scalar(ir::Type type, Dice& dice) {
 bool allocate(Inputs& inputs, const ir::Function& kernel, const runtime::Binding& binding,
               int64_t chosen_blocks, Limits limits, bool is_aligned) {
   inputs.launch = binding.launch;
+  inputs.is_aligned = is_aligned;
   std::array<int64_t, 3>& grid = inputs.launch.grid;
   if (kernel.plan.grid.empty()) grid[0] = chosen_blocks;
   const int64_t blocks = grid[0] * grid[1] * grid[2];

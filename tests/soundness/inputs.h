@@ -12,6 +12,7 @@ struct Inputs {
   std::vector<size_t> offsets;               // Of each array in `memory`, which has gaps between them.
   std::vector<std::byte> memory;
   std::string description;  // "n = 3, in 2 blocks"
+  bool is_aligned = true;   // Each array starts at a multiple of 16 bytes.
 
   runtime::Launch launch_in(std::byte* base) const;
 };

@@ -28,6 +28,7 @@ struct Campaign {
   bool prints = false;
   std::filesystem::path folder;
   TrialSettings trial;
+  bool has_pipelines = false;
   double least_accepted = 0;
   int least_replayed = 0;
 };
@@ -87,7 +88,9 @@ class Fuzzer {
   }
 
   Specimen specimen_of(uint64_t seed) const {
-    if (campaign_.source == "generate") return generate(seed, campaign_.most_statements);
+    if (campaign_.source == "generate")
+      return generate(seed, campaign_.most_statements,
+                      campaign_.has_pipelines ? Subject::Pipelines : Subject::Threads);
     return campaign_.source == "mutate" ? mutate(files_, seed) : files_[seed - campaign_.first];
   }
 
@@ -134,6 +137,7 @@ void add_options(CLI::App& app, Campaign& campaign) {
   app.add_option("--count", campaign.count, "How many seeds");
   app.add_option("--statements", campaign.most_statements, "The most in a generated kernel")
       ->check(CLI::Range(2, 1000));
+  app.add_flag("--pipelines", campaign.has_pipelines, "Generate kernels with pipelines and teams");
   app.add_option("--jobs", campaign.jobs, "How many threads")->check(CLI::PositiveNumber);
   app.add_option("--seconds", campaign.seconds, "Start no seed after this long");
   app.add_option("--findings", campaign.most_findings, "Stop after this many");

@@ -20,9 +20,11 @@ struct Specimen {
 
 inline constexpr std::string_view kNoAutoSyncComment = "// flags: --no-auto-sync\n";
 
+enum class Subject : uint8_t { Threads, Pipelines };
+
 // A random kernel that is right by construction, or has one slip, or has an expression of unknown meaning.
 // A statement is a whole construct, such as a tree reduction, and one that holds others counts too.
-Specimen generate(uint64_t seed, int most_statements);
+Specimen generate(uint64_t seed, int most_statements, Subject subject);
 
 // One of the originals, with a small edit or two.
 Specimen mutate(const std::vector<Specimen>& originals, uint64_t seed);

@@ -7,10 +7,12 @@
 #include "checker/checker.h"
 #include "codegen/codegen.h"
 #include "frontend/frontend.h"
+#include "ir/shared_memory.h"
 #include "ir/verifier.h"
 #include "runtime/emulator/emulator.h"
 #include "runtime/launch_fault.h"
 #include "tests/soundness/gpu.h"
+#include "tests/soundness/lag.h"
 
 namespace safecuda::soundness {
 namespace {
@@ -122,6 +124,8 @@ class Judge {
     Diagnostics overruns;
     const ir::Function lowered = codegen::lower(kernel, *options_.target, ir::Variant::General, overruns);
     if (overruns.error_count() > 0) return;
+    const std::optional<ir::Function> aligned = aligned_variant(kernel);
+    const std::optional<ir::Function> lagging = with_lag(kernel);
     const runtime::Launcher launcher(kernel, sources_);
     std::optional<GpuKernel> gpu;
     if (settings_.on_gpu && specimen_.is_deterministic)
@@ -131,6 +135,8 @@ class Judge {
       if (!inputs) return;
       const Run before = run_soundly(kernel, *inputs, kSteps, "");
       const Run after = run_soundly(lowered, *inputs, kSteps, " after lowering");
+      if (lagging) try_rewritten(*lagging, *inputs, before, "lag");
+      if (aligned && inputs->is_aligned) try_rewritten(*aligned, *inputs, before, "lowering");
       trial_.launches++;
       if (!is_comparable(before) || !after.finished) continue;
       compare(before, after.memory, after.has(FaultKind::FailedCheck), *inputs, "lowering");
@@ -138,6 +144,24 @@ class Judge {
       if (gpu && (!kernel.plan.grid.empty() || trial_.gpu_launches == 0))
         compare_with_gpu(*gpu, kernel, *inputs, before);
     }
+  }
+
+  // Only that variant has TMA and multicast. Nothing unless aligned arrays are enough for it.
+  std::optional<ir::Function> aligned_variant(const ir::Function& kernel) const {
+    if (!ir::has_tiles_or_teams(kernel)) return std::nullopt;
+    Diagnostics overruns;
+    ir::Function aligned = codegen::lower(kernel, *options_.target, ir::Variant::Aligned, overruns);
+    if (overruns.error_count() > 0 || aligned.plan.tensor_maps.empty() ||
+        !codegen::alignment_needs(aligned).strides.empty())
+      return std::nullopt;
+    return aligned;
+  }
+
+  void try_rewritten(const ir::Function& rewritten, const Inputs& inputs, const Run& before,
+                     std::string_view change) {
+    const Run after = run_soundly(rewritten, inputs, kSteps, fmt::format(" after {}", change));
+    if (is_comparable(before) && after.finished)
+      compare(before, after.memory, after.has(FaultKind::FailedCheck), inputs, change);
   }
 
   Run run_soundly(const ir::Function& kernel, const Inputs& inputs, int64_t steps, std::string_view stage) {
@@ -189,7 +213,9 @@ class Judge {
   }
 
   void replay(const Diagnostic& error) {
-    if (error.code != Code::Race && error.code != Code::Bounds && error.code != Code::Overflow) return;
+    if (error.code != Code::Race && error.code != Code::Bounds && error.code != Code::Overflow &&
+        error.code != Code::Deadlock)
+      return;
     const auto object = [&](std::string kind, std::string_view reason) {
       find(std::move(kind), fmt::format("{}{}", render(error, *sources_), reason));
     };
@@ -217,7 +243,9 @@ class Judge {
   static bool shows(const Run& run, Code code) {
     const bool leaves_bounds = run.has(FaultKind::FailedCheck) || run.has(FaultKind::OutOfBounds);
     if (code == Code::Overflow)
-      return leaves_bounds || run.has(FaultKind::Race) || run.has(FaultKind::FalseFact);
+      return leaves_bounds || run.has(FaultKind::Race) || run.has(FaultKind::FalseFact) ||
+             run.has(FaultKind::Deadlock);
+    if (code == Code::Deadlock) return run.has(FaultKind::Deadlock);
     return code == Code::Race ? run.has(FaultKind::Race) : leaves_bounds;
   }
 

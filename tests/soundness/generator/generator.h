@@ -56,12 +56,34 @@ struct Scope {
   bool is_warps() const;
 };
 
+// Groups are numbered within their team.
+struct Ring {
+  Text name;
+  int depth = 1;
+  int producer = 0;
+  std::vector<int> consumers{};
+};
+
+// A place in a team's schedule.
+struct Schedule {
+  int members = 1;
+  std::vector<Ring> rings{};     // Those that are empty, and of which no slot is held.
+  std::vector<Text> counters{};  // Of the loops around it.
+};
+
+// Each member's part of a schedule.
+using Scripts = std::vector<Text>;
+
+// With its lines indented by their braces.
+Text indented(const Text& code);
+
 class Generator {
  public:
   // Takes the slip with this number, if there is one.
   Generator(uint64_t seed, int slip) : dice_(seed), slip_(slip) {}
 
   Specimen kernel(int most_statements);
+  Specimen pipeline_kernel(int most_statements);
   int slips_offered() const { return slips_offered_; }
 
  private:
@@ -115,6 +137,24 @@ class Generator {
   void touch_by_tile(const Scope& scope, const Region& region);
   std::pair<Text, Text> order_of_work();
   void write_matrix_by_tiles();
+
+  // pipelines.cpp
+  Text fill_slot(const Schedule& schedule, const Text& slot);
+  Text read_slot(const Text& slot);
+  Scripts produce(const Schedule& schedule, const Ring& ring);
+  Scripts consume(const Ring& ring, Scripts inside);
+  Scripts guarded(const Text& condition, Scripts body);
+  Text counted_loop(const Text& counter, const Text& first, const Text& end, const Text& body);
+  Scripts repeated(const Text& counter, const Text& first, const Text& end, Scripts body);
+  Text trips_in(const Schedule& schedule);
+  Text condition_in(const Schedule& schedule);
+  Scripts prefetch(Schedule schedule, const Ring& ring);
+  Scripts one_step_apart(Schedule schedule, const Ring& keys, const Ring& values);
+  Scripts schedule_step(Schedule schedule);
+  Scripts schedule_steps(const Schedule& schedule);
+  Schedule choose_rings();
+  Text team_of(const Schedule& schedule, const Scripts& scripts);
+  Text neighbour_of_rings();
 
   // statements.cpp
   void statements(Scope scope);

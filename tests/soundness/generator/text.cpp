@@ -1,4 +1,6 @@
 // The generator's slips, names and lines.
+#include <sstream>
+
 #include "tests/soundness/generator/generator.h"
 
 namespace safecuda::soundness {
@@ -52,12 +54,26 @@ int Generator::divisor_of(int number) {
   return dice_.among(divisors);
 }
 
-Specimen generate(uint64_t seed, int most_statements) {
+Text indented(const Text& code) {
+  Text result;
+  size_t depth = 0;
+  std::istringstream lines(code);
+  for (Text text; std::getline(lines, text);) {
+    if (text.starts_with('}')) depth--;
+    result += Text(2 * depth, ' ') + text.substr(text.starts_with(' ') ? 1 : 0) + '\n';
+    if (text.ends_with('{')) depth++;
+  }
+  return result;
+}
+
+Specimen generate(uint64_t seed, int most_statements, Subject subject) {
+  const auto write = subject == Subject::Pipelines ? &Generator::pipeline_kernel : &Generator::kernel;
   Generator flawless(seed, -1);
-  Specimen specimen = flawless.kernel(most_statements);
+  Specimen specimen = (flawless.*write)(most_statements);
   Dice dice(~seed);
   if (flawless.slips_offered() > 0 && !dice.one_in(3)) {
-    specimen = Generator(seed, dice.below(flawless.slips_offered())).kernel(most_statements);
+    Generator flawed(seed, dice.below(flawless.slips_offered()));
+    specimen = (flawed.*write)(most_statements);
   }
   specimen.path = spell("generated_{}.scu", seed);
   return specimen;

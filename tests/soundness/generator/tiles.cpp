@@ -30,7 +30,7 @@ void Generator::touch_by_tile(const Scope& scope, const Region& region) {
       spell("{}{}{}", region.base, offset, unless_slip("", {" + " + scope.rank, " + (x & 1)"}));
   const Text guard = slip() ? spell("if ({}) ", nearly_uniform_condition(scope)) : "";
   const Text start = region.base + "0";
-  switch (dice_.below(9)) {
+  switch (dice_.below(10)) {
     case 0:
     case 1:
       return line("{}store({}, {}, iota<{}>() * {});", guard, array, first, count, unless_slip("p", {"x"}));
@@ -43,6 +43,13 @@ void Generator::touch_by_tile(const Scope& scope, const Region& region) {
       return line("{}atomic_store({}, {} + {}, p);", guard, array, first, tile_of_positions(count));
     case 7:
       return line("{}x += sum(1000 / ({} - {}));", guard, tile_of_positions(count), dice_.among({-1, count}));
+    case 8:
+      return braces("", [&] {
+        line("SHARED int copied[{}];", count);
+        line("{}copy(copied, {}, {});", guard, array, first);
+        order(scope);
+        line("x += copied[{} % {}];", scope.rank, about(count));
+      });
     default:
       if (!region.limit.empty())
         return line("{}x += key[argmax(load<{}>({}, {})) / {}];", guard, count, array, first,
