@@ -4,6 +4,19 @@
 
 namespace safecuda::checker {
 
+namespace {
+
+// The trace has these facts too, but only until the loops around that loop end.
+Term definition_of_exit(Terms& t, const ExitRule& rule, Term last) {
+  const std::vector<Term> inputs = t[last].args;
+  const auto goes_on = [&](Term iteration) { return goes_on_after(t, rule, inputs, iteration); };
+  const Term zero = t.constant(0);
+  return t.all({t.implies(t.lt(last, t.constant(t.range(last).high)), t.negation(goes_on(last))),
+                t.implies(t.lt(zero, last), t.all({goes_on(zero), goes_on(t.add(last, -1))}))});
+}
+
+}  // namespace
+
 TwoThreads::TwoThreads(Terms& terms, const Trace& trace) : t_(terms), trace_(trace) {
   for (const Traits traits : {0, +kBlock, +kIteration, kBlock | kIteration}) {
     copies_.emplace_back(t_, traits | kThread,
@@ -75,6 +88,7 @@ Term TwoThreads::exit_axioms(Term formula, Loops loops) {
   for (const Term early : leaves) {
     const auto rule = trace_.exits.find(t_[early].leaf());
     if (rule == trace_.exits.end()) continue;
+    if (loops == Loops::Any) axioms.push_back(definition_of_exit(t_, rule->second, early));
     for (const Term late : leaves) {
       const auto late_rule = trace_.exits.find(t_[late].leaf());
       if (late == early || late_rule == trace_.exits.end() || (loops == Loops::Same && late_rule != rule))

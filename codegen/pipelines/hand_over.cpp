@@ -187,7 +187,7 @@ class ByMbarriers final : public HandOver {
   void initialise(Writer& w, OpId owner) const {
     for (int slot = 0; slot < depth_; slot++) {
       const OpId offset = w.times(w.plus(w.times(owner, depth_), slot), kPairBytes);
-      w.run(Instruction::BarrierInit, {storage_, offset}, full_count());
+      w.run(Instruction::BarrierInit, {storage_, offset}, std::max(full_count(), 1));
       w.run(Instruction::BarrierInit, {storage_, w.plus(offset, kMemoryBarrierBytes)}, empty_count());
     }
   }
