@@ -1,1 +1,1 @@
-safecuda_unit_tests(checker USES checker)
+safecuda_unit_tests(checker USES base ir frontend checker)

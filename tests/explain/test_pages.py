@@ -11,8 +11,6 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.getenv("SAFECUDA_BUILD", ROOT / "build")).resolve() / "bin" / "safecuda"
 CODES = re.findall(r'case Code::\w+: return "(\w+)"', (ROOT / "base/diagnostic.cpp").read_text())
-# Only pipelines can deadlock, and the compiler has none.
-RESERVED = "deadlock"
 
 
 def safecuda(*arguments):
@@ -27,13 +25,7 @@ def test_the_pages_are_the_codes():
     assert sorted(safecuda("explain").stdout.split()) == sorted(CODES)
 
 
-def test_the_reserved_code_says_so():
-    page = safecuda("explain", RESERVED).stdout
-    assert "Nothing produces this error yet" in page
-    assert programs_of(page) == []
-
-
-@pytest.mark.parametrize("code", [code for code in CODES if code != RESERVED])
+@pytest.mark.parametrize("code", CODES)
 def test_the_program_fails_and_its_fix_builds(code, tmp_path):
     page = safecuda("explain", code).stdout
     severity = "warning" if code == "performance" else "error"
