@@ -16,9 +16,10 @@ from pathlib import Path
 
 import operations
 import products
+import tangles
 from program import Program, Step, Tile, Writer
 
-KINDS = ("tiles", "products", "pipelines")
+KINDS = ("tiles", "products", "tangles", "pipelines")
 SECONDS_A_RUN = 120
 BEFORE = {"in the first run": ["--device", "cpu"]}
 AFTER = {
@@ -34,7 +35,7 @@ def first_tile(w: Writer, kind: str) -> Tile:
         return operations.source(w, w.dice.choice(operations.TYPES), operations.draw_shape(w))
     if kind == "products":
         return products.attention(w) if w.chance(0.15) else products.product(w)
-    return products.prefetch(w)
+    return tangles.tangle(w) if kind == "tangles" else products.prefetch(w)
 
 
 def draw(seed: int) -> Program:
@@ -51,7 +52,7 @@ def draw_steps(w: Writer, kind: str) -> Program:
         products.team(w)
         return w.program
     tiles: list[Tile] = []
-    for _ in range(w.dice.randint(2, 6) if kind == "tiles" else w.dice.randint(1, 3)):
+    for _ in range(w.dice.randint(*{"tiles": (2, 6), "tangles": (1, 1)}.get(kind, (1, 3)))):
         if not tiles:
             tile = first_tile(w, kind)
         else:
@@ -72,7 +73,7 @@ def draw_steps(w: Writer, kind: str) -> Program:
 
 
 def kind_of(seed: int) -> str:
-    return KINDS[(0, 1, 0, 1, 0, 2)[seed % 6]]
+    return KINDS[(0, 1, 0, 2, 3)[seed % 5]]
 
 
 @dataclass(frozen=True)
@@ -140,10 +141,23 @@ def judge(program: Program, command: Path, device: str) -> Outcome:
 
 
 def shrink(program: Program, outcome: Outcome, command: Path, device: str) -> tuple[Program, Outcome]:
-    for index in reversed(range(len(program.steps))):
-        smaller = program.without(index)
+    def attempt(smaller: Program) -> None:
+        nonlocal program, outcome
         if smaller.steps and (again := judge(smaller, command, device)).verdict == outcome.verdict:
             program, outcome = smaller, again
+
+    for index in reversed(range(len(program.steps))):
+        attempt(program.without(index))
+    # The statements of a tangle are indented, and define nothing.
+    for index, line in reversed(list(enumerate(program.steps[0].lines))):
+        if line.startswith(" ") and line.endswith(";"):
+            first, *rest = program.steps
+            attempt(
+                replace(
+                    program,
+                    steps=[replace(first, lines=first.lines[:index] + first.lines[index + 1 :]), *rest],
+                )
+            )
     return program, outcome
 
 

@@ -17,6 +17,13 @@ FACTORS = [
     "float",
 ]
 FACTORS += ["double", "int"]
+PARTNERS = {
+    "int8_t": "uint8_t",
+    "uint8_t": "int8_t",
+    "fp8_e4m3": "fp8_e5m2",
+    "half": "float",
+    "bfloat16": "half",
+}
 
 
 def sum_type(element: str) -> str:
@@ -86,13 +93,14 @@ def verb(w: Writer, element: str) -> str:
 
 def product(w: Writer) -> Tile:
     element, (m, n, k), steps = w.dice.choice(FACTORS), draw_sizes(w), w.dice.choice([0, 0, 1, 2, 3, 6])
-    factors = [draw_factor(w, element, (m, k), 1, steps), draw_factor(w, element, (k, n), 0, steps)]
+    other = PARTNERS.get(element, element) if w.chance(0.2) else element
+    factors = [draw_factor(w, element, (m, k), 1, steps), draw_factor(w, other, (k, n), 0, steps)]
     total = accumulator(w, element, (m, n))
     if steps:
         w.say(
             f"for (int i = 0; i < {w.number(steps, True) if w.chance(0.95) else w.parameter(0, True)}; i++) {{"
         )
-    operands = [operand(w, element, factor) for factor in factors]
+    operands = [operand(w, *pair) for pair in zip((element, other), factors, strict=True)]
     w.say(f"{total.text} = {verb(w, element)}({listed(operands)}, {total.text});")
     if steps:
         w.say(
@@ -212,6 +220,6 @@ def team(w: Writer) -> None:
         w.step.views.append(f"thread:{consumer} auto {view} <> {array};")
         w.say(f"invoke(c{c}) {{ {jobs} {{ auto total = zeros<{ring.element}, {listed(ring.shape)}>();")
         w.say("#pragma pingpong" if w.chance(0.2) else "")
-        w.say(f"  {loop} {ring.consume}")
-        w.say(f"  store({view}, id, {listed(w.origin(ring.shape))}, total + job); }} }}")
+        w.say(f"{loop} {ring.consume}")
+        w.say(f"store({view}, id, {listed(w.origin(ring.shape))}, total + job); }} }}")
     w.say("}")
