@@ -41,6 +41,7 @@ std::vector<Type> result_types(const Function& function, const Op& op) {
   const auto& info = op.info<MachineInfo>();
   const Instruction instruction = info.instruction;
   if (instruction == Elect) return {Type::Bool};
+  if (instruction == Misalignment) return {Type::I32};
   if (instruction == Pack) return {Type::U32};
   if (instruction == Descriptor) return {Type::U64};
   if (instruction == Unpack) return times(4 / size_of(info.element), info.element);

@@ -144,6 +144,7 @@ class MachineRules {
         take(Type::I32);
         take_access(true);
         return;
+      case Misalignment: expect(take().kind == OpKind::Array, "its operand is not an array"); return;
       case CopyArrive:
       case BarrierInit:
       case BarrierRetire:

@@ -111,6 +111,7 @@ class Translation {
       case Instruction::LoadMatrix: return load_matrix();
       case Instruction::StoreMatrix: return store_matrix();
       case Instruction::MmaSync: return mma_sync();
+      case Instruction::Misalignment: return {misalignment()};
       case Instruction::CopyAsync: return copy_async();
       case Instruction::CopyCommit: return ordered("cp.async.commit_group;");
       case Instruction::CopyWait: return ordered(fmt::format("cp.async.wait_group {};", info_.count));
@@ -211,6 +212,11 @@ class Translation {
     const std::string c = ptx_.inputs(values().take_back(4));
     return together(fmt::format("mma.sync.aligned.m16n8k{}.row.col.{}.{} {}, {}, {}, {};", depth(),
                                 operand_types(), sum_type(), sums, a, b, c));
+  }
+
+  Value* misalignment() {
+    Value* base = e_.storages.at(e_.kernel[op_.operands[0]].operands[0]).base;
+    return e_.CreateAnd(e_.CreatePtrToInt(base, e_.getInt32Ty()), ir::kWideAccessBytes - 1);
   }
 
   Values copy_async() {

@@ -27,11 +27,21 @@ class Clipping {
 };
 
 // Each thread of the group moves runs of neighbours.
-struct ThreadCopy {
+struct RunKind {
   int run = 1;
   bool is_async = false;
-  bool has_short_runs = false;  // The end of a row may cut a run.
-  bool stores_runs = false;     // The destination takes a run in one store.
+  bool has_short_runs = false;  // The end of a row may cut a run. Only cp.async allows it.
+  bool loads_runs = false;      // Otherwise each element has an ordinary load of its own,
+  bool stores_runs = false;     // or store.
+};
+
+struct ThreadCopy {
+  std::vector<int>
+      lucky_runs{};  // Longer ones for cp.async, each taken if the source turns out to be aligned for it.
+  RunKind otherwise{};
+int registers = kMaxRegistersPerThread;  // The most that a thread of the group has.
+
+  bool may_be_async() const { return otherwise.is_async || !lucky_runs.empty(); }
 };
 
 ThreadCopy plan_thread_copy(const Lowering& lowering, const ir::Op& copy);

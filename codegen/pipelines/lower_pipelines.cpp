@@ -25,7 +25,7 @@ class RingLowering {
   // Adds all the shared memory that the rings need.
   void prepare() {
     for (const auto& [id, plan] : found_.copies) {
-      if (!plan.produce && plan.threads.is_async) await_late(id);
+      if (!plan.produce && plan.threads.may_be_async()) await_late(id);
     }
     if (found_.rings.empty()) return;
     insert_at(kernel_, kernel_.body, 0, kernel_.span, [&](Writer& top) {

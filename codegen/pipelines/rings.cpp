@@ -104,15 +104,20 @@ class Finder {
 
   CopyPlan plan_copy(OpId id, const Group& group) {
     CopyPlan plan = {.tensor = std::nullopt, .threads = plan_thread_copy(lowering_, kernel_[id])};
-    const OpId produce = lender_of(id);
+    for (const OpId scope : nesting_.scopes(id)) {
+const std::optional<int> registers = kernel_[scope].info<InvokeInfo>().registers;
+if (registers && lowering_.target.can_move_registers()) plan.threads.registers = *registers;
+}
+const OpId produce = lender_of(id);
     if (!produce || !has_destination_to_itself(id, produce, group) || !source_stays(id, ring_of(produce)))
       return plan;
     Ring& ring = ring_of(produce);
     plan.tensor =
         plan_tensor_copy(lowering_, kernel_[id], kernel_[ring.pipeline].info<PipelineInfo>().blocks);
-    if (plan.tensor || plan.threads.is_async) plan.produce = produce;
+    if (plan.tensor || plan.threads.may_be_async()) plan.produce = produce;
     ring.has_tensor_copies |= plan.tensor.has_value();
-    ring.has_async_copies |= !plan.tensor && plan.threads.is_async;
+    ring.has_async_copies |= !plan.tensor && plan.threads.may_be_async();
+    ring.producer.has_plain_accesses |= !plan.tensor && !plan.threads.otherwise.is_async;
     ring.is_multicast |= plan.tensor && plan.tensor->blocks > 1;
     ring.is_filled_by_one &= plan.tensor && group.invoke == nesting_.scope(produce);
     return plan;

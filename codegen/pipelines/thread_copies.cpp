@@ -15,11 +15,14 @@ namespace {
 
 constexpr int kLeastAsyncBytes = 4;
 
-// How many runs a thread handles in one trip of its loop. Each keeps an address or its data in registers.
+// What a thread handles in one trip of its loop: runs whose addresses it keeps in registers, or else the
+// registers that its loads fill.
 constexpr int kAsyncBatch = 16;
-constexpr int kLoadBatch = 8;
-constexpr int kLeanBatch = 4;
+constexpr int kLeanAsyncBatch = 4;
+constexpr int kLoadBatch = 16;
+constexpr int kLeanLoadBatch = 8;
 constexpr int kLeanRegisters = 64;
+constexpr int kLeanestRegisters = 32;
 
 // The I32 that an I64 was widened from, if any.
 OpId narrow_form(Writer& writer, OpId value) {
@@ -60,20 +63,25 @@ Type element_of(const Function& kernel, const Op& box) {
 
 class ThreadCopier {
  public:
-  ThreadCopier(Writer& writer, const Op& copy, const ThreadCopy& plan, const Group& group)
+  ThreadCopier(Writer& writer, const Op& copy, const ThreadCopy& whole, const RunKind& plan, const Group& group)
       : w_(writer),
         kernel_(writer.function()),
         info_(copy.info<CopyInfo>()),
         to_(kernel_[copy.operands[0]]),
         from_(kernel_[copy.operands[1]]),
         plan_(plan),
-        group_(group),
+        group_(group), registers_(whole.registers), is_lean_(whole.registers <= kLeanRegisters || !whole.lucky_runs.empty()),
         runs_(to_.shape),
         rank_(add_rank(writer, group)),
         clipping_(writer, from_) {
     runs_.back() /= plan.run;
+if (!is_lean_ || !group.is_made_of(kWarpSize)) return;
+// LLVM hoists nothing that depends on a shuffle.
+rank_ = w_.add(OpKind::Shuffle, Type::I32, {rank_, w_.i32(0), w_.i32(kWarpSize)}, ShuffleKind::Xor);
+w_.function()[rank_].range = Range{0, group.threads - 1};
   }
 
+  
   void write() {
     const int whole_trips = element_count(runs_) / group_.threads;
     const int batch = batch_size();
@@ -92,11 +100,10 @@ class ThreadCopier {
 
  private:
   int batch_size() const {
-    const std::optional<int> registers =
-        group_.invoke ? kernel_[group_.invoke].info<InvokeInfo>().registers : std::nullopt;
-    const bool is_lean = registers.value_or(kMaxRegistersPerThread) <= kLeanRegisters;
-    if (plan_.is_async) return is_lean ? kLeanBatch : kAsyncBatch;
-    return std::max((is_lean ? kLeanBatch : kLoadBatch) / plan_.run, is_lean ? 1 : 2);
+    if (plan_.is_async) return is_lean_ ? kLeanAsyncBatch : kAsyncBatch;
+    const int size = size_of(element_of(kernel_, from_));
+    const int words = plan_.loads_runs ? (plan_.run * size + 3) / 4 : plan_.run * ((size + 3) / 4);
+    return std::max((registers_ <= kLeanestRegisters ? kLeanLoadBatch : kLoadBatch) / words, 1);
   }
 
   // Where the group covers whole rows, a thread keeps its column and moves down by this many.
@@ -144,15 +151,21 @@ class ThreadCopier {
     }
   }
 
-  std::vector<OpId> load(std::span<const OpId> offsets) {
-    std::vector<OpId> access = clipping_.access(w_, offsets);
-    if (plan_.run > 1) {
+  std::vector<OpId> load(std::vector<OpId> offsets) {
+    if (plan_.loads_runs) {
       return add_instruction(
           w_, {.instruction = Instruction::LoadWide, .count = plan_.run, .streaming = info_.streaming},
-          std::move(access));
+          clipping_.access(w_, offsets));
     }
-    return {w_.add(OpKind::Load, element_of(kernel_, from_), std::move(access),
-                   AccessInfo{.view = info_.view, .unsafe = info_.unsafe, .streaming = info_.streaming})};
+    const OpId first = offsets.back();
+    std::vector<OpId> values(plan_.run);
+    for (int i = 0; i < plan_.run; i++) {
+      offsets.back() = w_.plus(first, i);
+      values[i] =
+          w_.add(OpKind::Load, element_of(kernel_, from_), clipping_.access(w_, offsets),
+                 AccessInfo{.view = info_.view, .unsafe = info_.unsafe, .streaming = info_.streaming});
+    }
+    return values;
   }
 
   void store(std::span<const OpId> offsets, std::vector<OpId> values) {
@@ -182,12 +195,68 @@ class ThreadCopier {
   const CopyInfo& info_;
   const Op& to_;
   const Op& from_;
-  ThreadCopy plan_;
+  RunKind plan_;
   Group group_;
+int registers_;
+bool is_lean_;  // It has no room to keep addresses from one Copy to the next.
   Shape runs_;  // The box's shape, with its last dimension counted in runs.
   OpId rank_;
   Clipping clipping_;
 };
+
+std::optional<RunKind> sure_async_runs(const Lowering& lowering, const Op& from, int stored) {
+  const Function& kernel = lowering.kernel;
+  const BoxParts source = box_parts(kernel, from);
+  const int64_t start =
+      std::gcd(known_multiple(kernel, source.low.back()), known_multiple(kernel, source.origin.back()));
+  const int size = size_of(element_of(kernel, from));
+  for (int run = std::min(widest_run(lowering, from), stored); run * size >= kLeastAsyncBytes; run /= 2) {
+    if (clips_whole_runs(lowering, from, run)) return RunKind{.run = run, .is_async = true};
+    if (start % run == 0 || stays_above_low(kernel, from, source.origin.size() - 1)) {
+      return RunKind{.run = run, .is_async = true, .has_short_runs = true};
+    }
+  }
+  return std::nullopt;
+}
+
+RunKind ordinary_runs(const Lowering& lowering, const Op& from, int stored) {
+  int loaded = std::gcd(widest_run(lowering, from), from.shape.back());
+  while (!clips_whole_runs(lowering, from, loaded)) loaded /= 2;
+  const int run = loaded == 1   ? std::min(stored, kLeanLoadBatch)
+                  : stored == 1 ? loaded
+                                : std::min(loaded, stored);
+  return {.run = run, .loads_runs = loaded > 1, .stores_runs = stored > 1};
+}
+
+// The values, and their units in bytes, of which the address of every run's start or clipped end is made.
+std::vector<std::pair<OpId, int>> address_terms(const Function& kernel, const Op& box) {
+  const BoxParts parts = box_parts(kernel, box);
+  const std::span<const OpId> strides = array_parts(kernel[parts.array]).strides;
+  const size_t last = strides.size() - 1;
+  const int size = size_of(element_of(kernel, box));
+  std::vector<std::pair<OpId, int>> terms = {{parts.origin[last], size}};
+  if (!stays_above_low(kernel, box, last)) terms.emplace_back(parts.low[last], size);
+  if (!stays_below_high(kernel, box, last)) terms.emplace_back(parts.high[last], size);
+  for (const OpId stride : strides.first(last)) terms.emplace_back(stride, 1);
+  return terms;
+}
+
+bool may_be_aligned(const Function& kernel, const Op& box, int run) {
+  const auto& array = kernel[box.operands[0]].info<ArrayInfo>();
+  const int bytes = run * size_of(array.element);
+  return array.offset % bytes == 0 && std::ranges::all_of(address_terms(kernel, box), [&](const auto& term) {
+           return integer_of(kernel, term.first).value_or(0) * term.second % bytes == 0;
+         });
+}
+
+// An I32 whose low bits are zeros where those of all such addresses are.
+OpId add_address_bits(Writer& writer, const Op& box) {
+  OpId bits = add_instruction(writer, {Instruction::Misalignment}, {box.operands[0]})[0];
+  for (const auto& [value, unit] : address_terms(writer.function(), box)) {
+    bits = writer.binary(OpKind::Or, bits, writer.times(writer.convert(value, Type::I32), unit));
+  }
+  return bits;
+}
 
 }  // namespace
 
@@ -241,28 +310,39 @@ ThreadCopy plan_thread_copy(const Lowering& lowering, const Op& copy) {
   const Op& to = kernel[copy.operands[0]];
   const Op& from = kernel[copy.operands[1]];
   const BoxParts source = box_parts(kernel, from);
-  const Type element = element_of(kernel, from);
-  const int widest = std::gcd(widest_run(lowering, from), from.shape.back());
+  const int size = size_of(element_of(kernel, from));
+  const int stored = std::gcd(widest_run(lowering, to), to.shape.back());
   const OpKind storage = kernel[source.storage].kind;
-  if (element == element_of(kernel, to) && (storage == OpKind::Buffer || storage == OpKind::State)) {
-    const size_t last = source.origin.size() - 1;
-    const int64_t start =
-        std::gcd(known_multiple(kernel, source.low[last]), known_multiple(kernel, source.origin[last]));
-    for (int run = std::gcd(widest, widest_run(lowering, to)); run * size_of(element) >= kLeastAsyncBytes;
-         run /= 2) {
-      if (clips_whole_runs(lowering, from, run)) return {.run = run, .is_async = true};
-      if (start % run == 0 || stays_above_low(kernel, from, last)) {
-        return {.run = run, .is_async = true, .has_short_runs = true};
-      }
-    }
+  const bool suits_async = element_of(kernel, from) == element_of(kernel, to) &&
+                           (storage == OpKind::Buffer || storage == OpKind::State);
+  const std::optional<RunKind> async = suits_async ? sure_async_runs(lowering, from, stored) : std::nullopt;
+  ThreadCopy plan = {.otherwise = async ? *async : ordinary_runs(lowering, from, stored)};
+  if (!suits_async || storage != OpKind::Buffer ||
+      integer_of(kernel, array_parts(kernel[source.array]).strides.back()) != size) {
+    return plan;
   }
-  int run = std::min(widest, kWideAccessBytes / size_of(element_of(kernel, to)));
-  while (!clips_whole_runs(lowering, from, run)) run /= 2;
-  return {.run = run, .stores_runs = run > 1 && widest_run(lowering, to) >= run};
+  for (const int bytes : {kWideAccessBytes, kLeastAsyncBytes}) {
+    const int run = bytes / size;
+    if (run > (async ? async->run : 0) && run <= stored && may_be_aligned(kernel, from, run))
+      plan.lucky_runs.push_back(run);
+  }
+  return plan;
 }
 
 void add_thread_copy(Writer& writer, const Op& copy, const ThreadCopy& plan, const Group& group) {
-  ThreadCopier(writer, copy, plan, group).write();
+  const Op& from = writer.function()[copy.operands[1]];
+  const OpId bits = plan.lucky_runs.empty() ? OpId{} : add_address_bits(writer, from);
+  const int size = size_of(element_of(writer.function(), from));
+  const std::function<void(size_t)> try_from = [&](size_t way) {
+    if (way == plan.lucky_runs.size())
+      return ThreadCopier(writer, copy, plan, plan.otherwise, group).write();
+    const int run = plan.lucky_runs[way];
+    writer.when(
+        writer.equals(writer.binary(OpKind::And, bits, run * size - 1), 0),
+        [&] { ThreadCopier(writer, copy, plan, {.run = run, .is_async = true}, group).write(); },
+        [&] { try_from(way + 1); });
+  };
+  try_from(0);
 }
 
 }  // namespace safecuda::codegen

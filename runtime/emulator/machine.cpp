@@ -106,6 +106,12 @@ bool Machine::perform(const Step& step) {
     case LoadMatrix:
     case StoreMatrix: cores_.move_matrices(step, instruction == StoreMatrix); break;
     case MmaSync: cores_.multiply(step); break;
+    case Misalignment: {
+      const auto buffer =
+          device_.memory.space_of(device_.program.sites[step.op.access], step.block, step.thread);
+      step.thread.registers[step.op.results] = reinterpret_cast<uintptr_t>(buffer.data()) % kChunkBytes;
+      break;
+    }
     case CopyAsync: engines_.copy(step); break;
     case CopyCommit: engines_.commit_copies(step); break;
     case CopyWait: engines_.wait_for_copies(step); break;

@@ -25,8 +25,8 @@ bool passes_tokens(const Op& op) {
 
 bool is_synchronous(Kind kind) {
   using enum ir::Instruction;
-  return is_among(kind,
-                  {Pack, Unpack, LoadWide, StoreWide, LoadMatrix, StoreMatrix, MmaSync, ClusterSync, Elect});
+  return is_among(kind, {Pack, Unpack, LoadWide, StoreWide, LoadMatrix, StoreMatrix, MmaSync, ClusterSync,
+                         Elect, Misalignment});
 }
 
 }  // namespace
@@ -117,6 +117,9 @@ void Assembler::add_machine_sites(const Op& op, MachineOp& machine) {
   if (const auto access = ir::machine_access(kernel_, op)) {
     machine.access =
         add_elements(op, access->array, access->coordinates, in_array, kind == CopyAsync ? 1 : info.count);
+  } else if (kind == Misalignment) {
+    machine.access =
+        add_elements(op, op.operands[0], ir::array_parts(kernel_[op.operands[0]]).extents, in_array, 1);
   } else if (kind == TensorLoad || kind == TensorStore) {
     const ir::TensorMap& map = kernel_.plan.tensor_maps.at(info.map);
     machine.access = add_elements(op, map.array, std::span(op.operands).last(map.box.size()), in_array, 1);
