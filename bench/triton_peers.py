@@ -10,7 +10,7 @@ jit: Callable[[Callable[..., None]], Any] = triton.jit
 
 
 @jit
-def softmax(x: Any, y: Any, n: Any, width: tl.constexpr) -> None:
+def softmax(x: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr) -> None:
     columns = tl.arange(0, width)
     places, inside = tl.program_id(0) * n + columns, columns < n
     t = tl.load(x + places, inside, -float("inf")).to(tl.float32)
@@ -19,7 +19,7 @@ def softmax(x: Any, y: Any, n: Any, width: tl.constexpr) -> None:
 
 
 @jit
-def softmax_in_two(x: Any, y: Any, n: tl.constexpr, width: tl.constexpr, rest: tl.constexpr) -> None:
+def softmax_in_two(x: tl.tensor, y: tl.tensor, n: tl.constexpr, width: tl.constexpr, rest: tl.constexpr) -> None:
     """For a row a little wider than a power of two. A constant n shows Triton that rows are aligned."""
     first = tl.program_id(0) * n + tl.arange(0, width)
     second, inside = tl.program_id(0) * n + width + tl.arange(0, rest), tl.arange(0, rest) < n - width
@@ -32,7 +32,7 @@ def softmax_in_two(x: Any, y: Any, n: tl.constexpr, width: tl.constexpr, rest: t
 
 
 @jit
-def layer_norm(x: Any, weight: Any, bias: Any, y: Any, n: Any, width: tl.constexpr) -> None:
+def layer_norm(x: tl.tensor, weight: tl.tensor, bias: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr) -> None:
     columns = tl.arange(0, width)
     places, inside = tl.program_id(0) * n + columns, columns < n
     t = tl.load(x + places, inside, 0).to(tl.float32)
@@ -42,7 +42,7 @@ def layer_norm(x: Any, weight: Any, bias: Any, y: Any, n: Any, width: tl.constex
 
 
 @jit
-def rms_norm(x: Any, weight: Any, y: Any, n: Any, width: tl.constexpr) -> None:
+def rms_norm(x: tl.tensor, weight: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr) -> None:
     columns = tl.arange(0, width)
     places, inside = tl.program_id(0) * n + columns, columns < n
     t = tl.load(x + places, inside, 0).to(tl.float32)
@@ -53,12 +53,12 @@ def rms_norm(x: Any, weight: Any, y: Any, n: Any, width: tl.constexpr) -> None:
 
 @jit
 def matmul(
-    a: Any,
-    b: Any,
-    c: Any,
-    m: Any,
-    n: Any,
-    k: Any,
+    a: tl.tensor,
+    b: tl.tensor,
+    c: tl.tensor,
+    m: tl.tensor,
+    n: tl.tensor,
+    k: tl.tensor,
     height: tl.constexpr,
     width: tl.constexpr,
     depth: tl.constexpr,
@@ -83,7 +83,7 @@ def matmul(
 
 @jit
 def matmul_by_tma(
-    a: Any, b: Any, c: Any, k: Any, height: tl.constexpr, width: tl.constexpr, depth: tl.constexpr
+    a: tl.tensor, b: tl.tensor, c: tl.tensor, k: tl.tensor, height: tl.constexpr, width: tl.constexpr, depth: tl.constexpr
 ) -> None:
     """The operands are tensor descriptors."""
     row, column = tl.program_id(1) * height, tl.program_id(0) * width

@@ -32,6 +32,8 @@ struct CompiledKernel {
   std::string ptx;
   int64_t shared_bytes = 0;  // Dynamic: the plan's, and the barriers' own.
   bool reports_failures = false;
+  // It may start while the stream's previous kernel ends, and waits for that itself before it touches memory.
+  bool starts_early = false;
 };
 
 // Which code is compiled. The aligned variant may assume that each base and each stride that its function's

@@ -218,6 +218,9 @@ void emit_ops(Emitter& e, const ir::Region& region) {
       emit_team(e, std::exchange(team, {}));
     }
     if (op.span.file) e.SetCurrentDebugLocation(e.locate(op.span));
+    if (id == e.launch_wait) {
+      e.ptx(AsmEffect::Collective, e.getVoidTy(), "griddepcontrol.wait; griddepcontrol.launch_dependents;", "", {});
+    }
     if (team_of(op) != 0) {
       team.push_back(id);
     } else {

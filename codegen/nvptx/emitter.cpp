@@ -3,6 +3,7 @@
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/MDBuilder.h>
 
+#include "codegen/analysis/early_start.h"
 #include "ir/machine.h"
 
 namespace safecuda::codegen::nvptx {
@@ -22,8 +23,10 @@ Emitter::Emitter(llvm::Module& module, const ir::Function& kernel, const Target&
       kernel(kernel),
       target(target),
       barriers(plan_barriers(kernel)),
+      launch_wait(find_launch_wait(kernel)),
       values(kernel.ops.size()),
-      written(kernel.ops.size()),
+      // The previous kernel may still write any array, and a load that is called constant can move above the wait.
+      written(kernel.ops.size(), static_cast<bool>(launch_wait)),
       alias_domain(llvm::MDBuilder(getContext()).createAnonymousAliasScopeDomain()) {
   ir::walk(kernel, kernel.body, [&](ir::OpId id) {
     const ir::Op& op = kernel[id];

@@ -74,6 +74,7 @@ void fill(Module& module, const Kernel& kernel) {
   }
   const ir::CompiledKernel& code = kernel.code(module.variant);
   module.handle = assemble(code.ptx, function.name);
+  module.starts_early = code.starts_early;
   module.shared_bytes = static_cast<unsigned>(code.shared_bytes);
   check(api().cuModuleGetFunction(&module.function, module.handle, code.symbol.c_str()),
         "find a kernel's code");

@@ -30,6 +30,7 @@ struct Module {
   CUmod_st* handle = nullptr;
   CUfunc_st* function = nullptr;
   unsigned shared_bytes = 0;
+  bool starts_early = false;
   int64_t resident_blocks = 0;  // How many the GPU can hold at once.
   // In host memory that the GPU can write, so that a launch which passes its checks pays nothing to say so.
   ir::CheckFailure* failure = nullptr;

@@ -152,7 +152,8 @@ void StreamQueue::read(void* host, const void* from, int64_t bytes) {
 void StreamQueue::submit(const Kernel& kernel, Binding& binding) {
   const ir::Plan& plan = kernel.image().lowered.plan;
   Module& module = kernel.modules().load(kernel, context_, kernel.variant_for(binding));
-  if (is_capturing()) {
+  const bool is_captured = is_capturing();
+  if (is_captured) {
     module.captured = true;
   } else if (module.has_failed()) {
     kernel.throw_failed_check();
@@ -186,6 +187,10 @@ void StreamQueue::submit(const Kernel& kernel, Binding& binding) {
   }
   if (plan.cooperative)
     attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
+  // Graphs take this only from CUDA 12.3. It is never asked of a cooperative kernel.
+  if (module.starts_early && !is_captured) {
+    attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value = {.programmaticStreamSerializationAllowed = 1}};
+  }
 
   std::vector<void*> parameters = parameter_addresses(plan, binding.launch, module, state_address, flat);
   std::vector<EncodedTensorMap> maps = tensor_maps_of(kernel, module, binding);
