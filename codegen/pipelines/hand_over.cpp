@@ -188,7 +188,8 @@ class ByMbarriers final : public HandOver {
     for (int slot = 0; slot < depth_; slot++) {
       const OpId offset = w.times(w.plus(w.times(owner, depth_), slot), kPairBytes);
       w.run(Instruction::BarrierInit, {storage_, offset}, std::max(full_count(), 1));
-      w.run(Instruction::BarrierInit, {storage_, w.plus(offset, kMemoryBarrierBytes)}, empty_count());
+      w.run(Instruction::BarrierInit, {storage_, w.plus(offset, kMemoryBarrierBytes)},
+            std::max(empty_count(), 1));
     }
   }
 
