@@ -45,8 +45,7 @@ void add_atomic(ThreadCode& code, Registers access, OpId value, const AccessInfo
   code.builder().add(OpKind::Atomic, type, std::move(access), info);
 }
 
-// How the runs of one copy of an access are kept within bounds.
-enum class Masks : uint8_t { None, ByRun, ByElement };
+using Run = std::vector<int>;  // The numbers of its registers.
 
 // A tile laid over a Box.
 class Placement {
@@ -70,31 +69,36 @@ class Placement {
   }
 
   int run() const { return run_; }
-  const std::vector<std::vector<int>>& runs() const { return runs_; }
-  bool has_one_copy() const { return !cuts_runs_; }
+  const std::vector<Run>& runs() const { return runs_; }
+  bool cuts_runs() const { return cuts_runs_; }
 
-  // Where an edge may cut through a run, uniform tests choose among three copies. The middle one serves rows
-  // that are shorter than the tile, every one of which is on an edge.
-  void for_each_copy(const std::function<void(Masks)>& write) {
-    if (!cuts_runs_) return write(Masks::ByRun);
-    const auto on_an_edge = [&] {
-      find_edges();
-      code_.when(spares_runs(), [&] { write(Masks::ByRun); }, [&] { write(Masks::ByElement); });
+  // Calls `whole` for each run, with a guard that says that all of it is inside, and `cut` under a test that just
+  // a part is. Where an edge may cut a run, a uniform test spares interior tiles all that.
+  void for_each_run(const std::function<void(size_t, OpId)>& whole, const std::function<void(size_t)>& cut) {
+    const auto take_whole_runs = [&] {
+      for (size_t i = 0; i < runs_.size(); i++) whole(i, guard_of(runs_[i].front(), runs_[i].back()));
     };
-    code_.when(is_interior(), [&] { write(Masks::None); }, on_an_edge);
+    const auto take_cut_runs = [&] {
+      for (size_t i = 0; i < runs_.size(); i++) code_.when(is_cut(runs_[i]), [&] { cut(i); });
+    };
+    if (!cuts_runs_) return take_whole_runs();
+    code_.when(is_interior(), take_whole_runs, [&] {
+      find_edges();
+      take_whole_runs();
+      code_.when(has_edge_within_a_run(), take_cut_runs);
+    });
   }
 
-  // Whether the register, and so the run that it starts, is to be read or written.
-  OpId guard_of(int number, Masks masks) {
+  // Whether one register is past the low edges, and another of its run before the high ones.
+  OpId guard_of(int first, int final) {
     OpId guard = guard_;
     for (int axis = 0; axis <= last(); axis++) {
       const AxisPlace& place = axes_[axis];
-      const int offset = points_[number][axis];
-      const bool masks_high = masks != Masks::None && place.high && offset < tile_.shape[axis];
-      guard = code_.both(guard, masks_high ? code_.binary(OpKind::Lt, code_.number(offset), past(place.high, axis))
-                                           : code_.is_inside(tile_, axis, offset));
-      if (masks != Masks::None && place.low)
-        guard = code_.both(guard, code_.binary(OpKind::Le, past(place.low, axis), code_.number(offset)));
+      const int offset = points_[final][axis];
+      guard = code_.both(guard, place.high && offset < tile_.shape[axis]
+                                    ? code_.binary(OpKind::Lt, code_.number(offset), past(place.high, axis))
+                                    : code_.is_inside(tile_, axis, offset));
+      if (place.low) guard = code_.both(guard, code_.binary(OpKind::Le, past(place.low, axis), code_.number(points_[first][axis])));
     }
     return guard;
   }
@@ -112,7 +116,7 @@ class Placement {
  private:
   struct AxisPlace {
     OpId start;  // The coordinate of the thread's first register.
-    // The I32 bounds of what is not clipped, within the tile. There is none where the box stays inside.
+    // The I32 bounds of what is not clipped, within the tile. There is none where the box is known to stay inside.
     OpId low{};
     OpId high{};
   };
@@ -155,12 +159,17 @@ class Placement {
     return interior;
   }
 
-  OpId spares_runs() {
+  OpId is_cut(const Run& run) {
+    const OpId is_whole = guard_of(run.front(), run.back());
+    return code_.both(guard_of(run.back(), run.front()), code_.unary(OpKind::Not, Type::Bool, is_whole));
+  }
+
+  OpId has_edge_within_a_run() {
     OpId bits = code_.number(0);
     for (const OpId bound : {axes_.back().low, axes_.back().high}) {
       if (bound) bits = code_.binary(OpKind::Or, bits, bound);
     }
-    return code_.binary(OpKind::Eq, code_.binary(OpKind::And, bits, code_.number(run_ - 1)), code_.number(0));
+    return code_.binary(OpKind::Ne, code_.binary(OpKind::And, bits, code_.number(run_ - 1)), code_.number(0));
   }
 
   ThreadCode& code_;
@@ -168,7 +177,7 @@ class Placement {
   const Op& box_;
   BoxParts parts_;
   int run_;
-  std::vector<std::vector<int>> runs_;
+  std::vector<Run> runs_;
   std::vector<Point> points_;
   OpId guard_;
   std::vector<AxisPlace> axes_;
@@ -188,13 +197,12 @@ class Loader {
         each_(placement_.run() % per_word(type_) == 0 ? per_word(type_) : 1) {}
 
   Registers load() {
-    const auto& runs = placement_.runs();
-    const bool is_plain = placement_.has_one_copy() && code_.is(fill_, false);
-    const std::vector<Registers> variables = is_plain ? std::vector<Registers>{} : load_into_variables();
+    const std::vector<Run>& runs = placement_.runs();
+    const bool is_plain = !placement_.cuts_runs() && code_.is(fill_, false);
+    const std::vector<Registers> words = is_plain ? load_plainly() : load_through_variables();
     Registers registers(runs.size() * placement_.run());
     for (size_t i = 0; i < runs.size(); i++) {
-      const Registers values =
-code_.unpack(is_plain ? read_run(runs[i][0]) : words_of(variables[i]), type_, each_);
+      const Registers values = code_.unpack(words[i], type_, each_);
       for (size_t k = 0; k < values.size(); k++) registers[runs[i][k]] = values[k];
     }
     return registers;
@@ -206,44 +214,40 @@ code_.unpack(is_plain ? read_run(runs[i][0]) : words_of(variables[i]), type_, ea
     return code_.load(placement_.access_of(number, guard), count, info_);
   }
 
-  Registers read_run(int first) {
-    return code_.pack(read(first, placement_.guard_of(first, Masks::ByRun), placement_.run()), each_);
-  }
+  Registers read_words(const Run& run, OpId guard) { return code_.pack(read(run[0], guard, placement_.run()), each_); }
 
-  std::vector<Registers> load_into_variables() {
-    const auto& runs = placement_.runs();
-    const Registers fills = code_.pack(Registers(placement_.run(), fill_), each_);
-    std::vector<Registers> variables(runs.size());
-    for (Registers& some : variables) {
-      for (const OpId word : fills) some.push_back(code_.variable(word));
-    }
-    placement_.for_each_copy([&](Masks masks) {
-      for (size_t i = 0; i < runs.size(); i++) load_run(runs[i], masks, variables[i]);
-    });
-    return variables;
-  }
-
-  void load_run(const std::vector<int>& run, Masks masks, const Registers& variables) {
-    const auto keep = [&](const Registers& values) {
-      const Registers words = code_.pack(values, each_);
-      for (size_t k = 0; k < words.size(); k++) code_.set(variables[k], words[k]);
-    };
-    if (masks != Masks::ByElement) {
-      code_.when(placement_.guard_of(run[0], masks), [&] { keep(read(run[0], code_.truth(true), placement_.run())); });
-      return;
-    }
+  Registers read_by_element(const Run& run) {
     Registers values;
     for (const int number : run) {
-      const OpId guard = placement_.guard_of(number, masks);
-      const OpId value = read(number, guard, 1)[0];
-      values.push_back(code_.is(fill_, false) ? value : code_.select(guard, value, fill_));
+      const OpId guard = placement_.guard_of(number, number);
+      values.push_back(code_.select(guard, read(number, guard, 1)[0], fill_));
     }
-    keep(values);
+    return code_.pack(values, each_);
   }
 
-  Registers words_of(const Registers& variables) {
-    Registers words;
-    for (const OpId variable : variables) words.push_back(code_.get(variable));
+  std::vector<Registers> load_plainly() {
+    std::vector<Registers> words;
+    for (const Run& run : placement_.runs()) words.push_back(read_words(run, placement_.guard_of(run.front(), run.back())));
+    return words;
+  }
+
+  std::vector<Registers> load_through_variables() {
+    const std::vector<Run>& runs = placement_.runs();
+    std::vector<Registers> words(runs.size(), code_.pack(Registers(placement_.run(), fill_), each_));
+    for (Registers& some : words) {
+      for (OpId& word : some) word = code_.variable(word);
+    }
+    const auto keep = [&](size_t i, const Registers& loaded) {
+      for (size_t k = 0; k < loaded.size(); k++) code_.set(words[i][k], loaded[k]);
+    };
+    const auto whole = [&](size_t i, OpId guard) {
+      if (code_.is(fill_, false)) return keep(i, read_words(runs[i], guard));
+      code_.when(guard, [&] { keep(i, read_words(runs[i], code_.truth(true))); });
+    };
+    placement_.for_each_run(whole, [&](size_t i) { keep(i, read_by_element(runs[i])); });
+    for (Registers& some : words) {
+      for (OpId& word : some) word = code_.get(word);
+    }
     return words;
   }
 
@@ -296,21 +300,16 @@ Registers load_tile(const Lowering& lowering, ThreadCode& code, const Op& load, 
 void store_tile(const Lowering& lowering, ThreadCode& code, const Op& store, const Tile& tile) {
   Placement placement(lowering, code, store, tile);
   const auto& info = store.info<AccessInfo>();
-  placement.for_each_copy([&](Masks masks) {
-    const size_t count = masks == Masks::ByElement ? 1 : placement.run();
-    for (const std::span<const int> run : placement.runs()) {
-      for (size_t first = 0; first < run.size(); first += count) {
-        const OpId guard = placement.guard_of(run[first], masks);
-        if (code.is(guard, false)) continue;
-        const Registers values = pick(tile.registers, run.subspan(first, count));
-        if (store.kind == OpKind::AtomicTile) {
-          add_atomic(code, placement.access_of(run[first], guard), values[0], info);
-        } else {
-          code.store(placement.access_of(run[first], guard), values, info);
-        }
-      }
-    }
-  });
+  const auto write = [&](std::span<const int> numbers, OpId guard) {
+    if (code.is(guard, false)) return;
+    Registers access = placement.access_of(numbers[0], guard);
+    if (store.kind == OpKind::AtomicTile) return add_atomic(code, std::move(access), tile.registers[numbers[0]], info);
+    code.store(std::move(access), pick(tile.registers, numbers), info);
+  };
+  const auto write_by_element = [&](size_t i) {
+    for (const int& number : placement.runs()[i]) write({&number, 1}, placement.guard_of(number, number));
+  };
+  placement.for_each_run([&](size_t i, OpId guard) { write(placement.runs()[i], guard); }, write_by_element);
 }
 
 Registers gather_tile(ThreadCode& code, const Op& gather, const Tile& tile, std::span<const Registers> offsets) {
