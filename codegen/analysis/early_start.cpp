@@ -18,7 +18,7 @@ bool only_prepares(const Function& kernel, const Op& op) {
            is_instruction(op, Instruction::FenceProxy) || is_instruction(op, Instruction::ClusterSync);
   }
   const Effect effect = traits_of(op.kind).effect;
-  if (op.kind != OpKind::If) {
+  if (op.kind != OpKind::If && op.kind != OpKind::For) {
     return effect == Effect::Pure || effect == Effect::Declares || op.kind == OpKind::Get || op.kind == OpKind::Set ||
            op.kind == OpKind::Barrier || op.kind == OpKind::Shuffle;
   }
