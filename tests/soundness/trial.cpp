@@ -119,8 +119,16 @@ class Judge {
     });
   }
 
+  // Lowering chooses the grouping, and with it the rounding.
+  static bool folds_floats(const ir::Function& kernel) {
+    return std::ranges::any_of(kernel.ops, [](const ir::Op& op) {
+      return (op.kind == ir::OpKind::Reduce || op.kind == ir::OpKind::Scan) && ir::is_float(op.type);
+    });
+  }
+
   void try_kernel(const ir::Function& kernel) {
     ir::verify(kernel);
+    rounds_freely_ = folds_floats(kernel);
     Diagnostics overruns;
     const ir::Function lowered = codegen::lower(kernel, *options_.target, ir::Variant::General, overruns);
     if (overruns.error_count() > 0) return;
@@ -177,7 +185,7 @@ class Judge {
   }
 
   bool is_comparable(const Run& run) const {
-    return run.finished && specimen_.is_deterministic && !run.has(FaultKind::UnwrittenRead) &&
+    return run.finished && specimen_.is_deterministic && !rounds_freely_ && !run.has(FaultKind::UnwrittenRead) &&
            !trial_.finding;
   }
 
@@ -256,6 +264,7 @@ class Judge {
   std::shared_ptr<Sources> sources_ = std::make_shared<Sources>();
   Diagnostics diagnostics_;
   ir::Module module_;
+  bool rounds_freely_ = false;
   Trial trial_;
 };
 

@@ -175,7 +175,7 @@ void Generator::run_blocks() {
 void Generator::run_blocks_over_rows() {
   const Text rows = array("int", spell("[m][{}]", threads_));
   braces(spell("for (long row = __blockId; row < m; row += {})",
-               unless_slip("gridDim.x", {"1", "2", "max(gridDim.x - 1, 1)"})),
+               unless_slip("size(block)", {"1", "2", "max(gridDim.x - 1, 1)"})),
          [&] {
            Scope scope{threads_, kBlockAlignment};
            scope.regions = {lower({.array = rows, .row = "[row]"}, "block:1", "0", threads_, true)};
