@@ -107,12 +107,27 @@ class Waits {
     });
   }
 
+  bool is_read_from(OpId tile, OpId variable) const {
+    return is(tile, OpKind::Get) && kernel_[tile].operands[0] == variable;
+  }
+
+  // Whether it may stay in use where the paths of a loop or an If meet. If those do more with sums than add
+  // to them, their registers get copied there, and ptxas then serialises every wgmma of the kernel.
+  bool may_cross(OpId control, OpId thing) const {
+    if (is_loop(kernel_[control].kind) && (is(thing, OpKind::Mma) || is_prompt_ring(thing))) return false;
+    return !is(thing, OpKind::Var) || !holds(kernel_, control, [&](OpId id) {
+      const bool touches = flights_.contains(id) || is(id, OpKind::Get) || is(id, OpKind::Set);
+      return touches && needs(id, id, thing);
+    });
+  }
+
   // Whether the operation itself, which is `outer` or stands inside it, must come after the wait for a thing.
   bool needs(OpId id, OpId outer, OpId thing) const {
     using enum OpKind;
     const Op& op = kernel_[id];
     if (const auto flight = flights_.find(id); flight != flights_.end())
       return thing == flight->second.home && !(flight->second.input && has_one_shape(id));
+    if (op.kind == Set && is(thing, Mma)) return is_read_from(kernel_[thing].operands[0], op.operands[0]);
     if (op.kind == Get || op.kind == Set) return thing == op.operands[0] && !carriers_.contains(id);
     if (op.kind == Produce || op.kind == Consume) return is_prompt_ring(thing);
     if (op.kind == Gap) return is(thing, Shared) && kernel_[thing].info<StorageInfo>().brief;
@@ -120,7 +135,8 @@ class Waits {
     if (op.kind == Exit) {
       const OpId target = op.info<ExitInfo>().target;
       if (positions_.at(target) >= positions_.at(outer)) return false;
-      return !breaks_.contains(target) || positions_.at(thing) > positions_.at(target);
+      return !breaks_.contains(target) || positions_.at(thing) > positions_.at(target) ||
+             !may_cross(target, thing);
     }
     // Other threads may go on from these to overwrite an operand, or to wait for a slot.
     if (op.kind == Barrier || op.kind == Atomic || op.kind == Asm || op.kind == Printf) return true;
@@ -137,10 +153,9 @@ class Waits {
 
   void run(const Region& region, OpId owner, Pending& pending) {
     for (const OpId id : region) step(id, pending);
-    const bool repeats = owner && is_loop(kernel_[owner].kind);
+    const bool meets = owner && (is_loop(kernel_[owner].kind) || is(owner, OpKind::If));
     at_end_[&region] = await(pending, [&](OpId thing) {
-      return ends_with(owner, region, thing) ||
-             (repeats && (is(thing, OpKind::Mma) || is_prompt_ring(thing)));
+      return ends_with(owner, region, thing) || (meets && !may_cross(owner, thing));
     });
   }
 
@@ -185,7 +200,9 @@ class Waits {
   void run_loop(OpId id, Pending& pending) {
     // LLVM would peel the first trip, in which no slot is kept yet, and ptxas often loses track of the copy.
     std::optional<int>& unroll = kernel_[id].info<LoopInfo>().unroll;
-    if (!unroll && !(is(id, OpKind::For) && constant_trips(kernel_, kernel_[id]).value_or(kFewTrips + 1) <= kFewTrips)) unroll = 1;
+    if (!unroll &&
+        !(is(id, OpKind::For) && constant_trips(kernel_, kernel_[id]).value_or(kFewTrips + 1) <= kFewTrips))
+      unroll = 1;
     Pending& head = heads_[id];
     merge(head, pending);
     breaks_[id] = {};
