@@ -92,7 +92,8 @@ Term Counts::sum_over(const End& end, Turns turns, size_t depth) {
                         t_.all({is_declared(), reaches(end.group, latch), t_.lt(loop.iteration, trips)}),
                         facts_,
                         loop.admits ? in(end.group, loop.admits) : Term{},
-                        trips};
+                        trips,
+                        loop.counter ? in(end.group, loop.counter) : Term{}};
   for (const LoopId outer : std::span(loops).first(depth))
     iterations.outer.push_back(a_.trace.loops[outer].iteration);
   std::vector<Term> addends;

@@ -175,14 +175,15 @@ std::optional<Term> Series::closed(Term addend, const Iterations& loop) {
 
 Term Series::applied(const Unknown& unknown, const Iterations& loop) {
   std::vector<Term> args{count_};
-  for (const auto& [depth, index] : unknown.outer) args.push_back(loop.outer[depth]);
+  for (const size_t depth : unknown.outer) args.push_back(loop.outer[depth]);
   return t_.apply(unknown.leaf, std::move(args));
 }
 
 Term Series::addend_of(const Unknown& unknown, std::span<const Term> args, Term iteration) {
   Rewriter instance(t_, kIteration);
-  instance.replace(unknown.index, iteration);
-  for (size_t i = 0; i < unknown.outer.size(); i++) instance.replace(unknown.outer[i].second, args[i + 1]);
+  instance.replace(unknown.loop.index, iteration);
+  for (size_t i = 0; i < unknown.outer.size(); i++)
+    instance.replace(unknown.loop.outer[unknown.outer[i]], args[i + 1]);
   return instance(unknown.addend);
 }
 
@@ -199,28 +200,56 @@ std::optional<Wide> Series::constant_difference(Term difference, const Iteration
   return guess != 0 && always_is(guess) ? std::optional(guess) : std::nullopt;
 }
 
+// Where a loop is the rest of another, after a peeled iteration or a split. It is only a guess.
+std::optional<Term> Series::iterations_skipped(const Unknown& unknown, const Iterations& loop) {
+  if (!unknown.loop.counter || !loop.counter) return std::nullopt;
+  Rewriter here(t_, kIteration);
+  for (size_t depth = 0; depth < loop.outer.size(); depth++)
+    here.replace(unknown.loop.outer[depth], loop.outer[depth]);
+  here.replace(unknown.loop.index, loop.index);
+  const Term theirs = here(unknown.loop.counter);
+  const Term step = t_.sub(substitute(t_, theirs, loop.index, t_.add(loop.index, 1)), theirs);
+  const Term ahead = t_.sub(loop.counter, theirs);
+  if (t_.value_of(ahead) == Wide{0} || contains(t_, ahead, loop.index)) return std::nullopt;
+  if (ahead == step) return t_.constant(1);
+  if (t_.value_of(step).value_or(0) == 0) return std::nullopt;
+  return t_.max(t_.quotient(ahead, step), t_.constant(0));
+}
+
+std::optional<Series::Sum> Series::continued(const Unknown& unknown, Term addend, const Iterations& loop,
+                                             Term skipped, bool asks_solver) {
+  const Term sum = applied(unknown, loop);
+  const Term difference =
+      t_.sub(addend, addend_of(unknown, std::vector(t_[sum].args), t_.add(loop.index, skipped)));
+  const std::optional<Wide> constant =
+      asks_solver ? constant_difference(difference, loop) : t_.value_of(difference);
+  if (!constant) return std::nullopt;
+  const Term part =
+      t_.value_of(skipped) == Wide{0} ? sum : t_.sub(at(sum, t_.add(count_, skipped)), at(sum, skipped));
+  return Sum{t_.add(part, t_.scale(count_, *constant)),
+             t_.implies(loop.finished, t_.eq(difference, t_.constant(*constant)))};
+}
+
 std::optional<Series::Sum> Series::known(Term addend, const Iterations& loop) {
   for (const bool asks_solver : {false, true}) {
     for (const Unknown& unknown : unknowns_) {
-      if (unknown.depth != loop.outer.size() && (asks_solver || !unknown.outer.empty())) continue;
-      const Term sum = applied(unknown, loop);
-      const Term difference = t_.sub(addend, addend_of(unknown, std::vector(t_[sum].args), loop.index));
-      const std::optional<Wide> constant =
-          asks_solver ? constant_difference(difference, loop) : t_.value_of(difference);
-      if (!constant) continue;
-      return Sum{t_.add(sum, t_.scale(count_, *constant)),
-                 t_.implies(loop.finished, t_.eq(difference, t_.constant(*constant)))};
+      const bool nests_alike = unknown.loop.outer.size() == loop.outer.size();
+      if (!nests_alike && (asks_solver || !unknown.outer.empty())) continue;
+      const std::optional<Term> skipped = nests_alike ? iterations_skipped(unknown, loop) : std::nullopt;
+      std::optional<Sum> sum =
+          skipped ? continued(unknown, addend, loop, *skipped, asks_solver) : std::nullopt;
+      if (!sum) sum = continued(unknown, addend, loop, t_.constant(0), asks_solver);
+      if (sum) return sum;
     }
   }
   return std::nullopt;
 }
 
 Term Series::introduce(Term addend, const Iterations& loop) {
-  Unknown& unknown =
-      unknowns_.emplace_back(Unknown{t_.declare({Role::Opaque, {0, kUnbounded}}),
-                                     t_.max(addend, t_.constant(0)), loop.index, loop.outer.size()});
+  Unknown& unknown = unknowns_.emplace_back(
+      Unknown{t_.declare({Role::Opaque, {0, kUnbounded}}), t_.max(addend, t_.constant(0)), loop});
   for (size_t depth = 0; depth < loop.outer.size(); depth++) {
-    if (contains(t_, addend, loop.outer[depth])) unknown.outer.emplace_back(depth, loop.outer[depth]);
+    if (contains(t_, addend, loop.outer[depth])) unknown.outer.push_back(depth);
   }
   return applied(unknown, loop);
 }
@@ -289,7 +318,7 @@ Term Series::axioms(Term formula, bool with_products) {
       axioms.push_back(t_.implies(t_.zero(count), t_.zero(sum)));
       axioms.push_back(t_.implies(t_.eq(count, t_.constant(1)), t_.eq(sum, first)));
       axioms.push_back(t_.implies(t_.lt(t_.constant(1), count), t_.le(first, sum)));
-      if (with_products && !contains(t_, unknown->addend, unknown->index))
+      if (with_products && !contains(t_, unknown->addend, unknown->loop.index))
         axioms.push_back(t_.eq(sum, t_.mul(count, first)));
       for (const Term other : related) {
         if (unknown_of(other) != unknown) continue;
@@ -310,7 +339,7 @@ Series::Unrolled Series::unrolled(Term formula) {
     const auto addend = [&](Wide iteration) {
       return unroll(addend_of(*unknown, args, t_.constant(iteration)));
     };
-    if (!contains(t_, unknown->addend, unknown->index))
+    if (!contains(t_, unknown->addend, unknown->loop.index))
       return t_.mul(t_.max(args[0], t_.constant(0)), addend(0));
     const Wide most = t_.range(args[0]).high <= kMaxUnrolled ? t_.range(args[0]).high : kExampleTrips;
     limits.push_back(t_.le(args[0], t_.constant(most)));

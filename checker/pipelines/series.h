@@ -19,6 +19,7 @@ struct Iterations {
   // If only its header ends it: that the header admits `index`, and how many it does admit.
   Term admits;
   Term trips;
+  Term counter;  // If it has one.
 };
 
 class Series {
@@ -50,9 +51,8 @@ class Series {
   struct Unknown {
     LeafId leaf;
     Term addend;
-    Term index;
-    size_t depth = 0;
-    std::vector<std::pair<size_t, Term>> outer{};  // The indices that the addend has, with their depths.
+    Iterations loop;
+    std::vector<size_t> outer{};  // The depths of the outer indices that the addend has.
   };
 
   std::optional<Term> closed(Term addend, const Iterations& loop);
@@ -61,6 +61,9 @@ class Series {
   std::optional<Term> times(Term invariant, Term count);
   Term without_guard(Term addend, const Iterations& loop, std::vector<Term>& guarded_sums);
   std::optional<Sum> known(Term addend, const Iterations& loop);
+  std::optional<Sum> continued(const Unknown& unknown, Term addend, const Iterations& loop, Term skipped,
+                               bool asks_solver);
+  std::optional<Term> iterations_skipped(const Unknown& unknown, const Iterations& loop);
   std::optional<Wide> constant_difference(Term difference, const Iterations& loop);
   Term introduce(Term addend, const Iterations& loop);
   Term applied(const Unknown& unknown, const Iterations& loop);

@@ -28,6 +28,7 @@ struct Loop {
   Term entry;      // The thread reaches the loop.
   Term latch;      // It finishes this iteration.
   Term top{};      // It begins this iteration.
+  Term counter{};  // Of a For, in this iteration.
   FactId latch_facts{};
   Term last{};     // The first iteration that does not finish, or does not begin.
   Term is_left{};  // That one begins.

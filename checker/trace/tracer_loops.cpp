@@ -130,6 +130,7 @@ void Tracer::run_loop(OpId id) {
     run_iteration(id, k, counter);
     Loop& traced = trace_.loops[loop];
     traced.entry = entry.condition;
+    if (counter) traced.counter = counter->value(t_, k);
     traced.last = summary.last();
     traced.is_left = summary.breaks() ? summary.admits(summary.last()) : t_.boolean(false);
     if (!summary.breaks()) traced.admits = summary.admits(k);
