@@ -1,5 +1,6 @@
 #include "runtime/emulator/copy_engines.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <limits>

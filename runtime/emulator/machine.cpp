@@ -1,5 +1,6 @@
 #include "runtime/emulator/machine.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/target.h"

@@ -1,6 +1,8 @@
 // The part of the assembler that knows the instructions of ir/machine.def.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "ir/machine.h"
 #include "runtime/emulator/assembler.h"

@@ -1,5 +1,7 @@
 #include "runtime/emulator/mbarriers.h"
 
+#include <algorithm>
+
 namespace safecuda::runtime::emulator {
 namespace {
 

@@ -1,5 +1,6 @@
 #include "runtime/emulator/tensor_cores.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
