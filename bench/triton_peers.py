@@ -19,7 +19,9 @@ def softmax(x: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr) -> No
 
 
 @jit
-def softmax_in_two(x: tl.tensor, y: tl.tensor, n: tl.constexpr, width: tl.constexpr, rest: tl.constexpr) -> None:
+def softmax_in_two(
+    x: tl.tensor, y: tl.tensor, n: tl.constexpr, width: tl.constexpr, rest: tl.constexpr
+) -> None:
     """For a row a little wider than a power of two. A constant n shows Triton that rows are aligned."""
     first = tl.program_id(0) * n + tl.arange(0, width)
     second, inside = tl.program_id(0) * n + width + tl.arange(0, rest), tl.arange(0, rest) < n - width
@@ -32,7 +34,9 @@ def softmax_in_two(x: tl.tensor, y: tl.tensor, n: tl.constexpr, width: tl.conste
 
 
 @jit
-def layer_norm(x: tl.tensor, weight: tl.tensor, bias: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr) -> None:
+def layer_norm(
+    x: tl.tensor, weight: tl.tensor, bias: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr
+) -> None:
     columns = tl.arange(0, width)
     places, inside = tl.program_id(0) * n + columns, columns < n
     t = tl.load(x + places, inside, 0).to(tl.float32)
@@ -83,7 +87,13 @@ def matmul(
 
 @jit
 def matmul_by_tma(
-    a: tl.tensor, b: tl.tensor, c: tl.tensor, k: tl.tensor, height: tl.constexpr, width: tl.constexpr, depth: tl.constexpr
+    a: tl.tensor,
+    b: tl.tensor,
+    c: tl.tensor,
+    k: tl.tensor,
+    height: tl.constexpr,
+    width: tl.constexpr,
+    depth: tl.constexpr,
 ) -> None:
     """The operands are tensor descriptors."""
     row, column = tl.program_id(1) * height, tl.program_id(0) * width

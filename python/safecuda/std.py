@@ -72,7 +72,8 @@ def _entry(parameters: str, requires: str, body: str, dtypes: tuple[Any, ...]) -
     except TypeError as error:
         raise ArgumentError(str(error)) from None
     return compile(
-        f"import std;\n{aliases}__host__ void run({parameters}) requires({requires}) {{\n  {body};\n}}\n", "<safecuda.std>"
+        f"import std;\n{aliases}__host__ void run({parameters}) requires({requires}) {{\n  {body};\n}}\n",
+        "<safecuda.std>",
     ).run
 
 
@@ -306,7 +307,9 @@ def attention(q: Array, k: Array, v: Array, *, causal: bool = False, scale: floa
 def layer_norm(x: Array, weight: Array, bias: Array, *, epsilon: float = 1e-5) -> Array:
     """Normalises each row of a matrix."""
     y = _empty(x)
-    parameters = "int m, int n, const T0 x[m][n], const T1 weight[n], const T1 bias[n], T0 y[m][n], float epsilon"
+    parameters = (
+        "int m, int n, const T0 x[m][n], const T1 weight[n], const T1 bias[n], T0 y[m][n], float epsilon"
+    )
     body = "std::layer_norm(m, n, x, weight, bias, y, epsilon)"
     _run(parameters, body, x, weight, bias, y, requires="n <= 1 << 30", epsilon=epsilon)
     return y
@@ -315,5 +318,13 @@ def layer_norm(x: Array, weight: Array, bias: Array, *, epsilon: float = 1e-5) -
 def rms_norm(x: Array, weight: Array, *, epsilon: float = 1e-5) -> Array:
     y = _empty(x)
     parameters = "int m, int n, const T0 x[m][n], const T1 weight[n], T0 y[m][n], float epsilon"
-    _run(parameters, "std::rms_norm(m, n, x, weight, y, epsilon)", x, weight, y, requires="n <= 1 << 30", epsilon=epsilon)
+    _run(
+        parameters,
+        "std::rms_norm(m, n, x, weight, y, epsilon)",
+        x,
+        weight,
+        y,
+        requires="n <= 1 << 30",
+        epsilon=epsilon,
+    )
     return y

@@ -65,8 +65,12 @@ def test_attention(size, causal):
     for queries, keys in lengths:
         q = normal(1, queries, 4, size).transpose(1, 2)
         k, v = normal(2, 1, 2, keys, size)
-        seen = torch.ones(queries, keys, dtype=torch.bool, device=DEVICE).tril(keys - queries if causal else keys)
-        wanted = functional.scaled_dot_product_attention(q.float(), k.float(), v.float(), seen, enable_gqa=True)
+        seen = torch.ones(queries, keys, dtype=torch.bool, device=DEVICE).tril(
+            keys - queries if causal else keys
+        )
+        wanted = functional.scaled_dot_product_attention(
+            q.float(), k.float(), v.float(), seen, enable_gqa=True
+        )
         assert_near(std.attention(q, k, v, causal=causal), wanted)
 
 
@@ -79,7 +83,9 @@ def test_attention_refuses_heads_that_do_not_divide():
 @pytest.mark.parametrize("n", [1, 1000, 4096, 9001])
 def test_norms(n):
     x, weight, bias = normal(3, n) + 2, normal(n), normal(n)
-    assert_near(std.layer_norm(x, weight, bias), functional.layer_norm(x.float(), (n,), weight.float(), bias.float()))
+    assert_near(
+        std.layer_norm(x, weight, bias), functional.layer_norm(x.float(), (n,), weight.float(), bias.float())
+    )
     assert_near(std.rms_norm(x, weight), functional.rms_norm(x.float(), (n,), weight.float(), 1e-5))
 
 
@@ -98,6 +104,10 @@ def test_every_target_gets_a_tile_that_fits(arch):
 @pytest.mark.skipif(not ON_GPU, reason="only a GPU's schedule varies")
 def test_a_thousand_repeats_give_the_same_bits():
     a, b, (q, k, v) = normal(2000, 1032), normal(1032, 3000), normal(3, 2, 8, 1500, 128)
-    for run in (lambda: std.gemm(a, b), lambda: std.attention(q, k, v), lambda: std.attention(q, k, v, causal=True)):
+    for run in (
+        lambda: std.gemm(a, b),
+        lambda: std.attention(q, k, v),
+        lambda: std.attention(q, k, v, causal=True),
+    ):
         first = run()
         assert not sum((run() != first).any() for _ in range(1000))
