@@ -57,6 +57,7 @@ def build(scratch: Path, cmake_options: list[str]) -> None:
 def first_finding(fuzzer: Path, name: str, count: int) -> str:
     """Gives a line such as "race: seed 12", or the totals if there is no finding."""
     command = [str(fuzzer), "generate", "--count", str(count), "--findings", "1"]
+    command += RULES[name].get("option", "").split()
     result = subprocess.run(
         command, env=os.environ | {VARIABLE: name}, capture_output=True, text=True, check=False
     )
