@@ -50,9 +50,11 @@ bool has_spin(const ir::Function& function) {
     if (!ir::is_loop(function[id].kind)) return;
     bool jumps = function[id].kind == OpKind::Loop;
     bool listens = false;
+    std::set<OpId> inside;
     ir::walk(function, function[id].regions[0], [&](OpId inner) {
       const ir::Op& op = function[inner];
-      jumps |= op.kind == OpKind::Exit;
+      inside.insert(inner);
+      jumps |= op.kind == OpKind::Exit && !inside.contains(op.info<ir::ExitInfo>().target);
       listens |= op.kind == OpKind::Asm || (op.kind == OpKind::Load && op.info<ir::AccessInfo>().unsafe) ||
                  (op.kind == OpKind::Atomic && op.info<ir::AccessInfo>().atomic != ir::AtomicKind::Take);
     });

@@ -118,6 +118,7 @@ struct Collective {
 struct Ring {
   Point at;
   Point end{};
+  std::vector<Collective> barriers{};  // Of its cluster, if it has one: at the declaration, and at the end.
 };
 
 // A Produce or a Consume.

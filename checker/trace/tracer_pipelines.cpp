@@ -37,10 +37,16 @@ void Tracer::run_copy(OpId id) {
 void Tracer::close_rings(const ir::Region& region) {
   if (probing_ || trace_.rings.empty()) return;
   for (const OpId id : region) {
-    const auto ring = trace_.rings.find(id);
-    if (ring == trace_.rings.end()) continue;
-    ring->second.end = here(id);
-    ring->second.end.condition = ring->second.at.condition;
+    const auto found = trace_.rings.find(id);
+    if (found == trace_.rings.end()) continue;
+    Ring& ring = found->second;
+    ring.end = here(id);
+    ring.end.condition = ring.at.condition;
+    const int blocks = function_[id].info<ir::PipelineInfo>().blocks;
+    if (blocks == 1) continue;
+    const Group cluster{ir::Unit::Block, t_.scale(t_.div(trace_.block_id, blocks), blocks),
+                        t_.constant(blocks)};
+    ring.barriers = {{ring.at, cluster, t_.boolean(true)}, {ring.end, cluster, t_.boolean(true)}};
   }
 }
 

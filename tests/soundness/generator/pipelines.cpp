@@ -197,10 +197,10 @@ Scripts Generator::schedule_step(Schedule schedule) {
 
 Scripts Generator::schedule_steps(const Schedule& schedule) {
   Scripts scripts = schedule_step(schedule);
-  while (statements_left_ > 0 && dice_.one_in(2)) {
+  while (statements_left_ > 0 && !dice_.one_in(3)) {
     Scripts next = schedule_step(schedule);
     const int member = dice_.below(schedule.members);
-    if (slip()) std::swap(scripts[member], next[member]);
+    if (slip() || (is_wild_ && dice_.one_in(2))) std::swap(scripts[member], next[member]);
     append(scripts, next);
   }
   return scripts;
@@ -256,6 +256,8 @@ Text Generator::neighbour_of_rings() {
 Specimen Generator::pipeline_kernel(int most_statements) {
   auto_sync_ = !dice_.one_in(4);
   statements_left_ = dice_.between(1, most_statements);
+  // Then the counts agree, but turns change places and rings may be short.
+  is_wild_ = dice_.one_in(3);
   Schedule schedule = choose_rings();
   const bool has_cluster = dice_.one_in(5);
   const int rounds = dice_.below(5);
@@ -265,7 +267,7 @@ Specimen Generator::pipeline_kernel(int most_statements) {
   if (rounds == 0) code = block_of(each_round, code + "sync();\n");
   for (const Ring& ring : schedule.rings)
     code = spell("SHARED {}pipeline<Stage, {}> {};\n", has_cluster && !dice_.one_in(4) ? "block:2 " : "",
-                 ring.depth, ring.name) +
+                 is_wild_ ? dice_.between(1, ring.depth) : ring.depth, ring.name) +
            code;
   code = block_of(rounds == 1 ? each_round : "", code);
   code = neighbour_of_rings() + code;
@@ -281,7 +283,7 @@ Specimen Generator::pipeline_kernel(int most_statements) {
             kSlotSize, copies * threads_, dice_.among({5, 40, 1000})),
       "int x = __threadId * 7 + __blockId;\n" + code +
           "atomic_add(&digest[__threadId % 8], x * (2 * __threadId + 1));\n");
-  return {.text = indented(text), .is_right = slip_ < 0};
+  return {.text = indented(text), .is_right = slip_ < 0 && !is_wild_};
 }
 
 }  // namespace safecuda::soundness
