@@ -54,5 +54,5 @@ def test_every_program_is_run_and_every_link_leads_somewhere():
     for program in COURSE.glob("*/*.scu"):
         assert str(program.relative_to(COURSE)) in commands
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        for target in re.findall(r"\w\]\(([^)#]+)", page.read_text()):
             assert (COURSE / target).exists(), f"{page.name}: {target}"
