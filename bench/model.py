@@ -22,7 +22,8 @@ SQUARE = {"height": 8192, "width": 8192}
 ROWS = {"m": 16384, "n": 4096}
 PRODUCT = {"m": 2048, "n": 2048, "k": 2048}
 CUBE = {"nz": 256, "ny": 512, "nx": 512}
-EXAMPLES: dict[str, dict[str, float]] = {
+# The prediction's constants were fitted to these,
+FITTED: dict[str, dict[str, float]] = {
     "add": LINE,
     "saxpy": LINE | {"alpha": 0.5},
     "row_sums": ROWS,
@@ -56,6 +57,24 @@ EXAMPLES: dict[str, dict[str, float]] = {
     "sgemm/1_naive": PRODUCT,
     "sgemm/3_register_tiles": PRODUCT,
 }
+
+# and not to these.
+UNSEEN: dict[str, dict[str, float]] = {
+    "reduce_1_divergent": {"n": 50_000_017},
+    "reduce_4_add_on_load": {"n": 90_000_001},
+    "scan_kogge_stone": {"n": 40_000_003},
+    "bitonic_sort_step": {"n": 2**26, "j": 1024, "k": 4096},
+    "floyd_warshall": {"n": 7001, "k": 77},
+    "gaussian_elimination": {"n": 7001, "k": 77},
+    "game_of_life": {"height": 10_001, "width": 12_003},
+    "histogram": {"n": 2**28},
+    "tiles/add": {"n": 70_000_001},
+    "tiles/softmax": {"m": 70_000, "n": 1000},
+    "tiles/layer_norm": {"m": 70_000, "n": 999, "epsilon": 1e-5},
+    "tiles/rms_norm": {"m": 300_000, "n": 512, "epsilon": 1e-5},
+    "tiles/matmul_bias_gelu": {"m": 4096, "n": 4096, "k": 4096},
+}
+EXAMPLES = FITTED | UNSEEN
 
 SECTORS = [f"l1tex__t_sectors_pipe_lsu_mem_global_op_{op}.sum" for op in ("ld", "st", "red", "atom")]
 PASSES, LEAST_PASSES = "memory_l1_wavefronts_shared", "memory_l1_wavefronts_shared_ideal"
@@ -162,7 +181,9 @@ def compare(command: Path, gpu: str, example: str, row: dict[str, Any]) -> Compa
     (kernel,) = json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)["kernels"]
 
     def total(figure: str) -> float:
-        return float(sum(access.get(figure, 0) * access["requests"] for access in kernel["accesses"]))
+        # The counters leave TMA out.
+        accesses = [access for access in kernel["accesses"] if access["engine"] != "TMA"]
+        return float(sum(access.get(figure, 0) * access["requests"] for access in accesses))
 
     counters, time = row["counters"], kernel["time"]
     return Comparison(

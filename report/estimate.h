@@ -20,6 +20,8 @@ struct Estimate {
 };
 
 // `resident` blocks fit on one multiprocessor.
+CacheShares cache_shares(const Gpu& gpu, const Target& target, int64_t blocks, int resident,
+                         int64_t shared_bytes);
 Estimate estimate_of(const Work& work, const Gpu& gpu, int64_t blocks, int resident);
 
 }  // namespace safecuda::report

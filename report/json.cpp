@@ -25,7 +25,8 @@ Json or_null(const std::optional<T>& value) {
 
 class Writer {
  public:
-  Writer(const Report& report, bool for_page) : report_(report), sources_(report.sources), for_page_(for_page) {}
+  Writer(const Report& report, bool for_page)
+      : report_(report), sources_(report.sources), for_page_(for_page) {}
 
   Json write() {
     Json object = {{"arch", report_.target.name},
@@ -38,7 +39,8 @@ class Writer {
     if (!for_page_) return object;
     files_.insert(FileId{0});
     for (const FileId file : files_) {
-      object["sources"].push_back({{"id", file.index}, {"name", sources_[file].name}, {"text", sources_[file].text}});
+      object["sources"].push_back(
+          {{"id", file.index}, {"name", sources_[file].name}, {"text", sources_[file].text}});
     }
     return object;
   }
@@ -64,7 +66,8 @@ class Writer {
     Json object = json_of(diagnostic, sources_);
     if (!for_page_) return object;
     object = at(diagnostic.span, std::move(object));
-    for (size_t i = 0; i < diagnostic.notes.size(); i++) object["notes"][i] = at(diagnostic.notes[i].span, object["notes"][i]);
+    for (size_t i = 0; i < diagnostic.notes.size(); i++)
+      object["notes"][i] = at(diagnostic.notes[i].span, object["notes"][i]);
     if (const auto& example = diagnostic.example)
       object["example"] = {{"threads", example->threads}, {"touches", list(example->touches)}};
     return object;
@@ -74,23 +77,30 @@ class Writer {
   Json of(const Example::Touch& touch) {
     Json coordinates = Json::array();
     for (const int64_t coordinate : touch.coordinates) coordinates.push_back(std::to_string(coordinate));
-    return at(touch.span, {{"block", touch.block}, {"thread", touch.thread}, {"writes", touch.writes},
-                           {"array", touch.array}, {"coordinates", coordinates}});
+    return at(touch.span, {{"block", touch.block},
+                           {"thread", touch.thread},
+                           {"writes", touch.writes},
+                           {"array", touch.array},
+                           {"coordinates", coordinates}});
   }
 
   Json of(const KernelReport& kernel, const EntryReport& entry) {
     const auto& registers = kernel.registers;
-    Json object = at(kernel.span, {{"name", kernel.name},
-                                   {"entry", entry.name},
-                                   {"launches", kernel.launches},
-                                   {"arguments", kernel.arguments},
-                                   {"defaults", entry.defaults},
-                                   {"variant", kernel.variant == ir::Variant::Aligned ? "aligned" : "general"},
-                                   {"grid", kernel.grid},
-                                   {"threads", kernel.threads}});
+    Json object =
+        at(kernel.span, {{"name", kernel.name},
+                         {"entry", entry.name},
+                         {"launches", kernel.launches},
+                         {"arguments", kernel.arguments},
+                         {"defaults", entry.defaults},
+                         {"variant", kernel.variant == ir::Variant::Aligned ? "aligned" : "general"},
+                         {"grid", kernel.grid},
+                         {"threads", kernel.threads}});
     object["scopes"] = of(kernel.structure.grid);
     object["budgets"] = list(kernel.structure.budgets);
-    object["registers"] = registers ? Json{{"count", registers->count}, {"spilled_bytes", registers->spilled_bytes}, {"local_bytes", registers->local_bytes}} : Json();
+    object["registers"] = registers ? Json{{"count", registers->count},
+                                           {"spilled_bytes", registers->spilled_bytes},
+                                           {"local_bytes", registers->local_bytes}}
+                                    : Json();
     object["occupancy"] = of(kernel.occupancy);
     object["barriers"] = list(kernel.structure.barriers);
     object["runtime_checks"] = list(kernel.structure.checks);
@@ -112,20 +122,30 @@ class Writer {
   }
 
   Json of(const Budget& budget) {
-    return at(budget.span, {{"resource", budget.resource}, {"owner", budget.owner}, {"used", or_null(budget.used)},
-                            {"limit", budget.limit}, {"declared", budget.is_declared}, {"users", budget.users}});
+    return at(budget.span, {{"resource", budget.resource},
+                            {"owner", budget.owner},
+                            {"used", or_null(budget.used)},
+                            {"limit", budget.limit},
+                            {"declared", budget.is_declared},
+                            {"users", budget.users}});
   }
 
   static Json of(const Occupancy& occupancy) {
-    Json object = {{"blocks", occupancy.blocks()}, {"warps", occupancy.warps}, {"most_warps", occupancy.most_warps},
+    Json object = {{"blocks", occupancy.blocks()},
+                   {"warps", occupancy.warps},
+                   {"most_warps", occupancy.most_warps},
                    {"limited_by", occupancy.limits[0].resource}};
     for (const auto& [resource, blocks] : occupancy.limits) object["limits"][resource] = blocks;
     return object;
   }
 
   Json of(const Barrier& barrier) {
-    return at(barrier.span, {{"inserted", static_cast<bool>(barrier.after.file)}, {"what", barrier.what}, {"group", barrier.group},
-                             {"count", barrier.count}, {"after", at(barrier.after)}, {"before", at(barrier.before)}});
+    return at(barrier.span, {{"inserted", static_cast<bool>(barrier.after.file)},
+                             {"what", barrier.what},
+                             {"group", barrier.group},
+                             {"count", barrier.count},
+                             {"after", at(barrier.after)},
+                             {"before", at(barrier.before)}});
   }
 
   Json of(const RuntimeCheck& check) {
@@ -133,8 +153,12 @@ class Writer {
   }
 
   Json of(const Access& access) {
-    Json object = at(access.span, {{"array", access.array}, {"memory", name_of(access.space)}, {"action", name_of(access.action)},
-                                   {"engine", access.engine}, {"width", access.width()}, {"requests", access.requests}});
+    Json object = at(access.span, {{"array", access.array},
+                                   {"memory", name_of(access.space)},
+                                   {"action", name_of(access.action)},
+                                   {"engine", access.engine},
+                                   {"width", access.width()},
+                                   {"requests", access.requests}});
     if (access.space == Space::Global) {
       object["sectors"] = access.transactions / access.requests;
       object["least_sectors"] = access.ideal / access.requests;
@@ -146,21 +170,30 @@ class Writer {
     object["caller"] = at(access.caller);
     if (!for_page_) return object;
     const Geometry& array = access.geometry;
-    object["geometry"] = {{"element", array.element_bytes}, {"extents", array.extents}, {"strides", array.strides}};
+    object["geometry"] = {
+        {"element", array.element_bytes}, {"extents", array.extents}, {"strides", array.strides}};
     object["snapshots"] = list(access.snapshots);
     return object;
   }
 
   static Json of(const Snapshot& snapshot) {
-    return {{"block", snapshot.block}, {"bytes", snapshot.bytes}, {"skew", snapshot.skew}, {"offsets", snapshot.offsets}, {"box", snapshot.box}};
+    return {{"block", snapshot.block},
+            {"bytes", snapshot.bytes},
+            {"skew", snapshot.skew},
+            {"offsets", snapshot.offsets},
+            {"box", snapshot.box}};
   }
 
-  Json of(const Branch& branch) { return at(branch.span, {{"decisions", branch.decisions}, {"divergent", branch.divergent}}); }
+  Json of(const Branch& branch) {
+    return at(branch.span, {{"decisions", branch.decisions}, {"divergent", branch.divergent}});
+  }
 
   static Json of(const Work& work) {
     return {{"read_bytes", work.read_bytes},
             {"written_bytes", work.written_bytes},
+            {"evicted_bytes", work.evicted_bytes},
             {"cache_bytes", work.cache_bytes},
+            {"written_lines", work.written_lines},
             {"half_operations", work.half_operations},
             {"float_operations", work.float_operations},
             {"double_operations", work.double_operations},
@@ -173,21 +206,33 @@ class Writer {
 
   static Json of(const Estimate& estimate) {
     constexpr double kMicroseconds = 1e6;
-    Json object = {{"bound_us", estimate.bound.seconds * kMicroseconds}, {"bound_by", estimate.bound.resource},
+    Json object = {{"bound_us", estimate.bound.seconds * kMicroseconds},
+                   {"bound_by", estimate.bound.resource},
                    {"predicted_us", estimate.seconds * kMicroseconds}};
-    for (const auto& [resource, seconds] : estimate.demands) object["demands_us"][resource] = seconds * kMicroseconds;
+    for (const auto& [resource, seconds] : estimate.demands)
+      object["demands_us"][resource] = seconds * kMicroseconds;
     return object;
   }
 
   Json of(const Timeline& timeline) {
-    return {{"length", timeline.length}, {"cut", timeline.is_cut}, {"pipelines", list(timeline.pipelines)}, {"bars", list(timeline.bars)}};
+    return {{"length", timeline.length},
+            {"cut", timeline.is_cut},
+            {"pipelines", list(timeline.pipelines)},
+            {"bars", list(timeline.bars)}};
   }
 
-  static Json of(const ir::PipelineInfo& pipeline) { return {{"name", pipeline.name}, {"depth", pipeline.depth}}; }
+  static Json of(const ir::PipelineInfo& pipeline) {
+    return {{"name", pipeline.name}, {"depth", pipeline.depth}};
+  }
 
   Json of(const Bar& bar) {
-    return at(bar.span, {{"kind", bar.kind}, {"label", bar.label}, {"warps", bar.warps}, {"start", bar.start},
-                         {"end", bar.end}, {"pipeline", bar.pipeline}, {"turn", bar.turn}});
+    return at(bar.span, {{"kind", bar.kind},
+                         {"label", bar.label},
+                         {"warps", bar.warps},
+                         {"start", bar.start},
+                         {"end", bar.end},
+                         {"pipeline", bar.pipeline},
+                         {"turn", bar.turn}});
   }
 
   const Report& report_;

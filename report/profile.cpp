@@ -20,8 +20,10 @@ constexpr double kJumpCycles = 12;
 // Only to compare chains: the estimate puts in the GPU's own.
 constexpr double kMemoryCycles = 600;
 // The instructions of what the hardware has none for.
-constexpr int kDivisionInstructions = 10;
-constexpr int kMathInstructions = 12;
+constexpr int kDivisionInstructions = 12;
+constexpr int kMathInstructions = 22;
+constexpr int kAddressInstructions = 3;  // In global memory.
+constexpr int kEntryInstructions = 10;
 constexpr int kMmaDepthBytes = 32;
 
 // The longest chain of waits that leads to a moment of a block's run.
@@ -36,22 +38,23 @@ struct Moment {
 };
 
 // Counts what the sampler runs. Instructions start as soon as their operands are ready, but none passes a
-// barrier, the end of a loop's trip, or a branch whose condition is not yet known.
+// barrier, the end of a loop's trip, a branch whose condition is not yet known, or a store under a branch.
 class Meter final : public Observer {
  public:
-  Meter(Sampler& sampler, const Sources& sources, Profile& profile)
+  Meter(Sampler& sampler, const Sources& sources, CacheShares caches, Profile& profile)
       : sampler_(sampler),
         kernel_(sampler.subject().kernel),
         flow_(sampler.subject().flow),
         sources_(sources),
         profile_(profile),
         work_(profile.work),
-        traffic_(sampler, profile),
+        traffic_(sampler, caches, profile),
         ready_(kernel_.ops.size()) {}
 
   void run(int64_t block, double weight, bool is_pictured) {
     profile_.blocks.push_back(block);
-    traffic_.begin_block(block, is_pictured);
+    traffic_.begin_block(block, weight, is_pictured);
+    work_.instructions += kEntryInstructions * weight * sampler_.threads() / kWarpSize;
     sampler_.run(block, weight, *this);
     traffic_.flush();
     advance(latest_, weight);
@@ -122,7 +125,7 @@ class Meter final : public Observer {
 
   void close_jump(OpId id) override {
     traffic_.close_jump();
-    if (!is_loop(kernel_[id].kind)) return;
+    if (!is_loop(kernel_[id].kind)) return advance(stored_, sampler_.weight());
     advance({latest_.memory_waits, latest_.cycles + kJumpCycles}, sampler_.weight());
     latest_.reach(outer_latest_.back());
     outer_latest_.pop_back();
@@ -193,10 +196,11 @@ class Meter final : public Observer {
       touch.serializes = action == Action::Atomic && !is_increment(op, parts);
     }
     if (is_guarded && op.kind != OpKind::Machine) traffic_.flush();
+    if (access.space == Space::Global && !sampler_.is_repeat()) count_instructions(kAddressInstructions);
     const bool is_far = traffic_.add(std::move(touch));
     if (copies)
       return count_by_address(id, Action::Store, "cp.async", op.info<MachineInfo>().count, kWarpSize);
-    if (action == Action::Store) return;
+    if (action == Action::Store) return stored_.reach(ready);
     const bool waits = action == Action::Load ? is_far : access.space == Space::Global && flow_.steers(id);
     (waits ? ready.memory_waits : ready.cycles) += waits ? 1 : kNearCycles;
   }
@@ -233,7 +237,8 @@ class Meter final : public Observer {
       count_instructions(1);
     } else if (instruction != Pack && instruction != Unpack) {
       count_instructions(1);
-      if (instruction == BarrierWait || instruction == NamedSync || instruction == ClusterSync) traffic_.pass_barrier();
+      if (instruction == BarrierWait || instruction == NamedSync || instruction == ClusterSync)
+        traffic_.pass_barrier();
     }
   }
 
@@ -319,6 +324,7 @@ class Meter final : public Observer {
   std::vector<Moment> ready_;  // By operation.
   Moment now_;                 // Nothing starts before it,
   Moment latest_;              // and all that has started in this trip has ended by it.
+  Moment stored_;              // When the last store could start.
   std::vector<Moment> outer_latest_;
 };
 
@@ -343,7 +349,7 @@ bool is_in_library(Span span, const Sources& sources) {
 Profile profile_of(const Subject& subject, const Sources& sources, const Sampling& sampling) {
   Profile profile;
   Sampler sampler(subject, sampling.effort);
-  Meter meter(sampler, sources, profile);
+  Meter meter(sampler, sources, sampling.caches, profile);
   const auto run = [&](int64_t block, double weight) {
     meter.run(block, weight, std::ssize(profile.blocks) < sampling.pictured_blocks);
   };

@@ -1,6 +1,7 @@
 // What one launch of a kernel does, counted over a sample of its blocks and scaled to all of them.
 #pragma once
 
+#include <limits>
 #include <map>
 
 #include "report/sample/sampler.h"
@@ -67,8 +68,10 @@ struct Branch {
 struct Work {
   double read_bytes = 0;  // From and to device memory, if the cache catches all that is used twice.
   double written_bytes = 0;
-  double cache_bytes = 0;  // Between the multiprocessors and that cache.
-  double passes = 0;       // Through a multiprocessor's own cache and shared memory.
+  double evicted_bytes = 0;  // What moves again, because the cache does not.
+  double cache_bytes = 0;    // Between the multiprocessors and that cache.
+  double written_lines = 0;
+  double passes = 0;  // Through a multiprocessor's own cache and shared memory.
   double instructions = 0;
   double half_operations = 0;
   double float_operations = 0;
@@ -88,11 +91,18 @@ struct Profile {
   Shortcuts shortcuts{};
 };
 
+// One block's share of a multiprocessor's cache, and of the GPU's.
+struct CacheShares {
+  double near_bytes = std::numeric_limits<double>::infinity();
+  double far_bytes = std::numeric_limits<double>::infinity();
+};
+
 struct Sampling {
   Effort effort;      // For each block.
   int blocks = 1;     // The most that run,
   int64_t steps = 0;  // while they take no more than these.
   int pictured_blocks = 0;
+  CacheShares caches{};
 };
 
 bool is_in_library(Span span, const Sources& sources);

@@ -212,8 +212,8 @@ KernelReport Recorder::report_on(const runtime::Kernel& kernel, runtime::Binding
   if (assembles_) report.registers = registers_of(kernel, report.variant);
   const std::optional<int> registers =
       report.registers ? std::optional(report.registers->count) : std::nullopt;
-  report.occupancy = occupancy_of(gpu_, kernel.target(), report.threads, registers,
-                                  codegen::plan_barriers(lowered).shared_bytes);
+  const int64_t shared_bytes = codegen::plan_barriers(lowered).shared_bytes;
+  report.occupancy = occupancy_of(gpu_, kernel.target(), report.threads, registers, shared_bytes);
   if (checked.plan.grid.empty())
     binding.launch.grid[0] =
         kernel.launcher().choose_blocks(report.occupancy.blocks() * gpu_.multiprocessors);
@@ -226,6 +226,8 @@ KernelReport Recorder::report_on(const runtime::Kernel& kernel, runtime::Binding
   const ir::AlignmentNeeds aligned =
       report.variant == ir::Variant::Aligned ? kernel.image().alignment : ir::AlignmentNeeds{};
   Sampling sampling = kSampling;
+  sampling.caches =
+      cache_shares(gpu_, kernel.target(), report.blocks(), report.occupancy.blocks(), shared_bytes);
   if (detail_ == Detail::Pictures) {
     sampling.pictured_blocks = kPicturedBlocks;
     report.timeline = timeline_of({checked, Flow(checked), binding.launch, {}, read});

@@ -68,6 +68,7 @@ Contents Flow::survey(OpId id) const {
     if (op.kind == OpKind::Var || !op.regions.empty()) inside.insert(inner);
     if (op.kind == OpKind::Set && !inside.contains(op.operands[0])) assigned.insert(op.operands[0]);
     contents.leaves |= op.kind == OpKind::Exit && !inside.contains(op.info<ExitInfo>().target);
+    contents.operations += is_access(op.kind) || (is_primitive(op.kind) && op.kind != OpKind::Convert);
     contents.loops |= is_loop(op.kind) && op.info<LoopInfo>().unroll != 0;
     contents.collectives |= traits_of(op.kind).effect == Effect::Collective;
     const std::optional<AccessParts> access = element_access(kernel_, op);

@@ -15,6 +15,7 @@ std::optional<ir::AccessParts> element_access(const ir::Function& kernel, const 
 
 // What an operation's regions hold, at any depth.
 struct Contents {
+  int operations = 0;   // That become instructions.
   bool leaves = false;  // An Exit from the operation, or past it.
   bool memory = false;  // An access to global or shared memory.
   bool loops = false;   // A loop that is not asked to unroll.

@@ -11,6 +11,7 @@ constexpr int kStepsPerOperation = 8;  // What it costs to begin one, beside its
 // LLVM unrolls a constant loop of so many trips, and any other innermost loop by kUnrolledBy.
 constexpr int kMaxUnrolledTrips = 32;
 constexpr int kUnrolledBy = 4;
+constexpr int kMaxUnrolledOperations = 32;  // In a trip of a loop that is not a counted one.
 // Which trip leaves a loop early depends on those before it, so such a loop is sampled later.
 constexpr int kPatienceWithExits = 16;
 
@@ -118,7 +119,8 @@ void Sampler::run_side(OpId id, const Region& region, const Threads& threads, bo
   activate(threads);
   if (census_.threads == 0) return;
   const Contents& contents = flow_.contents(id);
-  const bool jumps = !is_certain && (contents.memory || contents.leaves || contents.loops || contents.collectives);
+  const bool jumps =
+      !is_certain && (contents.memory || contents.leaves || contents.loops || contents.collectives);
   if (jumps) observer_->open_jump(id);
   kernel_[id].kind == OpKind::Invoke ? run_scope(id) : run(region);
   if (jumps) observer_->close_jump(id);
@@ -154,13 +156,21 @@ void Sampler::begin_rolled(OpId id) {
   for (const OpId variable : flow_.contents(id).assigned) values_[variable.index].known = 0;
 }
 
-// The blocks that a loop waits for do not run, so it is taken to find them done.
+// The blocks that a loop waits for do not run, so it is taken to find them done. A loop counts as unrolled
+// for as long as constants decide whether it goes on.
 void Sampler::run_loop(OpId id, const Op& op) {
-  begin_rolled(id);
   const bool waits = flow_.contents(id).waits_on_memory;
   shortcuts_.skipped_waits |= waits;
   const int64_t most = waits ? 1 : effort_.samples == 0 ? effort_.whole_trips : effort_.steps;
-  for (int64_t trip = 0; trip < most && can_go_on(); trip++) {
+  const std::optional<int> asked = op.info<LoopInfo>().unroll;
+  const bool may_unroll = asked ? asked != 1 : flow_.contents(id).operations <= kMaxUnrolledOperations;
+  const int unrolled = may_unroll ? kMaxUnrolledTrips : 0;
+  const int doubt = doubt_;
+  int64_t trip = 0;
+  for (; trip < std::min<int64_t>(most, unrolled) && doubt_ == doubt && can_go_on(); trip++)
+    run(op.regions[0]);
+  if (census_.threads > 0) begin_rolled(id);
+  for (; trip < most && can_go_on(); trip++) {
     observer_->open_jump(id);
     run(op.regions[0]);
     observer_->close_jump(id);
@@ -213,8 +223,8 @@ void Sampler::run_rolled(CountedLoop& loop) {
   const Contents& contents = flow_.contents(loop.id);
   const Lanes& step = values_[loop.op.operands[2].index];
   // With an unknown step, each trip's loads must wait for the stores before them.
-  const bool is_plain =
-      !contents.loops && !contents.collectives && !contents.leaves && (step.is_constant() || !contents.updates);
+  const bool is_plain = !contents.loops && !contents.collectives && !contents.leaves &&
+                        (step.is_constant() || !contents.updates);
   const int asked = loop.op.info<LoopInfo>().unroll.value_or(0);
   loop.unrolled = asked > 0 ? asked : is_plain ? kUnrolledBy : 1;
   loop.known = std::min(values_[loop.op.operands[0].index].known,
@@ -236,7 +246,8 @@ void Sampler::run_rolled(CountedLoop& loop) {
 }
 
 // Integers go on changing as in the last round. The final round is often short, so it stands for itself.
-void Sampler::sample_rounds(CountedLoop& loop, int64_t first, int64_t rounds, const std::vector<Lanes>& before) {
+void Sampler::sample_rounds(CountedLoop& loop, int64_t first, int64_t rounds,
+                            const std::vector<Lanes>& before) {
   shortcuts_.sampled_loops = true;
   const std::vector<OpId>& variables = flow_.contents(loop.id).assigned;
   std::vector<std::pair<OpId, Lanes>> changes;

@@ -10,8 +10,14 @@ using namespace ir;
 namespace {
 
 constexpr size_t kRecentAccesses = 8;
-constexpr int kPicturesPerBlock = 8;  // Of one access.
+constexpr double kRecentBytes = 4096;  // What is used again so soon pushes nothing more out of a cache.
+constexpr int kPicturesPerBlock = 8;   // Of one access.
 constexpr int64_t kMaxPicturedThreads = 500'000;
+
+// Once so many other bytes have passed through a cache. Its replacement is far from exact.
+double chance_of_eviction(double bytes, double capacity) {
+  return std::clamp((bytes / capacity - 0.6) / 1.4, 0.0, 1.0);
+}
 
 Bits mixed(Bits hash, Bits value) { return (std::rotl(hash, 23) ^ value) * 0x9e3779b97f4a7c15; }
 
@@ -53,9 +59,11 @@ bool are_paired(const Bits* address, uint32_t lanes, int distance) {
 
 // The banks serve 128 bytes at a time, so a wide request goes in halves or quarters of a warp, or in parts
 // twice as large where neighbours read alike. Gives the passes, and the least that there could be.
-std::pair<int, int> passes_of(const Bits* address, uint32_t lanes, int bytes, bool may_pair, bool serializes) {
+std::pair<int, int> passes_of(const Bits* address, uint32_t lanes, int bytes, bool may_pair,
+                              bool serializes) {
   const int words = std::max(bytes / kBankBytes, 1);
-  const bool pairs = words > 1 && may_pair && (are_paired(address, lanes, 1) || are_paired(address, lanes, 2));
+  const bool pairs =
+      words > 1 && may_pair && (are_paired(address, lanes, 1) || are_paired(address, lanes, 2));
   const int together = kWarpSize / words * (pairs ? 2 : 1);
   int passes = 0;
   int parts = 0;
@@ -77,10 +85,12 @@ std::pair<int, int> passes_of(const Bits* address, uint32_t lanes, int bytes, bo
 
 }  // namespace
 
-Traffic::Traffic(const Sampler& sampler, Profile& profile) : sampler_(sampler), profile_(profile) {}
+Traffic::Traffic(const Sampler& sampler, CacheShares caches, Profile& profile)
+    : sampler_(sampler), caches_(caches), profile_(profile) {}
 
-void Traffic::begin_block(int64_t block, bool is_pictured) {
+void Traffic::begin_block(int64_t block, double weight, bool is_pictured) {
   block_ = block;
+  block_weight_ = weight;
   is_pictured_ = is_pictured;
   held_.assign(1, {});
   last_loaded_.clear();
@@ -97,10 +107,12 @@ bool Traffic::is_in_a_register(const Touch& touch) {
   const auto covers = [&](const Held& held) {
     if (held.depth == held_.size() || held.touch.root != touch.root || held.version != version) return false;
     bool is_same = held.touch.bytes == touch.bytes && touch.threads.without(held.touch.threads).empty();
-    touch.threads.for_each([&](int thread) { is_same = is_same && held.touch.address[thread] == touch.address[thread]; });
+    touch.threads.for_each(
+        [&](int thread) { is_same = is_same && held.touch.address[thread] == touch.address[thread]; });
     return is_same;
   };
-  if (std::ranges::any_of(held_, [&](const auto& keys) { return keys.contains(key); }) || std::ranges::any_of(recent_, covers))
+  if (std::ranges::any_of(held_, [&](const auto& keys) { return keys.contains(key); }) ||
+      std::ranges::any_of(recent_, covers))
     return true;
   held_.back().insert(key);
   if (recent_.size() == kRecentAccesses) recent_.pop_front();
@@ -177,6 +189,8 @@ void Traffic::issue(const Piece& piece, int offset, int bytes) {
   }
   const bool is_shared = profile_.accesses[piece.touch.site].space == Space::Shared;
   profile_.work.instructions += cost.requests * piece.weight;
+  if (profile_.accesses[piece.touch.site].action != Action::Load)
+    profile_.work.written_lines += cost.lines * piece.weight;
   profile_.work.passes += (is_shared ? cost.transactions : cost.lines) * piece.weight;
 }
 
@@ -197,39 +211,57 @@ Traffic::Cost Traffic::cost_of(const Piece& piece, int offset, int bytes) {
       continue;
     }
     Addresses addresses;
-    for (uint32_t rest = lanes; rest != 0; rest &= rest - 1) addresses.add(address[std::countr_zero(rest)] + offset);
+    for (uint32_t rest = lanes; rest != 0; rest &= rest - 1)
+      addresses.add(address[std::countr_zero(rest)] + offset);
     const int least = (addresses.coarsen(bytes) * bytes + kSectorBytes - 1) / kSectorBytes;
     cost.ideal += least;
     cost.transactions += addresses.coarsen(kSectorBytes);
     for (const Bits sector : addresses.all())
-      cost.fresh += touch_sector(touch.root, sector / kSectorBytes, access.action != Action::Load, piece.weight);
+      cost.fresh +=
+          touch_sector(touch.root, sector / kSectorBytes, access.action != Action::Load, piece.weight);
     cost.lines += addresses.coarsen(kLineBytes);
   }
   return cost;
 }
 
-// A block's own cache keeps what it has read, and passes every write on.
-bool Traffic::touch_sector(OpId root, Bits sector, bool writes, double weight) {
-  const auto [entry, is_new] = sectors_.try_emplace(sector, false);
-  const bool is_fresh = writes ? !std::exchange(entry->second, true) : is_new;
+// A multiprocessor's cache passes every write on. Gives whether the sector is new to the block, or newly
+// written.
+bool Traffic::touch_sector(OpId root, Bits number, bool writes, double weight) {
+  const auto [entry, is_new] = sectors_.try_emplace(number, Sector{clock_});
+  Sector& sector = entry->second;
+  const bool is_fresh = writes ? !std::exchange(sector.was_written, true) : is_new;
+  const double age = clock_ - sector.touched_at;
   const double bytes = weight * kSectorBytes;
-  if (is_fresh) (writes ? footprints_[root].written : footprints_[root].read) += bytes;
-  if (is_fresh || writes) profile_.work.cache_bytes += bytes;
+  const double evicted = chance_of_eviction(age, caches_.far_bytes);
+  sector.dirty *= 1 - evicted;
+  Footprint& footprint = footprints_[root];
+  if (is_fresh) {
+    (writes ? footprint.written : footprint.read) += bytes;
+  } else {
+    footprint.evicted += bytes * (writes ? 1 - sector.dirty : evicted);
+  }
+  profile_.work.cache_bytes += bytes * (is_fresh || writes ? 1 : chance_of_eviction(age, caches_.near_bytes));
+  if (writes) sector.dirty = 1;
+  if (is_new || age > kRecentBytes) clock_ += bytes / block_weight_;
+  sector.touched_at = clock_;
   return is_fresh;
 }
 
-void Traffic::add_box(size_t site, OpId root, const std::vector<int64_t>& corner, const std::vector<int>& box) {
+void Traffic::add_box(size_t site, OpId root, const std::vector<int64_t>& corner,
+                      const std::vector<int>& box) {
   Access& access = profile_.accesses[site];
   const Geometry& array = access.geometry;
   std::vector<int> inside;
   int64_t offset = 0;
   for (size_t d = 0; d < box.size(); d++) {
     const int64_t low = std::max<int64_t>(corner[d], 0);
-    inside.push_back(static_cast<int>(std::max<int64_t>(std::min(corner[d] + box[d], array.extents[d]) - low, 0)));
+    inside.push_back(
+        static_cast<int>(std::max<int64_t>(std::min(corner[d] + box[d], array.extents[d]) - low, 0)));
     offset += low * array.strides[d];
   }
   const int row_bytes = inside.back() * array.element_bytes;
-  const int row_sectors = row_bytes == 0 ? 0 : static_cast<int>(offset % kSectorBytes + row_bytes - 1) / kSectorBytes + 1;
+  const int row_sectors =
+      row_bytes == 0 ? 0 : static_cast<int>(offset % kSectorBytes + row_bytes - 1) / kSectorBytes + 1;
   const int rows = std::reduce(inside.begin(), inside.end() - 1, 1, std::multiplies());
   const double weight = sampler_.weight();
   const double bytes = weight * rows * row_sectors * kSectorBytes;
@@ -240,7 +272,8 @@ void Traffic::add_box(size_t site, OpId root, const std::vector<int64_t>& corner
   (access.action == Action::Load ? footprints_[root].read : footprints_[root].written) += bytes;
   profile_.work.cache_bytes += bytes;
   if (!wants_picture(access) || element_count(inside) == 0) return;
-  Snapshot& snapshot = access.snapshots.emplace_back(Snapshot{.block = block_, .bytes = array.element_bytes, .box = inside});
+  Snapshot& snapshot =
+      access.snapshots.emplace_back(Snapshot{.block = block_, .bytes = array.element_bytes, .box = inside});
   snapshot.offsets.assign(sampler_.census().first, -1);
   snapshot.offsets.push_back(offset);
 }
@@ -285,11 +318,14 @@ void Traffic::finish() {
   const Subject& subject = sampler_.subject();
   for (const auto& [root, footprint] : footprints_) {
     const Op& storage = subject.kernel[root];
-    const auto bytes = static_cast<double>(storage.kind == OpKind::Buffer
-                                               ? subject.launch.arguments[storage.info<ParamRef>().parameter].bytes
-                                               : storage.info<StorageInfo>().bytes);
+    const auto bytes = static_cast<double>(
+        storage.kind == OpKind::Buffer ? subject.launch.arguments[storage.info<ParamRef>().parameter].bytes
+                                       : storage.info<StorageInfo>().bytes);
     profile_.work.read_bytes += std::min(footprint.read, bytes);
     profile_.work.written_bytes += std::min(footprint.written, bytes);
+    // What many blocks use, they keep in the cache for one another.
+    profile_.work.evicted_bytes +=
+        footprint.evicted * bytes / std::max({footprint.read, footprint.written, bytes, 1.0});
   }
 }
 

@@ -13,7 +13,7 @@ namespace safecuda::report {
 // One access by the threads of a block.
 struct Touch {
   ir::OpId op;
-  ir::OpId root;  // Its storage.
+  ir::OpId root;    // Its storage.
   size_t site = 0;  // In the profile's accesses.
   Threads threads;
   Lanes address;
@@ -27,9 +27,9 @@ struct Touch {
 
 class Traffic {
  public:
-  Traffic(const Sampler& sampler, Profile& profile);
+  Traffic(const Sampler& sampler, CacheShares caches, Profile& profile);
 
-  void begin_block(int64_t block, bool is_pictured);
+  void begin_block(int64_t block, double weight, bool is_pictured);
   // Gives whether it waits for device memory.
   bool add(Touch touch);
   // Through TMA, from the coordinates of the box's first element.
@@ -71,6 +71,12 @@ class Traffic {
   struct Footprint {
     double read = 0;
     double written = 0;
+    double evicted = 0;
+  };
+  struct Sector {
+    double touched_at = 0;
+    double dirty = 0;  // The chance that it is written, and not yet in device memory.
+    bool was_written = false;
   };
 
   bool is_in_a_register(const Touch& touch);
@@ -81,8 +87,10 @@ class Traffic {
   bool wants_picture(const Access& access) const;
 
   const Sampler& sampler_;
+  CacheShares caches_;
   Profile& profile_;
   int64_t block_ = 0;
+  double block_weight_ = 1;
   bool is_pictured_ = false;
   int64_t pictured_threads_ = 0;
 
@@ -94,7 +102,8 @@ class Traffic {
   std::deque<Held> recent_;  // The last few of them in full, for an access by some of their threads.
   std::unordered_map<ir::OpId, int64_t> versions_;  // Of the storages that have been written.
 
-  std::unordered_map<ir::Bits, bool> sectors_;  // That the block has touched, and whether it wrote them.
+  std::unordered_map<ir::Bits, Sector> sectors_;  // That the block has touched.
+  double clock_ = 0;                              // The bytes that it has brought to the caches.
   std::map<ir::OpId, Footprint> footprints_;
 };
 
