@@ -2,9 +2,8 @@
 // the CPU device to report a fault. One that survives shows a hole in the device's model, or an instruction
 // that is not needed.
 //
-// A file in kernels/ names its targets in `// arch:` and gives a launch's scalars in each `// launch:`. A
-// line
-// `// spare on ARCH: N KIND` admits that many survivors of a kind, and says why after another colon.
+// A file in kernels/ names its targets in `// arch:`, with `_general` after one for that variant, and gives a
+// launch's scalars in each `// launch:` or `// launch on ARCH:`. A line `// spare on ARCH: N KIND: why` admits that many survivors.
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
@@ -140,13 +139,17 @@ class Removal : public testing::TestWithParam<Subject> {
 
 TEST_P(Removal, IsCaught) {
   const Subject& subject = GetParam();
-  const driver::Compilation compiled =
-      driver::compile({subject.path.string()}, {.target = find_target(subject.arch), .deny_unsafe = true});
+  const driver::Compilation compiled = driver::compile(
+      {subject.path.string()},
+      {.target = find_target(subject.arch.substr(0, subject.arch.find("_general"))), .deny_unsafe = true});
   ASSERT_TRUE(compiled.accepted()) << compiled.diagnostics.all()[0].message;
   const runtime::EntryImage& entry = compiled.image.entries.back();
-  const ir::Function& kernel = entry.lowered;
+  const ir::Function& kernel =
+      entry.lowered_as(subject.arch.ends_with("_general") ? ir::Variant::General : ir::Variant::Aligned);
   const runtime::Launcher launcher(entry.checked, std::make_shared<Sources>(compiled.image.sources));
-  for (std::istringstream& words : subject.lines("launch")) add_launch(launcher, kernel.plan, words);
+  for (const std::string& key : {std::string("launch"), "launch on " + subject.arch}) {
+    for (std::istringstream& words : subject.lines(key)) add_launch(launcher, kernel.plan, words);
+  }
   std::set<int> reached;
   ASSERT_EQ(fault_of(announcing(kernel), Finish::Early,
                      [&](std::string_view id) { reached.insert(std::stoi(std::string(id))); }),
