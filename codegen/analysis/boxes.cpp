@@ -87,10 +87,14 @@ class Multiples {
   int64_t stated(const Op& condition, OpId value) const {
     const auto operand = [&](size_t i) -> const Op& { return kernel_[condition.operands[i]]; };
     if (condition.kind == OpKind::And) return std::max(stated(operand(0), value), stated(operand(1), value));
-    if (condition.kind != OpKind::Eq || operand(0).kind != OpKind::Rem || operand(0).operands[0] != value ||
+    if (condition.kind != OpKind::Eq || operand(0).kind != OpKind::Rem ||
         integer_of(kernel_, condition.operands[1]) != 0) {
       return 1;
     }
+    // A contract computes in 64 bits.
+    const OpId dividend = operand(0).operands[0];
+    const bool is_widened = kernel_[dividend].kind == OpKind::Convert && kernel_[dividend].type == Type::I64;
+    if ((is_widened ? kernel_[dividend].operands[0] : dividend) != value) return 1;
     return std::gcd(static_cast<int64_t>(integer_of(kernel_, operand(0).operands[1]).value_or(1)),
                     kAnyMultiple);
   }

@@ -70,6 +70,7 @@ class Placement {
 
   int run() const { return run_; }
   const std::vector<Run>& runs() const { return runs_; }
+  int each() const { return run_ % per_word(tile_.type) == 0 ? per_word(tile_.type) : 1; }  // To a word.
   bool cuts_runs() const { return cuts_runs_; }
 
   // Calls `whole` for each run, with a guard that says that all of it is inside, and `cut` under a test that just
@@ -86,6 +87,26 @@ class Placement {
       find_edges();
       take_whole_runs();
       code_.when(has_edge_within_a_run(), take_cut_runs);
+    });
+  }
+
+  // Goes through a cut run in a loop, which takes little code and few registers. `words` are variables that hold
+  // the run. Each trip takes its first element away, and appends what `step` makes of that and its access.
+  void rotate(const Run& run, const Registers& words, const std::function<OpId(Registers, OpId)>& step) {
+    const OpId loop = code_.builder().add(OpKind::For, Type::I32, {code_.number(0), code_.number(run_), code_.number(1)},
+                                          LoopInfo{.counter = "element", .unroll = 1});
+    code_.within(loop, 0, [&] {
+      const AxisPlace& place = axes_.back();
+      const OpId offset = code_.plus(loop, points_[run[0]].back());
+      OpId guard = place.low ? code_.binary(OpKind::Le, past(place.low, last()), offset) : code_.truth(true);
+      if (place.high) guard = code_.both(guard, code_.binary(OpKind::Lt, offset, past(place.high, last())));
+      Registers access = access_of(run[0], guard);
+      access.back() = code_.binary(OpKind::Add, access.back(), code_.convert(loop, Type::I64));
+
+      Registers values = code_.unpack(code_.get(words), tile_.type, each());
+      values[0] = step(std::move(access), values[0]);
+      std::ranges::rotate(values, values.begin() + 1);
+      code_.set(words, code_.pack(values, each()));
     });
   }
 
@@ -194,7 +215,7 @@ class Loader {
         info_(load.info<AccessInfo>()),
         type_(tile.type),
         fill_(load.operands[1]),
-        each_(placement_.run() % per_word(type_) == 0 ? per_word(type_) : 1) {}
+        each_(placement_.each()) {}
 
   Registers load() {
     const std::vector<Run>& runs = placement_.runs();
@@ -209,20 +230,9 @@ class Loader {
   }
 
  private:
-  Registers read(int number, OpId guard, int count) {
-    if (code_.is(guard, false)) return Registers(count, fill_);
-    return code_.load(placement_.access_of(number, guard), count, info_);
-  }
-
-  Registers read_words(const Run& run, OpId guard) { return code_.pack(read(run[0], guard, placement_.run()), each_); }
-
-  Registers read_by_element(const Run& run) {
-    Registers values;
-    for (const int number : run) {
-      const OpId guard = placement_.guard_of(number, number);
-      values.push_back(code_.select(guard, read(number, guard, 1)[0], fill_));
-    }
-    return code_.pack(values, each_);
+  Registers read_words(const Run& run, OpId guard) {
+    const int count = placement_.run();
+    return code_.pack(code_.is(guard, false) ? Registers(count, fill_) : code_.load(placement_.access_of(run[0], guard), count, info_), each_);
   }
 
   std::vector<Registers> load_plainly() {
@@ -234,20 +244,16 @@ class Loader {
   std::vector<Registers> load_through_variables() {
     const std::vector<Run>& runs = placement_.runs();
     std::vector<Registers> words(runs.size(), code_.pack(Registers(placement_.run(), fill_), each_));
-    for (Registers& some : words) {
-      for (OpId& word : some) word = code_.variable(word);
-    }
-    const auto keep = [&](size_t i, const Registers& loaded) {
-      for (size_t k = 0; k < loaded.size(); k++) code_.set(words[i][k], loaded[k]);
-    };
+    for (Registers& some : words) some = code_.variables(some);
     const auto whole = [&](size_t i, OpId guard) {
-      if (code_.is(fill_, false)) return keep(i, read_words(runs[i], guard));
-      code_.when(guard, [&] { keep(i, read_words(runs[i], code_.truth(true))); });
+      if (code_.is(fill_, false)) return code_.set(words[i], read_words(runs[i], guard));
+      code_.when(guard, [&] { code_.set(words[i], read_words(runs[i], code_.truth(true))); });
     };
-    placement_.for_each_run(whole, [&](size_t i) { keep(i, read_by_element(runs[i])); });
-    for (Registers& some : words) {
-      for (OpId& word : some) word = code_.get(word);
-    }
+    const auto read_one = [&](const Registers& access, OpId) {
+      return code_.select(access[1], code_.load(access, 1, info_)[0], fill_);
+    };
+    placement_.for_each_run(whole, [&](size_t i) { placement_.rotate(runs[i], words[i], read_one); });
+    for (Registers& some : words) some = code_.get(some);
     return words;
   }
 
@@ -300,16 +306,21 @@ Registers load_tile(const Lowering& lowering, ThreadCode& code, const Op& load, 
 void store_tile(const Lowering& lowering, ThreadCode& code, const Op& store, const Tile& tile) {
   Placement placement(lowering, code, store, tile);
   const auto& info = store.info<AccessInfo>();
-  const auto write = [&](std::span<const int> numbers, OpId guard) {
+  const auto whole = [&](size_t i, OpId guard) {
     if (code.is(guard, false)) return;
-    Registers access = placement.access_of(numbers[0], guard);
-    if (store.kind == OpKind::AtomicTile) return add_atomic(code, std::move(access), tile.registers[numbers[0]], info);
-    code.store(std::move(access), pick(tile.registers, numbers), info);
+    const Run& run = placement.runs()[i];
+    Registers access = placement.access_of(run[0], guard);
+    if (store.kind == OpKind::AtomicTile) return add_atomic(code, std::move(access), tile.registers[run[0]], info);
+    code.store(std::move(access), pick(tile.registers, run), info);
   };
-  const auto write_by_element = [&](size_t i) {
-    for (const int& number : placement.runs()[i]) write({&number, 1}, placement.guard_of(number, number));
+  const auto write_one = [&](Registers access, OpId value) {
+    code.store(std::move(access), {&value, 1}, info);
+    return value;
   };
-  placement.for_each_run([&](size_t i, OpId guard) { write(placement.runs()[i], guard); }, write_by_element);
+  placement.for_each_run(whole, [&](size_t i) {
+    const Run& run = placement.runs()[i];
+    placement.rotate(run, code.variables(code.pack(pick(tile.registers, run), placement.each())), write_one);
+  });
 }
 
 Registers gather_tile(ThreadCode& code, const Op& gather, const Tile& tile, std::span<const Registers> offsets) {

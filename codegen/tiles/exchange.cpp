@@ -45,8 +45,8 @@ class Rounds {
 
   Registers in_several(int size) {
     for (const Transfer& read : reads_) {
-      variables_.push_back(code_.pack(Registers(read.numbers.size(), code_.constant({type_, 0})), each_of(read)));
-      for (OpId& word : variables_.back()) word = code_.variable(word);
+      const Registers zeros(read.numbers.size(), code_.constant({type_, 0}));
+      variables_.push_back(code_.variables(code_.pack(zeros, each_of(read))));
     }
     if (ceil_div(size, window_) <= kMostUnrolledRounds) {
       for (int start = 0; start < size; start += window_) {
@@ -62,8 +62,7 @@ class Rounds {
       });
     }
     for (size_t i = 0; i < reads_.size(); i++) {
-      for (OpId& word : variables_[i]) word = code_.get(word);
-      keep(reads_[i], code_.unpack(variables_[i], type_, each_of(reads_[i])));
+      keep(reads_[i], code_.unpack(code_.get(variables_[i]), type_, each_of(reads_[i])));
     }
     return registers_;
   }
@@ -102,7 +101,7 @@ class Rounds {
     for (size_t i = 0; i < reads_.size(); i++) {
       code_.when(is_in_window(reads_[i], start), [&] {
         const Registers words = code_.pack(code_.load(access(reads_[i], code_.truth(true)), count_in(reads_[i])), each_of(reads_[i]));
-        for (size_t k = 0; k < words.size(); k++) code_.set(variables_[i][k], words[k]);
+        code_.set(variables_[i], words);
       });
     }
   }

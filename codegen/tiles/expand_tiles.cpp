@@ -118,19 +118,13 @@ class Expander {
     const Tile& variable = op.kind == OpKind::Var ? result : operand(op, 0);
     const int each = count_of(variable.layout.registers) % per_word(variable.type) == 0 ? per_word(variable.type) : 1;
     if (op.kind == OpKind::Get) {
-      Registers words;
-      for (const OpId word : variable.registers) words.push_back(code.get(word));
+      const Registers words = code.get(variable.registers);
       return relayout(mover, {op.type, op.shape, variable.layout, code.unpack(words, op.type, each)}, result.layout);
     }
-    Registers words = code.pack(relayout(mover, tiles_.at(op.operands.back()), variable.layout), each);
-    for (size_t i = 0; i < words.size(); i++) {
-      if (op.kind == OpKind::Set) {
-        code.set(variable.registers[i], words[i]);
-      } else {
-        words[i] = code.builder().add(OpKind::Var, kernel_[words[i]].type, {words[i]}, op.attribute);
-      }
-    }
-    return words;
+    const Registers words = code.pack(relayout(mover, tiles_.at(op.operands.back()), variable.layout), each);
+    if (op.kind == OpKind::Var) return code.variables(words, op.info<Named>());
+    code.set(variable.registers, words);
+    return {};
   }
 
   Registers access(const Mover& mover, const Op& op, const Tile& result) {

@@ -49,20 +49,22 @@ Registers divide_all(ThreadCode& code, const Registers& dividends, OpId divisor)
     return code.builder().primitive(OpKind::Math, Type::F32, {a, b, c}, MathFunction::Fma);
   };
   const auto negated = [&](OpId value) { return code.unary(OpKind::Neg, Type::F32, value); };
-  Registers quotients;
-  for (const OpId dividend : dividends) quotients.push_back(code.variable(dividend));
+  const Registers quotients = code.variables(dividends);
   const auto shortly = [&] {
     const OpId reciprocal = code.binary(OpKind::Div, code.constant(float_scalar(Type::F32, 1)), divisor);
-    for (size_t i = 0; i < dividends.size(); i++) {
-      const OpId guess = code.binary(OpKind::Mul, dividends[i], reciprocal);
-      code.set(quotients[i], fma(negated(fma(divisor, guess, negated(dividends[i]))), reciprocal, guess));
+    Registers values = dividends;
+    for (OpId& value : values) {
+      const OpId guess = code.binary(OpKind::Mul, value, reciprocal);
+      value = fma(negated(fma(divisor, guess, negated(value))), reciprocal, guess);
     }
+    code.set(quotients, values);
   };
   code.when(can_divide_shortly(code, dividends, divisor), shortly, [&] {
-    for (size_t i = 0; i < dividends.size(); i++) code.set(quotients[i], code.binary(OpKind::Div, dividends[i], divisor));
+    Registers values = dividends;
+    for (OpId& value : values) value = code.binary(OpKind::Div, value, divisor);
+    code.set(quotients, values);
   });
-  for (OpId& quotient : quotients) quotient = code.get(quotient);
-  return quotients;
+  return code.get(quotients);
 }
 
 // Sets the quotients whose divisor is also that of many others.
@@ -193,15 +195,15 @@ Registers ScalarFunction::compute_together(std::span<const Call> calls) {
 OpId ScalarFunction::run_alone(const Call& call) {
   Replacements copies;
   for (const OpId parameter : parameters_) copies[parameter] = argument(call, parameter);
-  const OpId result = code_.variable(code_.constant({type_, 0}));
+  const Registers result = code_.variables({code_.constant({type_, 0})});
   code_.when(call.wanted, [&] {
     Region body;
     for (const OpId id : body_) body.push_back(clone(code_.kernel(), id, copies));
     const OpId block = code_.builder().add(OpKind::Block, Type::Void);
     code_.kernel()[block].regions[0] = std::move(body);
-    code_.within(block, 0, [&] { code_.set(result, copies.try_emplace(result_, result_).first->second); });
+    code_.within(block, 0, [&] { code_.set(result, {copies.try_emplace(result_, result_).first->second}); });
   });
-  return code_.get(result);
+  return code_.get(result)[0];
 }
 
 }  // namespace safecuda::codegen

@@ -173,13 +173,19 @@ Registers ThreadCode::unpack(std::span<const OpId> words, Type type, int each) {
   return values;
 }
 
-OpId ThreadCode::variable(OpId initial) {
-  return builder_.add(OpKind::Var, kernel()[initial].type, {initial}, Named{"tile"});
+Registers ThreadCode::variables(Registers initial, const Named& name) {
+  for (OpId& value : initial) value = builder_.add(OpKind::Var, kernel()[value].type, {value}, name);
+  return initial;
 }
 
-OpId ThreadCode::get(OpId variable) { return builder_.add(OpKind::Get, kernel()[variable].type, {variable}); }
+Registers ThreadCode::get(Registers variables) {
+  for (OpId& variable : variables) variable = builder_.add(OpKind::Get, kernel()[variable].type, {variable});
+  return variables;
+}
 
-void ThreadCode::set(OpId variable, OpId value) { builder_.add(OpKind::Set, Type::Void, {variable, value}); }
+void ThreadCode::set(const Registers& variables, const Registers& values) {
+  for (size_t i = 0; i < variables.size(); i++) builder_.add(OpKind::Set, Type::Void, {variables[i], values[i]});
+}
 
 Registers ThreadCode::load(Registers access, int count, const AccessInfo& info) {
   const Type type = kernel()[access[0]].info<ArrayInfo>().element;

@@ -63,9 +63,9 @@ class ThreadCode {
   Registers pack(std::span<const ir::OpId> values, int each);
   Registers unpack(std::span<const ir::OpId> words, ir::Type type, int each);
 
-  ir::OpId variable(ir::OpId initial);
-  ir::OpId get(ir::OpId variable);
-  void set(ir::OpId variable, ir::OpId value);
+  Registers variables(Registers initial, const ir::Named& name = {"tile"});
+  Registers get(Registers variables);
+  void set(const Registers& variables, const Registers& values);
 
   // `access` is an Array, a guard and coordinates. One value makes an ordinary access, and more a wide one.
   Registers load(Registers access, int count, const ir::AccessInfo& info = {});

@@ -118,6 +118,14 @@ TEST_F(Tiles, AnEdgeThatMayCutARunLeavesACopyWithNoMasks) {
   EXPECT_GE(std::ranges::count_if(accesses_to(OpKind::Buffer), is_plain), 2);
 }
 
+TEST_F(Tiles, AContractCanSayThatNoRunIsCut) {
+  lower_source(R"(
+    __global__ void k(int n, const float a[n], float b[n]) @ {block == 1} requires(n % 4 == 0) {
+      store(b, 0, load<1024>(a, 0));
+    })");
+  EXPECT_EQ(widths(), (Widths{{16, 2}}));
+}
+
 TEST_F(Tiles, SoftmaxNeverConvertsAndHasABarrierForEachReduction) {
   lower_source(R"(
     __global__ void k(int m, int n, const bfloat16 x[m][n], bfloat16 y[m][n]) @ {block == m, thread == 160} {
@@ -137,7 +145,8 @@ TEST_F(Tiles, ALanesOwnProductDoesNotFuseWithASum) {
       __global__ void k(const float a[32], float b[32]) @ {{block == 1, thread == 32}} {{
         auto t = load<32>(a, 0);
         b[__threadId] = {};
-      }})", fold));
+      }})",
+                             fold));
     const std::string ptx = compile(kernel_, sources_, default_target(), Variant::Aligned).ptx;
     EXPECT_EQ(ptx.find("fma"), std::string::npos) << ptx;
   }
