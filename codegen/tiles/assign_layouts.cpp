@@ -15,6 +15,7 @@
 #include "codegen/tiles/accesses.h"
 #include "codegen/tiles/folds.h"
 #include "codegen/tiles/scalar_function.h"
+#include "codegen/tiles/sort.h"
 
 namespace safecuda::codegen {
 

@@ -9,6 +9,7 @@
 #include "codegen/tiles/folds.h"
 #include "codegen/tiles/moves.h"
 #include "codegen/tiles/scalar_function.h"
+#include "codegen/tiles/sort.h"
 
 namespace safecuda::codegen {
 

@@ -1,11 +1,9 @@
 #include "codegen/tiles/folds.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "codegen/tiles/moves.h"
 #include "codegen/tiles/scalar_function.h"
-#include "codegen/tiles/sort_keys.h"
 
 namespace safecuda::codegen {
 
@@ -19,26 +17,6 @@ constexpr int kMostPulled = 32;
 constexpr int kLongestChain = 8;
 
 using Calls = std::vector<ScalarFunction::Call>;
-
-// Where one digit stands in a list.
-int stride_of(const Digits& digits, size_t digit) {
-  return count_of(Digits(digits.begin(), digits.begin() + static_cast<ptrdiff_t>(digit)));
-}
-
-// Cuts digits into parts of at most `most`, as far as their factors allow.
-Digits cut(const Digits& digits, int most) {
-  Digits parts;
-  for (Digit digit : digits) {
-    while (digit.size > 1) {
-      int part = std::min(digit.size, most);
-      while (digit.size % part != 0) part--;
-      if (part == 1 || digit.axis == kCopies) part = digit.size;
-      parts.push_back({part, digit.axis, digit.step});
-      digit = {digit.size / part, digit.axis, digit.step * part};
-    }
-  }
-  return parts;
-}
 
 // A tile whose digits are to be taken one by one. Its first `lanes` thread digits are reached by shuffles.
 struct Folding {
@@ -73,60 +51,6 @@ std::optional<DigitPlace> least_digit(const Layout& layout, AxisSet axes) {
     }
   }
   return least;
-}
-
-// The axes of `set_apart`.
-constexpr int kOwn = 0;
-constexpr int kOthers = 1;
-constexpr int kChosen = 2;
-
-// The same registers, as a tile with no padding in which some thread digits have an axis to themselves.
-Tile set_apart(const Tile& tile, const std::vector<size_t>& digits) {
-  const int count = count_of(tile.layout.registers);
-  Tile apart{tile.type, {count, 1, 1}, {.registers = {{count, kOwn, 1}}}, tile.registers};
-  for (const Digit& digit : tile.layout.threads) {
-    const int axis = std::ranges::count(digits, apart.layout.threads.size()) != 0 ? kChosen : kOthers;
-    apart.layout.threads.push_back(digit.axis == kCopies ? digit
-                                                         : Digit{digit.size, axis, apart.shape[axis]});
-    if (digit.axis != kCopies) apart.shape[axis] *= digit.size;
-  }
-  return apart;
-}
-
-// Makes thread digits the highest register digits, so that each thread has the values of all those threads.
-Tile pull(const Mover& mover, Tile tile, const std::vector<size_t>& digits) {
-  const Tile apart = set_apart(tile, digits);
-  Layout together = collapsed(apart.layout, 1U << kChosen);
-  together.registers.push_back({apart.shape[kChosen], kChosen, 1});
-  tile.registers = relayout(mover, apart, together);
-  for (const size_t i : digits) {
-    tile.layout.registers.push_back(std::exchange(tile.layout.threads[i], {tile.layout.threads[i].size}));
-  }
-  return tile;
-}
-
-enum class Source : uint8_t { Relative, Absolute };
-
-// The registers of the thread that differs in one digit, by that amount or by having that value.
-Registers fetch(const Mover& mover, const Tile& tile, size_t digit, Source source, int amount) {
-  const Tile apart = set_apart(tile, {digit});
-  Tile target{tile.type, apart.shape, apart.layout};
-  if (source == Source::Absolute) {
-    target.shape[kChosen] = 1;
-    target.layout = collapsed(apart.layout, 1U << kChosen);
-  }
-  const Registers origin{mover.code.number(0), mover.code.number(0), mover.code.number(amount)};
-  return exchange(mover, {.space = apart.shape, .sources = {{apart}}, .target = {target, origin}});
-}
-
-// The registers in which a digit has that value.
-std::vector<int> slice_of(const Digits& digits, size_t digit, int value) {
-  const int stride = stride_of(digits, digit);
-  std::vector<int> numbers;
-  for (int first = value * stride; first < count_of(digits); first += stride * digits[digit].size) {
-    for (int i = 0; i < stride; i++) numbers.push_back(first + i);
-  }
-  return numbers;
 }
 
 Tile without_register_digit(Tile tile, size_t digit, Registers registers) {
@@ -429,76 +353,6 @@ class Scanner {
   size_t lanes_;
 };
 
-// A bitonic network. Keys are complemented where it would sort downward, so every comparison points one way.
-class Sorter {
- public:
-  Sorter(const Mover& mover, Folding keys, int axis)
-      : mover_(mover),
-        code_(mover.code),
-        keys_(std::move(keys.tile)),
-        lanes_(keys.lanes),
-        axis_(axis),
-        points_(keys_.points()) {
-    keys_.layout.registers = cut(keys_.layout.registers, 2);
-  }
-
-  Registers sort() {
-    const int span = static_cast<int>(std::bit_ceil(static_cast<unsigned>(keys_.shape[axis_])));
-    for (int length = 2; length <= span; length *= 2) {
-      for (size_t i = 0; i < points_.size(); i++) {
-        const OpId turns = code_.binary(OpKind::Xor, downward(i, length),
-                                        length > 2 ? downward(i, length / 2) : code_.integer(keys_.type, 0));
-        keys_.registers[i] = code_.binary(OpKind::Xor, keys_.registers[i], turns);
-      }
-      for (int step = length / 2; step > 0; step /= 2) compare({2, axis_, step});
-    }
-    return keys_.registers;
-  }
-
- private:
-  // All ones if the register is in an odd piece of that length.
-  OpId downward(size_t number, int length) {
-    const bool by_threads = std::ranges::count(keys_.layout.threads, Digit{2, axis_, length}) != 0;
-    const OpId place =
-        by_threads ? code_.thread_offset(keys_.layout.threads, axis_) : code_.number(points_[number][axis_]);
-    const OpId is_even =
-        code_.binary(OpKind::Eq, code_.binary(OpKind::And, place, code_.number(length)), code_.number(0));
-    return code_.select(is_even, code_.integer(keys_.type, 0), code_.integer(keys_.type, max_of(keys_.type)));
-  }
-
-  void compare(const Digit& bit) {
-    const auto& [registers, threads] = keys_.layout;
-    Registers& keys = keys_.registers;
-    if (const auto own = std::ranges::find(registers, bit); own != registers.end()) {
-      const size_t index = own - registers.begin();
-      for (const int lower : slice_of(registers, index, 0)) {
-        OpId& upper = keys[lower + stride_of(registers, index)];
-        const OpId least = code_.binary(OpKind::Min, keys[lower], upper);
-        upper = code_.binary(OpKind::Max, keys[lower], upper);
-        keys[lower] = least;
-      }
-      return;
-    }
-    const size_t index = std::ranges::find(threads, bit) - threads.begin();
-    const OpId is_lower = code_.binary(OpKind::Eq, code_.digit_value(threads, index), code_.number(0));
-    const Registers pairs = index < lanes_ ? Registers{} : pull(mover_, keys_, {index}).registers;
-    for (size_t i = 0; i < keys.size(); i++) {
-      const OpId one = pairs.empty() ? keys[i] : pairs[i];
-      const OpId other = pairs.empty() ? code_.shuffle(ShuffleKind::Xor, one, code_.number(1 << index))
-                                       : pairs[keys.size() + i];
-      keys[i] = code_.select(is_lower, code_.binary(OpKind::Min, one, other),
-                             code_.binary(OpKind::Max, one, other));
-    }
-  }
-
-  const Mover& mover_;
-  ThreadCode& code_;
-  Tile keys_;
-  size_t lanes_;
-  int axis_;
-  std::vector<Point> points_;
-};
-
 ThreadDigits thread_digits(const Mover& mover, const Tile& tile) {
   return split_lanes(tile.layout.threads, shuffle_width(mover.code.group()));
 }
@@ -519,33 +373,6 @@ Registers scan(const Mover& mover, Op& scan, const Tile& tile) {
   const ThreadDigits digits = thread_digits(mover, tile);
   const Folding folding(tile, merged(digits.lanes), cut(digits.beyond, kMostPulled));
   return Scanner(mover, scan, folding.lanes).scan(folding.tile, false);
-}
-
-Layout sorting_layout(const Shape& shape, int axis, const Group& group) {
-  const int span = static_cast<int>(std::bit_ceil(static_cast<unsigned>(shape[axis])));
-  Shape rows = shape;
-  rows[axis] = 1;
-  int share = std::min(span, group.threads & -group.threads);
-  while (share > 1 && group.threads / share * 2 <= element_count(rows)) share /= 2;
-  Layout layout = coalesced_layout(rows, 1, {group.threads / share});
-  layout.registers.insert(layout.registers.begin(), {span / share, axis, 1});
-  layout.threads.insert(layout.threads.begin(), {share, axis, span / share});
-  return {merged(layout.registers), merged(layout.threads)};
-}
-
-Registers sort(const Mover& mover, const Tile& tile, int axis) {
-  ThreadCode& code = mover.code;
-  const SortKeys order(code, tile.type);
-  Tile keys{order.type(), tile.shape, tile.layout};
-  for (const Point& point : tile.points()) {
-    const OpId key = order.key_of(tile.registers[keys.registers.size()]);
-    keys.registers.push_back(code.select(code.is_inside(tile, axis, point[axis]), key,
-                                         code.integer(keys.type, max_of(keys.type))));
-  }
-  const ThreadDigits digits = thread_digits(mover, tile);
-  Registers values = Sorter(mover, {keys, digits.lanes, cut(digits.beyond, 2)}, axis).sort();
-  for (OpId& value : values) value = order.value_of(value);
-  return values;
 }
 
 }  // namespace safecuda::codegen

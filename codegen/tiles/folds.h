@@ -14,8 +14,4 @@ Tile reduce(const Mover& mover, ir::Op& reduction, const Tile& tile);
 
 Registers scan(const Mover& mover, ir::Op& scan, const Tile& tile);
 
-// A layout whose digits along the axis are powers of two, as `sort` needs.
-ir::Layout sorting_layout(const ir::Shape& shape, int axis, const Group& group);
-Registers sort(const Mover& mover, const Tile& tile, int axis);
-
 }  // namespace safecuda::codegen

@@ -388,4 +388,31 @@ OpId add_thread_offset(Builder& builder, const Digits& threads, OpId rank, int a
   return offset ? offset : number(0);
 }
 
+int stride_of(const Digits& digits, size_t digit) {
+  return count_of(Digits(digits.begin(), digits.begin() + static_cast<ptrdiff_t>(digit)));
+}
+
+Digits cut(const Digits& digits, int most) {
+  Digits parts;
+  for (Digit digit : digits) {
+    while (digit.size > 1) {
+      int part = std::min(digit.size, most);
+      while (digit.size % part != 0) part--;
+      if (part == 1) part = digit.size;
+      parts.push_back({part, digit.axis, digit.step});
+      digit = {digit.size / part, digit.axis, digit.step * part};
+    }
+  }
+  return parts;
+}
+
+std::vector<int> slice_of(const Digits& digits, size_t digit, int value) {
+  const int stride = stride_of(digits, digit);
+  std::vector<int> numbers;
+  for (int first = value * stride; first < count_of(digits); first += stride * digits[digit].size) {
+    for (int i = 0; i < stride; i++) numbers.push_back(first + i);
+  }
+  return numbers;
+}
+
 }  // namespace safecuda::codegen

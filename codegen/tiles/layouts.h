@@ -32,6 +32,13 @@ ir::Layout cheapest_layout(const ir::Shape& shape, int widest, const Group& grou
 // Drops digits of size 1, and joins neighbours that count as one. Each number keeps its meaning.
 Digits merged(const Digits& digits);
 
+// Cuts digits into parts of at most `most`, as far as their factors allow. Each number keeps its meaning.
+Digits cut(const Digits& digits, int most);
+
+// What a unit of one digit adds to the number, and the numbers in which that digit has a value.
+int stride_of(const Digits& digits, size_t digit);
+std::vector<int> slice_of(const Digits& digits, size_t digit, int value);
+
 // Splits thread digits so that each is one bit of the lane's number, or else cannot be reached by a shuffle.
 // The former come first. Each number keeps its meaning.
 struct ThreadDigits {

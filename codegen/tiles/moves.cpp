@@ -68,7 +68,7 @@ class LaneTrader {
 
   // Whether each warp holds a part of its own, before and after.
   bool keeps_warps_apart() const {
-    return is_within_warps() && lanes_.size() > 0 && std::ranges::count(from_.beyond, kCopies, &Digit::axis) == 0;
+    return is_within_warps() && !lanes_.empty() && std::ranges::count(from_.beyond, kCopies, &Digit::axis) == 0;
   }
 
   Registers trade() {
@@ -160,6 +160,24 @@ class LaneTrader {
   size_t shuffles_ = 0;
 };
 
+// The axes of `set_apart`.
+constexpr int kOwn = 0;
+constexpr int kOthers = 1;
+constexpr int kChosen = 2;
+
+// The same registers, as a tile with no padding in which some thread digits have an axis to themselves.
+Tile set_apart(const Tile& tile, const std::vector<size_t>& digits) {
+  const int count = count_of(tile.layout.registers);
+  Tile apart{tile.type, {count, 1, 1}, {.registers = {{count, kOwn, 1}}}, tile.registers};
+  for (const Digit& digit : tile.layout.threads) {
+    const int axis = std::ranges::count(digits, apart.layout.threads.size()) != 0 ? kChosen : kOthers;
+    apart.layout.threads.push_back(digit.axis == kCopies ? digit
+                                                         : Digit{digit.size, axis, apart.shape[axis]});
+    if (digit.axis != kCopies) apart.shape[axis] *= digit.size;
+  }
+  return apart;
+}
+
 }  // namespace
 
 Registers relayout(const Mover& mover, const Tile& tile, const Layout& layout) {
@@ -239,6 +257,28 @@ Registers extract(const Mover& mover, const Tile& tile, std::span<const OpId> or
     if (Registers registers = look_up(holdings, result.points(), result.shape); !registers.empty()) return registers;
   }
   return exchange(mover, {.space = tile.shape, .sources = {{tile}}, .target = {result, starts}});
+}
+
+Tile pull(const Mover& mover, Tile tile, const std::vector<size_t>& digits) {
+  const Tile apart = set_apart(tile, digits);
+  Layout together = collapsed(apart.layout, 1U << kChosen);
+  together.registers.push_back({apart.shape[kChosen], kChosen, 1});
+  tile.registers = relayout(mover, apart, together);
+  for (const size_t i : digits) {
+    tile.layout.registers.push_back(std::exchange(tile.layout.threads[i], {tile.layout.threads[i].size}));
+  }
+  return tile;
+}
+
+Registers fetch(const Mover& mover, const Tile& tile, size_t digit, Source source, int amount) {
+  const Tile apart = set_apart(tile, {digit});
+  Tile target{tile.type, apart.shape, apart.layout};
+  if (source == Source::Absolute) {
+    target.shape[kChosen] = 1;
+    target.layout = collapsed(apart.layout, 1U << kChosen);
+  }
+  const Registers origin{mover.code.number(0), mover.code.number(0), mover.code.number(amount)};
+  return exchange(mover, {.space = apart.shape, .sources = {{apart}}, .target = {target, origin}});
 }
 
 }  // namespace safecuda::codegen

@@ -1,0 +1,161 @@
+#include "codegen/tiles/sort.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "codegen/tiles/moves.h"
+#include "ir/primitive.h"
+
+namespace safecuda::codegen {
+
+using namespace ir;
+
+namespace {
+
+// Numbers the values of a type in their order, one to one.
+class SortKeys {
+ public:
+  SortKeys(ThreadCode& code, Type type) : code_(code), type_(type) {
+    constexpr std::array kUnsigned{Type::U8, Type::U16, Type::U32, Type::U64};
+    bits_ = kUnsigned.at(std::countr_zero(static_cast<unsigned>(size_of(type))));
+  }
+
+  Type type() const { return bits_ == Type::U64 ? Type::U64 : Type::U32; }
+
+  OpId key_of(OpId value) const {
+    if (!is_float(type_)) return code_.convert(flip_integer(code_.convert(value, bits_)), type());
+    const OpId bits = code_.unary(OpKind::BitCast, bits_, value);
+    return code_.convert(code_.binary(OpKind::Sub, flip_float(bits, has_sign(bits)), negative_nans()),
+                         type());
+  }
+
+  OpId value_of(OpId key) const {
+    if (!is_float(type_)) return code_.convert(flip_integer(code_.convert(key, bits_)), type_);
+    const OpId flipped = code_.binary(OpKind::Add, code_.convert(key, bits_), negative_nans());
+    return code_.unary(OpKind::BitCast, type_,
+                       flip_float(flipped, code_.unary(OpKind::Not, Type::Bool, has_sign(flipped))));
+  }
+
+ private:
+  OpId sign() const { return code_.integer(bits_, max_of(bits_) / 2 + 1); }
+  OpId has_sign(OpId bits) const { return code_.binary(OpKind::Le, sign(), bits); }
+  OpId flip_integer(OpId bits) const {
+    return is_signed_integer(type_) ? code_.binary(OpKind::Xor, bits, sign()) : bits;
+  }
+
+  OpId flip_float(OpId bits, OpId is_negative) const {
+    return code_.binary(OpKind::Xor, bits,
+                        code_.select(is_negative, code_.integer(bits_, max_of(bits_)), sign()));
+  }
+
+  // They would come first. Taking their number away wraps them around to the end.
+  OpId negative_nans() const {
+    const Bits lowest = float_scalar(type_, -std::numeric_limits<double>::infinity()).bits;
+    // A conversion to E5M2 stops one short of its infinity.
+    return code_.integer(bits_, max_of(bits_) - lowest - (type_ == Type::E5M2 ? 1 : 0));
+  }
+
+  ThreadCode& code_;
+  Type type_;
+  Type bits_;
+};
+
+// A bitonic network. Keys are complemented where it would sort downward, so every comparison points one way.
+class Sorter {
+ public:
+  Sorter(const Mover& mover, Tile keys, int axis)
+      : mover_(mover), code_(mover.code), keys_(std::move(keys)), axis_(axis), points_(keys_.points()) {
+    Layout& layout = keys_.layout;
+    const auto [lanes, beyond] = split_lanes(layout.threads, shuffle_width(code_.group()));
+    layout = {cut(layout.registers, 2), cut(beyond, 2)};
+    layout.threads.insert(layout.threads.begin(), lanes.begin(), lanes.end());
+    lanes_ = lanes.size();
+  }
+
+  Registers sort() {
+    const int span = static_cast<int>(std::bit_ceil(static_cast<unsigned>(keys_.shape[axis_])));
+    for (int length = 2; length <= span; length *= 2) {
+      for (size_t i = 0; i < points_.size(); i++) {
+        const OpId turns = code_.binary(OpKind::Xor, downward(i, length),
+                                        length > 2 ? downward(i, length / 2) : code_.integer(keys_.type, 0));
+        keys_.registers[i] = code_.binary(OpKind::Xor, keys_.registers[i], turns);
+      }
+      for (int step = length / 2; step > 0; step /= 2) compare({2, axis_, step});
+    }
+    return keys_.registers;
+  }
+
+ private:
+  // All ones if the register is in an odd piece of that length.
+  OpId downward(size_t number, int length) {
+    const bool by_threads = std::ranges::count(keys_.layout.threads, Digit{2, axis_, length}) != 0;
+    const OpId place =
+        by_threads ? code_.thread_offset(keys_.layout.threads, axis_) : code_.number(points_[number][axis_]);
+    const OpId is_even =
+        code_.binary(OpKind::Eq, code_.binary(OpKind::And, place, code_.number(length)), code_.number(0));
+    return code_.select(is_even, code_.integer(keys_.type, 0), code_.integer(keys_.type, max_of(keys_.type)));
+  }
+
+  void compare(const Digit& bit) {
+    const auto& [registers, threads] = keys_.layout;
+    Registers& keys = keys_.registers;
+    if (const auto own = std::ranges::find(registers, bit); own != registers.end()) {
+      const size_t index = own - registers.begin();
+      for (const int lower : slice_of(registers, index, 0)) {
+        OpId& upper = keys[lower + stride_of(registers, index)];
+        const OpId least = code_.binary(OpKind::Min, keys[lower], upper);
+        upper = code_.binary(OpKind::Max, keys[lower], upper);
+        keys[lower] = least;
+      }
+      return;
+    }
+    const size_t index = std::ranges::find(threads, bit) - threads.begin();
+    const OpId is_lower = code_.binary(OpKind::Eq, code_.digit_value(threads, index), code_.number(0));
+    const Registers pairs = index < lanes_ ? Registers{} : pull(mover_, keys_, {index}).registers;
+    for (size_t i = 0; i < keys.size(); i++) {
+      const OpId one = pairs.empty() ? keys[i] : pairs[i];
+      const OpId other = pairs.empty() ? code_.shuffle(ShuffleKind::Xor, one, code_.number(1 << index))
+                                       : pairs[keys.size() + i];
+      keys[i] = code_.select(is_lower, code_.binary(OpKind::Min, one, other),
+                             code_.binary(OpKind::Max, one, other));
+    }
+  }
+
+  const Mover& mover_;
+  ThreadCode& code_;
+  Tile keys_;
+  size_t lanes_ = 0;  // How many thread digits a shuffle reaches.
+  int axis_;
+  std::vector<Point> points_;
+};
+
+}  // namespace
+
+Layout sorting_layout(const Shape& shape, int axis, const Group& group) {
+  const int span = static_cast<int>(std::bit_ceil(static_cast<unsigned>(shape[axis])));
+  Shape rows = shape;
+  rows[axis] = 1;
+  int share = std::min(span, group.threads & -group.threads);
+  while (share > 1 && group.threads / share * 2 <= element_count(rows)) share /= 2;
+  Layout layout = coalesced_layout(rows, 1, {group.threads / share});
+  layout.registers.insert(layout.registers.begin(), {span / share, axis, 1});
+  layout.threads.insert(layout.threads.begin(), {share, axis, span / share});
+  return {merged(layout.registers), merged(layout.threads)};
+}
+
+Registers sort(const Mover& mover, const Tile& tile, int axis) {
+  ThreadCode& code = mover.code;
+  const SortKeys order(code, tile.type);
+  Tile keys{order.type(), tile.shape, tile.layout};
+  for (const Point& point : tile.points()) {
+    const OpId key = order.key_of(tile.registers[keys.registers.size()]);
+    keys.registers.push_back(code.select(code.is_inside(tile, axis, point[axis]), key,
+                                         code.integer(keys.type, max_of(keys.type))));
+  }
+  Registers values = Sorter(mover, keys, axis).sort();
+  for (OpId& value : values) value = order.value_of(value);
+  return values;
+}
+
+}  // namespace safecuda::codegen
