@@ -13,11 +13,12 @@ namespace safecuda::checker {
 namespace {
 
 // Shared memory is reused across the gaps where a barrier could stand, which matters once it has two uses.
+// Lowering also asks them whether a loop of products may hold barriers.
 void mark_uniform_gaps(const Analysis& analysis) {
   int uses = 0;
   ir::walk(analysis.function, analysis.function.body, [&](ir::OpId id) {
     const ir::Op& op = analysis.function[id];
-    uses += op.kind == ir::OpKind::Shared ||
+    uses += op.kind == ir::OpKind::Shared || op.kind == ir::OpKind::Mma ||
             (op.kind == ir::OpKind::Call && op.info<ir::CallInfo>().shared_budget);
   });
   if (uses < (ir::has_tiles_or_teams(analysis.function) ? 1 : 2)) return;

@@ -96,6 +96,12 @@ bool are_equal(const Function& kernel, OpId a, OpId b) {
   return form.terms.empty() && form.constant == 0;
 }
 
+bool has_positive_step(const Function& kernel, const Op& loop) {
+  if (const std::optional<Wide> step = integer_of(kernel, loop.operands[2])) return *step > 0;
+  const std::optional<Range> steps = kernel[loop.operands[2]].range;
+  return loop.exact || (steps && steps->low > 0);
+}
+
 std::optional<Wide> constant_trips(const Function& kernel, const Op& loop) {
   const std::optional<Wide> step = integer_of(kernel, loop.operands[2]);
   LinearForm distance = linear_form(kernel, loop.operands[1], Expansion::Whole);

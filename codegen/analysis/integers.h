@@ -33,6 +33,8 @@ LinearForm linear_form(const ir::Function& kernel, ir::OpId value, Expansion exp
 // Whether two I64s are known to be the same.
 bool are_equal(const ir::Function& kernel, ir::OpId a, ir::OpId b);
 
+bool has_positive_step(const ir::Function& kernel, const ir::Op& loop);
+
 // How often a For runs its body when nothing leaves early. If a 64-bit bound has wrapped past the
 // start, it does not run at all.
 std::optional<ir::Wide> constant_trips(const ir::Function& kernel, const ir::Op& loop);

@@ -62,10 +62,7 @@ class CountedLoop {
  private:
   std::optional<ir::Wide> constant_step() const { return integer_of(e_.kernel, op_.operands[2]); }
 
-  bool has_positive_step() const {
-    if (const std::optional<ir::Wide> step = constant_step()) return *step > 0;
-    return op_.exact || (step_.range && step_.range->low > 0);
-  }
+  bool has_positive_step() const { return codegen::has_positive_step(e_.kernel, op_); }
 
   // LLVM unrolls a loop that counts its trips. A division is too dear a price unless it may do so.
   bool counts_trips() const {

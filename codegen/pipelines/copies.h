@@ -39,7 +39,7 @@ struct ThreadCopy {
   std::vector<int>
       lucky_runs{};  // Longer ones for cp.async, each taken if the source turns out to be aligned for it.
   RunKind otherwise{};
-int registers = kMaxRegistersPerThread;  // The most that a thread of the group has.
+  int registers = kMaxRegistersPerThread;  // The most that a thread of the group has.
 
   bool may_be_async() const { return otherwise.is_async || !lucky_runs.empty(); }
 };

@@ -139,6 +139,11 @@ class ByMbarriers final : public HandOver {
       if (ring_.is_filled_by_one) fillers_.sync(w);
     });
     if (ring_.has_tensor_copies) fillers_.elect(w);
+    if (greets_peers()) {
+      fillers_.by_elected(w, [&] {
+        for (int block = 0; block < blocks_; block++) arrive_in(w, full_barrier(w), w.i32(block), blocks_);
+      });
+    }
     if (bytes != 0)
       fillers_.by_elected(w, [&] { w.run(Instruction::BarrierArrive, full_barrier(w), bytes); });
     return produced_.slot(w);
@@ -204,9 +209,14 @@ class ByMbarriers final : public HandOver {
     return !ring_.has_async_copies || ring_.has_tensor_copies || ring_.producer.has_plain_accesses;
   }
 
+  // A consumer may release a slot in another block only once that block's producer has taken it for this lap.
+  // Where no bytes from there show that, an arrival does.
+  bool greets_peers() const { return ring_.is_multicast && !ring_.always_hears_from_peers; }
+
   int full_count() const {
-    if (ring_.is_filled_by_one) return 1;
-    return (ring_.has_async_copies ? ring_.producer.group.threads : 0) +
+    const int greetings = greets_peers() ? blocks_ : 0;
+    if (ring_.is_filled_by_one) return greetings + 1;
+    return greetings + (ring_.has_async_copies ? ring_.producer.group.threads : 0) +
            (producer_arrives() ? arrivals_of(ring_.producer) : 0);
   }
 
@@ -228,19 +238,20 @@ class ByMbarriers final : public HandOver {
     w.run(Instruction::BarrierWait, std::move(barrier));
   }
 
+  static void arrive_in(Writer& w, const std::vector<OpId>& barrier, OpId block, int blocks) {
+    if (blocks == 1) return w.run(Instruction::BarrierArrive, barrier);
+    w.run(Instruction::BarrierArriveIn, {barrier[0], barrier[1], block});
+  }
+
   // In each of that many blocks: once for each warp, or else once for each thread.
   static void arrive(Writer& w, const Group& group, const std::vector<OpId>& barrier, int blocks) {
-    const auto arrive_in = [&](OpId block) {
-      if (blocks == 1) return w.run(Instruction::BarrierArrive, barrier);
-      w.run(Instruction::BarrierArriveIn, {barrier[0], barrier[1], block});
-    };
     if (!group.is_made_of(kWarpSize)) {
-      for (int block = 0; block < blocks; block++) arrive_in(w.i32(block));
+      for (int block = 0; block < blocks; block++) arrive_in(w, barrier, w.i32(block), blocks);
       return;
     }
     w.sync_warp();
     const OpId lane = w.lane();
-    w.when(w.binary(OpKind::Lt, lane, blocks), [&] { arrive_in(lane); });
+    w.when(w.binary(OpKind::Lt, lane, blocks), [&] { arrive_in(w, barrier, lane, blocks); });
   }
 
   const Ring& ring_;

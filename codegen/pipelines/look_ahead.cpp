@@ -16,11 +16,13 @@ bool LookAhead::can_compute(OpId value, bool is_certain) {
     can = can_read(op.operands[0]);
   } else if (op.kind == OpKind::Load) {
     const OpId storage = access_parts(kernel_, op).storage;
-    can = is_certain && kernel_[storage].kind == OpKind::Buffer && !is_written(kernel_, kernel_.body, storage);
+    can =
+        is_certain && kernel_[storage].kind == OpKind::Buffer && !is_written(kernel_, kernel_.body, storage);
   } else {
     can = op.kind == OpKind::Box || op.kind <= OpKind::GridDim || is_primitive(op.kind);
   }
-  can = can && std::ranges::all_of(op.operands, [&](OpId operand) { return can_compute(operand, is_certain); });
+  can =
+      can && std::ranges::all_of(op.operands, [&](OpId operand) { return can_compute(operand, is_certain); });
   return answers_[{value, is_certain}] = can;
 }
 
@@ -39,8 +41,8 @@ bool LookAhead::can_read(OpId variable) {
     const OpId old = next.operands[side];
     const OpId step = next.operands[1 - side];
     const bool is_fixed = step != loop_ && (!is_inside(step) || kernel_[step].kind == OpKind::Const);
-    if (is_fixed && is_inside(old) && kernel_[old].kind == OpKind::Get && kernel_[old].operands[0] == variable &&
-        !is_inside(variable)) {
+    if (is_fixed && is_inside(old) && kernel_[old].kind == OpKind::Get &&
+        kernel_[old].operands[0] == variable && !is_inside(variable)) {
       inductions_.emplace(variable, Induction{set, next.kind, step});
       return true;
     }
@@ -77,13 +79,16 @@ OpId LookAhead::Trip::operator()(OpId value) {
   if (const auto known = values_.find(value); known != values_.end()) return known->second;
   Function& kernel = owner_.kernel_;
   const Op& op = kernel[value];
-  const auto induction = op.kind == OpKind::Get ? owner_.inductions_.find(op.operands[0]) : owner_.inductions_.end();
+  const auto induction =
+      op.kind == OpKind::Get ? owner_.inductions_.find(op.operands[0]) : owner_.inductions_.end();
   OpId made;
   if (value == owner_.loop_) {
-    made = after_steps(op.info<LoopInfo>().down ? OpKind::Sub : OpKind::Add, op.operands[0], op.operands[2], false);
+    made = after_steps(op.info<LoopInfo>().down ? OpKind::Sub : OpKind::Add, op.operands[0], op.operands[2],
+                       false);
   } else if (induction != owner_.inductions_.end()) {
     const Induction& moved = induction->second;
-    made = after_steps(moved.kind, moved.start, (*this)(moved.step), owner_.nesting_.precedes(moved.set, value));
+    made =
+        after_steps(moved.kind, moved.start, (*this)(moved.step), owner_.nesting_.precedes(moved.set, value));
   } else {
     std::vector<OpId> operands = op.operands;
     for (OpId& operand : operands) operand = (*this)(operand);

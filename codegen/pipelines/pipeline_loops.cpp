@@ -6,6 +6,7 @@
 //     consume what is left
 //   }
 #include <algorithm>
+#include <ranges>
 
 #include "codegen/analysis/integers.h"
 #include "codegen/passes/passes.h"
@@ -74,16 +75,13 @@ class LoopPipeliner {
   const Op& box_of(const Operand& operand) const { return kernel_[kernel_[operand.load].operands[0]]; }
 
   bool suits() const {
-    const Op& loop = kernel_[loop_];
-    const std::optional<Wide> step = integer_of(kernel_, loop.operands[2]);
-    const std::optional<Range> steps = kernel_[loop.operands[2]].range;
-    const bool counts = step ? *step > 0 : loop.exact || (steps && steps->low > 0);
     // An inner loop of products has a better use for shared memory.
     const auto multiplies_in_loop = [&](OpId id) {
       return is_loop(kernel_[id].kind) &&
              contains(kernel_, id, [&](OpId inner) { return kernel_[inner].kind == OpKind::Mma; });
     };
-    return counts && group_.is_made_of(kWarpSize) && !contains(kernel_, body(), multiplies_in_loop) &&
+    return has_positive_step(kernel_, kernel_[loop_]) && group_.is_made_of(kWarpSize) &&
+           !contains(kernel_, body(), multiplies_in_loop) &&
            std::ranges::all_of(exits_, [&](OpId exit) { return nesting_.scope(exit) == group_.invoke; });
   }
 
@@ -119,7 +117,7 @@ class LoopPipeliner {
     }
     // A trip that would not have made the load must be harmless wherever its box lies.
     if (!operand.is_certain &&
-        (!is_whole_array(box_of(operand)) || is_written(kernel_, kernel_.body, storage)))
+        (!is_whole_array(box_of(operand)) || is_written(kernel_, kernel_.body, storage) || !is_uniform()))
       return;
     const int64_t bytes = int64_t{element_count(op.shape)} * size_of(op.type);
     const int64_t alignment = bytes >= kOperandAlignment ? kOperandAlignment : kTensorAlignment;
@@ -134,7 +132,27 @@ class LoopPipeliner {
              if (op.kind == OpKind::Exit) return nesting_.is_inside(load, op.info<ExitInfo>().target);
              const bool may_skip = op.kind == OpKind::If ||
                                    (op.kind == OpKind::Invoke && !constant_of(kernel_, op.operands[0]));
-             return op.kind == OpKind::Loop || (may_skip && nesting_.is_inside(load, id));
+             const bool may_not_end =
+                 is_loop(op.kind) && (op.kind == OpKind::Loop || !has_positive_step(kernel_, op));
+             return may_not_end || (may_skip && nesting_.is_inside(load, id));
+           });
+  }
+
+  // Whether the group makes each trip, and leaves, as one. A load that every trip makes shows that by itself.
+  bool is_uniform() const {
+    const Region* start = &body();
+    while (!start->empty() && kernel_[start->front()].kind == OpKind::Block)
+      start = kernel_[start->front()].regions.data();
+    const auto is_mark = [&](OpId id) {
+      return kernel_[id].kind == OpKind::Gap || !kernel_[id].regions.empty();
+    };
+    const auto starts_at_gap = [&](auto&& ops) {
+      const auto mark = std::ranges::find_if(ops, is_mark);
+      return mark != ops.end() && kernel_[*mark].kind == OpKind::Gap;
+    };
+    return starts_at_gap(*start) && std::ranges::all_of(exits_, [&](OpId exit) {
+             const Region& region = nesting_.region(exit);
+             return starts_at_gap(std::span(region).first(position_of(region, exit)) | std::views::reverse);
            });
   }
 
@@ -181,10 +199,14 @@ class LoopPipeliner {
   void choose_schedule() {
     depth_ = useful_depth();
     consumes_first_ = depth_ >= kLeastGoodDepth && only_accumulates();
-    may_lag_ = consumes_first_ && exits_.empty() && lowering_.target.has_wgmma();
-    runs_past_end_ = !may_lag_ && std::ranges::none_of(operands_, [&](const Operand& operand) {
+    const bool is_counted = std::ranges::any_of(operands_, &Operand::is_certain);
+    may_lag_ = consumes_first_ && is_counted && lowering_.target.has_wgmma();
+    // Where only a jump shows the last trip, threads may disagree about the count, which then decides no
+    // control.
+    const auto suits_tma = [&](const Operand& operand) {
       return suits_tensor_load(lowering_, box_of(operand));
-    });
+    };
+    runs_past_end_ = !is_counted || (!may_lag_ && std::ranges::none_of(operands_, suits_tma));
   }
 
   void write(Writer& w) {
@@ -214,7 +236,7 @@ class LoopPipeliner {
     ahead_.add_starts(w);
     const Type type = kernel_[last_].type;
     const OpId first = w.integer(type, 0);
-    held_ = w.variable("held", w.i32(0));
+
     if (depth_ > 1) {
       w.repeat(w.i32(0), w.i32(depth_ - 1), 1,
                [&](OpId distance) { produce(w, first, w.convert(distance, type)); });
@@ -227,17 +249,16 @@ class LoopPipeliner {
       const auto produce_ahead = [&] { produce(w, w.get(trip), w.integer(type, depth_ - 1)); };
       if (!consumes_first_) produce_ahead();
       const OpId consume = w.add(OpKind::Consume, Type::Void, {ring_}, ConsumeInfo{});
-      w.increase(held_, -1);
+      if (consumes_first_) produce_ahead();
       if (!exits_.empty()) {
         w.when(w.binary(OpKind::Ne, w.get(leaving), 0),
                [&] { w.add(OpKind::Exit, Type::Void, {}, ExitInfo{loop_}); });
       }
-      if (consumes_first_) produce_ahead();
       w.increase(trip, 1);
       read_slot(kernel_[consume].regions[0], original, leaving);
     });
-    if (depth_ > 1 && (runs_past_end_ || !exits_.empty())) {
-      w.repeat(w.i32(0), w.get(held_), 1,
+    if (depth_ > 1 && runs_past_end_) {
+      w.repeat(w.i32(0), w.i32(depth_ - 1), 1,
                [&](OpId) { w.add(OpKind::Consume, Type::Void, {ring_}, ConsumeInfo{}); });
     }
   }
@@ -265,7 +286,6 @@ class LoopPipeliner {
           kernel_[copy].span = kernel_[operand.load].span;
         }
       });
-      w.increase(held_, 1);
     });
   }
 
@@ -337,7 +357,6 @@ class LoopPipeliner {
 
   OpId ring_;
   OpId last_;  // The number of the last trip.
-  OpId held_;  // How many slots are produced and not yet consumed.
 };
 
 }  // namespace

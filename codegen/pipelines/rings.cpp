@@ -105,10 +105,10 @@ class Finder {
   CopyPlan plan_copy(OpId id, const Group& group) {
     CopyPlan plan = {.tensor = std::nullopt, .threads = plan_thread_copy(lowering_, kernel_[id])};
     for (const OpId scope : nesting_.scopes(id)) {
-const std::optional<int> registers = kernel_[scope].info<InvokeInfo>().registers;
-if (registers && lowering_.target.can_move_registers()) plan.threads.registers = *registers;
-}
-const OpId produce = lender_of(id);
+      const std::optional<int> registers = kernel_[scope].info<InvokeInfo>().registers;
+      if (registers && lowering_.target.can_move_registers()) plan.threads.registers = *registers;
+    }
+    const OpId produce = lender_of(id);
     if (!produce || !has_destination_to_itself(id, produce, group) || !source_stays(id, ring_of(produce)))
       return plan;
     Ring& ring = ring_of(produce);
@@ -123,9 +123,21 @@ const OpId produce = lender_of(id);
     return plan;
   }
 
+  bool is_sent_by_all(OpId id) const {
+    const auto copy = found_.copies.find(id);
+    if (copy == found_.copies.end() || copy->second.produce != nesting_.parent(id)) return false;
+    const std::optional<TensorCopy>& tensor = copy->second.tensor;
+    return tensor && tensor->blocks > 1 &&
+           element_count(kernel_[kernel_[id].operands[0]].shape) >=
+               tensor->blocks * element_count(tensor->piece);
+  }
+
   void note_accesses(OpId body) {
     Ring& ring = ring_of(body);
     const bool produces = kernel_[body].kind == OpKind::Produce;
+    if (produces)
+      ring.always_hears_from_peers &=
+          std::ranges::any_of(kernel_[body].regions[0], [&](OpId id) { return is_sent_by_all(id); });
     Party& party = produces ? ring.producer : ring.consumers[ring.consumer_of.at(body)];
     walk(kernel_, kernel_[body].regions[0], [&](OpId id) {
       const auto copy = found_.copies.find(id);

@@ -31,7 +31,8 @@ struct Ring {
   bool has_tensor_copies = false;
   bool has_async_copies = false;  // That are still under way when their body ends.
   bool is_multicast = false;
-  bool is_filled_by_one = true;  // Only TMA writes its slots, so one warp of the producer does all.
+  bool always_hears_from_peers = true;  // Every slot gets bytes from every block of the cluster.
+  bool is_filled_by_one = true;         // Only TMA writes its slots, so one warp of the producer does all.
 
   bool is_one_group() const { return consumers.size() == 1 && consumers[0].has_threads_of(producer); }
 };

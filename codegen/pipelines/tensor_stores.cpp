@@ -275,9 +275,13 @@ class TensorStores {
     Store store = {.id = id, .tile = op.operands[1], .group = group};
     while (kernel_[store.tile].kind == OpKind::Relayout) store.tile = kernel_[store.tile].operands[0];
     const Op& tile = kernel_[store.tile];
-    // Ordinary accesses to the same array would need fences between the two ways to memory.
+    // Ordinary accesses to the same array would need fences between the two ways to memory, and so would
+    // whatever may publish the result.
     const auto is_other_access = [&, touches_it = touches_target_of(id)](OpId other) {
-      return other != id && touches_it(other);
+      const auto* access = std::get_if<AccessInfo>(&kernel_[other].attribute);
+      const bool publishes =
+          kernel_[other].kind == OpKind::Asm || (access != nullptr && access->order >= MemoryOrder::Release);
+      return publishes || (other != id && touches_it(other));
     };
     const auto is_cluster = [&](OpId other) {
       return kernel_[other].kind == OpKind::Pipeline && kernel_[other].info<PipelineInfo>().blocks > 1;

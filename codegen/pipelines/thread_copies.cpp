@@ -61,27 +61,28 @@ Type element_of(const Function& kernel, const Op& box) {
   return kernel[box.operands[0]].info<ArrayInfo>().element;
 }
 
+// Whether it has no room to keep addresses from one Copy to the next.
+bool is_lean(const ThreadCopy& plan) { return plan.registers <= kLeanRegisters || !plan.lucky_runs.empty(); }
+
 class ThreadCopier {
  public:
-  ThreadCopier(Writer& writer, const Op& copy, const ThreadCopy& whole, const RunKind& plan, const Group& group)
+  ThreadCopier(Writer& writer, const Op& copy, const ThreadCopy& whole, const RunKind& plan,
+               const Group& group, OpId rank)
       : w_(writer),
         kernel_(writer.function()),
         info_(copy.info<CopyInfo>()),
         to_(kernel_[copy.operands[0]]),
         from_(kernel_[copy.operands[1]]),
         plan_(plan),
-        group_(group), registers_(whole.registers), is_lean_(whole.registers <= kLeanRegisters || !whole.lucky_runs.empty()),
+        group_(group),
+        registers_(whole.registers),
+        is_lean_(is_lean(whole)),
         runs_(to_.shape),
-        rank_(add_rank(writer, group)),
+        rank_(rank),
         clipping_(writer, from_) {
     runs_.back() /= plan.run;
-if (!is_lean_ || !group.is_made_of(kWarpSize)) return;
-// LLVM hoists nothing that depends on a shuffle.
-rank_ = w_.add(OpKind::Shuffle, Type::I32, {rank_, w_.i32(0), w_.i32(kWarpSize)}, ShuffleKind::Xor);
-w_.function()[rank_].range = Range{0, group.threads - 1};
   }
 
-  
   void write() {
     const int whole_trips = element_count(runs_) / group_.threads;
     const int batch = batch_size();
@@ -197,8 +198,8 @@ w_.function()[rank_].range = Range{0, group.threads - 1};
   const Op& from_;
   RunKind plan_;
   Group group_;
-int registers_;
-bool is_lean_;  // It has no room to keep addresses from one Copy to the next.
+  int registers_;
+  bool is_lean_;
   Shape runs_;  // The box's shape, with its last dimension counted in runs.
   OpId rank_;
   Clipping clipping_;
@@ -333,13 +334,20 @@ void add_thread_copy(Writer& writer, const Op& copy, const ThreadCopy& plan, con
   const Op& from = writer.function()[copy.operands[1]];
   const OpId bits = plan.lucky_runs.empty() ? OpId{} : add_address_bits(writer, from);
   const int size = size_of(element_of(writer.function(), from));
+  OpId rank = add_rank(writer, group);
+  if (is_lean(plan) && group.is_made_of(kWarpSize)) {
+    // LLVM hoists nothing that depends on a shuffle.
+    rank = writer.add(OpKind::Shuffle, Type::I32, {rank, writer.i32(0), writer.i32(kWarpSize)},
+                      ShuffleKind::Xor);
+    writer.function()[rank].range = Range{0, group.threads - 1};
+  }
   const std::function<void(size_t)> try_from = [&](size_t way) {
     if (way == plan.lucky_runs.size())
-      return ThreadCopier(writer, copy, plan, plan.otherwise, group).write();
+      return ThreadCopier(writer, copy, plan, plan.otherwise, group, rank).write();
     const int run = plan.lucky_runs[way];
     writer.when(
         writer.equals(writer.binary(OpKind::And, bits, run * size - 1), 0),
-        [&] { ThreadCopier(writer, copy, plan, {.run = run, .is_async = true}, group).write(); },
+        [&] { ThreadCopier(writer, copy, plan, {.run = run, .is_async = true}, group, rank).write(); },
         [&] { try_from(way + 1); });
   };
   try_from(0);

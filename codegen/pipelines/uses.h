@@ -30,9 +30,11 @@ class Nesting {
 
   ir::OpId parent(ir::OpId op) const { return places_.at(op).parent; }  // None at the top.
   ir::Region& region(ir::OpId op) const { return *places_.at(op).region; }
-  std::span<const ir::OpId> after(ir::OpId op) const;   // The rest of its region.
+  std::span<const ir::OpId> after(ir::OpId op) const;  // The rest of its region.
   std::vector<ir::OpId> ancestors(ir::OpId op) const;  // Innermost first.
-  ir::OpId scope(ir::OpId op) const { return places_.at(op).scope; }  // The innermost Invoke of threads, if any.
+  ir::OpId scope(ir::OpId op) const {
+    return places_.at(op).scope;
+  }                                                 // The innermost Invoke of threads, if any.
   std::vector<ir::OpId> scopes(ir::OpId op) const;  // All of those, outermost first.
   bool is_inside(ir::OpId op, ir::OpId outer) const;
   bool precedes(ir::OpId a, ir::OpId b) const { return places_.at(a).order < places_.at(b).order; }
