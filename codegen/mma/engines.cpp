@@ -25,14 +25,14 @@ void append(std::vector<OpId>& list, std::span<const OpId> more) {
   list.insert(list.end(), more.begin(), more.end());
 }
 
-OpId multiply_add(Builder& builder, OpId a, OpId b, OpId sum) {
+OpId multiply_add(Writer& builder, OpId a, OpId b, OpId sum) {
   const Type type = builder.function()[sum].type;
   if (is_float(type)) return builder.primitive(OpKind::Math, type, {a, b, sum}, MathFunction::Fma);
-  return builder.binary(OpKind::Add, builder.binary(OpKind::Mul, a, b), sum);
+  return builder.plus(builder.binary(OpKind::Mul, a, b), sum);
 }
 
 // Adds the products from `base + first` to `base + last` along k, in order.
-void add_products(Builder& builder, Operand& a, Operand& b, OpId base, int first, int last, Sums& sums) {
+void add_products(Writer& builder, Operand& a, Operand& b, OpId base, int first, int last, Sums& sums) {
   for (; first < last; first += kSlabDepth) {
     const int count = std::min(kSlabDepth, last - first);
     const auto rows = a.elements(base, first, count);
@@ -44,7 +44,7 @@ void add_products(Builder& builder, Operand& a, Operand& b, OpId base, int first
   }
 }
 
-Sums values_of(Builder& builder, const std::vector<OpId>& variables) {
+Sums values_of(Writer& builder, const std::vector<OpId>& variables) {
   Sums values;
   for (const OpId variable : variables) values.push_back(add_get(builder, variable));
   return values;
@@ -52,35 +52,35 @@ Sums values_of(Builder& builder, const std::vector<OpId>& variables) {
 
 // The fp8 values in bytes 1 and 3 of a word, as a word of two halves. E5M2 is a half's upper byte. E4M3, with
 // its magnitude one bit lower, is a half 256 times too small, and only its NaN carries into the bit between.
-OpId upper_bytes_as_halves(Builder& builder, OpId word, Type type) {
+OpId upper_bytes_as_halves(Writer& builder, OpId word, Type type) {
   const auto masked = [&](OpId value, int64_t each) {
-    return with_constant(builder, OpKind::And, value, each * 0x10001);
+    return builder.binary(OpKind::And, value, each * 0x10001);
   };
   if (type == Type::E5M2) return masked(word, 0xff00);
-  const OpId magnitude = masked(with_constant(builder, OpKind::Shr, word, 1), 0x3f80);
-  const OpId nan = masked(plus(builder, magnitude, 0x00800080), 0x4000);
+  const OpId magnitude = masked(builder.binary(OpKind::Shr, word, 1), 0x3f80);
+  const OpId nan = masked(builder.plus(magnitude, 0x00800080), 0x4000);
   const OpId small =
       builder.binary(OpKind::Or, builder.binary(OpKind::Or, masked(word, 0x8000), magnitude), nan);
   std::vector<OpId> halves =
       add_instruction(builder, {.instruction = Instruction::Unpack, .element = Type::F16}, {small});
-  const OpId scale = builder.convert(builder.integer(Type::I32, 256), Type::F16);
+  const OpId scale = builder.convert(builder.i32(256), Type::F16);
   for (OpId& half : halves) half = builder.binary(OpKind::Mul, half, scale);
   return add_word(builder, std::move(halves));
 }
 
 // A fragment of fp8 as two of half. That reorders k, but alike in both operands.
-std::array<Fragment, 2> widened(Builder& builder, const Fragment& words, Type type) {
+std::array<Fragment, 2> widened(Writer& builder, const Fragment& words, Type type) {
   const size_t count = words.size() / 2;
   std::array<Fragment, 2> halves = {Fragment(words.size()), Fragment(words.size())};
   for (size_t i = 0; i < words.size(); i++) {
     Fragment& half = halves.at(i / count);
-    half[i % count] = upper_bytes_as_halves(builder, with_constant(builder, OpKind::Shl, words[i], 8), type);
+    half[i % count] = upper_bytes_as_halves(builder, builder.binary(OpKind::Shl, words[i], 8), type);
     half[count + i % count] = upper_bytes_as_halves(builder, words[i], type);
   }
   return halves;
 }
 
-std::array<std::vector<Fragment>, 2> widened(Builder& builder, const std::vector<Fragment>& fragments,
+std::array<std::vector<Fragment>, 2> widened(Writer& builder, const std::vector<Fragment>& fragments,
                                              Type type) {
   std::array<std::vector<Fragment>, 2> halves;
   for (const Fragment& fragment : fragments) {
@@ -92,7 +92,7 @@ std::array<std::vector<Fragment>, 2> widened(Builder& builder, const std::vector
 }
 
 // Rows go back and forth, so that each instruction shares an operand with the one before.
-void add_warp_products(Builder& builder, const MachineInfo& info, const std::vector<Fragment>& rows,
+void add_warp_products(Writer& builder, const MachineInfo& info, const std::vector<Fragment>& rows,
                        const std::vector<Fragment>& columns, Sums& sums) {
   for (size_t column = 0; column < columns.size(); column++) {
     for (size_t i = 0; i < rows.size(); i++) {
@@ -109,7 +109,7 @@ void add_warp_products(Builder& builder, const MachineInfo& info, const std::vec
 // The descriptors of one factor. Most are another plus a constant.
 class Descriptors {
  public:
-  Descriptors(Builder& builder, const Product& product, const Factor& factor, const Op& mma, OpId first_line)
+  Descriptors(Writer& builder, const Product& product, const Factor& factor, const Op& mma, OpId first_line)
       : builder_(builder), factor_(factor), operand_(builder, product, factor, mma), first_line_(first_line) {
     const Function& kernel = builder.function();
     const Op& array = kernel[operand_.array()];
@@ -126,8 +126,8 @@ class Descriptors {
     const int own_bytes = starts_a_panel_ ? 0 : across % width_;
     OpId& base = bases_[own_bytes];
     if (!base) base = describe(own_bytes / size);
-    return plus(builder_, base,
-                (across / width_ * panel_ + row * width_ + across % width_ - own_bytes) / kChunkBytes);
+    return builder_.plus(
+        base, (across / width_ * panel_ + row * width_ + across % width_ - own_bytes) / kChunkBytes);
   }
 
  private:
@@ -136,15 +136,15 @@ class Descriptors {
     const Bits stride = kSwizzleRows * width_ / kChunkBytes;
     const Bits mode = 8 - std::countr_zero(static_cast<unsigned>(width_));
     const OpId array = operand_.array();
-    const OpId offset = add_panel_offset(builder_, array,
-                                         operand_.coordinates({first_line_, builder_.integer(Type::I32, k)}));
+    const OpId offset =
+        add_panel_offset(builder_, array, operand_.coordinates({first_line_, builder_.i32(k)}));
     return add_instruction(
         builder_,
         {.instruction = Instruction::Descriptor, .descriptor = leading << 16 | stride << 32 | mode << 62},
         {builder_.function()[array].operands[0], offset})[0];
   }
 
-  Builder& builder_;
+  Writer& builder_;
   const Factor& factor_;
   Operand operand_;
   OpId first_line_;
@@ -155,7 +155,7 @@ class Descriptors {
 };
 
 // For each step and each block of rows in turn, a descriptor or four words.
-std::vector<OpId> warpgroup_rows(Builder& builder, const Product& product, const Op& mma, OpId first_row) {
+std::vector<OpId> warpgroup_rows(Writer& builder, const Product& product, const Op& mma, OpId first_row) {
   const Factor& a = product.a;
   std::vector<OpId> all;
   if (a.has_descriptor) {
@@ -173,7 +173,7 @@ std::vector<OpId> warpgroup_rows(Builder& builder, const Product& product, const
 }
 
 // Passes the registers that wgmma will read through the fence, so that nothing writes them after it.
-void fence_registers(Builder& builder, Sums& sums, std::span<OpId> words) {
+void fence_registers(Writer& builder, Sums& sums, std::span<OpId> words) {
   std::vector<OpId> held = sums;
   append(held, words);
   held = add_instruction(builder, {.instruction = Instruction::WgmmaFence}, std::move(held));
@@ -183,10 +183,10 @@ void fence_registers(Builder& builder, Sums& sums, std::span<OpId> words) {
 
 }  // namespace
 
-Sums multiply_in_threads(Builder& builder, const Product& product, const Op& mma, Sums sums) {
+Sums multiply_in_threads(Writer& builder, const Product& product, const Op& mma, Sums sums) {
   Operand a(builder, product, product.a, mma);
   Operand b(builder, product, product.b, mma);
-  const OpId zero = builder.integer(Type::I32, 0);
+  const OpId zero = builder.i32(0);
   const int trips = product.depth / kTripDepth;
   const bool loops = product.a.is_box && product.b.is_box && trips > 1 &&
                      std::ssize(sums) * product.depth > kMaxUnrolledProducts;
@@ -194,10 +194,9 @@ Sums multiply_in_threads(Builder& builder, const Product& product, const Op& mma
     std::vector<OpId> variables;
     for (const OpId sum : sums)
       variables.push_back(builder.add(OpKind::Var, product.sum, {sum}, Named{"sum"}));
-    const OpId loop = builder.add(
-        OpKind::For, Type::I32,
-        {zero, builder.integer(Type::I32, Wide{trips} * kTripDepth), builder.integer(Type::I32, kTripDepth)},
-        LoopInfo{.counter = "k", .unroll = 1});
+    const OpId loop = builder.add(OpKind::For, Type::I32,
+                                  {zero, builder.i32(Wide{trips} * kTripDepth), builder.i32(kTripDepth)},
+                                  LoopInfo{.counter = "k", .unroll = 1});
     builder.function()[loop].exact = true;
     builder.within(loop, 0, [&] {
       Sums partial = values_of(builder, variables);
@@ -211,7 +210,7 @@ Sums multiply_in_threads(Builder& builder, const Product& product, const Op& mma
   return sums;
 }
 
-Sums multiply_in_warps(Builder& builder, const Product& product, const Op& mma, Sums sums,
+Sums multiply_in_warps(Writer& builder, const Product& product, const Op& mma, Sums sums,
                        const Target& target) {
   Operand a(builder, product, product.a, mma);
   Operand b(builder, product, product.b, mma);
@@ -236,16 +235,16 @@ Sums multiply_in_warps(Builder& builder, const Product& product, const Op& mma, 
   return sums;
 }
 
-Sums multiply_in_warpgroups(Builder& builder, const Product& product, const Op& mma, Sums sums,
+Sums multiply_in_warpgroups(Writer& builder, const Product& product, const Op& mma, Sums sums,
                             OpId warpgroup) {
   const Factor& a = product.a;
   const Factor& b = product.b;
   const int groups_down = a.ways * kWarpSize / kWarpgroupSize;
   const int columns = b.blocks * kFragmentColumns;
   std::vector<OpId> rows = warpgroup_rows(
-      builder, product, mma, times(builder, digit_of(builder, warpgroup, 1, groups_down), kWarpgroupRows));
+      builder, product, mma, builder.times(digit_of(builder, warpgroup, 1, groups_down), kWarpgroupRows));
   Descriptors descriptors(builder, product, b, mma,
-                          times(builder, digit_of(builder, warpgroup, groups_down, b.ways), columns));
+                          builder.times(digit_of(builder, warpgroup, groups_down, b.ways), columns));
   const bool accumulates = !sums.empty();
   fence_registers(builder, sums, a.has_descriptor ? std::span<OpId>() : rows);
   sums.resize(static_cast<size_t>(a.blocks) * columns / 2, builder.constant({product.sum, 0}));

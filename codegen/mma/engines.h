@@ -2,19 +2,20 @@
 #pragma once
 
 #include "codegen/mma/product.h"
+#include "codegen/pipelines/writer.h"
 
 namespace safecuda::codegen {
 
 using Sums = std::vector<ir::OpId>;
 
-Sums multiply_in_threads(ir::Builder& builder, const Product& product, const ir::Op& mma, Sums sums);
+Sums multiply_in_threads(Writer& builder, const Product& product, const ir::Op& mma, Sums sums);
 
-Sums multiply_in_warps(ir::Builder& builder, const Product& product, const ir::Op& mma, Sums sums,
+Sums multiply_in_warps(Writer& builder, const Product& product, const ir::Op& mma, Sums sums,
                        const Target& target);
 
 // It commits one group, and leaves the sums in flight. No accumulators stand for zeros. `warpgroup` is the
 // I32 number of the thread's warpgroup in the group.
-Sums multiply_in_warpgroups(ir::Builder& builder, const Product& product, const ir::Op& mma, Sums sums,
+Sums multiply_in_warpgroups(Writer& builder, const Product& product, const ir::Op& mma, Sums sums,
                             ir::OpId warpgroup);
 
 }  // namespace safecuda::codegen

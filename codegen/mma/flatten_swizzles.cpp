@@ -26,7 +26,7 @@ OpId add_flat_array(Builder& builder, const Op& array) {
 }
 
 // The I64 index in the flat array, with its constant still added last.
-OpId add_flat_index(Builder& builder, const AccessParts& access) {
+OpId add_flat_index(Writer builder, const AccessParts& access) {
   const Function& kernel = builder.function();
   const auto& info = kernel[access.array].info<ArrayInfo>();
   OpId offset = add_shared_offset(builder, access.array, access.coordinates);
@@ -36,9 +36,8 @@ OpId add_flat_index(Builder& builder, const AccessParts& access) {
     offset = sum.operands[0];
   }
   const int size = size_of(info.element);
-  const OpId index =
-      with_constant(builder, OpKind::Shr, offset, std::countr_zero(static_cast<unsigned>(size)));
-  return plus(builder, builder.convert(index, Type::I64), constant / size);
+  const OpId index = builder.binary(OpKind::Shr, offset, std::countr_zero(static_cast<unsigned>(size)));
+  return builder.plus(builder.convert(index, Type::I64), constant / size);
 }
 
 }  // namespace
@@ -51,7 +50,7 @@ void flatten_swizzles(const Lowering& lowering) {
     if (op.kind == OpKind::Array && op.info<ArrayInfo>().swizzle != 0) flat[id] = add_flat_array(builder, op);
     const auto access = is_access(op.kind) ? access_parts(kernel, op) : machine_access(kernel, op);
     if (!access || !flat.contains(access->array)) return id;
-    const OpId index = add_flat_index(builder, *access);
+    const OpId index = add_flat_index(Writer(builder), *access);
     const auto first = op.operands.begin() + (access->coordinates.data() - op.operands.data());
     first[-2] = flat.at(access->array);
     first[0] = index;

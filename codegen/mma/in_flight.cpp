@@ -147,7 +147,7 @@ class Homes {
              (!replaced_.contains(id) && std::ranges::count(op.operands, variable) > 0);
     };
     return to != region.end() &&
-           std::none_of(from + 1, to, [&](OpId id) { return holds(kernel_, id, touches); });
+           std::none_of(from + 1, to, [&](OpId id) { return contains(kernel_, id, touches); });
   }
 
   Function& kernel_;
@@ -172,10 +172,10 @@ void fence_writes(Function& kernel, Region& region, const std::unordered_set<OpI
     if (std::exchange(is_owed, false)) add_instruction(builder, {.instruction = Instruction::FenceProxy});
   };
   for (const OpId id : std::exchange(region, {})) {
-    if (holds(kernel, id, publishes)) {
+    if (contains(kernel, id, publishes)) {
       settle();
       for (Region& inner : kernel[id].regions) fence_writes(kernel, inner, described);
-    } else if (holds(kernel, id, writes)) {
+    } else if (contains(kernel, id, writes)) {
       is_owed = true;
       builder.set_span(kernel[id].span);
     }
@@ -185,12 +185,6 @@ void fence_writes(Function& kernel, Region& region, const std::unordered_set<OpI
 }
 
 }  // namespace
-
-bool holds(const Function& kernel, OpId id, const std::function<bool(OpId)>& test) {
-  return test(id) || std::ranges::any_of(kernel[id].regions, [&](const Region& region) {
-           return std::ranges::any_of(region, [&](OpId inner) { return holds(kernel, inner, test); });
-         });
-}
 
 OpId storage_written(const Function& kernel, const Op& op) {
   using enum OpKind;
@@ -225,15 +219,9 @@ OpId WarpgroupNumbers::in(const Group& group) {
   OpId& number = numbers_[group.invoke];
   if (number) return number;
   Region made;
-  Builder builder(kernel_, made);
-  builder.set_span(kernel_.span);
+  Writer builder(kernel_, made, kernel_.span);
   number = digit_of(builder, add_rank(builder, group), kWarpgroupSize, group.threads / kWarpgroupSize);
-  if (group.threads > kWarpgroupSize) {
-    number = builder.add(OpKind::Shuffle, Type::I32,
-                         {number, builder.integer(Type::I32, 0), builder.integer(Type::I32, kWarpSize)},
-                         ShuffleKind::Index);
-    kernel_[number].range = Range{0, group.threads / kWarpgroupSize - 1};
-  }
+  if (group.threads > kWarpgroupSize) number = builder.of_first_lane(number, group.threads / kWarpgroupSize);
   Region& start = group.invoke ? kernel_[group.invoke].regions[0] : kernel_.body;
   start.insert(start.begin(), made.begin(), made.end());
   return number;

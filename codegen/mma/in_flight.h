@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "codegen/mma/product.h"
+#include "codegen/pipelines/uses.h"
 
 namespace safecuda::codegen {
 
@@ -41,9 +42,6 @@ class WarpgroupNumbers {
 
 // Makes the warpgroups take turns at the tensor cores, in loops under `#pragma pingpong`. Waits are in place.
 void stagger_warpgroups(ir::Function& kernel, const Flights& flights, WarpgroupNumbers& numbers);
-
-// Whether the operation, or any inside it, passes the test.
-bool holds(const ir::Function& kernel, ir::OpId id, const std::function<bool(ir::OpId)>& test);
 
 // The storage that an operation writes, if any.
 ir::OpId storage_written(const ir::Function& kernel, const ir::Op& op);

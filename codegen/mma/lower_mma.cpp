@@ -19,9 +19,10 @@ void lower_mma(const Lowering& lowering) {
     place_waits(kernel, products, flights);
     stagger_warpgroups(kernel, flights, numbers);
   }
-  rewrite_ops(kernel, [&](Builder& builder, OpId id, const Group& group) {
+  rewrite_ops(kernel, [&](Builder& plain, OpId id, const Group& group) {
     const Op& mma = kernel[id];
     if (mma.kind != OpKind::Mma) return id;
+    Writer builder(plain);
     const Product& product = products.at(id);
     const Layout layout = accumulator_layout(product);
     const bool starts_at_zero = flights.contains(id) && flights.at(id).starts_at_zero;

@@ -41,7 +41,7 @@ OpId add_word(Builder& builder, std::vector<OpId> values) {
   return add_instruction(builder, {.instruction = Instruction::Pack}, std::move(values))[0];
 }
 
-Operand::Operand(Builder& builder, const Product& product, const Factor& factor, const Op& mma)
+Operand::Operand(Writer& builder, const Product& product, const Factor& factor, const Op& mma)
     : builder_(builder), product_(product), factor_(factor), rank_(add_rank(builder, product.group)) {
   const Function& kernel = builder.function();
   const OpId value = mma.operands[factor.operand];
@@ -58,7 +58,7 @@ Operand::Operand(Builder& builder, const Product& product, const Factor& factor,
     unit = kWarpSize * (factor_.is_a ? 1 : product.a.ways);
     spacing = factor_.is_a ? kFragmentRows : kFragmentColumns * factor.blocks;
   }
-  first_line_ = times(builder, digit_of(builder, rank_, unit, factor.ways), spacing);
+  first_line_ = builder.times(digit_of(builder, rank_, unit, factor.ways), spacing);
   last_first_line_ = (factor.ways - 1) * spacing;
 }
 
@@ -71,14 +71,14 @@ int Operand::line_of(int block) const {
 
 // `value` is at most `reach`.
 OpId Operand::clamped(OpId value, int reach, int limit) {
-  return reach <= limit ? value : with_constant(builder_, OpKind::Min, value, limit);
+  return reach <= limit ? value : builder_.binary(OpKind::Min, value, limit);
 }
 
 std::vector<OpId> Operand::coordinates(Place place) {
   std::vector<OpId> sums = origin_;
   const std::span last = std::span(sums).last(2);
-  last[0] = builder_.binary(OpKind::Add, last[0], factor_.is_k_major ? place.line : place.k);
-  last[1] = builder_.binary(OpKind::Add, last[1], factor_.is_k_major ? place.k : place.line);
+  last[0] = builder_.plus(last[0], factor_.is_k_major ? place.line : place.k);
+  last[1] = builder_.plus(last[1], factor_.is_k_major ? place.k : place.line);
   return sums;
 }
 
@@ -107,16 +107,15 @@ std::vector<OpId> Operand::load_matrices(int line, int line_groups, int step) {
   const OpId row = digit_of(builder_, rank_, 1, kMatrixLines);
   const OpId group = digit_of(builder_, rank_, kMatrixLines * (lines_first ? 1 : 2), line_groups);
   const OpId half = digit_of(builder_, rank_, kMatrixLines * (lines_first ? 2 : 1), 2);
-  Place place{builder_.binary(OpKind::Add, first_line_, times(builder_, group, kMatrixLines)),
-              times(builder_, half, chunk)};
+  Place place{builder_.plus(first_line_, builder_.times(group, kMatrixLines)), builder_.times(half, chunk)};
   OpId& by_row = factor_.is_k_major ? place.line : place.k;
-  by_row = builder_.binary(OpKind::Add, by_row, row);
+  by_row = builder_.plus(by_row, row);
   const int line_width = factor_.is_k_major ? 1 : kMatrixLines;
   const int k_width = factor_.is_k_major ? chunk : 1;
   place.line =
-      clamped(plus(builder_, place.line, line),
+      clamped(builder_.plus(place.line, line),
               last_first_line_ + line + line_groups * kMatrixLines - line_width, factor_.lines - line_width);
-  place.k = clamped(plus(builder_, place.k, k), k + 2 * chunk - k_width, product_.depth - k_width);
+  place.k = clamped(builder_.plus(place.k, k), k + 2 * chunk - k_width, product_.depth - k_width);
 
   return without_overhang(add_load_matrix(place, 2 * line_groups), step);
 }
@@ -127,10 +126,10 @@ std::vector<OpId> Operand::load_paired_lines(int line, int step) {
   const int first = kStepBytes * step;
   OpId k = digit_of(builder_, rank_, 1, 2);
   for (const auto [unit, size, stride] : {std::array{2, 4, 4}, std::array{8, 2, 2}, std::array{16, 2, 16}})
-    k = builder_.binary(OpKind::Add, k, times(builder_, digit_of(builder_, rank_, unit, size), stride));
+    k = builder_.plus(k, builder_.times(digit_of(builder_, rank_, unit, size), stride));
   const Place place{
-      clamped(plus(builder_, first_line_, line), last_first_line_ + line, factor_.lines - kChunkBytes),
-      clamped(plus(builder_, k, first), first + kStepBytes - 1, product_.depth - 1)};
+      clamped(builder_.plus(first_line_, line), last_first_line_ + line, factor_.lines - kChunkBytes),
+      clamped(builder_.plus(k, first), first + kStepBytes - 1, product_.depth - 1)};
   std::vector<std::vector<OpId>> bytes;
   for (const OpId word : add_load_matrix(place, 4))
     bytes.push_back(
@@ -165,11 +164,11 @@ OpId Operand::gather_word(int block, int line_group, int chunk) {
   const int count = product_.word_elements();
   const int first_k = chunk * chunk_elements();
   if (first_k >= product_.depth) return builder_.integer(Type::U32, 0);
-  const OpId lane_k = times(builder_, digit_of(builder_, rank_, 1, kLanesInLine), count);
+  const OpId lane_k = builder_.times(digit_of(builder_, rank_, 1, kLanesInLine), count);
   const int line_groups = factor_.is_a ? 2 : 1;
   std::vector<OpId> values;
   for (int e = 0; e < count; e++) {
-    const OpId k = plus(builder_, lane_k, first_k + e);
+    const OpId k = builder_.plus(lane_k, first_k + e);
     const int reach = first_k + e + (kLanesInLine - 1) * count;
     OpId value;
     if (box_ == nullptr) {
@@ -177,8 +176,8 @@ OpId Operand::gather_word(int block, int line_group, int chunk) {
     } else {
       const int line = line_of(block) + line_group * kMatrixLines;
       const OpId lane_line =
-          builder_.binary(OpKind::Add, first_line_, digit_of(builder_, rank_, kLanesInLine, kMatrixLines));
-      value = load_run({clamped(plus(builder_, lane_line, line), last_first_line_ + line + kMatrixLines - 1,
+          builder_.plus(first_line_, digit_of(builder_, rank_, kLanesInLine, kMatrixLines));
+      value = load_run({clamped(builder_.plus(lane_line, line), last_first_line_ + line + kMatrixLines - 1,
                                 factor_.lines - 1),
                         clamped(k, reach, product_.depth - 1)},
                        1)[0];
@@ -186,7 +185,7 @@ OpId Operand::gather_word(int block, int line_group, int chunk) {
     value = builder_.convert(value, factor_.multiplied);
     if (reach >= product_.depth) {
       value = builder_.primitive(OpKind::Select, factor_.multiplied,
-                                 {with_constant(builder_, OpKind::Lt, k, product_.depth), value,
+                                 {builder_.binary(OpKind::Lt, k, product_.depth), value,
                                   builder_.constant({factor_.multiplied, 0})});
     }
     values.push_back(value);
@@ -229,9 +228,9 @@ std::vector<std::vector<OpId>> Operand::elements(OpId base, int first, int count
       const int line = line_of(i / factor_.run) + i % factor_.run;
       const std::vector<OpId> values =
           box_ == nullptr ? std::vector{registers_[i * product_.depth + first + k]}
-                          : load_run({clamped(plus(builder_, first_line_, line), last_first_line_ + line,
+                          : load_run({clamped(builder_.plus(first_line_, line), last_first_line_ + line,
                                               factor_.lines - line_run),
-                                      plus(builder_, base, first + k)},
+                                      builder_.plus(base, first + k)},
                                      run);
       for (int j = 0; j < run; j++)
         (factor_.is_k_major ? all[i][k + j] : all[i + j][k]) = builder_.convert(values[j], product_.sum);

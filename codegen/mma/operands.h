@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/mma/product.h"
+#include "codegen/pipelines/writer.h"
 
 namespace safecuda::codegen {
 
@@ -15,7 +16,7 @@ struct Place {
 // only the result's padding, and what lies past the end of k is zero.
 class Operand {
  public:
-  Operand(ir::Builder& builder, const Product& product, const Factor& factor, const ir::Op& mma);
+  Operand(Writer& builder, const Product& product, const Factor& factor, const ir::Op& mma);
 
   // For the tensor cores: the words of each block's fragment, for one step of k.
   std::vector<std::vector<ir::OpId>> fragments(int step);
@@ -40,7 +41,7 @@ class Operand {
   std::vector<ir::OpId> without_overhang(std::vector<ir::OpId> words, int step);
   ir::OpId gather_word(int block, int line_group, int chunk);
 
-  ir::Builder& builder_;
+  Writer& builder_;
   const Product& product_;
   const Factor& factor_;
   const ir::Op* box_ = nullptr;

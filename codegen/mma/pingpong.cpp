@@ -2,6 +2,7 @@
 //
 // A turn is a straight run of code in which no slot is handed on and the group does not meet. So whatever its
 // holder waits for needs nothing more from the other warpgroups, which have reached the start of that turn.
+#include <algorithm>
 #include <utility>
 
 #include "codegen/mma/in_flight.h"
@@ -17,6 +18,7 @@ using namespace ir;
 namespace {
 
 constexpr int kLastBarrier = 15;
+constexpr int kMostBarriers = 12;
 
 // What the turns of one loop share.
 struct Round {
@@ -32,32 +34,29 @@ class Staggerer {
       : kernel_(kernel), flights_(flights), numbers_(numbers) {}
 
   void stagger() {
-    const int first_barrier = kLastBarrier - kernel_.plan.reserved_barriers;
     rewrite_ops(kernel_, [&](Builder& builder, OpId id, const Group& group) {
       if (!plan_turns(id, group)) return id;
-      const Round round = begin_round(builder, group, first_barrier);
+      const Round round = begin_round(Writer(builder), group);
       add_turns(kernel_[id].regions[0], round);
       rounds_.emplace(id, round);
       return id;
     });
     if (rounds_.empty()) return;
-    kernel_.plan.reserved_barriers += kernel_.plan.threads / kWarpgroupSize;
+
     end_rounds(kernel_.body);
     erase_ops(kernel_, kernel_.body, [&](OpId id) { return unwanted_gaps_.contains(id); });
   }
 
  private:
-  bool is_left_early(OpId loop) const {
-    std::unordered_set<OpId> inside;
-    return holds(kernel_, loop, [&](OpId id) {
-      inside.insert(id);
-      return kernel_[id].kind == OpKind::Exit && !inside.contains(kernel_[id].info<ExitInfo>().target);
-    });
-  }
+  int block_warpgroups() const { return kernel_.plan.threads / kWarpgroupSize; }
 
   bool plan_turns(OpId id, const Group& group) {
     const auto* loop = std::get_if<LoopInfo>(&kernel_[id].attribute);
-    if (loop == nullptr || !loop->pingpong || group.threads <= kWarpgroupSize || is_left_early(id))
+    if (loop == nullptr || !loop->pingpong || group.threads <= kWarpgroupSize) return false;
+    const auto leaves = [&](OpId exit) { return kernel_[exit].info<ExitInfo>().target != id; };
+    if (std::ranges::any_of(exits_from(kernel_, kernel_[id].regions[0]), leaves)) return false;
+    if (!first_barriers_.contains(group.invoke) &&
+        kernel_.plan.reserved_barriers + block_warpgroups() > kMostBarriers)
       return false;
     takers_.clear();
     passers_.clear();
@@ -108,16 +107,20 @@ class Staggerer {
     }
   }
 
-  // Each warpgroup of the block waits at a barrier of its own.
-  Round begin_round(Builder& builder, const Group& group, int first_barrier) {
+  // Each warpgroup of the block waits at a barrier of its own, and at another in another Invoke, whose groups
+  // may overlap these.
+  Round begin_round(Writer builder, const Group& group) {
+    int& reserved = kernel_.plan.reserved_barriers;
+    if (first_barriers_.emplace(group.invoke, kLastBarrier - reserved).second) reserved += block_warpgroups();
+    const int first_barrier = first_barriers_.at(group.invoke);
     const int warpgroups = group.threads / kWarpgroupSize;
     const OpId number = numbers_.in(group);
     const OpId start = group.invoke ? kernel_[group.invoke].operands[1] : builder.integer(Type::I32, 0);
     const OpId base = builder.binary(OpKind::Sub, builder.integer(Type::I32, first_barrier),
-                                     with_constant(builder, OpKind::Div, start, kWarpgroupSize));
-    const OpId is_first = with_constant(builder, OpKind::Eq, number, 0);
+                                     builder.binary(OpKind::Div, start, kWarpgroupSize));
+    const OpId is_first = builder.binary(OpKind::Eq, number, 0);
     return {builder.binary(OpKind::Sub, base, number),
-            builder.binary(OpKind::Sub, base, digit_of(builder, plus(builder, number, 1), 1, warpgroups)),
+            builder.binary(OpKind::Sub, base, digit_of(builder, builder.plus(number, 1), 1, warpgroups)),
             is_first,
             builder.add(OpKind::Var, Type::Bool, {builder.primitive(OpKind::Not, Type::Bool, {is_first})},
                         Named{"waits for its turn"})};
@@ -165,6 +168,7 @@ class Staggerer {
   const Flights& flights_;
   WarpgroupNumbers& numbers_;
 
+  std::unordered_map<OpId, int> first_barriers_;  // By Invoke.
   std::unordered_map<OpId, Round> rounds_;
   // For the loop at hand: the Mmas that start a turn, the Sets that end one, and the last of the open turn.
   std::unordered_set<OpId> takers_;

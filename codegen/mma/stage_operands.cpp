@@ -34,8 +34,12 @@ Source source_of(const Function& kernel, OpId tile) {
   return source;
 }
 
-bool clips_nothing(const Function& kernel, const Op& box) {
+// Whether the tile is loaded from a Box that an Mma could read itself.
+bool is_in_shared_memory(const Function& kernel, const Op& tile) {
+  if (tile.kind != OpKind::LoadTile) return false;
+  const Op& box = kernel[tile.operands[0]];
   const BoxParts parts = box_parts(kernel, box);
+  if (!shared_storage_of(kernel, kernel[parts.array])) return false;
   for (size_t d = 0; d < parts.origin.size(); d++) {
     if (!stays_above_low(kernel, box, d) || !stays_below_high(kernel, box, d)) return false;
   }
@@ -45,21 +49,18 @@ bool clips_nothing(const Function& kernel, const Op& box) {
 // A Box of the tile's shape, in a new Array that is rounded up to suit a swizzle.
 OpId add_stage(Builder& builder, const Op& tile, bool is_brief) {
   const int size = size_of(tile.type);
-  const int64_t rows = round_up(tile.shape[0], kSwizzleRows);
-  const int64_t row_bytes = round_up(int64_t{tile.shape[1]} * size, kStepBytes);
+  const auto rows = static_cast<int>(round_up(tile.shape[0], kSwizzleRows));
+  const auto columns = static_cast<int>(round_up(tile.shape[1], kStepBytes / size));
   const std::string name = "an operand of `mma`";
   const OpId storage =
       builder.add(OpKind::Shared, Type::Void, {},
-                  StorageInfo{.name = name, .bytes = rows * row_bytes, .internal = true, .brief = is_brief});
-  const auto number = [&](int64_t value) { return builder.integer(Type::I64, value); };
-  const OpId array =
-      builder.add(OpKind::Array, Type::Void,
-                  {storage, number(rows), number(row_bytes / size), number(row_bytes), number(size)},
-                  ArrayInfo{.name = name, .element = tile.type, .rank = 2});
-  const OpId zero = number(0);
+                  StorageInfo{.name = name, .bytes = int64_t{rows} * columns * size, .internal = true, .brief = is_brief});
+  const OpId array = Writer(builder).matrix(storage, {.name = name, .element = tile.type, .rank = 2}, rows, columns);
+  const std::span<const OpId> extents = array_parts(builder.function()[array]).extents;
+  const OpId zero = builder.integer(Type::I64, 0);
   return builder.shaped(
       OpKind::Box, Type::Void, tile.shape,
-      {array, builder.boolean(true), zero, zero, zero, zero, number(rows), number(row_bytes / size)});
+      {array, builder.boolean(true), zero, zero, zero, zero, extents[0], extents[1]});
 }
 
 class Stager {
@@ -110,7 +111,7 @@ class Stager {
     };
     return from.region == to.region &&
            std::ranges::none_of(std::span(*from.region).subspan(from.index, to.index - from.index),
-                                [&](OpId id) { return holds(kernel_, id, interferes); });
+                                [&](OpId id) { return contains(kernel_, id, interferes); });
   }
 
   bool is_worth_staging(const Product& product, const Factor& factor, Source source, bool is_reused) const {
@@ -136,9 +137,7 @@ class Stager {
     Source source = source_of(kernel_, operand);
     const Op& tile = kernel_[source.tile];
     const bool is_reused = positions_.at(source.tile).loops < positions_.at(id).loops;
-    const bool is_there = tile.kind == OpKind::LoadTile &&
-                          shared_storage_of(kernel_, kernel_[kernel_[tile.operands[0]].operands[0]]) &&
-                          clips_nothing(kernel_, kernel_[tile.operands[0]]) && may_postpone(source.tile, id);
+    const bool is_there = is_in_shared_memory(kernel_, tile) && may_postpone(source.tile, id);
     if (!is_there && !is_worth_staging(product, factor, source, is_reused)) return;
     for (OpId step = operand; step != source.tile; step = kernel_[step].operands[0]) bypassed_.insert(step);
     bypassed_.insert(source.tile);

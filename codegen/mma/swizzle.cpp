@@ -21,12 +21,12 @@ struct Sum {
   int64_t constant = 0;
 };
 
-Sum set_constant_apart(Builder& builder, OpId value, int depth = 0) {
+Sum set_constant_apart(Writer& builder, OpId value, int depth = 0) {
   const Function& kernel = builder.function();
   const Op& op = kernel[value];
   if (const auto constant = integer_of(kernel, value);
       constant && *constant >= 0 && *constant <= kMaxConstant)
-    return {builder.integer(Type::I32, 0), static_cast<int64_t>(*constant)};
+    return {builder.i32(0), static_cast<int64_t>(*constant)};
   const auto keeps_low_word = [](Type type) { return is_integer(type) && size_of(type) >= 4; };
   if (depth < kMaxDepth && keeps_low_word(op.type)) {
     if (op.kind == OpKind::Convert && keeps_low_word(kernel[op.operands[0]].type))
@@ -34,46 +34,43 @@ Sum set_constant_apart(Builder& builder, OpId value, int depth = 0) {
     if (op.kind == OpKind::Add) {
       const Sum left = set_constant_apart(builder, op.operands[0], depth + 1);
       const Sum right = set_constant_apart(builder, op.operands[1], depth + 1);
-      return {builder.binary(OpKind::Add, left.variable, right.variable), left.constant + right.constant};
+      return {builder.plus(left.variable, right.variable), left.constant + right.constant};
     }
   }
   return {builder.convert(value, Type::I32)};
 }
 
-void add_multiple(Builder& builder, Sum& total, const Sum& term, int64_t factor) {
-  total.variable = builder.binary(OpKind::Add, total.variable, times(builder, term.variable, factor));
+void add_multiple(Writer& builder, Sum& total, const Sum& term, int64_t factor) {
+  total.variable = builder.plus(total.variable, builder.times(term.variable, factor));
   total.constant += term.constant * factor;
 }
 
 // Whole panels and whole periods of rows go to the constant, since the XOR does not see them.
-void add_place_in_panels(Builder& builder, Sum& total, const Op& array, const Sum& row, const Sum& column,
+void add_place_in_panels(Writer& builder, Sum& total, const Op& array, const Sum& row, const Sum& column,
                          bool swizzles) {
   const auto& info = array.info<ArrayInfo>();
   const int width = info.swizzle;
   const int panel = panel_bytes(builder.function(), array);
   const int64_t bytes = column.constant * size_of(info.element);
-  const OpId across = plus(builder, times(builder, column.variable, size_of(info.element)), bytes % width);
-  const OpId down = times(builder, plus(builder, row.variable, row.constant % kSwizzleRows), width);
-  OpId in_row = with_constant(builder, OpKind::And, across, width - 1);
+  const OpId across = builder.plus(builder.times(column.variable, size_of(info.element)), bytes % width);
+  const OpId down = builder.times(builder.plus(row.variable, row.constant % kSwizzleRows), width);
+  OpId in_row = builder.binary(OpKind::And, across, width - 1);
   if (swizzles) {
-    const OpId phase = with_constant(builder, OpKind::Shr, down, 3);
-    in_row =
-        builder.binary(OpKind::Xor, in_row, with_constant(builder, OpKind::And, phase, width - kChunkBytes));
+    const OpId phase = builder.binary(OpKind::Shr, down, 3);
+    in_row = builder.binary(OpKind::Xor, in_row, builder.binary(OpKind::And, phase, width - kChunkBytes));
   }
-  const OpId panels =
-      with_constant(builder, OpKind::Shr, across, std::countr_zero(static_cast<unsigned>(width)));
+  const OpId panels = builder.binary(OpKind::Shr, across, std::countr_zero(static_cast<unsigned>(width)));
   add_multiple(builder, total, {panels, bytes / width}, panel);
-  add_multiple(
-      builder, total,
-      {builder.binary(OpKind::Add, down, in_row), row.constant / kSwizzleRows * kSwizzleRows * width}, 1);
+  add_multiple(builder, total,
+               {builder.plus(down, in_row), row.constant / kSwizzleRows * kSwizzleRows * width}, 1);
 }
 
-OpId add_offset(Builder& builder, OpId id, std::span<const OpId> coordinates, bool swizzles) {
+OpId add_offset(Writer builder, OpId id, std::span<const OpId> coordinates, bool swizzles) {
   const Function& kernel = builder.function();
   const Op& array = kernel[id];
   const auto& info = array.info<ArrayInfo>();
   const size_t strided = coordinates.size() - (info.swizzle != 0 ? 2 : 0);
-  Sum total{builder.integer(Type::I32, 0), info.offset};
+  Sum total{builder.i32(0), info.offset};
   if (info.swizzle != 0) {
     const Sum row = set_constant_apart(builder, coordinates[strided]);
     const Sum column = set_constant_apart(builder, coordinates[strided + 1]);
@@ -83,17 +80,17 @@ OpId add_offset(Builder& builder, OpId id, std::span<const OpId> coordinates, bo
     add_multiple(builder, total, set_constant_apart(builder, coordinates[d]),
                  known_integer(kernel, array_parts(array).strides[d]));
   }
-  return plus(builder, total.variable, total.constant);
+  return builder.plus(total.variable, total.constant);
 }
 
 }  // namespace
 
 OpId add_shared_offset(Builder& builder, OpId array, std::span<const OpId> coordinates) {
-  return add_offset(builder, array, coordinates, true);
+  return add_offset(Writer(builder), array, coordinates, true);
 }
 
 OpId add_panel_offset(Builder& builder, OpId array, std::span<const OpId> coordinates) {
-  return add_offset(builder, array, coordinates, false);
+  return add_offset(Writer(builder), array, coordinates, false);
 }
 
 int panel_bytes(const Function& kernel, const Op& array) {

@@ -59,10 +59,10 @@ class Waits {
   }
 
  private:
-  using Test = std::function<bool(OpId)>;
+  
 
   // The one wait that frees all that passes the test.
-  static std::optional<Wait> await(Pending& pending, const Test& is_needed) {
+  static std::optional<Wait> await(Pending& pending, const OpTest& is_needed) {
     std::optional<Wait> wait;
     for (const auto& [thing, younger] : pending) {
       if (is_needed(thing) && (!wait || younger < wait->count)) wait = Wait{younger};
@@ -80,6 +80,9 @@ class Waits {
     return is(thing, OpKind::Pipeline) && !kernel_[thing].info<PipelineInfo>().may_lag;
   }
 
+  // The blocks meet where it begins, and where its region ends.
+  bool is_cluster_ring(OpId id) const { return is(id, OpKind::Pipeline) && kernel_[id].info<PipelineInfo>().blocks > 1; }
+
   OpId thing_of(OpId storage) const {
     if (!storage || !is(storage, OpKind::Slot)) return storage;
     const auto body = open_bodies_.find(kernel_[storage].operands[0]);
@@ -87,7 +90,7 @@ class Waits {
   }
 
   bool has(OpId id, OpKind kind) const {
-    return holds(kernel_, id, [&](OpId inner) { return is(inner, kind); });
+    return contains(kernel_, id, [&](OpId inner) { return is(inner, kind); });
   }
 
   // A wait may stand only where control is known to be uniform: around a collective, or in a plain call.
@@ -96,7 +99,7 @@ class Waits {
     const bool is_call = is(id, OpKind::Call) || is(id, OpKind::Block) ||
                          (is(id, OpKind::Invoke) && !new_groups_.contains(id));
     return (is_call && !has(id, OpKind::Exit)) || has(id, OpKind::Consume) ||
-           holds(kernel_, id, [&](OpId inner) { return flights_.contains(inner); });
+           contains(kernel_, id, [&](OpId inner) { return flights_.contains(inner); });
   }
 
   // Instructions may follow one another on the same sums only if they have one shape.
@@ -115,7 +118,7 @@ class Waits {
   // to them, their registers get copied there, and ptxas then serialises every wgmma of the kernel.
   bool may_cross(OpId control, OpId thing) const {
     if (is_loop(kernel_[control].kind) && (is(thing, OpKind::Mma) || is_prompt_ring(thing))) return false;
-    return !is(thing, OpKind::Var) || !holds(kernel_, control, [&](OpId id) {
+    return !is(thing, OpKind::Var) || !contains(kernel_, control, [&](OpId id) {
       const bool touches = flights_.contains(id) || is(id, OpKind::Get) || is(id, OpKind::Set);
       return touches && needs(id, id, thing);
     });
@@ -131,7 +134,7 @@ class Waits {
     if (op.kind == Get || op.kind == Set) return thing == op.operands[0] && !carriers_.contains(id);
     if (op.kind == Produce || op.kind == Consume) return is_prompt_ring(thing);
     if (op.kind == Gap) return is(thing, Shared) && kernel_[thing].info<StorageInfo>().brief;
-    if (op.kind == Invoke) return new_groups_.contains(id) && may_enter(id);
+    if (op.kind == Invoke) return op.info<InvokeInfo>().team != 0 || (new_groups_.contains(id) && may_enter(id));
     if (op.kind == Exit) {
       const OpId target = op.info<ExitInfo>().target;
       if (positions_.at(target) >= positions_.at(outer)) return false;
@@ -139,12 +142,13 @@ class Waits {
              !may_cross(target, thing);
     }
     // Other threads may go on from these to overwrite an operand, or to wait for a slot.
-    if (op.kind == Barrier || op.kind == Atomic || op.kind == Asm || op.kind == Printf) return true;
+    if (op.kind == Barrier || op.kind == Atomic || op.kind == Asm || op.kind == Printf || is_cluster_ring(id)) return true;
     return thing == thing_of(storage_written(kernel_, op));
   }
 
   bool ends_with(OpId owner, const Region& region, OpId thing) const {
     if (!owner || new_groups_.contains(owner)) return true;
+    if (std::ranges::any_of(region, [&](OpId id) { return is_cluster_ring(id); })) return true;
     if (is(owner, OpKind::Invoke) && is(thing, OpKind::Pipeline) && has(owner, OpKind::Consume)) return true;
     if (std::ranges::count(region, thing) > 0) return !is(thing, OpKind::Mma);
     if (is(owner, OpKind::Produce)) return thing == owner;
@@ -163,15 +167,14 @@ class Waits {
     const bool enters = may_enter(id);
     before_[id] = await(pending, [&](OpId thing) {
       const auto test = [&](OpId inner) { return needs(inner, id, thing); };
-      return enters ? test(id) : holds(kernel_, id, test);
+      return enters ? test(id) : contains(kernel_, id, test);
     });
     if (enters) return enter(id, pending);
     if (flights_.contains(id)) return commit(id, pending);
-    holds(kernel_, id, [&](OpId inner) {
-      const auto* exit = std::get_if<ExitInfo>(&kernel_[inner].attribute);
-      if (exit != nullptr && breaks_.contains(exit->target)) merge(breaks_.at(exit->target), pending);
-      return false;
-    });
+    for (const OpId exit : exits_from(kernel_, {id})) {
+      const auto way_out = breaks_.find(kernel_[exit].info<ExitInfo>().target);
+      if (way_out != breaks_.end()) merge(way_out->second, pending);
+    }
     if (is(id, OpKind::Exit)) pending.clear();
   }
 
@@ -197,12 +200,15 @@ class Waits {
     merge(pending, otherwise);
   }
 
+  // LLVM would peel the first trip, in which no slot is kept yet, and ptxas often loses track of the copy.
+  void forbid_peeling(Op& loop) const {
+    const std::optional<Wide> trips = loop.kind == OpKind::For ? constant_trips(kernel_, loop) : std::nullopt;
+    std::optional<int>& unroll = loop.info<LoopInfo>().unroll;
+    if (!unroll && (!trips || *trips > kFewTrips)) unroll = 1;
+  }
+
   void run_loop(OpId id, Pending& pending) {
-    // LLVM would peel the first trip, in which no slot is kept yet, and ptxas often loses track of the copy.
-    std::optional<int>& unroll = kernel_[id].info<LoopInfo>().unroll;
-    if (!unroll &&
-        !(is(id, OpKind::For) && constant_trips(kernel_, kernel_[id]).value_or(kFewTrips + 1) <= kFewTrips))
-      unroll = 1;
+    forbid_peeling(kernel_[id]);
     Pending& head = heads_[id];
     merge(head, pending);
     breaks_[id] = {};
@@ -285,8 +291,7 @@ class Waits {
   Breaks breaks_;                  // For each open loop.
   std::unordered_map<OpId, std::optional<Wait>> before_;
   std::unordered_map<const Region*, std::optional<Wait>> at_end_;
-  std::unordered_map<OpId, OpId>
-      keeps_;  // For each pipeline, a Var: whether the thread's group has kept a slot.
+  std::map<OpId, OpId> keeps_;  // For each pipeline, a Var: whether the group has kept a slot.
 };
 
 }  // namespace

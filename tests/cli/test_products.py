@@ -98,12 +98,12 @@ PRODUCTS = """
     wgmma    sm_90 128 int8_t    uint8_t   64x48x64   shared    shared'
     wgmma    sm_90 128 fp8_e4m3  fp8_e5m2  64x16x32   shared'   shared'
     wgmma    sm_90 128 tf32      tf32      64x16x24   shared    shared'
-    fma      sm_90   1 float     float     3x4x5      loaded    loaded
-    fma      sm_90   8 half      half      9x10x11    computed  shared
-    fma      sm_90  48 half      bfloat16  20x24x16   shared'   loaded'
-    fma      sm_90  64 float     float     64x32x72   shared    shared
-    fma      sm_80  32 double    double    13x16x40   shared'   shared'
-    mul      sm_80  32 int       int16_t   12x20x34   loaded    wider
+    none     sm_90   1 float     float     3x4x5      loaded    loaded
+    none     sm_90   8 half      half      9x10x11    computed  shared
+    none     sm_90  48 half      bfloat16  20x24x16   shared'   loaded'
+    none     sm_90  64 float     float     64x32x72   shared    shared
+    none     sm_80  32 double    double    13x16x40   shared'   shared'
+    none     sm_80  32 int       int16_t   12x20x34   loaded    wider
 """
 
 
@@ -128,7 +128,7 @@ def test_a_product_is_exact(row):
     start = numbers(m, n)
     c = run(source, arch, a=a.T if "'" in a_form else a, b=b.T if "'" in b_form else b, start=start)
     np.testing.assert_array_equal(c, a @ b + start)
-    assert instruction in lowered(arch)
+    assert set(re.findall(r"\b(?:mma_sync|wgmma)\b", lowered(arch))) == {instruction} - {"none"}
 
 
 RING = """
