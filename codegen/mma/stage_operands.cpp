@@ -52,15 +52,16 @@ OpId add_stage(Builder& builder, const Op& tile, bool is_brief) {
   const auto rows = static_cast<int>(round_up(tile.shape[0], kSwizzleRows));
   const auto columns = static_cast<int>(round_up(tile.shape[1], kStepBytes / size));
   const std::string name = "an operand of `mma`";
-  const OpId storage =
-      builder.add(OpKind::Shared, Type::Void, {},
-                  StorageInfo{.name = name, .bytes = int64_t{rows} * columns * size, .internal = true, .brief = is_brief});
-  const OpId array = Writer(builder).matrix(storage, {.name = name, .element = tile.type, .rank = 2}, rows, columns);
+  const OpId storage = builder.add(
+      OpKind::Shared, Type::Void, {},
+      StorageInfo{
+          .name = name, .bytes = int64_t{rows} * columns * size, .internal = true, .brief = is_brief});
+  const OpId array =
+      Writer(builder).matrix(storage, {.name = name, .element = tile.type, .rank = 2}, rows, columns);
   const std::span<const OpId> extents = array_parts(builder.function()[array]).extents;
   const OpId zero = builder.integer(Type::I64, 0);
-  return builder.shaped(
-      OpKind::Box, Type::Void, tile.shape,
-      {array, builder.boolean(true), zero, zero, zero, zero, extents[0], extents[1]});
+  return builder.shaped(OpKind::Box, Type::Void, tile.shape,
+                        {array, builder.boolean(true), zero, zero, zero, zero, extents[0], extents[1]});
 }
 
 class Stager {

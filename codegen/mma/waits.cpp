@@ -59,8 +59,6 @@ class Waits {
   }
 
  private:
-  
-
   // The one wait that frees all that passes the test.
   static std::optional<Wait> await(Pending& pending, const OpTest& is_needed) {
     std::optional<Wait> wait;
@@ -81,7 +79,9 @@ class Waits {
   }
 
   // The blocks meet where it begins, and where its region ends.
-  bool is_cluster_ring(OpId id) const { return is(id, OpKind::Pipeline) && kernel_[id].info<PipelineInfo>().blocks > 1; }
+  bool is_cluster_ring(OpId id) const {
+    return is(id, OpKind::Pipeline) && kernel_[id].info<PipelineInfo>().blocks > 1;
+  }
 
   OpId thing_of(OpId storage) const {
     if (!storage || !is(storage, OpKind::Slot)) return storage;
@@ -134,7 +134,8 @@ class Waits {
     if (op.kind == Get || op.kind == Set) return thing == op.operands[0] && !carriers_.contains(id);
     if (op.kind == Produce || op.kind == Consume) return is_prompt_ring(thing);
     if (op.kind == Gap) return is(thing, Shared) && kernel_[thing].info<StorageInfo>().brief;
-    if (op.kind == Invoke) return op.info<InvokeInfo>().team != 0 || (new_groups_.contains(id) && may_enter(id));
+    if (op.kind == Invoke)
+      return op.info<InvokeInfo>().team != 0 || (new_groups_.contains(id) && may_enter(id));
     if (op.kind == Exit) {
       const OpId target = op.info<ExitInfo>().target;
       if (positions_.at(target) >= positions_.at(outer)) return false;
@@ -142,7 +143,8 @@ class Waits {
              !may_cross(target, thing);
     }
     // Other threads may go on from these to overwrite an operand, or to wait for a slot.
-    if (op.kind == Barrier || op.kind == Atomic || op.kind == Asm || op.kind == Printf || is_cluster_ring(id)) return true;
+    if (op.kind == Barrier || op.kind == Atomic || op.kind == Asm || op.kind == Printf || is_cluster_ring(id))
+      return true;
     return thing == thing_of(storage_written(kernel_, op));
   }
 
