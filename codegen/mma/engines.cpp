@@ -1,7 +1,10 @@
 #include "codegen/mma/engines.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <map>
+#include <utility>
 
 #include "codegen/analysis/boxes.h"
 #include "codegen/mma/numbers.h"

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "codegen/mma/engines.h"
 #include "codegen/mma/in_flight.h"
 #include "codegen/mma/operands.h"

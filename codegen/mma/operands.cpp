@@ -2,6 +2,7 @@
 
 #include <array>
 #include <numeric>
+#include <utility>
 
 #include "codegen/mma/numbers.h"
 #include "codegen/mma/swizzle.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <tuple>
 #include <unordered_set>
+#include <utility>
 
 #include "codegen/analysis/boxes.h"
 #include "codegen/mma/numbers.h"

@@ -1,5 +1,6 @@
 // Finds, by running the kernel abstractly, the last place at which each group of wgmmas can be awaited.
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <utility>
 
