@@ -139,9 +139,9 @@ class RingLowering {
     const bool is_alone = scope ? kernel_[scope].info<InvokeInfo>().size == 1 : kernel_.plan.threads == 1;
     const auto must_follow = [&](OpId id) {
       const Op& op = kernel_[id];
-      return is_alone || op.kind == OpKind::Barrier || op.kind == OpKind::Exit ||
-             op.kind == OpKind::Pipeline || is_instruction(op, Instruction::FenceProxy) ||
-             is_instruction(op, Instruction::CopyCommit) || (op.kind == OpKind::Gap && is_brief(copy));
+      return is_alone || orders_memory(op) || op.kind == OpKind::Exit ||
+             is_instruction(op, Instruction::FenceProxy) || is_instruction(op, Instruction::CopyCommit) ||
+             (op.kind == OpKind::Gap && is_brief(copy));
     };
     const std::span<const OpId> rest = nesting_.after(copy);
     const auto stop = std::ranges::find_if(rest, [&](OpId id) { return contains(kernel_, id, must_follow); });

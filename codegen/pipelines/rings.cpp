@@ -76,8 +76,7 @@ class Finder {
   // touches them. Without one, the other accesses of the body are to other elements.
   bool has_destination_to_itself(OpId copy, OpId produce, const Group& group) const {
     const Region& body = kernel_[produce].regions[0];
-    if (group.threads > 1 &&
-        !contains(kernel_, body, [&](OpId id) { return kernel_[id].kind == OpKind::Barrier; })) {
+    if (group.threads > 1 && !contains(kernel_, body, [&](OpId id) { return orders_memory(kernel_[id]); })) {
       return true;
     }
     const auto array_of = [&](OpId id) {

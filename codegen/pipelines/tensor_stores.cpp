@@ -284,7 +284,7 @@ class TensorStores {
       return publishes || (other != id && touches_it(other));
     };
     const auto is_cluster = [&](OpId other) {
-      return kernel_[other].kind == OpKind::Pipeline && kernel_[other].info<PipelineInfo>().blocks > 1;
+      return kernel_[other].kind == OpKind::Pipeline && orders_memory(kernel_[other]);
     };
     const std::vector<OpId> loops = loops_around(id);
     if (tile.shape.size() != 2 || size_of(tile.type) > 4 || tile.type == Type::Bool ||

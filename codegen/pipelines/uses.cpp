@@ -48,6 +48,10 @@ bool is_written(const Function& kernel, std::span<const OpId> ops, OpId storage)
   });
 }
 
+bool orders_memory(const Op& op) {
+  return op.kind == OpKind::Barrier || (op.kind == OpKind::Pipeline && op.info<PipelineInfo>().blocks > 1);
+}
+
 std::vector<OpId> exits_from(const Function& kernel, const Region& region) {
   std::unordered_set<OpId> inside;
   std::vector<OpId> exits;

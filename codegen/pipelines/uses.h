@@ -20,6 +20,9 @@ bool touches(const ir::Function& kernel, const ir::Op& op, const OpTest& is_want
 
 bool is_written(const ir::Function& kernel, std::span<const ir::OpId> ops, ir::OpId storage);
 
+// Whether it is a barrier for the checker, as both ends of a cluster's ring are.
+bool orders_memory(const ir::Op& op);
+
 // The Exits in a region that go on outside it.
 std::vector<ir::OpId> exits_from(const ir::Function& kernel, const ir::Region& region);
 
@@ -34,7 +37,7 @@ class Nesting {
   std::vector<ir::OpId> ancestors(ir::OpId op) const;  // Innermost first.
   ir::OpId scope(ir::OpId op) const {
     return places_.at(op).scope;
-  }                                                 // The innermost Invoke of threads, if any.
+  }  // The innermost Invoke of threads, if any.
   std::vector<ir::OpId> scopes(ir::OpId op) const;  // All of those, outermost first.
   bool is_inside(ir::OpId op, ir::OpId outer) const;
   bool precedes(ir::OpId a, ir::OpId b) const { return places_.at(a).order < places_.at(b).order; }
