@@ -163,7 +163,11 @@ Answer Prover::attempt(Term formula, Term helped, Theory theory, unsigned steps)
   hard_steps_ += std::max<uint64_t>((solver_.effort_spent() - before) / factor, kEasySteps) - kEasySteps;
   if (solution.verdict != Verdict::Possible) return {solution.verdict};
   Model model(terms_, std::move(solution.values));
-  if (!model.holds(formula)) return {Verdict::Unknown, std::move(model)};
+  try {
+    if (!model.holds(formula)) return {Verdict::Unknown, std::move(model)};
+  } catch (const TooLarge&) {
+    return {};  // The solver chose numbers whose product no term can hold, which says nothing of the formula.
+  }
   return {Verdict::Possible, std::move(model)};
 }
 

@@ -1,6 +1,8 @@
 // The assembler's part for tiles and pipelines.
 #include <algorithm>
+#include <memory>
 #include <unordered_set>
+#include <utility>
 
 #include "base/error.h"
 #include "runtime/emulator/assembler.h"

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "runtime/emulator/memory.h"
 
 namespace safecuda::runtime::emulator {
