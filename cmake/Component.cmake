@@ -1,3 +1,15 @@
+# Under CMAKE_UNITY_BUILD, the sources of one folder share their anonymous namespace.
+function(safecuda_group_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # safecuda_component(NAME [USES component...] [LINKS library...])
 #
 # Makes the library safecuda_NAME from every source under the current folder. A source that includes a
@@ -15,6 +27,7 @@ function(safecuda_component name)
   endforeach()
 
   add_library(safecuda_${name} STATIC ${sources})
+  safecuda_group_by_folder(safecuda_${name})
   set_target_properties(safecuda_${name} PROPERTIES LINKER_LANGUAGE CXX)
   list(TRANSFORM ARG_USES PREPEND safecuda_)
   target_link_libraries(safecuda_${name} PUBLIC safecuda_settings ${ARG_USES} PRIVATE ${ARG_LINKS})
