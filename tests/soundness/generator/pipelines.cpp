@@ -49,7 +49,9 @@ Text Generator::read_slot(const Text& slot) {
 Scripts Generator::produce(const Schedule& schedule, const Ring& ring) {
   Scripts scripts(schedule.members);
   const Text slot = fresh("slot");
-  scripts[ring.producer] = block_of(spell("produce({}) {}", ring.name, slot), fill_slot(schedule, slot));
+  scripts[ring.producer] =
+      block_of(spell("{}produce({}) {}", slip() ? "if (rank(thread) == 0) " : "", ring.name, slot),
+               fill_slot(schedule, slot));
   return scripts;
 }
 
@@ -174,12 +176,13 @@ Scripts Generator::schedule_step(Schedule schedule) {
     const Text trips = trips_in(schedule);
     schedule.counters.push_back(fresh("s"));
     Scripts body = schedule_steps(schedule);
-    if (dice_.one_in(5)) {
+    if (dice_.one_in(3)) {
       Scripts jump = body;
       const Text word = dice_.among({"break;\n", "continue;\n"});
       for (Text& part : jump) part = part.empty() ? "" : word;
       jump = guarded(condition_in(schedule), jump);
       if (dice_.one_in(2)) std::swap(jump, body);
+      if (slip()) std::swap(jump[0], body[0]);
       append(body, jump);
     }
     return repeated(schedule.counters.back(), "0", trips, body);
@@ -233,6 +236,7 @@ Text Generator::team_of(const Schedule& schedule, const Scripts& scripts) {
     const bool produces = std::ranges::count(schedule.rings, member, &Ring::producer) > 0;
     Text code = scripts[member];
     if (dice_.one_in(4)) {
+      if (!produces && slip()) code = block_of(spell("if (__threadId < {})", threads_ - size / 2), code);
       code = produces && !slip()
                  ? spell("at(thread:{0}) some;\nat(thread:{0}) idle;\n", size / 2) +
                        block_of("invoke(some)", code)
