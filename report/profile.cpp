@@ -18,7 +18,7 @@ constexpr double kArithmeticCycles = 4;
 constexpr double kNearCycles = 30;  // Shared memory, a multiprocessor's cache, a shuffle or a barrier.
 constexpr double kJumpCycles = 12;
 // Only to compare chains: the estimate puts in the GPU's own.
-constexpr double kMemoryCycles = 600;
+constexpr double kNominalMemoryCycles = 600;
 // The instructions of what the hardware has none for.
 constexpr int kDivisionInstructions = 12;
 constexpr int kMathInstructions = 22;
@@ -31,7 +31,7 @@ struct Moment {
   double memory_waits = 0;
   double cycles = 0;
 
-  double total() const { return memory_waits * kMemoryCycles + cycles; }
+  double total() const { return memory_waits * kNominalMemoryCycles + cycles; }
   void reach(const Moment& other) {
     if (other.total() > total()) *this = other;
   }

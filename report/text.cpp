@@ -13,7 +13,9 @@ constexpr size_t kMaxExcerpt = 44;
 
 using Row = std::vector<std::string>;
 
-size_t characters(std::string_view text) { return text.size() - std::ranges::count_if(text, is_continuation_byte); }
+size_t characters(std::string_view text) {
+  return text.size() - std::ranges::count_if(text, is_continuation_byte);
+}
 
 std::string table(const std::vector<Row>& rows) {
   std::vector<size_t> widths;
@@ -34,17 +36,19 @@ std::string table(const std::vector<Row>& rows) {
 
 std::string times(int count) { return count > 1 ? fmt::format(" ({} times)", count) : ""; }
 
-class Writer {
+class TextWriter {
  public:
-  explicit Writer(const Report& report) : report_(report), sources_(report.sources) {}
+  explicit TextWriter(const Report& report) : report_(report), sources_(report.sources) {}
 
   std::string of_entry(const EntryReport& entry) const {
     std::string text;
     if (!entry.defaults.empty()) {
-      text += fmt::format("For `{}`, taking {}. Give NAME=VALUE for others.\n\n", entry.name, fmt::join(entry.defaults, ", "));
+      text += fmt::format("For `{}`, taking {}. Give NAME=VALUE for others.\n\n", entry.name,
+                          fmt::join(entry.defaults, ", "));
     }
     for (const KernelReport& kernel : entry.kernels) text += of_kernel(kernel) + "\n";
-    if (entry.has_guessed) text += fmt::format("`{}` reads elements that are not known here, for which 0 stands.\n", entry.name);
+    if (entry.has_guessed)
+      text += fmt::format("`{}` reads elements that are not known here, for which 0 stands.\n", entry.name);
     if (entry.kernels.empty()) {
       text += fmt::format("`{}` launches no blocks with these values.\n\n", entry.name);
     } else if (entry.is_host) {
@@ -57,8 +61,9 @@ class Writer {
 
  private:
   std::string of_kernel(const KernelReport& kernel) const {
-    std::string text = fmt::format("`{}` for {} on {}: {} of {}{}\n", kernel.name, report_.target.name, report_.gpu.name,
-                                   counted(kernel.blocks(), "block"), counted(kernel.threads, "thread"), times(kernel.launches));
+    std::string text = fmt::format("`{}` for {} on {}: {} of {}{}\n", kernel.name, report_.target.name,
+                                   report_.gpu.name, counted(kernel.blocks(), "block"),
+                                   counted(kernel.threads, "thread"), times(kernel.launches));
     if (!kernel.arguments.empty()) text += fmt::format("  with {}\n", fmt::join(kernel.arguments, ", "));
     const auto section = [&](std::string_view title, const std::vector<Row>& rows) {
       text += fmt::format("\n{}\n{}", title, rows.empty() ? "  none\n" : table(rows));
@@ -92,8 +97,8 @@ class Writer {
     std::vector<Row> rows;
     for (const Budget& budget : kernel.structure.budgets) {
       rows.push_back({fmt::format("{} of {}", budget.resource, budget.owner),
-                      fmt::format("{} of {}{}", budget.used ? std::to_string(*budget.used) : "?", budget.limit,
-                                  budget.is_declared ? " declared" : ""),
+                      fmt::format("{} of {}{}", budget.used ? std::to_string(*budget.used) : "?",
+                                  budget.limit, budget.is_declared ? " declared" : ""),
                       budget.users});
     }
     return rows;
@@ -110,13 +115,16 @@ class Writer {
         others.push_back(fmt::format("{} {}", resource, blocks));
       }
     }
-    std::vector<Row> rows = {{fmt::format("{} of {} warps ({}%): a multiprocessor holds {}, limited by {}", occupancy.warps,
-                                          occupancy.most_warps, 100 * occupancy.warps / occupancy.most_warps,
-                                          counted(occupancy.blocks(), "block"), fmt::join(tightest, " and "))}};
-    if (!others.empty()) rows.push_back({fmt::format("the other limits, in blocks: {}", fmt::join(others, ", "))});
+    std::vector<Row> rows = {
+        {fmt::format("{} of {} warps ({}%): a multiprocessor holds {}, limited by {}", occupancy.warps,
+                     occupancy.most_warps, 100 * occupancy.warps / occupancy.most_warps,
+                     counted(occupancy.blocks(), "block"), fmt::join(tightest, " and "))}};
+    if (!others.empty())
+      rows.push_back({fmt::format("the other limits, in blocks: {}", fmt::join(others, ", "))});
     if (const auto& registers = kernel.registers) {
-      rows.push_back({fmt::format("{} a thread, {} spilled, {} of local memory", counted(registers->count, "register"),
-                                  counted(registers->spilled_bytes, "byte"), counted(registers->local_bytes, "byte"))});
+      rows.push_back(
+          {fmt::format("{} a thread, {} spilled, {} of local memory", counted(registers->count, "register"),
+                       counted(registers->spilled_bytes, "byte"), counted(registers->local_bytes, "byte"))});
     }
     return rows;
   }
@@ -125,10 +133,13 @@ class Writer {
     std::vector<Row> rows;
     for (const Barrier& barrier : kernel.structure.barriers) {
       const std::string how = barrier.after.file ? "inserted" : barrier.what;
-      rows.push_back({place(barrier.span), fmt::format("{}, for {}{}", how, barrier.group, times(barrier.count))});
+      rows.push_back(
+          {place(barrier.span), fmt::format("{}, for {}{}", how, barrier.group, times(barrier.count))});
       if (!barrier.after.file) continue;
-      rows.push_back({"", fmt::format("  after  `{}` at {}", excerpt(barrier.after, sources_), place(barrier.after))});
-      rows.push_back({"", fmt::format("  before `{}` at {}", excerpt(barrier.before, sources_), place(barrier.before))});
+      rows.push_back(
+          {"", fmt::format("  after  `{}` at {}", excerpt(barrier.after, sources_), place(barrier.after))});
+      rows.push_back(
+          {"", fmt::format("  before `{}` at {}", excerpt(barrier.before, sources_), place(barrier.before))});
     }
     return rows;
   }
@@ -136,16 +147,20 @@ class Writer {
   std::vector<Row> checks(const KernelReport& kernel) const {
     std::vector<Row> rows;
     for (const RuntimeCheck& check : kernel.structure.checks)
-      rows.push_back({place(check.span), excerpt(check.span, sources_), "not proved: " + check.reason + times(check.count)});
+      rows.push_back({place(check.span), excerpt(check.span, sources_),
+                      "not proved: " + check.reason + times(check.count)});
     return rows;
   }
 
   static std::string cost_of(const Access& access) {
     const std::string each = rounded(access.transactions / access.requests);
     const double waste = access.transactions / access.ideal;
-    if (access.space == Space::Shared) return waste < 1.005 ? "no bank conflict" : rounded(waste) + "-way bank conflict";
+    if (access.space == Space::Shared)
+      return waste < 1.005 ? "no bank conflict" : rounded(waste) + "-way bank conflict";
     const std::string sectors = each + (each == "1" ? " sector" : " sectors");
-    return waste < 1.005 ? sectors : fmt::format("{}, for {} at best", sectors, rounded(access.ideal / access.requests));
+    return waste < 1.005
+               ? sectors
+               : fmt::format("{}, for {} at best", sectors, rounded(access.ideal / access.requests));
   }
 
   std::vector<Row> accesses(const KernelReport& kernel) const {
@@ -155,10 +170,11 @@ class Writer {
       if (!access.engine.empty()) notes.push_back(fmt::format("by {}", access.engine));
       if (!access.data.empty()) notes.push_back(fmt::format("follows `{}`", access.data));
       if (access.caller.file) notes.push_back("called at " + place(access.caller));
-      rows.push_back({place(access.span), excerpt(access.span, sources_),
-                      fmt::format("{} {} {}", name_of(access.action), name_of(access.space), quoted_name(access.array)),
-                      fmt::format("{} B", access.width()), cost_of(access), with_prefix(access.requests, ""),
-                      fmt::to_string(fmt::join(notes, ", "))});
+      rows.push_back(
+          {place(access.span), excerpt(access.span, sources_),
+           fmt::format("{} {} {}", name_of(access.action), name_of(access.space), quoted_name(access.array)),
+           fmt::format("{} B", access.width()), cost_of(access), with_prefix(access.requests, ""),
+           fmt::to_string(fmt::join(notes, ", "))});
     }
     if (!rows.empty()) rows.insert(rows.begin(), {"", "", "", "width", "a warp's request", "requests"});
     return rows;
@@ -168,7 +184,8 @@ class Writer {
     std::vector<Row> rows;
     for (const Branch& branch : kernel.profile.branches) {
       rows.push_back({place(branch.span), excerpt(branch.span, sources_),
-                      fmt::format("splits the warp {}% of the time", rounded(100 * branch.divergent / branch.decisions))});
+                      fmt::format("splits the warp {}% of the time",
+                                  rounded(100 * branch.divergent / branch.decisions))});
     }
     return rows;
   }
@@ -178,20 +195,27 @@ class Writer {
     const Estimate& estimate = kernel.estimate;
     std::vector<std::string> operations;
     double all = 0;
-    for (const auto& [count, unit] : {std::pair(work.tensor_operations, "on tensor cores"), {work.half_operations, "in 16 bits"},
-                                      {work.float_operations, "in float"}, {work.double_operations, "in double"}}) {
+    for (const auto& [count, unit] : {std::pair(work.tensor_operations, "on tensor cores"),
+                                      {work.half_operations, "in 16 bits"},
+                                      {work.float_operations, "in float"},
+                                      {work.double_operations, "in double"}}) {
       if (count > 0) operations.push_back(fmt::format("{} {}", with_prefix(count, "FLOP"), unit));
       all += count;
     }
     const double bytes = work.read_bytes + work.written_bytes;
     if (all > 0 && bytes > 0) operations.push_back(rounded(all / bytes) + " for each byte");
     std::vector<std::string> demands;
-    for (const auto& [resource, seconds] : estimate.demands) demands.push_back(fmt::format("{} {}", resource, duration(seconds)));
-    return {{"bytes", fmt::format("{} read, {} written", with_prefix(work.read_bytes, "B"), with_prefix(work.written_bytes, "B"))},
-            {"operations", operations.empty() ? "none on floats" : fmt::to_string(fmt::join(operations, ", "))},
-            {"roofline bound", fmt::format("{}, set by {}", duration(estimate.bound.seconds), estimate.bound.resource)},
-            {"predicted", fmt::format("{}, mostly for {}", duration(estimate.seconds), estimate.demands[0].resource)},
-            {"each alone", fmt::to_string(fmt::join(demands, ", "))}};
+    for (const auto& [resource, seconds] : estimate.demands)
+      demands.push_back(fmt::format("{} {}", resource, duration(seconds)));
+    return {
+        {"bytes", fmt::format("{} read, {} written", with_prefix(work.read_bytes, "B"),
+                              with_prefix(work.written_bytes, "B"))},
+        {"operations", operations.empty() ? "none on floats" : fmt::to_string(fmt::join(operations, ", "))},
+        {"roofline bound",
+         fmt::format("{}, set by {}", duration(estimate.bound.seconds), estimate.bound.resource)},
+        {"predicted",
+         fmt::format("{}, mostly for {}", duration(estimate.seconds), estimate.demands[0].resource)},
+        {"each alone", fmt::to_string(fmt::join(demands, ", "))}};
   }
 
   const Report& report_;
@@ -213,7 +237,7 @@ std::string excerpt(Span span, const Sources& sources) {
 
 std::string text_of(const Report& report) {
   std::string text;
-  for (const EntryReport& entry : report.entries) text += Writer(report).of_entry(entry);
+  for (const EntryReport& entry : report.entries) text += TextWriter(report).of_entry(entry);
   if (!text.empty()) text.pop_back();
   return text;
 }

@@ -14,7 +14,7 @@
 namespace safecuda::report {
 namespace {
 
-constexpr Sampling kSampling{
+constexpr Sampling kWarningSample{
     .effort = {.threads = kWarpSize, .steps = 1'000'000, .whole_trips = 8, .samples = 1},
     .pictured_blocks = 1};
 constexpr int64_t kChosenBlocks = 1024;
@@ -125,7 +125,7 @@ void warn_of(const runtime::EntryImage& entry, const Sources& sources, Diagnosti
   if (std::ranges::count(launch.grid, 0) != 0) return;
 
   const Flow flow(entry.lowered);
-  const Profile profile = profile_of({entry.lowered, flow, launch, entry.alignment}, sources, kSampling);
+  const Profile profile = profile_of({entry.lowered, flow, launch, entry.alignment}, sources, kWarningSample);
   std::map<Space, double> totals;
   for (const Access& access : profile.accesses) totals[access.space] += access.transactions;
   std::map<Span, double> slow;

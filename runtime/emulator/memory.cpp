@@ -55,7 +55,7 @@ std::string subscripted(const Site& site, const Thread& thread, Register Site::D
 
 constexpr std::string_view kNoFence = "no `fence_proxy`";
 
-std::string name_of(const ir::Op& op) {
+std::string quoted_name(const ir::Op& op) {
   if (ir::is_instruction(op, ir::Instruction::Descriptor)) return "`wgmma`";
   const bool is_machine = op.kind == ir::OpKind::Machine;
   return fmt::format(
@@ -81,7 +81,7 @@ Fault clash(const Site& site, const std::string& place, const ir::Op& earlier, c
   return {FaultKind::Race,
           site.op->span,
           fmt::format("{} is {} by {} after {} has touched it, with {} between", place, verb_of(site),
-                      name_of(*site.op), first, missing),
+                      quoted_name(*site.op), first, missing),
           block.id,
           thread.id,
           {{earlier.span, fmt::format("{} touches it here", first)}}};
@@ -294,7 +294,7 @@ void Memory::test_finished(const Site& site, int64_t address, int bytes, const C
                                                                                    : clock.seen);
       });
   if (other == nullptr || faults_.has(FaultKind::Race)) return;
-  faults_.add(clash(site, place_of(site, address, target, thread), *other->op, name_of(*other->op),
+  faults_.add(clash(site, place_of(site, address, target, thread), *other->op, quoted_name(*other->op),
                     other->is_covered_by(clock.seen) ? kNoFence : "no wait for that", block, thread));
 }
 
@@ -316,7 +316,7 @@ void Memory::test_ordinary_accesses(const AsyncAccess& access, Block& target, in
     if (!other || faults_.has(FaultKind::Race)) continue;
     const Site& earlier = program_.sites[other->site()];
     faults_.add(clash(site, place_of(site, cell << shared_cell_shift_, target, access.thread), *earlier.op,
-                      fmt::format("{} in thread {}", name_of(*earlier.op), other->thread()),
+                      fmt::format("{} in thread {}", quoted_name(*earlier.op), other->thread()),
                       is_own(*other) || covers(access.clock.seen, *other) ? kNoFence : "no barrier",
                       access.block, access.thread));
   }
@@ -343,7 +343,7 @@ void Memory::test_untouched(uint32_t site_index, int64_t address, int bytes, Tim
     if (!other || faults_.has(FaultKind::Race)) continue;
     const Site& later = program_.sites[other->site()];
     faults_.add(clash(later, fmt::format("byte {} of `{}`", address, site.array->name), *site.op,
-                      name_of(*site.op), "no wait for that", block, thread));
+                      quoted_name(*site.op), "no wait for that", block, thread));
   }
 }
 
@@ -358,7 +358,7 @@ void Memory::test_global_proxy(uint32_t site_index, int64_t address, int bytes, 
     if (!other || faults_.has(FaultKind::Race)) continue;
     const ir::Op& earlier = *program_.sites[other->site()].op;
     faults_.add(clash(site, fmt::format("byte {} of `{}`", address, site.array->name), earlier,
-                      name_of(earlier), "no proxy fence for global memory", block, thread));
+                      quoted_name(earlier), "no proxy fence for global memory", block, thread));
   }
 }
 
@@ -371,7 +371,7 @@ void Memory::report_unwritten(const Site& site, const Block& block, const Thread
 void Memory::report_misplaced(const Site& site, int bytes, std::string_view need, const Block& block,
                               const Thread& thread) {
   faults_.add(FaultKind::Misuse, *site.op, block, thread, [&] {
-    return fmt::format("{} takes {} bytes from `{}`, which are not {}", name_of(*site.op), bytes,
+    return fmt::format("{} takes {} bytes from `{}`, which are not {}", quoted_name(*site.op), bytes,
                        element_of(site, thread), need);
   });
 }

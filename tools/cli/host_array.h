@@ -10,6 +10,9 @@
 
 namespace safecuda::cli {
 
+// Of an array in a file, as in NumPy.
+inline constexpr size_t kMaxRank = 64;
+
 // Row-major, with no gaps.
 struct HostArray {
   ir::Type element = ir::Type::Void;  // Void for structs, and where there is no element to tell the type by.

@@ -18,8 +18,6 @@ namespace {
 using report::dump;
 using report::Json;
 
-constexpr size_t kMaxRank = 64;
-
 // Python and JavaScript write these numbers bare, though JSON has no such words.
 std::string with_non_finite_quoted(std::string_view text) {
   std::string quoted;

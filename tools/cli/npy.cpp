@@ -16,7 +16,6 @@ namespace {
 using ir::Type;
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr size_t kMaxRank = 64;
 constexpr size_t kHeaderAlignment = 64;
 
 struct Code {
