@@ -16,7 +16,10 @@ class Lemmas {
 
   Term collect(Term formula, Breadth breadth) {
     survey(formula);
-    for (const auto& [a, b] : std::set(divisions_)) bound_quotient(a, b);
+    for (const auto& [a, b] : std::set(divisions_)) {
+      bound_quotient(a, b);
+      bound_quotient_of_remainder(a, b);
+    }
     factor_all();
     if (breadth == Breadth::Joint) {
       scale_comparisons();
@@ -77,11 +80,26 @@ class Lemmas {
     }
   }
 
+  // The term as another times a constant.
+  std::pair<Term, Wide> as_multiple(Term term) const {
+    const Polynomial polynomial = t_.polynomial(term);
+    return polynomial.constant == 0 && polynomial.parts.size() == 1 ? polynomial.parts[0]
+                                                                    : std::pair{term, Wide{1}};
+  }
+
+  // x % (c * z) / b is under z where the remainder is under b * z. A b that is a minimum is one of its sides.
+  void bound_quotient_of_remainder(Term a, Term b) {
+    if (t_[a].kind != Kind::Remainder || t_.value_of(t_[a].args[1])) return;
+    const Term z = as_multiple(t_[a].args[1]).first;
+    relate(b, t_.sub(t_.quotient(a, b), z));
+    if (t_[b].kind != Kind::Min) return;
+    for (const Term side : std::vector(t_[b].args))
+      lemmas_.push_back(t_.implies(t_.eq(b, side), t_.eq(t_.mul(b, z), t_.mul(side, z))));
+  }
+
   // Where a dividend is compared with a multiple of the divisor, so is the quotient with the other factor.
   void bound_quotient(Term a, Term b) {
-    const Polynomial divisor = t_.polynomial(b);
-    const bool is_scaled = divisor.constant == 0 && divisor.parts.size() == 1;
-    const auto [base, scale] = is_scaled ? divisor.parts[0] : std::pair{b, Wide{1}};
+    const auto [base, scale] = as_multiple(b);
     for (const Term product : std::set(products_)) {
       const auto rest = cofactor(product, t_.factors(base));
       if (rest && !contains(t_, *rest, a)) relate(base, t_.sub(t_.scale(t_.quotient(a, b), scale), *rest));

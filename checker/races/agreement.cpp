@@ -1,5 +1,8 @@
 #include "checker/races/agreement.h"
 
+#include <algorithm>
+#include <array>
+#include <map>
 #include <set>
 
 namespace safecuda::checker {
@@ -37,9 +40,15 @@ class Agreement {
  private:
   Term theirs(Term term) { return a_.threads.second(term, apart_); }
 
+  // It rarely matters which thread or element it is, and the solver does better without those conditions.
   bool holds_at(Term claim, const Access& access) {
-    return a_.prover.decide(t_.all({access.at.condition, t_.negation(claim)}),
-                            a_.trace.facts_at(access.at.facts), Effort::Full) == Verdict::Impossible;
+    const auto follows = [&](Term condition) {
+      return a_.prover.decide(t_.all({condition, t_.negation(claim)}), a_.trace.facts_at(access.at.facts),
+                              Effort::Full) == Verdict::Impossible;
+    };
+    std::vector<Term> common = t_.conjuncts(access.at.condition);
+    std::erase_if(common, [&](Term conjunct) { return t_.has(conjunct, kThread); });
+    return follows(t_.all(common)) || follows(access.at.condition);
   }
   bool holds(Term claim) {
     return std::ranges::all_of(accesses_, [&](const Access* access) { return holds_at(claim, *access); });

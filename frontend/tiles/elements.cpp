@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "frontend/tiles/tiles.h"
 
@@ -11,8 +12,8 @@ namespace {
 // A thread's own array that a region reads is compared between threads element by element.
 constexpr int64_t kMaxCapturedElements = 1024;
 
-// Any thread may compute any element, and several may compute one. So the code must give each the same result,
-// and have no effect.
+// Any thread may compute any element, and several may compute one. So the code must give each the same
+// result, and have no effect.
 class ElementCode {
  public:
   ElementCode(Elaborator& elaborator, const std::function<Value()>& produce, Span span)
@@ -50,7 +51,8 @@ class ElementCode {
   bool has_effect(const ir::Op& op) const {
     if (op.kind == OpKind::Set) return !inner_.contains(op.operands[0]);
     if (op.kind == OpKind::Store) return !inner_.contains(ir_[op.operands[0]].operands[0]);
-    return op.kind == OpKind::Shared || (ir::traits_of(op.kind).effect == ir::Effect::Writes && op.kind != OpKind::Check);
+    return op.kind == OpKind::Shared ||
+           (ir::traits_of(op.kind).effect == ir::Effect::Writes && op.kind != OpKind::Check);
   }
 
   void admit(OpId id) {
@@ -59,7 +61,8 @@ class ElementCode {
     if (effect == ir::Effect::Collective || op.is_tile())
       return refuse(Code::Type, id, "use a tile or a collective", "pass each tile as an argument of `map`");
     if (has_effect(op))
-      return refuse(Code::Type, id, "write memory, or a variable outside it", "return the value, and `store` the tile");
+      return refuse(Code::Type, id, "write memory, or a variable outside it",
+                    "return the value, and `store` the tile");
     if (op.kind == OpKind::Call && op.info<ir::CallInfo>().has_body) {
       op.kind = OpKind::Block;
       op.attribute = {};
@@ -131,7 +134,8 @@ class ElementCode {
 
 Argument element(Elaborator& elaborator, OpId tile, size_t position, Span span) {
   Emitter& ir = elaborator.ir();
-  return {elaborator.number(ir.at(span).add(OpKind::Element, ir[tile].type, {}, ir::Index{static_cast<int>(position)})),
+  return {elaborator.number(
+              ir.at(span).add(OpKind::Element, ir[tile].type, {}, ir::Index{static_cast<int>(position)})),
           span};
 }
 
@@ -155,9 +159,10 @@ Shape common_shape(Elaborator& elaborator, const Arguments& arguments, Span span
     const Shape padded = with_rank(own, joint.size());
     for (size_t axis = 0; axis < joint.size(); axis++) {
       if (joint[axis] != padded[axis] && joint[axis] != 1 && padded[axis] != 1) {
-        elaborator.fail(Code::Type, span,
-                        fmt::format("tiles of {} and of {} do not broadcast to one shape", spell(common), spell(own)),
-                        "from the last dimension on, each pair of extents must be equal or have a 1: use `reshape`");
+        elaborator.fail(
+            Code::Type, span,
+            fmt::format("tiles of {} and of {} do not broadcast to one shape", spell(common), spell(own)),
+            "from the last dimension on, each pair of extents must be equal or have a 1: use `reshape`");
       }
       joint[axis] = std::max(joint[axis], padded[axis]);
     }
@@ -168,7 +173,9 @@ Shape common_shape(Elaborator& elaborator, const Arguments& arguments, Span span
 
 OpId reshape(Elaborator& elaborator, OpId tile, const Shape& shape, Span span) {
   const ir::Op& op = elaborator.ir()[tile];
-  return op.shape == shape ? tile : add_tile_operation(elaborator, OpKind::Reshape, op.type, shape, {tile}, {}, span);
+  return op.shape == shape
+             ? tile
+             : add_tile_operation(elaborator, OpKind::Reshape, op.type, shape, {tile}, {}, span);
 }
 
 OpId broadcast_to(Elaborator& elaborator, OpId tile, const Shape& shape, Span span) {
@@ -179,7 +186,9 @@ OpId broadcast_to(Elaborator& elaborator, OpId tile, const Shape& shape, Span sp
                     fmt::format("a tile of {} does not broadcast to {}", spell(op.shape), spell(shape)));
   }
   tile = reshape(elaborator, tile, padded, span);
-  return padded == shape ? tile : add_tile_operation(elaborator, OpKind::Broadcast, op.type, shape, {tile}, {}, span);
+  return padded == shape
+             ? tile
+             : add_tile_operation(elaborator, OpKind::Broadcast, op.type, shape, {tile}, {}, span);
 }
 
 Value by_element(Elaborator& elaborator, const Arguments& arguments, const ElementRule& rule, Span span,
@@ -187,13 +196,15 @@ Value by_element(Elaborator& elaborator, const Arguments& arguments, const Eleme
   if (shape.empty()) shape = common_shape(elaborator, arguments, span);
   std::vector<OpId> tiles;
   for (const Argument& argument : arguments) {
-    if (is_tile(argument.value)) tiles.push_back(broadcast_to(elaborator, argument.value.scalar(), shape, span));
+    if (is_tile(argument.value))
+      tiles.push_back(broadcast_to(elaborator, argument.value.scalar(), shape, span));
   }
   const auto produce = [&] {
     Arguments elements;
     size_t next = 0;
     for (const Argument& argument : arguments) {
-      elements.push_back(is_tile(argument.value) ? element(elaborator, tiles[next], next, argument.span) : argument);
+      elements.push_back(is_tile(argument.value) ? element(elaborator, tiles[next], next, argument.span)
+                                                 : argument);
       next += is_tile(argument.value) ? 1 : 0;
     }
     elaborator.ir().at(span);
@@ -207,7 +218,8 @@ Value fold(Elaborator& elaborator, OpKind kind, const Value& tile, ir::FoldInfo 
   Shape shape = info.axis ? tile.type->shape : Shape{};
   if (kind == OpKind::Reduce && info.axis) shape.at(*info.axis) = 1;
   const auto produce = [&] {
-    const Arguments pair = {element(elaborator, tile.scalar(), 0, span), element(elaborator, tile.scalar(), 1, span)};
+    const Arguments pair = {element(elaborator, tile.scalar(), 0, span),
+                            element(elaborator, tile.scalar(), 1, span)};
     return elaborator.convert(elaborator.load(rule(pair), span), tile.type->element, span);
   };
   return ElementCode(elaborator, produce, span).add(kind, std::move(shape), {tile.scalar()}, info);
@@ -226,8 +238,8 @@ Value convert_to_tile(Elaborator& elaborator, const Value& value, const Type* ty
   }
   if (value.type->shape != type->shape) {
     elaborator.fail(Code::Type, span,
-                    fmt::format("this is a tile of {}, and one of {} is needed here", spell(value.type->shape),
-                                spell(type->shape)),
+                    fmt::format("this is a tile of {}, and one of {} is needed here",
+                                spell(value.type->shape), spell(type->shape)),
                     "`reshape`, `broadcast_to` and `transpose` change a tile's shape");
   }
   return convert_elements(elaborator, value, type->element, span);
@@ -238,11 +250,13 @@ Value where(Elaborator& elaborator, const Arguments& arguments, Span span) {
     // fp8 has no arithmetic, and so no common type with another: a constant takes its type.
     const auto side = [&](const Value& own, const Value& other) {
       return [&] {
-        const bool is_constant = own.kind == ValueKind::Scalars && own.type->is_number() && elaborator.ir().constant_of(own.scalar());
+        const bool is_constant = own.kind == ValueKind::Scalars && own.type->is_number() &&
+                                 elaborator.ir().constant_of(own.scalar());
         return is_constant && is_fp8(other) ? elaborator.convert(own, other.type, span) : own;
       };
     };
-    return elaborator.choose(elaborator.convert(x[0], ir::Type::Bool), side(x[1].value, x[2].value), side(x[2].value, x[1].value), span);
+    return elaborator.choose(elaborator.convert(x[0], ir::Type::Bool), side(x[1].value, x[2].value),
+                             side(x[2].value, x[1].value), span);
   };
   return has_tile(arguments) ? by_element(elaborator, arguments, rule, span) : rule(arguments);
 }

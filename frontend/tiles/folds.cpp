@@ -1,6 +1,8 @@
 // The tile operations that compute: those that fill a tile, `map`, reductions, scans and `sort`.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "frontend/tiles/tiles.h"
 #include "ir/primitive.h"
 
@@ -20,7 +22,8 @@ Value full(const BuiltinCall& call) {
     call.elaborator.use_tiles(call.span);
     return call.elaborator.zero(type, call.span);
   }
-  const Value number = call.elaborator.convert(call.arguments[0].value, type->element, call.arguments[0].span);
+  const Value number =
+      call.elaborator.convert(call.arguments[0].value, type->element, call.arguments[0].span);
   return convert_to_tile(call.elaborator, number, type, call.span);
 }
 
@@ -37,15 +40,18 @@ OpId position(Emitter& ir, const Shape& shape, std::optional<int> axis) {
 
 Value iota(const BuiltinCall& call) {
   Elaborator& elaborator = call.elaborator;
-  const Shape shape = tile_type(elaborator, call.name, call.template_arguments, call.span, elaborator.type_of(I32))->shape;
-  return by_element(elaborator, {}, [&](const Arguments&) { return elaborator.number(position(call.ir, shape, {})); },
-                    call.span, shape);
+  const Shape shape =
+      tile_type(elaborator, call.name, call.template_arguments, call.span, elaborator.type_of(I32))->shape;
+  return by_element(
+      elaborator, {}, [&](const Arguments&) { return elaborator.number(position(call.ir, shape, {})); },
+      call.span, shape);
 }
 
 Value cast(const BuiltinCall& call) {
   const std::vector<Value>& stated = call.template_arguments;
   if (stated.size() != 1 || stated[0].kind != ValueKind::Type || stated[0].type->kind != TypeKind::Scalar)
-    call.elaborator.fail(Code::Type, call.span, "`cast` needs the type of the elements, as in `cast<float>(t)`");
+    call.elaborator.fail(Code::Type, call.span,
+                         "`cast` needs the type of the elements, as in `cast<float>(t)`");
   const Value& value = call.arguments[0].value;
   return is_tile(value) ? convert_elements(call.elaborator, value, stated[0].type, call.span)
                         : call.elaborator.convert(value, stated[0].type, call.span, true);
@@ -69,7 +75,8 @@ ElementRule primitive_rule(const BuiltinCall& call, OpKind kind) {
     Emitter& ir = call.ir;
     const ir::Type own = pair[0].value.type->scalar;
     if (own == Bool)
-      return call.elaborator.number(ir.binary(kind == OpKind::Min ? OpKind::And : OpKind::Or, pair[0].value.scalar(), pair[1].value.scalar()));
+      return call.elaborator.number(ir.binary(kind == OpKind::Min ? OpKind::And : OpKind::Or,
+                                              pair[0].value.scalar(), pair[1].value.scalar()));
     const ir::Type type = own == E4M3 || own == E5M2 ? F32 : own;
     const OpId left = ir.convert(pair[0].value.scalar(), type);
     return call.elaborator.number(ir.binary(kind, left, ir.convert(pair[1].value.scalar(), type)));
@@ -87,7 +94,9 @@ Builtin builtin_fold(OpKind kind, OpKind combiner) {
             const ir::FoldInfo info{axis_of_fold(call, kind), true};
             Value tile = call.arguments[0].value;
             if (combiner == OpKind::Add)
-              tile = convert_elements(elaborator, tile, elaborator.type_of(accumulator_type(tile.type->element->scalar)), call.span);
+              tile = convert_elements(elaborator, tile,
+                                      elaborator.type_of(accumulator_type(tile.type->element->scalar)),
+                                      call.span);
             return fold(elaborator, kind, tile, info, primitive_rule(call, combiner), call.span);
           }};
 }
@@ -95,14 +104,17 @@ Builtin builtin_fold(OpKind kind, OpKind combiner) {
 Builtin vote(OpKind combiner) {
   return {1, 1, [=](const BuiltinCall& call) {
             const ir::FoldInfo info{axis_of_fold(call, OpKind::Reduce), true};
-            const Value truths = convert_elements(call.elaborator, call.arguments[0].value, call.elaborator.type_of(Bool), call.span);
-            return fold(call.elaborator, OpKind::Reduce, truths, info, primitive_rule(call, combiner), call.span);
+            const Value truths = convert_elements(call.elaborator, call.arguments[0].value,
+                                                  call.elaborator.type_of(Bool), call.span);
+            return fold(call.elaborator, OpKind::Reduce, truths, info, primitive_rule(call, combiner),
+                        call.span);
           }};
 }
 
 Builtin custom_fold(OpKind kind) {
   return {2, 2, [=](const BuiltinCall& call) {
-            return fold(call.elaborator, kind, call.arguments[0].value, {axis_of_fold(call, kind)}, rule_of(call, 1), call.span);
+            return fold(call.elaborator, kind, call.arguments[0].value, {axis_of_fold(call, kind)},
+                        rule_of(call, 1), call.span);
           }};
 }
 
@@ -115,16 +127,19 @@ Builtin position_of(OpKind extreme) {
     Value tile = call.arguments[0].value;
     const Shape shape = tile.type->shape;
     if (tile.type->element->bytes == 1)
-      tile = convert_elements(elaborator, tile, elaborator.type_of(accumulator_type(tile.type->element->scalar)), call.span);
+      tile = convert_elements(elaborator, tile,
+                              elaborator.type_of(accumulator_type(tile.type->element->scalar)), call.span);
     const Value best = fold(elaborator, OpKind::Reduce, tile, info, primitive_rule(call, extreme), call.span);
     const auto candidate = [&](const Arguments& x) {
       const OpId wanted = x[1].value.scalar();
       OpId matches = ir.binary(OpKind::Eq, x[0].value.scalar(), wanted);
-      if (ir::is_float(ir[wanted].type)) matches = ir.binary(OpKind::Or, matches, ir.binary(OpKind::Ne, wanted, wanted));
+      if (ir::is_float(ir[wanted].type))
+        matches = ir.binary(OpKind::Or, matches, ir.binary(OpKind::Ne, wanted, wanted));
       const int last = (info.axis ? shape[*info.axis] : ir::element_count(shape)) - 1;
       return elaborator.number(ir.select(matches, position(ir, shape, info.axis), ir.i32(last)));
     };
-    const Value candidates = by_element(elaborator, {{tile, call.span}, {best, call.span}}, candidate, call.span);
+    const Value candidates =
+        by_element(elaborator, {{tile, call.span}, {best, call.span}}, candidate, call.span);
     return fold(elaborator, OpKind::Reduce, candidates, info, primitive_rule(call, OpKind::Min), call.span);
   };
   return {1, 1, run};
@@ -133,8 +148,9 @@ Builtin position_of(OpKind extreme) {
 Value sort(const BuiltinCall& call) {
   const OpId tile = tile_argument(call, 0);
   const ir::Op& op = call.ir[tile];
-  return tile_value(call.elaborator, add_tile_operation(call.elaborator, OpKind::Sort, op.type, op.shape, {tile},
-                                                        ir::Index{required_axis(call, op.shape.size())}, call.span));
+  return tile_value(call.elaborator,
+                    add_tile_operation(call.elaborator, OpKind::Sort, op.type, op.shape, {tile},
+                                       ir::Index{required_axis(call, op.shape.size())}, call.span));
 }
 
 }  // namespace

@@ -1,6 +1,9 @@
 // Checks, on a function's finished code, that each tile stays with the threads that hold it.
 #include <fmt/format.h>
 
+#include <deque>
+#include <unordered_map>
+
 #include "frontend/tiles/tiles.h"
 
 namespace safecuda::frontend {
@@ -30,7 +33,8 @@ class TileUses {
         if (function_[used].is_tile()) check_use(op, used, holder);
       }
       if (op.is_tile()) define(id, holder);
-      for (const Region& inner : op.regions) check(inner, op.kind == OpKind::Invoke ? holder_in(id, holder) : holder);
+      for (const Region& inner : op.regions)
+        check(inner, op.kind == OpKind::Invoke ? holder_in(id, holder) : holder);
     }
   }
 
@@ -48,8 +52,9 @@ class TileUses {
     const ir::Op& op = function_[tile];
     if (ir::element_count(op.shape) <= holder.threads * kMaxTileElementsPerThread) return;
     elaborator_.program().reporter.exceed(
-        op.span, fmt::format("a tile has at most {} elements for each thread, and this one of {} is held by {}",
-                             kMaxTileElementsPerThread, spell(op.shape), holder.threads));
+        op.span,
+        fmt::format("a tile has at most {} elements for each thread, and this one of {} is held by {}",
+                    kMaxTileElementsPerThread, spell(op.shape), holder.threads));
   }
 
   void check_use(const ir::Op& user, OpId tile, const Holder& holder) {
@@ -80,7 +85,8 @@ class TileUses {
 
 }  // namespace
 
-void check_tile_uses(Elaborator& elaborator, const ir::Function& function, const std::set<OpId>& call_scopes) {
+void check_tile_uses(Elaborator& elaborator, const ir::Function& function,
+                     const std::set<OpId>& call_scopes) {
   const Holder block{{}, function.plan.threads};
   TileUses(elaborator, function, call_scopes).check(function.body, block);
 }
