@@ -1,5 +1,7 @@
 #include "checker/pipelines/counts.h"
 
+#include <algorithm>
+
 namespace safecuda::checker {
 
 Counts::Counts(const Analysis& analysis, const Network& network)

@@ -2,6 +2,8 @@
 // around that point. Control at a turn is uniform, so a group's first thread speaks for it.
 #pragma once
 
+#include <map>
+
 #include "checker/pipelines/network.h"
 #include "checker/pipelines/series.h"
 

@@ -2,6 +2,8 @@
 // that never runs still makes its group one that every slot waits for.
 #pragma once
 
+#include <functional>
+
 #include "ir/function.h"
 
 namespace safecuda::checker {

@@ -2,6 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <set>
+#include <utility>
+
 #include "base/error.h"
 #include "checker/pipelines/clusters.h"
 #include "checker/pipelines/stall.h"
@@ -290,8 +296,9 @@ class Proof {
   }
 
   void report_stall(Witness& witness) {
-    Diagnostic error{.code = Code::Deadlock,
-                     .remarks = {"use the rings in the same order on both sides, or give them more slots"}};
+    Diagnostic error;
+    error.code = Code::Deadlock;
+    error.remarks = {"use the rings in the same order on both sides, or give them more slots"};
     const Turn* first = nullptr;
     for (const End& end : network_.ends) {
       const Wide position = witness.value(stall_.progress_of(end).waits_in);

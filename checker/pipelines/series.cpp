@@ -1,5 +1,6 @@
 #include "checker/pipelines/series.h"
 
+#include <algorithm>
 #include <set>
 
 namespace safecuda::checker {

@@ -6,6 +6,8 @@
 // steps of each work item agree on their totals, whatever that number is.
 #pragma once
 
+#include <deque>
+
 #include "checker/analysis.h"
 
 namespace safecuda::checker {

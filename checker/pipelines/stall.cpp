@@ -1,5 +1,8 @@
 #include "checker/pipelines/stall.h"
 
+#include <algorithm>
+#include <set>
+
 namespace safecuda::checker {
 
 Stall::Stall(const Analysis& analysis, const Network& network, Counts& counts)

@@ -6,6 +6,7 @@
 // steps, where a barrier may stand. So only the groups of one `invoke` or team are ever at different places.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "checker/pipelines/counts.h"

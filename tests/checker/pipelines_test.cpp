@@ -2,6 +2,8 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <stdexcept>
+
 #include "base/render.h"
 #include "checker/checker.h"
 #include "frontend/frontend.h"
