@@ -1,5 +1,8 @@
 #include "codegen/pipelines/hand_over.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/error.h"
 #include "base/target.h"
 #include "codegen/analysis/barrier_plan.h"

@@ -1,5 +1,8 @@
 #include "codegen/pipelines/look_ahead.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace safecuda::codegen {
 
 using namespace ir;

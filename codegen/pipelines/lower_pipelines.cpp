@@ -1,4 +1,7 @@
 // Replaces rings and Copies with instructions.
+#include <algorithm>
+#include <utility>
+
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
 #include "codegen/pipelines/hand_over.h"

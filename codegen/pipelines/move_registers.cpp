@@ -1,4 +1,5 @@
 // Moves registers between the members of a team.
+#include <algorithm>
 #include <map>
 
 #include "codegen/analysis/groups.h"

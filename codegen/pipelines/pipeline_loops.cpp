@@ -7,6 +7,7 @@
 //   }
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "codegen/analysis/integers.h"
 #include "codegen/passes/passes.h"

@@ -1,6 +1,8 @@
 #include "codegen/pipelines/rings.h"
 
+#include <algorithm>
 #include <ranges>
+#include <utility>
 
 namespace safecuda::codegen {
 

@@ -1,5 +1,7 @@
 // Copies by TMA: which boxes it can take, and in what pieces.
+#include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "codegen/analysis/boxes.h"
 #include "codegen/analysis/integers.h"

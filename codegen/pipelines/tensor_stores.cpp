@@ -2,8 +2,11 @@
 //
 // Each warp cuts its share into pieces of 16 rows and one swizzled panel, writes each to a buffer of its own
 // in shared memory, and has one lane send it on. So no warp waits for another, nor for global memory.
+#include <algorithm>
+#include <array>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "codegen/analysis/boxes.h"
 #include "codegen/analysis/integers.h"
@@ -31,7 +34,7 @@ constexpr std::array kPanelBytes = {128, 64, 32};
 constexpr int kLastingBuffers = 2;
 constexpr int kBriefBuffers = 4;
 
-struct Store {
+struct StagedStore {
   OpId id;
   OpId tile;
   Group group;
@@ -54,7 +57,7 @@ bool has_fragment_lanes(const Layout& layout) {
 }
 
 // Finds the widest pieces that a warp holds whole.
-bool cut_into_pieces(const Op& tile, Store& store) {
+bool cut_into_pieces(const Op& tile, StagedStore& store) {
   const Layout& layout = tile.layout;
   const std::vector<Point> places = points_of(layout.registers, 2);
   if (count_of(layout.threads) != store.group.threads || !has_fragment_lanes(layout) ||
@@ -90,7 +93,7 @@ OpId before_cast(const Function& kernel, OpId tile) {
 
 class StoreWriter {
  public:
-  StoreWriter(const Lowering& lowering, Writer& writer, const Store& store, int buffers)
+  StoreWriter(const Lowering& lowering, Writer& writer, const StagedStore& store, int buffers)
       : lowering_(lowering),
         kernel_(lowering.kernel),
         w_(writer),
@@ -224,7 +227,7 @@ class StoreWriter {
   const Lowering& lowering_;
   Function& kernel_;
   Writer& w_;
-  const Store& store_;
+  const StagedStore& store_;
   const Op& tile_;
   const Op& box_;
   int buffers_;
@@ -253,7 +256,7 @@ class TensorStores {
       const auto found = stores_.find(id);
       if (found == stores_.end()) return id;
       Writer writer(builder);
-      const Store& store = found->second;
+      const StagedStore& store = found->second;
       const int64_t buffers = kernel_[store.storage].info<StorageInfo>().bytes / buffer_bytes(store);
       StoreWriter(lowering_, writer, store, static_cast<int>(buffers)).write();
       return OpId{};
@@ -272,7 +275,7 @@ class TensorStores {
 
   void consider(OpId id, const Group& group) {
     const Op& op = kernel_[id];
-    Store store = {.id = id, .tile = op.operands[1], .group = group};
+    StagedStore store = {.id = id, .tile = op.operands[1], .group = group};
     while (kernel_[store.tile].kind == OpKind::Relayout) store.tile = kernel_[store.tile].operands[0];
     const Op& tile = kernel_[store.tile];
     // Ordinary accesses to the same array would need fences between the two ways to memory, and so would
@@ -319,12 +322,12 @@ class TensorStores {
   }
 
   // One for each warp.
-  int64_t buffer_bytes(const Store& store) const {
+  int64_t buffer_bytes(const StagedStore& store) const {
     return int64_t{store.group.threads} / kWarpSize * kPieceRows * store.columns *
            size_of(kernel_[store.tile].type);
   }
 
-  ScratchWish declare_buffers(Store& store) {
+  ScratchWish declare_buffers(StagedStore& store) {
     const OpId user = store.loop ? store.loop : store.id;
     Region& region = nesting_.region(user);
     const Span span = kernel_[store.id].span;
@@ -343,13 +346,13 @@ class TensorStores {
     return wish;
   }
 
-  bool drop_if_empty(const Store& store) {
+  bool drop_if_empty(const StagedStore& store) {
     const bool is_empty = kernel_[store.storage].info<StorageInfo>().bytes == 0;
     if (is_empty) std::erase(nesting_.region(store.loop ? store.loop : store.id), store.storage);
     return is_empty;
   }
 
-  void add_waits(const Store& store) {
+  void add_waits(const StagedStore& store) {
     const auto await_reads = [](Writer& w) { w.run(Instruction::TensorWaitRead); };
     const OpId user = store.loop ? store.loop : store.id;
     Region& region = nesting_.region(user);
@@ -380,7 +383,7 @@ class TensorStores {
   const Lowering& lowering_;
   Function& kernel_;
   Nesting nesting_;
-  std::map<OpId, Store> stores_;
+  std::map<OpId, StagedStore> stores_;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 // Copies that the threads of a group share among them.
+#include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/target.h"
 #include "codegen/analysis/boxes.h"

@@ -35,6 +35,12 @@ class Tiles : public testing::Test {
     return found;
   }
 
+  int count(Instruction instruction) const {
+    int found = 0;
+    walk(kernel_, kernel_.body, [&](OpId id) { found += is_instruction(kernel_[id], instruction) ? 1 : 0; });
+    return found;
+  }
+
   // They are gone from the body, but not from the store.
   auto relayouts() const { return std::ranges::count(kernel_.ops, OpKind::Relayout, &Op::kind); }
 
@@ -242,6 +248,35 @@ TEST_F(Tiles, ATileOfTooManyRegistersIsRefused) {
     })");
   EXPECT_NE(error_.find("error[resource]: each thread would hold 4096 elements"), std::string::npos)
       << error_;
+}
+
+std::string matmul_within(int kilobytes) {
+  return fmt::format(R"(
+    __global__ void k(int n, const half a[128][n], const half b[n][128], half c[128][128])
+        @ {{block == 1, thread == 256, SMEM: {}KB}} {{
+      auto sums = zeros<float, 128, 128>();
+      for (int p = 0; p < n; p += 32) sums = mma(load<128, 32>(a, 0, p), load<32, 128>(b, p, 0), sums);
+      store(c, 0, 0, sums);
+    }})",
+                     kilobytes);
+}
+
+TEST_F(Tiles, APlainLoopOfProductsGoesThroughTma) {
+  lower_source(matmul_within(64), "sm_90");
+  EXPECT_GT(count(Instruction::TensorLoad), 0);
+  EXPECT_GT(count(Instruction::TensorStore), 0);
+  EXPECT_EQ(count(Instruction::CopyAsync), 0);
+  EXPECT_TRUE(widths().empty());
+}
+
+TEST_F(Tiles, ARingIsAsDeepAsItsBudgetAllows) {
+  for (const int kilobytes : {32, 48, 80}) {
+    lower_source(matmul_within(kilobytes + 8));
+    EXPECT_GT(count(Instruction::CopyAsync), 0);
+    const auto ring = std::ranges::find(kernel_.ops, OpKind::Pipeline, &Op::kind);
+    ASSERT_NE(ring, kernel_.ops.end());
+    EXPECT_EQ(ring->info<PipelineInfo>().depth, kilobytes / 16);
+  }
 }
 
 }  // namespace
