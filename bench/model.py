@@ -8,6 +8,7 @@ import re
 import statistics
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ ROWS = {"m": 16384, "n": 4096}
 PRODUCT = {"m": 2048, "n": 2048, "k": 2048}
 CUBE = {"nz": 256, "ny": 512, "nx": 512}
 # The prediction's constants were fitted to these,
-FITTED: dict[str, dict[str, float]] = {
+FITTED: dict[str, Mapping[str, float]] = {
     "add": LINE,
     "saxpy": LINE | {"alpha": 0.5},
     "row_sums": ROWS,
@@ -59,7 +60,7 @@ FITTED: dict[str, dict[str, float]] = {
 }
 
 # and not to these.
-UNSEEN: dict[str, dict[str, float]] = {
+UNSEEN: dict[str, Mapping[str, float]] = {
     "reduce_1_divergent": {"n": 50_000_017},
     "reduce_4_add_on_load": {"n": 90_000_001},
     "scan_kogge_stone": {"n": 40_000_003},
@@ -75,6 +76,9 @@ UNSEEN: dict[str, dict[str, float]] = {
     "tiles/matmul_bias_gelu": {"m": 4096, "n": 4096, "k": 4096},
 }
 EXAMPLES = FITTED | UNSEEN
+SHOWN = """add saxpy row_sums softmax transpose_naive transpose_tiled transpose_padded stencil_2d convolution_rows
+reduce_2_strided""".split()
+FIGURES, TOLERANCES = ("Sectors", "Conflicts", "Time"), (0.1, 0.1, 0.25)
 
 SECTORS = [f"l1tex__t_sectors_pipe_lsu_mem_global_op_{op}.sum" for op in ("ld", "st", "red", "atom")]
 PASSES, LEAST_PASSES = "memory_l1_wavefronts_shared", "memory_l1_wavefronts_shared_ideal"
@@ -91,7 +95,7 @@ DETAILS = [
 ]
 
 
-def launcher(example: str, device: str, values: dict[str, float]) -> Any:
+def launcher(example: str, device: str, values: Mapping[str, float]) -> Any:
     """Launches the example's one kernel on random arrays."""
     import safecuda
     import torch
@@ -173,6 +177,10 @@ class Comparison(NamedTuple):
     bound: float
     limit: str  # What the report says takes longest.
 
+    @property
+    def errors(self) -> tuple[float, float, float]:
+        return self.sectors.error, self.conflicts.error, self.microseconds.error
+
 
 def compare(command: Path, gpu: str, example: str, row: dict[str, Any]) -> Comparison:
     values = [f"{name}={value}" for name, value in row["values"].items()]
@@ -195,26 +203,44 @@ def compare(command: Path, gpu: str, example: str, row: dict[str, Any]) -> Compa
     )
 
 
-def tabulate(command: Path, measured: dict[str, Any]) -> str:
+def tabulate(comparisons: dict[str, Comparison]) -> str:
     rows = [
         [
             "Example",
             "Sectors, M",
-            "Report",
+            "Error",
             "Conflicts, M",
-            "Report",
+            "Error",
             "Time, us",
-            "Report",
+            "Error",
             "Bound, us",
             "Mostly for",
         ]
     ]
-    for example, row in measured["examples"].items():
-        sectors, conflicts, time, bound, limit = compare(command, measured["gpu"], example, row)
+    for example, (sectors, conflicts, time, bound, limit) in comparisons.items():
         rows.append(
             [example, *sectors.cells(1e6), *conflicts.cells(1e6), *time.cells(1), f"{bound:.0f}", limit]
         )
-    return f"On {measured['gpu']}:\n\n{table(rows)}"
+    return table(rows)
+
+
+def summarise(comparisons: dict[str, Comparison]) -> str:
+    """How many of each set are within the tolerances, and which are not."""
+    rows = [
+        ["Examples", *(f"{name} within {most:.0%}" for name, most in zip(FIGURES, TOLERANCES, strict=True))]
+    ]
+    for title, examples in ("Those that the times were fitted to", FITTED), ("Others", UNSEEN):
+        found = {example: comparisons[example] for example in examples if example in comparisons}
+        cells = []
+        for index, most in enumerate(TOLERANCES):
+            errors = {example: comparison.errors[index] for example, comparison in found.items()}
+            missed = [f"{example} {error:+.0%}" for example, error in errors.items() if abs(error) > most]
+            cells.append(
+                f"{len(found) - len(missed)} of {len(found)}" + (f"; {', '.join(missed)}" if missed else "")
+            )
+        if found:
+            rows.append([title, *cells])
+    return table(rows)
 
 
 def main() -> None:
@@ -230,11 +256,17 @@ def main() -> None:
     options = parser.parse_args()
     if options.measure:
         return measure(options.json.resolve())
-    text = tabulate(options.command, json.loads(options.json.read_text()))
-    print(text, end="")
+    measured = json.loads(options.json.read_text())
+    comparisons = {
+        example: compare(options.command, measured["gpu"], example, row)
+        for example, row in measured["examples"].items()
+    }
+    print(tabulate(comparisons), summarise(comparisons), sep="\n", end="")
     if options.record:
+        shown = tabulate({example: comparisons[example] for example in SHOWN})
+        text = f"\nOn {measured['gpu']}:\n\n{shown}\n{summarise(comparisons)}\n"
         page = ROOT / "docs/report.md"
-        page.write_text(GENERATED.sub(lambda _: f"\n{text}\n", page.read_text()))
+        page.write_text(GENERATED.sub(lambda _: text, page.read_text()))
 
 
 if __name__ == "__main__":

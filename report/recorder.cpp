@@ -24,12 +24,13 @@ constexpr Sampling kSampling{
     .steps = 20'000'000};
 constexpr int kPicturedBlocks = 3;
 constexpr int kMaxLaunches = 10'000;
+constexpr int kMaxGuesses = 100'000;
 constexpr size_t kMaxKernels = 64;
 
 // Allocations lie further apart than an array can span.
 constexpr int kAllocationBits = 41;
 
-struct TooManyLaunches {};
+struct TooLong {};
 
 size_t allocation_of(ir::Bits address) { return (address >> kAllocationBits) - 1; }
 int64_t offset_of(ir::Bits address) {
@@ -122,18 +123,22 @@ Recorder::Recorder(const Gpu& gpu, Detail detail)
 EntryReport Recorder::record(const runtime::Entry& entry, const std::function<void()>& launch) {
   EntryReport report{entry.function().name, entry.function().kind == ir::FunctionKind::Host};
   launches_ = 0;
-  has_guessed_ = false;
+  guesses_ = 0;
   try {
     launch();
-  } catch (const TooManyLaunches&) {
+  } catch (const TooLong&) {
     report.is_cut = true;
   } catch (const LaunchError&) {
     // What a host function reads of a kernel's results is not real, so neither need be a fault that follows.
-    if (!has_guessed_) throw;
+    if (guesses_ == 0) throw;
     report.is_cut = true;
   }
-  report.has_guessed = has_guessed_;
   report.kernels = std::exchange(kernels_, {});
+  for (KernelReport& kernel : report.kernels) {
+    if (guesses_ > 0)
+      kernel.remarks.push_back(
+          fmt::format("`{}` reads elements that are not known here, for which 0 stands.", report.name));
+  }
   return report;
 }
 
@@ -163,7 +168,7 @@ void Recorder::write(void* to, const void* host, int64_t bytes) {
 // The host reads one element at a time.
 void Recorder::read(void* host, const void* from, int64_t bytes) {
   const std::optional<ir::Bits> known = element_at(bits_of(from), static_cast<int>(bytes));
-  has_guessed_ |= !known;
+  if (!known && ++guesses_ > kMaxGuesses) throw TooLong();
   const ir::Bits bits = known.value_or(0);
   std::memcpy(host, &bits, std::min<size_t>(bytes, sizeof bits));
 }
@@ -188,7 +193,7 @@ void Recorder::submit(const runtime::Kernel& kernel, runtime::Binding& binding) 
     return report.name == kernel.function().name && report.arguments == scalars;
   });
   if (++launches_ > kMaxLaunches || (same == kernels_.end() && kernels_.size() == kMaxKernels))
-    throw TooManyLaunches();
+    throw TooLong();
   if (same != kernels_.end()) {
     same->launches++;
   } else {

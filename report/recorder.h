@@ -12,8 +12,8 @@
 namespace safecuda::report {
 
 enum class Detail : uint8_t {
-  Bound,     // No machine code, structure or timeline.
-  Figures,   // No timeline.
+  Bound,    // No machine code, structure or timeline.
+  Figures,  // No timeline.
   Pictures,
 };
 
@@ -57,7 +57,7 @@ class Recorder final : public runtime::Queue {
   std::map<const ir::CompiledKernel*, std::optional<Registers>> registers_;
   std::vector<KernelReport> kernels_;
   int launches_ = 0;
-  bool has_guessed_ = false;
+  int guesses_ = 0;  // Reads by the host of what is not known.
 };
 
 }  // namespace safecuda::report

@@ -40,7 +40,6 @@ struct EntryReport {
   std::vector<std::string> defaults{};  // The values that were chosen: "n = 8192".
   std::vector<KernelReport> kernels{};
   bool is_cut = false;  // A host function launches more than is reported.
-  bool has_guessed = false;  // It read an element that is not known, as 0.
 
   double bound_seconds() const;
   double predicted_seconds() const;

@@ -47,10 +47,9 @@ class TextWriter {
                           fmt::join(entry.defaults, ", "));
     }
     for (const KernelReport& kernel : entry.kernels) text += of_kernel(kernel) + "\n";
-    if (entry.has_guessed)
-      text += fmt::format("`{}` reads elements that are not known here, for which 0 stands.\n", entry.name);
     if (entry.kernels.empty()) {
-      text += fmt::format("`{}` launches no blocks with these values.\n\n", entry.name);
+      text += fmt::format("`{}` launches no blocks {}.\n\n", entry.name,
+                          entry.is_cut ? "as far as it can be followed" : "with these values");
     } else if (entry.is_host) {
       text += fmt::format("`{}`{}: bound {}, predicted {}\n\n", entry.name,
                           entry.is_cut ? " launches more than these, which together have" : " in all",

@@ -1,6 +1,6 @@
 // The grid, one block's warps, and what its threads touch at the access that the reader points at.
 function wasteOf(access) {
-  return access.memory === "global" ? access.sectors / access.least_sectors : access.passes / (access.passes - access.bank_conflicts);
+  return access.memory === "global" ? access.sectors / access.least_sectors || 1 : access.passes / (access.passes - access.bank_conflicts);
 }
 
 const toneOf = (access) => (wasteOf(access) < 1.5 ? "good" : wasteOf(access) < 4 ? "poor" : "bad");

@@ -85,7 +85,7 @@ function show(kernel) {
   const status = errors.length > 0 ? html("b", { class: "bad" }, "rejected") : html("b", { class: "good" }, "accepted");
   document.body.replaceChildren(
     html("header", {}, html("h1", {}, report.sources[0].name), status, html("span", { class: "faint" }, `${report.arch}, ${report.gpu}`), html("nav", {}, tabs)),
-    html("main", {}, html("div", { class: "left" }, source.element, kernel && warnings), html("div", {}, errors, kernel ? cards : warnings)),
+    html("main", {}, html("div", { class: "left" }, source.element, kernel && warnings), html("div", {}, errors, kernel ? cards : [warnings, errors.length === 0 && html("p", {}, "Nothing is launched with these values.")])),
   );
   launch?.show({ access: accesses[0] });
   source.reveal([accesses[0] ?? report.diagnostics[0]]);

@@ -8,6 +8,7 @@ using namespace ir;
 namespace {
 
 constexpr int kStepsPerOperation = 8;  // What it costs to begin one, beside its threads' steps.
+constexpr int kStepsPerAccess = 3;     // In each thread, for the observer.
 // LLVM unrolls a constant loop of so many trips, and any other innermost loop by kUnrolledBy.
 constexpr int kMaxUnrolledTrips = 32;
 constexpr int kUnrolledBy = 4;
@@ -81,6 +82,8 @@ void Sampler::run(const Region& region) {
                op.kind == OpKind::Scan) {
       if (flow_.steers(id) || is_storage(op.kind)) evaluate(id, op);
       observer_->perform(id);
+      if (is_access(op.kind) && kernel_[root_of(kernel_, op.operands[0])].kind == OpKind::Local) continue;
+      if (is_access(op.kind) || op.kind == OpKind::Machine) steps_ += kStepsPerAccess * census_.threads;
     } else {
       run_compound(id, op);
     }

@@ -291,7 +291,7 @@ Bits Sampler::update(const Op& atomic, const AccessParts& parts, Bits address, i
 
 // A LoadWide's value is its address, from which its Results are read.
 void Sampler::access(OpId id, const Op& op, const AccessParts& parts) {
-  constexpr int kStepsPerAccess = 8;
+  constexpr int kStepsPerElement = 8;
   const Lanes address = address_of(parts);
   const Threads touching = where(parts.guard);
   if (op.kind == OpKind::Atomic && op.info<AccessInfo>().atomic == AtomicKind::Take &&
@@ -299,7 +299,7 @@ void Sampler::access(OpId id, const Op& op, const AccessParts& parts) {
     return take(id, parts, touching);
   const int size = size_of(kernel_[parts.array].info<ArrayInfo>().element);
   const bool is_wide_load = is_instruction(op, Instruction::LoadWide);
-  steps_ += census_.threads * kStepsPerAccess;
+  steps_ += census_.threads * kStepsPerElement;
   compute_each(values_[id.index], [&](int thread) -> Bits {
     if (!touching.has(thread)) return is_wide_load ? kNoAddress : 0;
     if (is_wide_load) return address[thread];

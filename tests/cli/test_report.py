@@ -4,10 +4,14 @@ import json
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from conftest import BUILD, ROOT, refusal, safecuda
+
+sys.path.insert(0, str(ROOT))
+from bench import model  # noqa: E402
 
 NO_PTXAS = os.environ | {"SAFECUDA_PTXAS": "/nonexistent/ptxas"}
 EXAMPLES = ROOT / "examples"
@@ -124,6 +128,11 @@ def test_a_sampled_loop_carries_its_variables_on():
     assert kernel["work"]["read_bytes"] == pytest.approx(4 << 16)
 
 
+def test_check_gives_up_on_a_loop_that_never_ends():
+    source = "__global__ void k(int a[1024]) @ {block == 1, thread == 1024} { while (true) atomic_add(&a[__threadId], 1); }"
+    assert warnings(source) == []
+
+
 def test_the_bound_follows_the_gpu():
     for gpu, rate in ("H100", 3352), ("H200", 4800):
         time = report(EXAMPLES / "add.scu", "n=100000000", f"--gpu={gpu}")["time"]
@@ -236,6 +245,18 @@ def test_bench_prints_the_bound():
         report(Path(values[0]), *values[1:4])["time"]["bound_us"], abs=1e-3
     )
     assert "the roofline's bound on H100" in safecuda("bench", *values, "--seconds=0", "--device=cpu").stdout
+
+
+@pytest.mark.parametrize("example", model.SHOWN)
+def test_the_figures_agree_with_those_measured_on_a_gpu(example):
+    measured = json.loads(model.RECORDED.read_text())
+    comparison = model.compare(
+        BUILD / "bin/safecuda", measured["gpu"], example, measured["examples"][example]
+    )
+    assert all(abs(error) <= most for error, most in zip(comparison.errors, model.TOLERANCES, strict=True)), (
+        comparison
+    )
+    assert comparison.bound <= comparison.microseconds.measured
 
 
 def test_check_warns_with_a_fix():
