@@ -18,7 +18,7 @@ constexpr Sampling kWarningSample{
     .effort = {.threads = kWarpSize, .steps = 1'000'000, .whole_trips = 8, .samples = 1},
     .pictured_blocks = 1};
 constexpr int64_t kChosenBlocks = 1024;
-constexpr size_t kMaxOperations = 100'000;
+constexpr size_t kMaxJudgedOperations = 100'000;
 
 constexpr double kHeavyConflict = 8;
 constexpr double kBadWaste = 4;
@@ -109,7 +109,7 @@ std::set<Span> own_accesses(const ir::Function& checked, const Sources& sources)
 
 void warn_of(const runtime::EntryImage& entry, const Sources& sources, Diagnostics& diagnostics) {
   const std::set<Span> own = own_accesses(entry.checked, sources);
-  if (own.empty() || entry.lowered.ops.size() > kMaxOperations) return;
+  if (own.empty() || entry.lowered.ops.size() > kMaxJudgedOperations) return;
   std::vector<runtime::Argument> arguments(entry.checked.plan.parameters.size());
   std::optional<std::vector<Default>> defaults = choose_defaults(entry.checked, arguments);
   if (!defaults) return;

@@ -13,28 +13,36 @@ function coordinatesOf({ extents, strides }, offset) {
   return coordinates;
 }
 
-// Each element that is touched, with its threads. An array of one dimension is drawn in rows of 32.
+// Each element that is touched, with its threads.
 function elementsOf({ geometry }, snapshot) {
   const elements = new Map();
-  const touch = (offset, thread) => {
-    if (!elements.has(offset)) {
-      const coordinates = coordinatesOf(geometry, offset);
-      const last = coordinates.at(-1) ?? 0;
-      const outer = coordinates.slice(0, -1).reduce((row, coordinate, d) => row * geometry.extents[d] + coordinate, 0);
-      const [row, column] = coordinates.length > 1 ? [outer, last] : [Math.floor(last / WARP), last % WARP];
-      elements.set(offset, { coordinates, row, column, threads: [] });
-    }
-    elements.get(offset).threads.push(thread);
-  };
   snapshot.offsets.forEach((start, thread) => {
     if (start < 0) return;
     let offsets = range(Math.ceil(snapshot.bytes / geometry.element)).map((i) => start + i * geometry.element);
     snapshot.box.forEach((size, d) => {
       offsets = offsets.flatMap((offset) => range(size).map((i) => offset + i * geometry.strides[d]));
     });
-    for (const offset of offsets) touch(offset, thread);
+    for (const offset of offsets) {
+      if (!elements.has(offset)) elements.set(offset, { coordinates: coordinatesOf(geometry, offset), threads: [] });
+      elements.get(offset).threads.push(thread);
+    }
   });
   return [...elements.values()];
+}
+
+// Gives each element a row and a column, and gives the extents of the picture. An array's row is folded into rows
+// of 32 if it is the only one, or too much of it is touched to fit across.
+function arrange({ extents }, elements) {
+  const last = extents.at(-1) ?? 1;
+  const isFolded = extents.length < 2 || new Set(elements.map(({ coordinates }) => coordinates.at(-1))).size > 130;
+  const outer = isFolded ? [...extents.slice(0, -1), Math.ceil(last / WARP)] : extents.slice(0, -1);
+  for (const element of elements) {
+    const along = element.coordinates.at(-1) ?? 0;
+    const place = [...element.coordinates.slice(0, -1), Math.floor(along / WARP)];
+    element.row = outer.reduce((row, extent, d) => row * extent + place[d], 0);
+    element.column = isFolded ? along % WARP : along;
+  }
+  return { isFolded, outer, width: isFolded ? Math.min(last, WARP) : last };
 }
 
 // The rows or columns to draw. A null stands for a stretch that is left out.
@@ -50,11 +58,10 @@ function axisOf(used, extent, most) {
   return sorted.at(-1) < extent - 1 ? [...shown, null] : shown;
 }
 
-function rowName({ extents }, row) {
-  if (extents.length < 2) return `[${row * WARP}]`;
+function rowName({ isFolded, outer }, row) {
   const coordinates = [];
-  for (const extent of extents.slice(0, -1).reverse()) {
-    coordinates.unshift(row % extent);
+  for (const extent of outer.toReversed()) {
+    coordinates.unshift((row % extent) * (isFolded && coordinates.length === 0 ? WARP : 1));
     row = Math.floor(row / extent);
   }
   return `[${coordinates.join("][")}]`;
@@ -71,15 +78,12 @@ function labelsOf(axis, size, room, draw) {
 }
 
 function drawElements(access, elements, onpoint) {
-  const { extents } = access.geometry;
-  const last = extents.at(-1) ?? 1;
-  const [height, width] =
-    extents.length > 1 ? [extents.slice(0, -1).reduce((a, b) => a * b), last] : [Math.ceil(last / WARP), Math.min(last, WARP)];
-  const rows = axisOf(elements.map(({ row }) => row), height, 34);
-  const columns = axisOf(elements.map(({ column }) => column), width, 66);
-  const [left, top] = [12 + 6 * rowName(access.geometry, rows.findLast((row) => row !== null)).length, 14];
+  const layout = arrange(access.geometry, elements);
+  const rows = axisOf(elements.map(({ row }) => row), layout.outer.reduce((a, b) => a * b), 34);
+  const columns = axisOf(elements.map(({ column }) => column), layout.width, 66);
+  const [left, top] = [12 + 6 * rowName(layout, rows.findLast((row) => row !== null)).length, 14];
   const across = Math.max(Math.min(Math.floor((PICTURE_WIDTH - left) / columns.length), 18), 2);
-  const down = Math.max(Math.min(Math.floor(300 / rows.length), across, 18), 2);
+  const down = Math.max(Math.min(Math.floor(300 / rows.length), 18), 2);
   const gap = Math.min(across, down) > 5 ? 1 : 0;
   const places = (axis, start, size) => new Map(axis.map((index, i) => [index, start + i * size]));
   const [xs, ys] = [places(columns, left, across), places(rows, top, down)];
@@ -98,8 +102,8 @@ function drawElements(access, elements, onpoint) {
     box(left, top, right - left, bottom - top, { class: "empty" }),
     columns.map((column, i) => rule(`M${left + i * across + (column === null ? across / 2 : -0.5)} ${top}V${bottom}`, column === null ? across / 2 : gap)),
     rows.map((row, i) => rule(`M${left} ${top + i * down + (row === null ? down / 2 : -0.5)}H${right}`, row === null ? down / 2 : gap)),
-    labelsOf(columns, across, Math.max(4 * across, 44), (column, x) => caption(left + x, 10, extents.length > 1 ? `[${column}]` : `+${column}`)),
-    labelsOf(rows, down, 14, (row, y) => caption(left - 4, top + y + down / 2 + 3, rowName(access.geometry, row), "end")),
+    labelsOf(columns, across, Math.max(4 * across, 44), (column, x) => caption(left + x, 10, layout.isFolded ? `+${column}` : `[${column}]`)),
+    labelsOf(rows, down, 14, (row, y) => caption(left - 4, top + y + down / 2 + 3, rowName(layout, row), "end")),
     elements.map(({ shape }) => shape),
   );
 }

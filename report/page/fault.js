@@ -59,8 +59,8 @@ function drawExample(diagnostic, source) {
   const meets = touches[0].array !== "";
   if (meets) height = Math.max(height, 150);
   const roles = touches.map((touch) => {
-    const deed = meets ? [` ${touch.writes ? "writes" : "reads"} it with `, html("code", {}, touch.text)] : " is at ";
-    return html("div", source.link(touch), html("b", { style: `color: var(--${touch.tone})` }, `Thread ${touch.thread} of block ${touch.block}`), deed, `${meets ? ", " : ""}line ${touch.line}`);
+    const deed = meets && [` ${touch.writes ? "writes" : "reads"} it with `, html("code", {}, touch.text), `, line ${touch.line}`];
+    return html("div", source.link(touch), html("b", { style: `color: var(--${touch.tone})` }, `Thread ${touch.thread} of block ${touch.block}`), deed);
   });
   const meeting = meets && drawMeeting(parts.flatMap(({ centres }) => centres), Math.max(height / 2, 84));
   return html("div", { class: "example" }, canvas(PICTURE_WIDTH, height, parts.map(({ shapes }) => shapes), meeting), roles);

@@ -30,7 +30,7 @@ class LaunchView {
     this.kernel = kernel;
     this.element = html("section", { class: "card", id: "launch" });
     this.blocks = [...new Set(kernel.accesses.flatMap(({ snapshots }) => snapshots.map(({ block }) => block)))].sort((a, b) => a - b);
-    this.state = { access: undefined, block: this.blocks[0] ?? 0, step: 0, warp: 0 };
+    this.state = { access: undefined, block: this.blocks[0] ?? 0, step: 0 };
   }
 
   show(change) {
@@ -58,10 +58,12 @@ class LaunchView {
   drawGrid() {
     const [x, y, z] = this.kernel.grid;
     const blocks = x * y * z;
-    const width = y * z > 1 ? x : Math.min(x, 16 * Math.ceil(Math.sqrt(x) / 16));
-    const height = Math.ceil(blocks / width);
-    const [columns, rows] = [Math.min(width, 16), Math.min(height, 8)];
-    const cellOf = (block) => Math.floor((Math.floor(block / width) * rows) / height) * columns + Math.floor(((block % width) * columns) / width);
+    const columns = Math.min(x, 16);
+    const rows = Math.min(y * z > 1 ? y * z : Math.ceil(x / columns), 8);
+    const cellOf = (block) =>
+      y * z > 1
+        ? Math.floor((Math.floor(block / x) * rows) / (y * z)) * columns + Math.floor(((block % x) * columns) / x)
+        : Math.floor(block * Math.min((columns * rows) / x, 1));
     const cells = range(Math.min(blocks, columns * rows)).map((cell) => {
       const block = [this.state.block, ...this.blocks].find((candidate) => cellOf(candidate) === cell);
       const look = block === undefined ? { class: "empty" } : { class: `block-cell ${block === this.state.block ? "chosen" : "pictured"}`, onclick: () => this.show({ block }) };

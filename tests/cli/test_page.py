@@ -66,6 +66,15 @@ def test_pointing_at_an_access_colours_what_each_thread_touches(visit):
     assert page.locator("#timeline .bar.barrier:not(.key)").count() == 1
 
 
+def test_a_long_row_is_folded(visit):
+    page = visit(ROOT / "examples/row_sums.scu", "m=3", "n=4096")
+    page.locator(".mark", has_text="row[4 * i + j]").hover()
+    page.click("#grid button:text-is('2')")
+    assert len({x for x, _ in places(page, ".element")}) == 32 and page.locator(".element").count() == 1024
+    page.locator("#block .thread").nth(9).hover()
+    assert page.inner_text("#readout").endswith("reads a[2][36] to a[2][39]")
+
+
 def test_a_race_shows_its_two_threads_and_their_element(visit):
     Path("k.scu").write_text("""__global__ void k(int a[129]) @ {block == 2, thread == 64} {
       long i = rank(thread);
