@@ -48,16 +48,18 @@ constexpr std::array kPasses = {
     Pass{"remove_dead_code", on_kernel<remove_dead_code>},
 };
 
-void run_passes(const Lowering& lowering, std::vector<PassResult>* results) {
+// False if shared memory ran out.
+bool run_passes(const Lowering& lowering, std::vector<PassResult>* results) {
   const bool has_tiles = ir::has_tiles_or_teams(lowering.kernel);
   for (const Pass& pass : kPasses) {
     if (has_tiles || !pass.is_for_tiles) pass.run(lowering);
-    if (lowering.diagnostics.error_count() > 0) return;
+    if (lowering.diagnostics.error_count() > 0) return pass.run != place_shared_memory;
     if (results != nullptr) results->push_back({pass.name, ir::print(lowering.kernel)});
     if (has_tiles && pass.is_for_tiles) ir::verify(lowering.kernel);
   }
   ir::verify(lowering.kernel);
   check_barrier_memory(lowering.kernel, lowering.target, lowering.diagnostics);
+  return lowering.diagnostics.error_count() == 0;
 }
 
 }  // namespace
@@ -70,16 +72,15 @@ std::vector<std::string_view> pass_names() {
 
 ir::Function lower(const ir::Function& checked, const Target& target, ir::Variant variant,
                    Diagnostics& diagnostics, std::vector<PassResult>* results) {
-  for (const int depth : kRingDepths) {
+  for (const auto* depth = kRingDepths.begin();; depth++) {
     ir::Function kernel = checked;
     Diagnostics attempt;
     if (results != nullptr) results->clear();
-    run_passes({kernel, target, variant, attempt, depth}, results);
-    if (attempt.error_count() > 0 && depth != kRingDepths.back()) continue;
+    const bool wants_less_memory = !run_passes({kernel, target, variant, attempt, *depth}, results);
+    if (wants_less_memory && *depth != kRingDepths.back()) continue;
     for (const Diagnostic& diagnostic : attempt.all()) diagnostics.report(diagnostic);
     return kernel;
   }
-  return checked;
 }
 
 }  // namespace safecuda::codegen

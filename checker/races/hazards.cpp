@@ -177,8 +177,11 @@ bool Hazards::may_meet(const Access& a, const Access& b, Blocks blocks) {
 
   const size_t first = &a - a_.trace.accesses.data();
   const size_t second = &b - a_.trace.accesses.data();
+  // Whether a box meets itself depends on its group and its loops too, which a shape leaves out.
+  const bool is_own_case = a.holder && &a == &b;
   const auto [low, high] = std::minmax(shapes_[first], shapes_[second]);
-  const auto [known, is_new] = meetings_.try_emplace({low, a.holder && &a == &b ? -1 : high, blocks});
+  const auto [known, is_new] =
+      meetings_.try_emplace({is_own_case ? static_cast<int>(first) : low, is_own_case ? -1 : high, blocks});
   if (!is_new) return known->second;
   const Apart apart{.block = blocks != Blocks::Same, .iterations = true};
   Term goal = meeting(a, b, apart);

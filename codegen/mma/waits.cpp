@@ -103,6 +103,15 @@ class Waits {
            contains(kernel_, id, [&](OpId inner) { return flights_.contains(inner); });
   }
 
+  // Whether the current group itself performs a collective inside it. One in a narrower group says nothing of
+  // the control around its Invoke.
+  bool holds_own_collective(OpId id) const {
+    if (is(id, OpKind::Consume) || flights_.contains(id)) return true;
+    return !new_groups_.contains(id) && std::ranges::any_of(kernel_[id].regions, [&](const Region& region) {
+      return std::ranges::any_of(region, [&](OpId inner) { return holds_own_collective(inner); });
+    });
+  }
+
   // Instructions may follow one another on the same sums only if they have one shape.
   bool has_one_shape(OpId mma) const {
     return std::ranges::all_of(flights_, [&](const auto& other) {
@@ -168,7 +177,10 @@ class Waits {
 
   void step(OpId id, Pending& pending) {
     const bool enters = may_enter(id);
+    const bool may_vary = (is(id, OpKind::If) || is_loop(kernel_[id].kind) || has(id, OpKind::Exit)) &&
+                          enters && !holds_own_collective(id);
     before_[id] = await(pending, [&](OpId thing) {
+      if (may_vary) return true;
       const auto test = [&](OpId inner) { return needs(inner, id, thing); };
       return enters ? test(id) : contains(kernel_, id, test);
     });

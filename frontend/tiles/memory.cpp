@@ -49,7 +49,9 @@ void check_array(Elaborator& elaborator, const Argument& array, std::string_view
   }
 }
 
-bool is_local(const Emitter& ir, const Argument& array) { return storage_of(ir, *array.value.view) == OpKind::Local; }
+bool is_local(const Emitter& ir, const Argument& array) {
+  return storage_of(ir, *array.value.view) == OpKind::Local;
+}
 
 // The operands of a Box, while they are gathered.
 struct BoxOperands {
@@ -59,12 +61,14 @@ struct BoxOperands {
   std::vector<OpId> low{};
   std::vector<OpId> high{};
 
-  // A Load or a Store of the element at these I64 offsets along the last dimensions, and whether it is inside.
+  // A Load or a Store of the element at these I64 offsets along the last dimensions, and whether it is
+  // inside.
   std::pair<OpId, OpId> access(Emitter& ir, const std::vector<OpId>& offsets, OpId stored = {}) const {
     std::vector<OpId> operands = {array, guard};
     const size_t first = origin.size() - offsets.size();
     for (size_t i = 0; i < origin.size(); i++) {
-      const OpId at = operands.emplace_back(i < first ? origin[i] : ir.binary(OpKind::Add, origin[i], offsets[i - first]));
+      const OpId at = operands.emplace_back(
+          i < first ? origin[i] : ir.binary(OpKind::Add, origin[i], offsets[i - first]));
       const OpId from_low = ir.both(operands[1], ir.binary(OpKind::Le, low[i], at));
       operands[1] = ir.both(from_low, ir.binary(OpKind::Lt, at, high[i]));
     }
@@ -74,9 +78,11 @@ struct BoxOperands {
   }
 
   OpId add(Elaborator& elaborator, const Shape& shape, const std::string& what, Span span) const {
-    if (const ir::Op& root = elaborator.ir()[array]; elaborator.ir()[root.operands[0]].kind == OpKind::Local) {
+    if (const ir::Op& root = elaborator.ir()[array];
+        elaborator.ir()[root.operands[0]].kind == OpKind::Local) {
       elaborator.fail(Code::Level, span,
-                      fmt::format("`{}` is each thread's own, and this needs an array that the group shares", root.info<ir::ArrayInfo>().name),
+                      fmt::format("`{}` is each thread's own, and this needs an array that the group shares",
+                                  root.info<ir::ArrayInfo>().name),
                       "`to_tile` and `from_tile` go between local arrays and tiles");
     }
     std::vector<OpId> operands = {array, guard};
@@ -123,7 +129,7 @@ void check_index_count(const BuiltinCall& call, size_t others) {
 }
 
 BoxOperands place_box(Elaborator& elaborator, const Argument& array, std::span<const Argument> indices,
-              const Shape& shape, std::string_view what, Span span) {
+                      const Shape& shape, std::string_view what, Span span) {
   check_index_count(elaborator, array, indices.size(), what, span);
   const View& view = *array.value.view;
   if (shape.size() > view.rank()) {
@@ -161,7 +167,8 @@ OpId add_access(const BuiltinCall& call, OpKind kind, const Shape& shape, std::v
 // A constant table, or a thread's own array, is read as a function of the elements would read it.
 Value load_local(const BuiltinCall& call, const Shape& shape, OpId fill) {
   Emitter& ir = call.ir;
-  const BoxOperands box = place_box(call.elaborator, call.arguments[0], indices_of(call), shape, call.name, call.span);
+  const BoxOperands box =
+      place_box(call.elaborator, call.arguments[0], indices_of(call), shape, call.name, call.span);
   const auto read = [&](const Arguments&) {
     std::vector<OpId> offsets(shape.size());
     for (int axis = 0; axis < std::ssize(shape); axis++)
@@ -186,7 +193,8 @@ Value gather_local(const BuiltinCall& call) {
 void store_local(const BuiltinCall& call, OpId tile) {
   Emitter& ir = call.ir;
   const Shape& shape = ir[tile].shape;
-  const BoxOperands box = place_box(call.elaborator, call.arguments[0], indices_of(call), shape, call.name, call.span);
+  const BoxOperands box =
+      place_box(call.elaborator, call.arguments[0], indices_of(call), shape, call.name, call.span);
   ir::Layout layout;
   for (int axis = 0; axis < std::ssize(shape); axis++) {
     if (shape[axis] > 1) layout.registers.push_back({shape[axis], axis, 1});
@@ -195,7 +203,8 @@ void store_local(const BuiltinCall& call, OpId tile) {
   // A larger tile is refused once the function is finished.
   for (int i = 0; i < std::min<int64_t>(ir::element_count(shape), kMaxTileElementsPerThread); i++) {
     std::vector<OpId> offsets(shape.size());
-    for (int axis = 0; axis < std::ssize(shape); axis++) offsets[axis] = ir.i64(ir::offset_of(layout.registers, i, axis));
+    for (int axis = 0; axis < std::ssize(shape); axis++)
+      offsets[axis] = ir.i64(ir::offset_of(layout.registers, i, axis));
     box.access(ir, offsets, ir.add(OpKind::Result, ir[tile].type, {split}, ir::Index{i}));
   }
 }
@@ -264,7 +273,7 @@ Value copy(const BuiltinCall& call) {
   const OpId source =
       make_box(elaborator, from, std::span(call.arguments).subspan(2), shape, call.name, call.span);
   // In a wider group, the race proof sees an overlap.
-  if (elaborator.group().is_one_thread() && from.value.view->arrays == to.value.view->arrays)
+  if (elaborator.threads_of(elaborator.group()).most == 1 && from.value.view->arrays == to.value.view->arrays)
     elaborator.fail(Code::Race, call.span, "one thread's `copy` needs two different arrays", "write a loop");
   elaborator.gap(call.span);
   add_tile_operation(
@@ -380,7 +389,8 @@ Value mma(const BuiltinCall& call) {
 
 OpId make_box(Elaborator& elaborator, const Argument& array, std::span<const Argument> indices,
               const Shape& shape, std::string_view what, Span span) {
-  return place_box(elaborator, array, indices, shape, what, span).add(elaborator, shape, fmt::format("the position of `{}`", what), span);
+  return place_box(elaborator, array, indices, shape, what, span)
+      .add(elaborator, shape, fmt::format("the position of `{}`", what), span);
 }
 
 OpId make_shared_box(Elaborator& elaborator, const Argument& array, std::string_view what, Span span) {
