@@ -23,12 +23,20 @@ const caption = (x, y, text, anchor = "start", style = "") =>
 // The compiler puts names in backticks.
 const prose = (text) => text.split("`").map((part, i) => (i % 2 ? html("code", {}, part) : part));
 const card = (id, title, hint, ...children) =>
-  html("section", { class: "card", id }, html("h2", {}, title), hint && html("p", { class: "faint" }, prose(hint)), children);
+  html(
+    "section",
+    { class: "card", id },
+    html("h2", {}, title),
+    hint && html("p", { class: "faint" }, prose(hint)),
+    children,
+  );
 const chip = (label, isOn, onclick) => html("button", { "aria-pressed": isOn, onclick }, label);
 
 const range = (count) => Array.from({ length: count }, (_, i) => i);
-const rounded = (number) => (number < 1000 ? Number(number.toPrecision(3)) : Math.round(number)).toLocaleString("en");
-const counted = (count, noun) => `${rounded(count)} ${noun}${rounded(count) === "1" ? "" : noun.endsWith("s") ? "es" : "s"}`;
+const rounded = (number) =>
+  (number < 1000 ? Number(number.toPrecision(3)) : Math.round(number)).toLocaleString("en");
+const counted = (count, noun) =>
+  `${rounded(count)} ${noun}${rounded(count) === "1" ? "" : noun.endsWith("s") ? "es" : "s"}`;
 
 function scaled(number, units) {
   const power = Math.min(Math.max(Math.floor(Math.log10(number || 1) / 3), 0), units.length - 1);

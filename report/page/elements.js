@@ -18,12 +18,15 @@ function elementsOf({ geometry }, snapshot) {
   const elements = new Map();
   snapshot.offsets.forEach((start, thread) => {
     if (start < 0) return;
-    let offsets = range(Math.ceil(snapshot.bytes / geometry.element)).map((i) => start + i * geometry.element);
+    let offsets = range(Math.ceil(snapshot.bytes / geometry.element)).map(
+      (i) => start + i * geometry.element,
+    );
     snapshot.box.forEach((size, d) => {
       offsets = offsets.flatMap((offset) => range(size).map((i) => offset + i * geometry.strides[d]));
     });
     for (const offset of offsets) {
-      if (!elements.has(offset)) elements.set(offset, { coordinates: coordinatesOf(geometry, offset), threads: [] });
+      if (!elements.has(offset))
+        elements.set(offset, { coordinates: coordinatesOf(geometry, offset), threads: [] });
       elements.get(offset).threads.push(thread);
     }
   });
@@ -34,7 +37,8 @@ function elementsOf({ geometry }, snapshot) {
 // of 32 if it is the only one, or too much of it is touched to fit across.
 function arrange({ extents }, elements) {
   const last = extents.at(-1) ?? 1;
-  const isFolded = extents.length < 2 || new Set(elements.map(({ coordinates }) => coordinates.at(-1))).size > 130;
+  const isFolded =
+    extents.length < 2 || new Set(elements.map(({ coordinates }) => coordinates.at(-1))).size > 130;
   const outer = isFolded ? [...extents.slice(0, -1), Math.ceil(last / WARP)] : extents.slice(0, -1);
   for (const element of elements) {
     const along = element.coordinates.at(-1) ?? 0;
@@ -79,9 +83,25 @@ function labelsOf(axis, size, room, draw) {
 
 function drawElements(access, elements, onpoint) {
   const layout = arrange(access.geometry, elements);
-  const rows = axisOf(elements.map(({ row }) => row), layout.outer.reduce((a, b) => a * b), 34);
-  const columns = axisOf(elements.map(({ column }) => column), layout.width, 66);
-  const [left, top] = [12 + 6 * rowName(layout, rows.findLast((row) => row !== null)).length, 14];
+  const rows = axisOf(
+    elements.map(({ row }) => row),
+    layout.outer.reduce((a, b) => a * b),
+    34,
+  );
+  const columns = axisOf(
+    elements.map(({ column }) => column),
+    layout.width,
+    66,
+  );
+  const [left, top] = [
+    12 +
+      6 *
+        rowName(
+          layout,
+          rows.findLast((row) => row !== null),
+        ).length,
+    14,
+  ];
   const across = Math.max(Math.min(Math.floor((PICTURE_WIDTH - left) / columns.length), 18), 2);
   const down = Math.max(Math.min(Math.floor(300 / rows.length), 18), 2);
   const gap = Math.min(across, down) > 5 ? 1 : 0;
@@ -100,10 +120,24 @@ function drawElements(access, elements, onpoint) {
     right + 24,
     bottom + 4,
     box(left, top, right - left, bottom - top, { class: "empty" }),
-    columns.map((column, i) => rule(`M${left + i * across + (column === null ? across / 2 : -0.5)} ${top}V${bottom}`, column === null ? across / 2 : gap)),
-    rows.map((row, i) => rule(`M${left} ${top + i * down + (row === null ? down / 2 : -0.5)}H${right}`, row === null ? down / 2 : gap)),
-    labelsOf(columns, across, Math.max(4 * across, 44), (column, x) => caption(left + x, 10, layout.isFolded ? `+${column}` : `[${column}]`)),
-    labelsOf(rows, down, 14, (row, y) => caption(left - 4, top + y + down / 2 + 3, rowName(layout, row), "end")),
+    columns.map((column, i) =>
+      rule(
+        `M${left + i * across + (column === null ? across / 2 : -0.5)} ${top}V${bottom}`,
+        column === null ? across / 2 : gap,
+      ),
+    ),
+    rows.map((row, i) =>
+      rule(
+        `M${left} ${top + i * down + (row === null ? down / 2 : -0.5)}H${right}`,
+        row === null ? down / 2 : gap,
+      ),
+    ),
+    labelsOf(columns, across, Math.max(4 * across, 44), (column, x) =>
+      caption(left + x, 10, layout.isFolded ? `+${column}` : `[${column}]`),
+    ),
+    labelsOf(rows, down, 14, (row, y) =>
+      caption(left - 4, top + y + down / 2 + 3, rowName(layout, row), "end"),
+    ),
     elements.map(({ shape }) => shape),
   );
 }
@@ -124,17 +158,23 @@ function unitsOf(snapshot, warp, unit) {
 
 function drawSectors(snapshot, warp) {
   const sectors = unitsOf(snapshot, warp, SECTOR);
-  const used = new Set(sectors.flatMap(([index, parts]) => parts.map(({ offset }) => index * SECTOR + offset))).size * snapshot.bytes;
+  const used =
+    new Set(sectors.flatMap(([index, parts]) => parts.map(({ offset }) => index * SECTOR + offset))).size *
+    snapshot.bytes;
   const perRow = sectors.length > 8 ? 16 : 8;
   const pitch = PICTURE_WIDTH / perRow;
   const scale = (pitch - 5) / SECTOR;
   const shapes = sectors.map(([, parts], i) => {
     const [x, y] = [(i % perRow) * pitch, Math.floor(i / perRow) * 20];
-    const part = ({ thread, offset }) => box(x + offset * scale, y, snapshot.bytes * scale - 0.5, 16, { fill: colourOf(thread) });
+    const part = ({ thread, offset }) =>
+      box(x + offset * scale, y, snapshot.bytes * scale - 0.5, 16, { fill: colourOf(thread) });
     return [box(x, y, pitch - 5, 16, { class: "empty sector" }), parts.map(part)];
   });
   const words = `Memory moves in sectors of 32 bytes. Here warp ${warp} moves ${counted(sectors.length, "sector")} for ${used} bytes.`;
-  return [html("p", { class: "faint" }, words), canvas(PICTURE_WIDTH, Math.ceil(sectors.length / perRow) * 20, shapes)];
+  return [
+    html("p", { class: "faint" }, words),
+    canvas(PICTURE_WIDTH, Math.ceil(sectors.length / perRow) * 20, shapes),
+  ];
 }
 
 function drawBanks(snapshot, warp) {
@@ -146,7 +186,12 @@ function drawBanks(snapshot, warp) {
   const floor = deepest * size;
   const shapes = banks.map((threads, bank) => [
     box(bank * pitch, 0, pitch - 2, floor, { class: "empty" }),
-    threads.map((thread, i) => box(bank * pitch, floor - (i + 1) * size, pitch - 2, size - 0.6, { class: "word", fill: colourOf(thread) })),
+    threads.map((thread, i) =>
+      box(bank * pitch, floor - (i + 1) * size, pitch - 2, size - 0.6, {
+        class: "word",
+        fill: colourOf(thread),
+      }),
+    ),
     caption(bank * pitch + pitch / 2 - 1, floor + 11, bank, "middle"),
   ]);
   const words = `Shared memory has 32 banks, and each serves one 4-byte word at a time. Here warp ${warp} asks the busiest for ${counted(deepest, "word")}.`;

@@ -33,9 +33,15 @@ class SourceView {
       const here = (span) => span[0] === source.id;
       if (source.id !== 0 && !spans.some(here)) continue;
       this.indices.set(source.id, indicesOfBytes(source.text));
-      const placed = (items) => items.filter((item) => here(item.span)).map((item) => ({ ...item, at: this.locate(item.span) }));
+      const placed = (items) =>
+        items.filter((item) => here(item.span)).map((item) => ({ ...item, at: this.locate(item.span) }));
       this.element.append(html("h3", {}, source.name));
-      this.addFile(source, spans.filter(here).flatMap((span) => this.locate(span)), placed(marks), placed(barriers));
+      this.addFile(
+        source,
+        spans.filter(here).flatMap((span) => this.locate(span)),
+        placed(marks),
+        placed(barriers),
+      );
     }
   }
 
@@ -60,12 +66,19 @@ class SourceView {
       for (let begin = start, i = start + 1; i <= end; i++) {
         if (i < end && !isCut.has(i)) continue;
         const mark = marks.find(({ at }) => at[0] <= begin && i <= at[1]);
-        const element = html("span", { class: styles[begin] ?? "", ...(mark && this.pointable(mark, begin)) }, text.slice(begin, i));
+        const element = html(
+          "span",
+          { class: styles[begin] ?? "", ...(mark && this.pointable(mark, begin)) },
+          text.slice(begin, i),
+        );
         this.pieces.push({ file: id, begin, end: i, element });
         code.append(element);
         begin = i;
       }
-      this.addBarriers(barriers.filter(({ at }) => start <= at[0] && at[0] <= end), start + line.search(/\S/));
+      this.addBarriers(
+        barriers.filter(({ at }) => start <= at[0] && at[0] <= end),
+        start + line.search(/\S/),
+      );
       this.element.append(html("div", { class: "row" }, html("span", { class: "number" }, number + 1), code));
       start = end + 1;
     }
@@ -77,7 +90,9 @@ class SourceView {
     const what = barriers.length === 1 ? "a barrier" : `${barriers.length} barriers`;
     const where = barriers.every(({ at }) => at[0] === lineStart) ? "here" : "in the next line";
     const onmouseenter = () => this.light(barriers.flatMap(({ after, before }) => [after, before]));
-    this.element.append(html("div", { class: "inserted", onmouseenter }, `the compiler puts ${what} for ${groups} ${where}`));
+    this.element.append(
+      html("div", { class: "inserted", onmouseenter }, `the compiler puts ${what} for ${groups} ${where}`),
+    );
   }
 
   pointable(mark, begin) {
@@ -101,7 +116,8 @@ class SourceView {
   reveal(places) {
     const piece = this.light(places)?.getBoundingClientRect();
     const view = this.element.getBoundingClientRect();
-    if (piece && (piece.top < view.top || piece.bottom > view.bottom)) this.element.scrollTop += piece.top - view.top - view.height / 3;
+    if (piece && (piece.top < view.top || piece.bottom > view.bottom))
+      this.element.scrollTop += piece.top - view.top - view.height / 3;
   }
 
   // The attributes of an element that stands for those places.
