@@ -45,14 +45,14 @@ def main() -> None:
     peer = median_seconds(in_triton)
     print(f"{'Triton, matmul':32} {peer:5.2f} s")
     matmul = "matmul<128, 256, 64, 256>"
-    for label, step in {
-        "tile matmul, sm_80": first_launch("tiles.scu", matmul, "sm_80", a, b, c),
-        "tile matmul": first_launch("tiles.scu", matmul, None, a, b, c),
-        "std::gemm": first_launch("pipelines.scu", "gemm<bfloat16>", None, a, b, c),
-        "std::attention": first_launch("pipelines.scu", "attention<128, true>", None, *heads),
+    for (label, limit), step in {
+        ("tile matmul, sm_80", 1): first_launch("tiles.scu", matmul, "sm_80", a, b, c),
+        ("tile matmul", 1): first_launch("tiles.scu", matmul, None, a, b, c),
+        ("std::gemm", 3): first_launch("pipelines.scu", "gemm<bfloat16>", None, a, b, c),
+        ("std::attention", 3): first_launch("pipelines.scu", "attention<128, true>", None, *heads),
     }.items():
         seconds = median_seconds(step)
-        print(f"{label:32} {seconds:5.2f} s, {seconds / peer:.2f} of Triton's")
+        print(f"{label:32} {seconds:5.2f} s, {seconds / peer:.2f} of Triton's, where the limit is {limit}")
 
 
 if __name__ == "__main__":

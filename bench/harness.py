@@ -38,6 +38,7 @@ class Contest:
     tensor_cores: bool = True
     reset: Callable[[], object] | None = None  # Before each check, where a run reads what it writes.
     note: str = ""
+    mean: str = ""  # As in Speed.
 
 
 @dataclass
@@ -209,4 +210,5 @@ def measure(workload: Workload) -> Speed:
         workload.floor,
         machine(),
         contest.note,
+        contest.mean,
     )

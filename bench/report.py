@@ -1,6 +1,7 @@
 """Results as tables and as a plot."""
 
 import re
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,13 +20,28 @@ def _figure(value: float, unit: str) -> str:
     return f"{value:,.{0 if value >= 100 and unit != 'MB' else 1}f} {unit}"
 
 
+def _floor(ratio: float, floor: float | None) -> str:
+    return "" if floor is None else f"{floor:.2f}{'' if ratio >= floor else ', missed'}"
+
+
+def _mean_rows(rows: Sequence[Speed]) -> list[list[str]]:
+    means = []
+    for name, floor in {row.mean: row.floor for row in rows if row.mean}.items():
+        ratios = [row.ratio for row in rows if row.mean == name]
+        ratio = statistics.geometric_mean(ratios)
+        means.append(
+            [f"{name}, geometric mean of {len(ratios)}", "", "", f"{ratio:.3f}", _floor(ratio, floor), "", ""]
+        )
+    return means
+
+
 def _speed_row(row: Speed) -> list[str]:
     return [
         row.workload + (f" ({row.note})" if row.note else ""),
         _figure(row.rate(OURS), row.unit),
         f"{row.peer}, {_figure(row.rate(row.peer), row.unit)}",
         f"{row.ratio:.3f}",
-        "" if row.floor is None else f"{row.floor:.2f}{'' if row.ratio >= row.floor else ', missed'}",
+        "in the mean" if row.mean else _floor(row.ratio, row.floor),
         f"{row.rate(OURS) / row.ceiling:.0%}" if row.ceiling else "",
         f"{row.spread:.1%}",
     ]
@@ -43,9 +59,9 @@ def tables(results: Results) -> str:
         [row.machine for row in results.speeds] + [row.machine for row in results.costs]
     ):
         sections.append(f"On {machine}:\n")
-        if speeds := [_speed_row(row) for row in results.speeds if row.machine == machine]:
+        if speeds := [row for row in results.speeds if row.machine == machine]:
             head = ["Workload", OURS, "Fastest peer", "Ratio", "Floor", "Of ceiling", "Spread"]
-            sections.append(table([head, *speeds]))
+            sections.append(table([head, *map(_speed_row, speeds), *_mean_rows(speeds)]))
         if costs := [_cost_row(row) for row in results.costs if row.machine == machine]:
             sections.append(table([["Cost", OURS, "Against", "Limit"], *costs]))
     return "\n".join(sections)

@@ -16,6 +16,7 @@ class Speed:
     floor: float | None
     machine: str
     note: str = ""
+    mean: str = ""  # Rows that have one name here hold their geometric mean to the floor, not each ratio.
 
     @property
     def peer(self) -> str:

@@ -10,27 +10,30 @@ jit: Callable[[Callable[..., None]], Any] = triton.jit
 
 
 @jit
-def softmax(x: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr) -> None:
+def softmax(x: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr, policy: tl.constexpr) -> None:
     columns = tl.arange(0, width)
     places, inside = tl.program_id(0) * n + columns, columns < n
-    t = tl.load(x + places, inside, -float("inf")).to(tl.float32)
+    t = tl.load(x + places, inside, -float("inf"), eviction_policy=policy).to(tl.float32)
     e = tl.exp(t - tl.max(t, 0))
-    tl.store(y + places, e * (1 / tl.sum(e, 0)), inside)
+    tl.store(y + places, e * (1 / tl.sum(e, 0)), inside, eviction_policy=policy)
 
 
 @jit
 def softmax_in_two(
-    x: tl.tensor, y: tl.tensor, n: tl.constexpr, width: tl.constexpr, rest: tl.constexpr
+    x: tl.tensor, y: tl.tensor, n: tl.constexpr, width: tl.constexpr, rest: tl.constexpr, policy: tl.constexpr
 ) -> None:
     """For a row a little wider than a power of two. A constant n shows Triton that rows are aligned."""
     first = tl.program_id(0) * n + tl.arange(0, width)
     second, inside = tl.program_id(0) * n + width + tl.arange(0, rest), tl.arange(0, rest) < n - width
-    t, u = tl.load(x + first).to(tl.float32), tl.load(x + second, inside, -float("inf")).to(tl.float32)
+    t, u = (
+        tl.load(x + first, eviction_policy=policy).to(tl.float32),
+        tl.load(x + second, inside, -float("inf"), eviction_policy=policy).to(tl.float32),
+    )
     top = tl.maximum(tl.max(t, 0), tl.max(u, 0))
     e, f = tl.exp(t - top), tl.exp(u - top)
     factor = 1 / (tl.sum(e, 0) + tl.sum(f, 0))
-    tl.store(y + first, e * factor)
-    tl.store(y + second, f * factor, inside)
+    tl.store(y + first, e * factor, eviction_policy=policy)
+    tl.store(y + second, f * factor, inside, eviction_policy=policy)
 
 
 @jit

@@ -8,16 +8,16 @@ from ..harness import Contest, launch, load, workload
 from .tiles import normal
 
 SOURCE = "bench/workloads/pipelines.scu"
-IN_THE_MEAN = "one of four whose geometric mean is held to 0.92"
+OTHER_SHAPES = "GEMM, bf16, other shapes"
 
 
 @workload("GEMM, bf16, 4096^3", floor=1.0, m=4096, n=4096, k=4096)
 @workload("GEMM, bf16, 8192^3", floor=1.0, m=8192, n=8192, k=8192)
-@workload("GEMM, bf16, 2048^3", m=2048, n=2048, k=2048, note=IN_THE_MEAN)
-@workload("GEMM, bf16, 4000 x 4104 x 4040", m=4000, n=4104, k=4040, note=IN_THE_MEAN)
-@workload("GEMM, bf16, 8192 x 14336 x 4096", m=8192, n=14336, k=4096, note=IN_THE_MEAN)
-@workload("GEMM, bf16, 512 x 4096 x 14336", m=512, n=4096, k=14336, note=IN_THE_MEAN)
-def gemm(m: int, n: int, k: int, note: str = "") -> Contest:
+@workload("GEMM, bf16, 2048^3", m=2048, n=2048, k=2048, floor=0.92, mean=OTHER_SHAPES)
+@workload("GEMM, bf16, 4000 x 4104 x 4040", m=4000, n=4104, k=4040, floor=0.92, mean=OTHER_SHAPES)
+@workload("GEMM, bf16, 8192 x 14336 x 4096", m=8192, n=14336, k=4096, floor=0.92, mean=OTHER_SHAPES)
+@workload("GEMM, bf16, 512 x 4096 x 14336", m=512, n=4096, k=14336, floor=0.92, mean=OTHER_SHAPES)
+def gemm(m: int, n: int, k: int, mean: str = "") -> Contest:
     a, b, c = normal(m, k), normal(k, n), normal(m, n)
     return Contest(
         ours=launch(load(SOURCE).gemm[a.dtype], c, a, b, c),
@@ -25,7 +25,7 @@ def gemm(m: int, n: int, k: int, note: str = "") -> Contest:
         reference=lambda: a.float() @ b.float(),
         tolerance=4e-3,
         flops=2 * m * n * k,
-        note=note,
+        mean=mean,
     )
 
 
@@ -36,10 +36,13 @@ def gemm_bias_gelu(n: int) -> Contest:
     def layer(a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
         return gelu(torch.addmm(bias, a, b))
 
-    compiled = torch.compile(layer)
+    plain, tuned = torch.compile(layer), torch.compile(layer, mode="max-autotune-no-cudagraphs")
     return Contest(
         ours=launch(load(SOURCE).gemm_bias_gelu[a.dtype], c, a, b, bias, c),
-        peers={"torch.compile": lambda: compiled(a, b, bias)},
+        peers={
+            "torch.compile": lambda: plain(a, b, bias),
+            "torch.compile, autotuned": lambda: tuned(a, b, bias),
+        },
         reference=lambda: layer(a.float(), b.float(), bias.float()),
         tolerance=6e-3,
         flops=2 * n**3,

@@ -22,10 +22,12 @@ def ours(
 def triton_by_rows(name: str, result: torch.Tensor, *arguments: object) -> Run:
     from .. import triton_peers
 
-    kernel = getattr(triton_peers, name)[(len(result),)]
-    return fastest(
-        {f"Triton's {name}, {w} warps": launch(kernel, result, *arguments, num_warps=w) for w in WARPS}
-    )
+    kernel = getattr(triton_peers, name)
+    options: list[dict[str, object]] = [{"num_warps": warps} for warps in WARPS]
+    if "policy" in kernel.arg_names:
+        options = [option | {"policy": policy} for option in options for policy in ("", "evict_first")]
+    launcher = kernel[(len(result),)]
+    return fastest({f"Triton's {name}, {o}": launch(launcher, result, *arguments, **o) for o in options})
 
 
 def normal(*shape: int) -> torch.Tensor:
@@ -85,7 +87,12 @@ def triton_matmul(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> Run:
 
     (m, k), n, depth = a.shape, b.shape[1], 64
     runs: dict[str, Run] = {}
-    for height, width, warps, stages in ((128, 256, 8, 3), (128, 256, 8, 4), (128, 128, 4, 3)):
+    for height, width, warps, stages in (
+        (128, 256, 8, 3),
+        (128, 256, 8, 4),
+        (256, 128, 8, 3),
+        (128, 128, 4, 3),
+    ):
         label, options = f"{height} x {width}, {stages} stages", {"num_warps": warps, "num_stages": stages}
         kernel = triton_peers.matmul[(m // height * (n // width),)]
         runs[f"Triton, {label}"] = launch(kernel, c, a, b, c, m, n, k, height, width, depth, 8, **options)

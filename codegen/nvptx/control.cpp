@@ -219,7 +219,9 @@ void emit_ops(Emitter& e, const ir::Region& region) {
     }
     if (op.span.file) e.SetCurrentDebugLocation(e.locate(op.span));
     if (id == e.launch_wait) {
-      e.ptx(AsmEffect::Collective, e.getVoidTy(), "griddepcontrol.wait; griddepcontrol.launch_dependents;", "", {});
+      e.ptx(AsmEffect::Collective, e.getVoidTy(), "griddepcontrol.wait; griddepcontrol.launch_dependents;",
+            "", {});
+      e.launch_wait = {};
     }
     if (team_of(op) != 0) {
       team.push_back(id);

@@ -63,7 +63,7 @@ struct Emitter : llvm::IRBuilder<> {
   const ir::Function& kernel;
   const Target& target;
   BarrierPlan barriers;
-  ir::OpId launch_wait;  // See codegen/analysis/early_start.h.
+  ir::OpId launch_wait;        // See codegen/analysis/early_start.h. Nothing once it is emitted.
   ir::AlignmentNeeds aligned;  // What this variant may assume.
   std::function<llvm::DebugLoc(Span)> locate;
 

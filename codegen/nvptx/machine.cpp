@@ -155,7 +155,11 @@ class Translation {
         return together(fmt::format("setmaxnreg.dec.sync.aligned.u32 {};", info_.count));
       case Instruction::NamedArrive: return named_barrier("arrive");
       case Instruction::NamedSync: return named_barrier("sync");
-      case Instruction::ClusterSync: return together("barrier.cluster.arrive; barrier.cluster.wait;");
+      case Instruction::ClusterSync:
+        // While a kernel only prepares, it has nothing to publish but its mbarriers, which have their own
+        // fence.
+        return together(
+            fmt::format("barrier.cluster.arrive{}; barrier.cluster.wait;", e_.launch_wait ? ".relaxed" : ""));
     }
     return {};
   }

@@ -29,7 +29,8 @@ def block(x: torch.Tensor, w: Weights) -> torch.Tensor:
 
 def block_in_pytorch(x: torch.Tensor, w: Weights) -> torch.Tensor:
     qkv = functional.rms_norm(x, (WIDTH,), w["first_gain"], 1e-5) @ w["qkv"].T
-    mixed = functional.scaled_dot_product_attention(*map(by_head, qkv.chunk(3, 1)), is_causal=True)
+    q, k, v = map(by_head, qkv.chunk(3, 1))
+    mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
     x = x + mixed.transpose(1, 2).reshape(x.shape) @ w["out"].T
     normal = functional.layer_norm(x, (WIDTH,), w["second_gain"], w["shift"])
     return x + functional.gelu(normal @ w["up"].T + w["bias"]) @ w["down"].T

@@ -173,7 +173,8 @@ class Tester:
             return [["--device", "cuda"]]
         cpu = ["--device", "cpu", *self.arch("sm_90")]
         lowered = [
-            ["--device", "cpu", *self.arch(name), "--lowered"] for name in self.case.words("lowered") or ["sm_90"]
+            ["--device", "cpu", *self.arch(name), "--lowered"]
+            for name in self.case.words("lowered") or ["sm_90"]
         ]
         return [] if self.case.words("device") == ["cuda"] else [cpu, *lowered]
 

@@ -33,6 +33,15 @@ def test_every_workload_has_a_name_of_its_own():
     assert len(set(names)) == len(names) > 0
 
 
+def test_a_mean_is_held_to_the_floor_in_place_of_its_rows():
+    rows = [
+        Speed(n, {"safecuda": 1, "peer": s}, 0, 1, "GB/s", None, 0.9, "GPU", mean="both")
+        for n, s in (("a", 0.5), ("b", 2))
+    ]
+    text = " ".join(report.tables(Results(rows)).split())
+    assert "| both, geometric mean of 2 | | | 1.000 | 0.90 |" in text and "missed" not in text
+
+
 def test_recording_replaces_rows_by_name(tmp_path):
     pytest.importorskip("matplotlib")
     for folder in ("bench", "docs"):
