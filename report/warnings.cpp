@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <exception>
 #include <set>
 #include <utility>
 
-#include "base/error.h"
 #include "report/defaults.h"
 #include "report/recorder.h"
 #include "report/words.h"
@@ -116,7 +117,8 @@ void warn_of(const runtime::EntryImage& entry, const Sources& sources, Diagnosti
   std::vector<std::string> values;
   for (Default& chosen : *defaults) {
     arguments[chosen.parameter] = chosen.argument();
-    if (ir::is_integer(entry.checked.plan.parameters[chosen.parameter].fields[0].type))
+    const auto& fields = entry.checked.plan.parameters[chosen.parameter].fields;
+    if (std::ranges::any_of(fields, [](const ir::Field& field) { return ir::is_integer(field.type); }))
       values.push_back(chosen.text);
   }
   const runtime::Launcher launcher(entry.checked, {std::shared_ptr<void>(), &sources});
@@ -144,12 +146,11 @@ void warn_of(const runtime::EntryImage& entry, const Sources& sources, Diagnosti
 void warn_of_slow_accesses(const runtime::Image& image, Diagnostics& diagnostics) {
   for (const runtime::EntryImage& entry : image.entries) {
     if (entry.lowered.body.empty() || is_in_library(entry.checked.span, image.sources)) continue;
-    // Where the launcher refuses the defaults after all, there is nothing to judge.
+    // Advice is no reason to refuse a program. The launcher may refuse the defaults, and `report` shows any
+    // other failure.
     try {
       warn_of(entry, image.sources, diagnostics);
-    } catch (const LaunchError&) {
-      continue;
-    } catch (const UsageError&) {
+    } catch (const std::exception&) {
       continue;
     }
   }

@@ -289,3 +289,15 @@ def test_check_warns_with_a_fix():
 )
 def test_check_keeps_quiet_of_what_is_mild_rare_or_not_to_be_helped(source):
     assert warnings(source) == []
+
+
+EMPTY = """struct Empty {};
+__global__ void k(int n, float b[n], Empty e) @ {block == n, thread == 1} { b[__blockId] = 1; }
+template <typename F>
+__global__ void each(int n, float b[n], F f) @ {block == n, thread == 1} { b[__blockId] = f(b[__blockId]); }
+__host__ void raise(int n, float b[n]) { each(n, b, [](float x) { return x + 1; }); }"""
+
+
+def test_a_parameter_may_have_no_fields():
+    assert warnings(EMPTY) == []
+    assert {kernel["entry"] for kernel in kernels(EMPTY, "n=4")} == {"k", "raise"}
