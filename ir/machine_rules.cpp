@@ -168,6 +168,7 @@ class MachineRules {
       case CopyWait:
       case FenceInit:
       case FenceProxy:
+      case FenceGlobal:
       case Elect:
       case ClusterSync:
       case TensorCommit:

@@ -186,14 +186,6 @@ void fence_writes(Function& kernel, Region& region, const std::unordered_set<OpI
 
 }  // namespace
 
-OpId storage_written(const Function& kernel, const Op& op) {
-  using enum OpKind;
-  if (is_access(op.kind) && op.kind != Load) return access_parts(kernel, op).storage;
-  const bool fills_a_box =
-      op.kind == StoreTile || op.kind == AtomicTile || op.kind == Scatter || op.kind == Copy;
-  return fills_a_box ? box_parts(kernel, kernel[op.operands[0]]).storage : OpId{};
-}
-
 std::vector<OpId> storages_described(const Function& kernel, OpId mma, const Product& product) {
   std::vector<OpId> storages;
   for (const Factor* factor : {&product.a, &product.b}) {

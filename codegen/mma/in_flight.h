@@ -43,9 +43,6 @@ class WarpgroupNumbers {
 // Makes the warpgroups take turns at the tensor cores, in loops under `#pragma pingpong`. Waits are in place.
 void stagger_warpgroups(ir::Function& kernel, const Flights& flights, WarpgroupNumbers& numbers);
 
-// The storage that an operation writes, if any.
-ir::OpId storage_written(const ir::Function& kernel, const ir::Op& op);
-
 // The storages that an Mma reads through descriptors.
 std::vector<ir::OpId> storages_described(const ir::Function& kernel, ir::OpId mma, const Product& product);
 

@@ -107,8 +107,8 @@ class Stager {
     const Position to = positions_.at(mma);
     const auto interferes = [&](OpId id) {
       const OpKind kind = kernel_[id].kind;
-      return storage_written(kernel_, kernel_[id]) || kind == OpKind::Barrier || kind == OpKind::Asm ||
-             kind == OpKind::Produce || kind == OpKind::Consume;
+      return storage_written(kernel_, kernel_[id]) || orders_memory(kernel_[id]) || kind == OpKind::Produce ||
+             kind == OpKind::Consume;
     };
     return from.region == to.region &&
            std::ranges::none_of(std::span(*from.region).subspan(from.index, to.index - from.index),

@@ -79,11 +79,6 @@ class Waits {
     return is(thing, OpKind::Pipeline) && !kernel_[thing].info<PipelineInfo>().may_lag;
   }
 
-  // The blocks meet where it begins, and where its region ends.
-  bool is_cluster_ring(OpId id) const {
-    return is(id, OpKind::Pipeline) && kernel_[id].info<PipelineInfo>().blocks > 1;
-  }
-
   OpId thing_of(OpId storage) const {
     if (!storage || !is(storage, OpKind::Slot)) return storage;
     const auto body = open_bodies_.find(kernel_[storage].operands[0]);
@@ -153,14 +148,13 @@ class Waits {
              !may_cross(target, thing);
     }
     // Other threads may go on from these to overwrite an operand, or to wait for a slot.
-    if (op.kind == Barrier || op.kind == Atomic || op.kind == Asm || op.kind == Printf || is_cluster_ring(id))
-      return true;
+    if (orders_memory(op) || op.kind == Atomic || op.kind == Printf) return true;
     return thing == thing_of(storage_written(kernel_, op));
   }
 
   bool ends_with(OpId owner, const Region& region, OpId thing) const {
     if (!owner || new_groups_.contains(owner)) return true;
-    if (std::ranges::any_of(region, [&](OpId id) { return is_cluster_ring(id); })) return true;
+    if (std::ranges::any_of(region, [&](OpId id) { return is_cluster_ring(kernel_[id]); })) return true;
     if (is(owner, OpKind::Invoke) && is(thing, OpKind::Pipeline) && has(owner, OpKind::Consume)) return true;
     if (std::ranges::count(region, thing) > 0) return !is(thing, OpKind::Mma);
     if (is(owner, OpKind::Produce)) return thing == owner;

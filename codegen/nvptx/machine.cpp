@@ -137,6 +137,7 @@ class Translation {
             AsmEffect::Collective);
       case Instruction::FenceInit: return ordered("fence.mbarrier_init.release.cluster;");
       case Instruction::FenceProxy: return ordered("fence.proxy.async.shared::cta;");
+      case Instruction::FenceGlobal: return ordered("fence.proxy.async.global;");
       case Instruction::Elect: ptx_.outputs(1, e_.getInt1Ty()); return together("elect.sync _|$0, -1;");
       case Instruction::TensorLoad: return tensor_load();
       case Instruction::TensorStore: return tensor_store();

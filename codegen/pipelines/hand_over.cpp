@@ -57,7 +57,7 @@ class ByCommitGroups final : public HandOver {
     return produced_.slot(w);
   }
 
-  void end_produce(Writer& w, const Group&, int) override {
+  void end_produce(Writer& w, int) override {
     if (ring_.has_async_copies) w.run(Instruction::CopyCommit);
     produced_.advance(w);
     w.increase(held_, 1);
@@ -69,12 +69,12 @@ class ByCommitGroups final : public HandOver {
     return consumed_.slot(w);
   }
 
-  void end_consume(Writer& w, const Group&, size_t, bool) override {
+  void end_consume(Writer& w, size_t, bool) override {
     consumed_.advance(w);
     w.increase(held_, -1);
   }
 
-  void release(Writer&, const Group&, size_t) override { throw InternalError("this ring keeps no slots"); }
+  void release(Writer&, size_t) override { throw InternalError("this ring keeps no slots"); }
   std::vector<OpId> full_barrier(Writer&) override { throw InternalError("this ring has no mbarriers"); }
   const Fillers& fillers() const override { throw InternalError("this ring has no TMA"); }
 
@@ -152,7 +152,7 @@ class ByMbarriers final : public HandOver {
     return produced_.slot(w);
   }
 
-  void end_produce(Writer& w, const Group& group, int bytes) override {
+  void end_produce(Writer& w, int bytes) override {
     if (ring_.is_filled_by_one) {
       if (bytes == 0) fillers_.by_elected(w, [&] { w.run(Instruction::BarrierArrive, full_barrier(w)); });
     } else {
@@ -161,7 +161,7 @@ class ByMbarriers final : public HandOver {
           (ring_.has_tensor_copies || std::ranges::any_of(ring_.consumers, &Party::has_wgmma))) {
         w.run(Instruction::FenceProxy);
       }
-      if (producer_arrives()) arrive(w, group, full_barrier(w), 1);
+      if (producer_arrives()) arrive(w, ring_.producer, full_barrier(w), 1);
     }
     produced_.advance(w);
   }
@@ -173,16 +173,16 @@ class ByMbarriers final : public HandOver {
     return consumed_[consumer].slot(w);
   }
 
-  void end_consume(Writer& w, const Group& group, size_t consumer, bool keeps_slot) override {
-    if (!keeps_slot) release(w, group, consumer);
+  void end_consume(Writer& w, size_t consumer, bool keeps_slot) override {
+    if (!keeps_slot) release(w, consumer);
     consumed_[consumer].advance(w);
   }
 
-  void release(Writer& w, const Group& group, size_t consumer) override {
+  void release(Writer& w, size_t consumer) override {
     const Party& party = ring_.consumers[consumer];
     const bool is_unfenced = party.has_plain_accesses || (ring_.has_async_copies && !party.has_wgmma);
     if (ring_.has_tensor_copies && is_unfenced) w.run(Instruction::FenceProxy);
-    arrive(w, group, empty(w, party.keeps_slots ? released_[consumer] : consumed_[consumer]), blocks_);
+    arrive(w, party, empty(w, party.keeps_slots ? released_[consumer] : consumed_[consumer]), blocks_);
     if (party.keeps_slots) released_[consumer].advance(w);
   }
 
@@ -247,8 +247,8 @@ class ByMbarriers final : public HandOver {
   }
 
   // In each of that many blocks: once for each warp, or else once for each thread.
-  static void arrive(Writer& w, const Group& group, const std::vector<OpId>& barrier, int blocks) {
-    if (!group.is_made_of(kWarpSize)) {
+  static void arrive(Writer& w, const Party& party, const std::vector<OpId>& barrier, int blocks) {
+    if (!party.group.is_made_of(kWarpSize)) {
       for (int block = 0; block < blocks; block++) arrive_in(w, barrier, w.i32(block), blocks);
       return;
     }

@@ -41,12 +41,12 @@ class HandOver {
 
   // Each `begin` gives the I32 number of the slot. `bytes`, unless it is 0, is all that TMA will bring.
   virtual ir::OpId begin_produce(Writer& writer, const Group& group, int bytes) = 0;
-  virtual void end_produce(Writer& writer, const Group& group, int bytes) = 0;
+  virtual void end_produce(Writer& writer, int bytes) = 0;
   virtual ir::OpId begin_consume(Writer& writer, const Group& group, size_t consumer) = 0;
-  virtual void end_consume(Writer& writer, const Group& group, size_t consumer, bool keeps_slot) = 0;
+  virtual void end_consume(Writer& writer, size_t consumer, bool keeps_slot) = 0;
 
   // These need mbarriers.
-  virtual void release(Writer& writer, const Group& group, size_t consumer) = 0;
+  virtual void release(Writer& writer, size_t consumer) = 0;
   virtual std::vector<ir::OpId> full_barrier(Writer& writer) = 0;  // The address, in a Produce.
   virtual const Fillers& fillers() const = 0;
 };

@@ -50,7 +50,7 @@ class RingLowering {
   void lower() {
     if (found_.rings.empty() && found_.copies.empty()) return;
     for (const auto& [pipeline, ring] : found_.rings) {
-      if (kernel_[pipeline].info<PipelineInfo>().blocks > 1) close_cluster(pipeline);
+      if (is_cluster_ring(kernel_[pipeline])) close_cluster(pipeline);
     }
     rewrite_ops(kernel_, [&](Builder& builder, OpId id, const Group& group) {
       Writer writer(builder);
@@ -61,16 +61,16 @@ class RingLowering {
  private:
   OpId rewrite(Writer& w, OpId id, const Group& group) {
     const Op& op = kernel_[id];
-    if (op.kind == OpKind::Invoke && is_work_for_fillers(id)) leave_to_fillers(id);
+    if (op.kind == OpKind::Invoke && is_work_for_fillers(id, group)) leave_to_fillers(id);
     if (op.kind == OpKind::Produce || op.kind == OpKind::Consume) lend(w, id, group);
     if (op.kind == OpKind::Slot) {
       return w.add(OpKind::Part, Type::Void, {kernel_[op.operands[0]].operands[0], lent_.at(op.operands[0])});
     }
     if (op.kind == OpKind::Pipeline) {
       hand_overs_.at(id)->open(w);
-      if (op.info<PipelineInfo>().blocks > 1) w.run(Instruction::ClusterSync);
+      if (is_cluster_ring(op)) w.run(Instruction::ClusterSync);
     } else if (op.kind == OpKind::Release) {
-      hand_overs_.at(op.operands[0])->release(w, group, found_.rings.at(op.operands[0]).consumer_of.at(id));
+      hand_overs_.at(op.operands[0])->release(w, found_.rings.at(op.operands[0]).consumer_of(id));
     } else if (op.kind == OpKind::Copy) {
       copy(w, id, group);
     } else {
@@ -92,11 +92,11 @@ class RingLowering {
       slot = hand_over.begin_produce(w, group, bytes);
       if (ring.has_tensor_copies)
         fillings_[id] = {&hand_over.fillers(), hand_over.full_barrier(w), bytes != 0};
-      w.within(id, 0, [&] { hand_over.end_produce(w, group, bytes); });
+      w.within(id, 0, [&] { hand_over.end_produce(w, bytes); });
     } else {
-      const size_t consumer = ring.consumer_of.at(id);
+      const size_t consumer = ring.consumer_of(id);
       slot = hand_over.begin_consume(w, group, consumer);
-      w.within(id, 0, [&] { hand_over.end_consume(w, group, consumer, op.info<ConsumeInfo>().keeps_slot); });
+      w.within(id, 0, [&] { hand_over.end_consume(w, consumer, op.info<ConsumeInfo>().keeps_slot); });
     }
     lent_[pipeline] = w.times(slot, kernel_[pipeline].info<PipelineInfo>().slot_bytes);
     op.kind = OpKind::Block;
@@ -171,8 +171,9 @@ class RingLowering {
     insert_at(kernel_, region, region.size(), kernel_[pipeline].span, sync);
   }
 
-  // Whether all that an Invoke does is to compute coordinates and start TMA.
-  bool is_work_for_fillers(OpId invoke) const {
+  // Whether all that an Invoke does is to compute coordinates and start TMA, for rings with the same fillers.
+  bool is_work_for_fillers(OpId invoke, const Group& outer) const {
+    const bool is_warps = group_inside(kernel_, invoke, outer).is_made_of(kWarpSize);
     const Region& body = kernel_[invoke].regions[0];
     bool produces = false;
     const auto needs_all = [&](OpId id) {
@@ -180,7 +181,9 @@ class RingLowering {
       const Effect effect = traits_of(op.kind).effect;
       if (op.kind == OpKind::Produce) {
         produces = true;
-        return !found_.rings.at(op.operands[0]).is_filled_by_one || nesting_.scope(id) != invoke;
+        const Ring& ring = found_.rings.at(op.operands[0]);
+        return !ring.is_filled_by_one || nesting_.scope(id) != invoke ||
+               ring.producer.group.is_made_of(kWarpSize) != is_warps;
       }
       if (op.kind == OpKind::Copy) return !found_.copies.at(id).tensor;
       if (op.kind == OpKind::Set) return !nesting_.is_inside(op.operands[0], invoke);

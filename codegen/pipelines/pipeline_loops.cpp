@@ -101,7 +101,7 @@ class LoopPipeliner {
     const std::optional<Scalar> fill = constant_of(kernel_, op.operands[1]);
     if (!fill || fill->bits != 0 || kernel_[storage].kind != OpKind::Buffer || op.info<AccessInfo>().unsafe ||
         nesting_.scope(load) != group_.invoke || !only_feeds_mmas(load) ||
-        is_written(kernel_, body(), storage)) {
+        may_change_during(kernel_, body(), storage)) {
       return;
     }
     Operand operand = {.load = load, .conditions = {}, .is_certain = is_certain(load)};

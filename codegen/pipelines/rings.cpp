@@ -10,6 +10,13 @@ using namespace ir;
 
 namespace {
 
+void absorb(Party& party, Party& other) {
+  party.firsts.merge(other.firsts);
+  party.group.alignment = std::min(party.group.alignment, other.group.alignment);
+  party.uses.merge(other.uses);
+  party.keeps_slots |= other.keeps_slots;
+}
+
 class Finder {
  public:
   Finder(const Lowering& lowering, const Nesting& nesting)
@@ -19,7 +26,7 @@ class Finder {
     walk_groups(kernel_, [&](OpId id, const Group& group) {
       const OpKind kind = kernel_[id].kind;
       if (kind == OpKind::Pipeline) found_.rings[id] = {.pipeline = id, .scopes = nesting_.scopes(id)};
-      if (kind == OpKind::Produce) ring_of(id).producer = party_of(id, group);
+      if (kind == OpKind::Produce) add_producer(id, group);
       if (kind == OpKind::Consume || kind == OpKind::Release) add_consumer(id, group);
     });
     walk_groups(kernel_, [&](OpId id, const Group& group) {
@@ -36,27 +43,35 @@ class Finder {
   Ring& ring_of(OpId use) { return found_.rings.at(kernel_[use].operands[0]); }
 
   Party party_of(OpId use, const Group& group) {
-    std::vector<int> firsts = {0};
+    std::set<int> firsts = {0};
     const std::vector<OpId> scopes = nesting_.scopes(use);
     for (const OpId scope : scopes | std::views::drop(ring_of(use).scopes.size())) {
       const auto& info = kernel_[scope].info<InvokeInfo>();
       for (const int parent : std::exchange(firsts, {})) {
-        for (int id = 0; id < info.repetitions; id++)
-          firsts.push_back(parent + id * info.period + info.offset);
+        for (int id = 0; id < info.repetitions; id++) firsts.insert(parent + id * info.period + info.offset);
       }
     }
-    return {std::move(firsts), group, scopes};
+    return {std::move(firsts), group, scopes, {use}, kernel_[use].kind == OpKind::Release};
   }
 
+  // The checker has shown that all the producers of a ring are the same threads,
+  void add_producer(OpId id, const Group& group) {
+    Party& producer = ring_of(id).producer;
+    Party earlier = std::exchange(producer, party_of(id, group));
+    if (!earlier.uses.empty()) absorb(producer, earlier);
+  }
+
+  // and that two groups of consumers are the same threads or share none.
   void add_consumer(OpId id, const Group& group) {
-    Ring& ring = ring_of(id);
-    const Party party = party_of(id, group);
-    const size_t index = ring.consumer_of[id] =
-        std::ranges::find_if(ring.consumers,
-                             [&](const Party& known) { return known.has_threads_of(party); }) -
-        ring.consumers.begin();
-    if (index == ring.consumers.size()) ring.consumers.push_back(party);
-    ring.consumers[index].keeps_slots |= kernel_[id].kind == OpKind::Release;
+    std::vector<Party>& consumers = ring_of(id).consumers;
+    consumers.push_back(party_of(id, group));
+    size_t joined = consumers.size() - 1;
+    for (size_t i = joined; i-- > 0;) {
+      const auto is_known = [&](int first) { return consumers[i].firsts.contains(first); };
+      if (std::ranges::none_of(consumers[joined].firsts, is_known)) continue;
+      absorb(consumers[i], consumers[joined]);
+      consumers.erase(consumers.begin() + static_cast<std::ptrdiff_t>(std::exchange(joined, i)));
+    }
   }
 
   OpTest is_slot_of(OpId body) const {
@@ -100,7 +115,8 @@ class Finder {
 
   bool source_stays(OpId copy, const Ring& ring) const {
     const OpId source = box_parts(kernel_, kernel_[kernel_[copy].operands[1]]).storage;
-    return !is_written(kernel_, ring.is_one_group() ? nesting_.after(ring.pipeline) : kernel_.body, source);
+    return !may_change_during(kernel_, ring.is_one_group() ? nesting_.after(ring.pipeline) : kernel_.body,
+                              source);
   }
 
   CopyPlan plan_copy(OpId id, const Group& group) {
@@ -139,7 +155,7 @@ class Finder {
     if (produces)
       ring.always_hears_from_peers &=
           std::ranges::any_of(kernel_[body].regions[0], [&](OpId id) { return is_sent_by_all(id); });
-    Party& party = produces ? ring.producer : ring.consumers[ring.consumer_of.at(body)];
+    Party& party = produces ? ring.producer : ring.consumers[ring.consumer_of(body)];
     walk(kernel_, kernel_[body].regions[0], [&](OpId id) {
       const auto copy = found_.copies.find(id);
       if (copy != found_.copies.end() && copy->second.produce == body) return;
@@ -157,6 +173,11 @@ class Finder {
 };
 
 }  // namespace
+
+size_t Ring::consumer_of(OpId use) const {
+  return std::ranges::find_if(consumers, [&](const Party& party) { return party.uses.contains(use); }) -
+         consumers.begin();
+}
 
 Rings find_rings(const Lowering& lowering, const Nesting& nesting) {
   return Finder(lowering, nesting).find();

@@ -2,17 +2,20 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "codegen/pipelines/copies.h"
 #include "codegen/pipelines/uses.h"
 
 namespace safecuda::codegen {
 
-// The threads that run one name, as the ring's owner sees them: a group from each of `firsts`.
+// Threads that hold one end of a ring, as its owner sees them: a group from each of `firsts`. A group is in
+// one party, by whatever Invokes it comes to its uses, so it has one place in the ring and one way to arrive.
 struct Party {
-  std::vector<int> firsts;
-  Group group;
+  std::set<int> firsts;
+  Group group;                     // With the alignment that all its uses show.
   std::vector<ir::OpId> scopes{};  // The Invokes of threads that lead to one of its uses, outermost first.
+  std::set<ir::OpId> uses{};       // Produces, or Consumes and Releases.
   bool keeps_slots = false;
   bool has_plain_accesses = false;  // To its slots, by anything but TMA, cp.async and wgmma.
   bool has_wgmma = false;
@@ -27,13 +30,13 @@ struct Ring {
   std::vector<ir::OpId> scopes;  // The Invokes of threads around the declaration, outermost first.
   Party producer{};
   std::vector<Party> consumers{};
-  std::map<ir::OpId, size_t> consumer_of{};  // For each Consume and Release.
   bool has_tensor_copies = false;
   bool has_async_copies = false;  // That are still under way when their body ends.
   bool is_multicast = false;
   bool always_hears_from_peers = true;  // Every slot gets bytes from every block of the cluster.
   bool is_filled_by_one = true;         // Only TMA writes its slots, so one warp of the producer does all.
 
+  size_t consumer_of(ir::OpId use) const;  // Of a Consume or a Release.
   bool is_one_group() const { return consumers.size() == 1 && consumers[0].has_threads_of(producer); }
 };
 

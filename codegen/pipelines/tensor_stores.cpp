@@ -43,6 +43,7 @@ struct StagedStore {
   std::map<Point, int> registers{};  // By place, from the thread's first element.
   OpId loop{};                       // If any, the buffers last as long as it does.
   OpId storage{};
+  bool may_repeat = false;  // Two trips may write one element, which takes a barrier between them.
 };
 
 bool has_fragment_lanes(const Layout& layout) {
@@ -197,6 +198,7 @@ class StoreWriter {
                                 AccessInfo{}));
       w_.add(OpKind::Store, Type::Void, std::move(operands), kernel_[store_.id].info<AccessInfo>());
     });
+    if (store_.may_repeat) w_.run(Instruction::FenceGlobal);
     w_.run(Instruction::TensorCommit);
   }
 
@@ -286,9 +288,8 @@ class TensorStores {
           kernel_[other].kind == OpKind::Asm || (access != nullptr && access->order >= MemoryOrder::Release);
       return publishes || (other != id && touches_it(other));
     };
-    const auto is_cluster = [&](OpId other) {
-      return kernel_[other].kind == OpKind::Pipeline && orders_memory(kernel_[other]);
-    };
+    // The end of a cluster's ring is no operation before which a wait could stand.
+    const auto is_cluster = [&](OpId other) { return is_cluster_ring(kernel_[other]); };
     const std::vector<OpId> loops = loops_around(id);
     if (tile.shape.size() != 2 || size_of(tile.type) > 4 || tile.type == Type::Bool ||
         !group.is_made_of(kWarpSize) || op.info<AccessInfo>().unsafe ||
@@ -297,6 +298,7 @@ class TensorStores {
       return;
     }
     store.loop = lasting_loop(id);
+    store.may_repeat = contains(kernel_, loops, [&](OpId other) { return orders_memory(kernel_[other]); });
     stores_.emplace(id, std::move(store));
   }
 
@@ -363,11 +365,10 @@ class TensorStores {
           kernel_, kernel_[store.loop].regions[0],
           [&](OpId id) { return std::ranges::count(exits, id) != 0; }, await_reads);
     }
-    // If two trips may write one element, a barrier stands between them, and the first must end before it.
-    if (const std::vector<OpId> loops = loops_around(store.id); !loops.empty()) {
+    if (store.may_repeat) {
       insert_before_each(
-          kernel_, kernel_[loops.back()].regions[0],
-          [&](OpId id) { return kernel_[id].kind == OpKind::Barrier; },
+          kernel_, kernel_[loops_around(store.id).back()].regions[0],
+          [&](OpId id) { return orders_memory(kernel_[id]); },
           [](Writer& w) { w.run(Instruction::TensorWait); });
     }
   }

@@ -20,36 +20,47 @@ bool contains(const Function& kernel, OpId op, const OpTest& test) {
 
 namespace {
 
-bool names(const Function& kernel, OpId operand, const OpTest& is_wanted) {
+OpId storage_under(const Function& kernel, OpId operand) {
   while (kernel[operand].kind == OpKind::Box || kernel[operand].kind == OpKind::Array) {
     operand = kernel[operand].operands[0];
   }
-  return is_storage(kernel[operand].kind) && is_wanted(operand);
-}
-
-bool writes_first_operand(const Op& op) {
-  using enum OpKind;
-  const OpKind kind = op.kind;
-  return (is_access(kind) && kind != Load) || kind == StoreTile || kind == AtomicTile || kind == Scatter ||
-         kind == Copy || is_instruction(op, Instruction::StoreWide);
+  return operand;
 }
 
 }  // namespace
 
 bool touches(const Function& kernel, const Op& op, const OpTest& is_wanted) {
-  return traits_of(op.kind).effect != Effect::Declares &&
-         std::ranges::any_of(op.operands, [&](OpId operand) { return names(kernel, operand, is_wanted); });
+  return traits_of(op.kind).effect != Effect::Declares && std::ranges::any_of(op.operands, [&](OpId operand) {
+           const OpId storage = storage_under(kernel, operand);
+           return is_storage(kernel[storage].kind) && is_wanted(storage);
+         });
+}
+
+OpId storage_written(const Function& kernel, const Op& op) {
+  using enum OpKind;
+  const OpKind kind = op.kind;
+  const bool writes = (is_access(kind) && kind != Load) || kind == StoreTile || kind == AtomicTile ||
+                      kind == Scatter || kind == Copy || is_instruction(op, Instruction::StoreWide);
+  return writes ? storage_under(kernel, op.operands[0]) : OpId{};
 }
 
 bool is_written(const Function& kernel, std::span<const OpId> ops, OpId storage) {
-  return contains(kernel, ops, [&](OpId id) {
-    return writes_first_operand(kernel[id]) &&
-           names(kernel, kernel[id].operands[0], [&](OpId named) { return named == storage; });
-  });
+  return contains(kernel, ops, [&](OpId id) { return storage_written(kernel, kernel[id]) == storage; });
+}
+
+bool is_cluster_ring(const Op& op) {
+  return op.kind == OpKind::Pipeline && op.info<PipelineInfo>().blocks > 1;
 }
 
 bool orders_memory(const Op& op) {
-  return op.kind == OpKind::Barrier || (op.kind == OpKind::Pipeline && op.info<PipelineInfo>().blocks > 1);
+  const auto* access = std::get_if<AccessInfo>(&op.attribute);
+  return op.kind == OpKind::Barrier || is_cluster_ring(op) || op.kind == OpKind::Asm ||
+         (access != nullptr && access->order != MemoryOrder::Relaxed);
+}
+
+bool may_change_during(const Function& kernel, std::span<const OpId> ops, OpId storage) {
+  const bool sees_others = contains(kernel, ops, [&](OpId id) { return orders_memory(kernel[id]); });
+  return is_written(kernel, sees_others ? kernel.body : ops, storage);
 }
 
 std::vector<OpId> exits_from(const Function& kernel, const Region& region) {

@@ -18,10 +18,21 @@ bool contains(const ir::Function& kernel, ir::OpId op, const OpTest& test);
 // Whether the operation itself reads or writes a storage for which the test holds.
 bool touches(const ir::Function& kernel, const ir::Op& op, const OpTest& is_wanted);
 
+// The storage that the operation itself writes, if any.
+ir::OpId storage_written(const ir::Function& kernel, const ir::Op& op);
+
 bool is_written(const ir::Function& kernel, std::span<const ir::OpId> ops, ir::OpId storage);
 
-// Whether it is a barrier for the checker, as both ends of a cluster's ring are.
+// The blocks meet where such a Pipeline is declared, and again where its region ends.
+bool is_cluster_ring(const ir::Op& op);
+
+// Whether a program may count on it to order one thread's accesses against another's, so that no access may
+// be moved across it or stay in flight over it. Only unsafe code may count on an atomic's order or on an Asm.
+// A Produce or a Consume orders its slot and nothing else.
 bool orders_memory(const ir::Op& op);
+
+// Whether a read of the storage may give other values at one place among the operations than at another.
+bool may_change_during(const ir::Function& kernel, std::span<const ir::OpId> ops, ir::OpId storage);
 
 // The Exits in a region that go on outside it.
 std::vector<ir::OpId> exits_from(const ir::Function& kernel, const ir::Region& region);

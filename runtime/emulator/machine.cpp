@@ -128,6 +128,7 @@ bool Machine::perform(const Step& step) {
       return false;
     case FenceInit: barriers_.fence_inits(step); break;
     case FenceProxy: device_.order.pass_proxy_fence(step.block.order, step.thread.id); break;
+    case FenceGlobal: device_.memory.pass_global_fence(step.block, step.thread, device_.order.tick()); break;
     case ClusterSync: device_.collectives.arrive(step.block, step.thread, step.instruction); return false;
     case Elect:
       // Not the first lane, on which nothing may count.

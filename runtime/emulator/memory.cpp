@@ -352,14 +352,22 @@ void Memory::test_global_proxy(uint32_t site_index, int64_t address, int bytes, 
   const Site& site = program_.sites[site_index];
   Buffer& buffer = buffers_[site.buffer];
   if (!buffer.shadow || !uses_async_proxy(*site.op)) return;
+  const auto is_fenced = [&](Stamp stamp) {
+    const auto fence = global_fences_.find({block.id, stamp.thread()});
+    return uses_async_proxy(*program_.sites[stamp.site()].op) ||
+           (fence != global_fences_.end() && stamp.time >= block.order.started && stamp.time < fence->second);
+  };
   for (int64_t cell = address >> buffer.cell_shift; cell << buffer.cell_shift < address + bytes; cell++) {
-    const auto other = buffer.shadow->find_conflict(
-        cell, Touch::Read, [&](Stamp stamp) { return uses_async_proxy(*program_.sites[stamp.site()].op); });
+    const auto other = buffer.shadow->find_conflict(cell, Touch::Read, is_fenced);
     if (!other || faults_.has(FaultKind::Race)) continue;
     const ir::Op& earlier = *program_.sites[other->site()].op;
     faults_.add(clash(site, fmt::format("byte {} of `{}`", address, site.array->name), earlier,
                       quoted_name(earlier), "no proxy fence for global memory", block, thread));
   }
+}
+
+void Memory::pass_global_fence(const Block& block, const Thread& thread, Time time) {
+  global_fences_[{block.id, thread.id}] = time;
 }
 
 void Memory::report_unwritten(const Site& site, const Block& block, const Thread& thread) {

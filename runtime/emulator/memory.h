@@ -1,6 +1,8 @@
 // Performs accesses, and reports those that are out of range, race, or read what nothing wrote.
 #pragma once
 
+#include <map>
+
 #include "runtime/emulator/fault_log.h"
 #include "runtime/launch.h"
 
@@ -51,9 +53,10 @@ class Memory {
   // Reports what has touched the bytes of a copy since its issue,
   void test_untouched(uint32_t site_index, int64_t address, int bytes, Time issued, const Block& block,
                       const Thread& thread);
-  // and an ordinary write to them before TMA comes, which no instruction here could fence.
+  // and an ordinary write to them that its thread has not fenced by the time that TMA comes.
   void test_global_proxy(uint32_t site_index, int64_t address, int bytes, const Block& block,
                          const Thread& thread);
+  void pass_global_fence(const Block& block, const Thread& thread, Time time);
 
  private:
   struct Buffer {
@@ -84,7 +87,8 @@ class Memory {
   const Order& order_;
   FaultLog& faults_;
   std::vector<std::byte> state_;
-  std::vector<Buffer> buffers_;  // For each parameter, and then the state.
+  std::vector<Buffer> buffers_;                            // For each parameter, and then the state.
+  std::map<std::pair<int64_t, int>, Time> global_fences_;  // The latest, by block and thread.
   int shared_cell_shift_ = 3;
   int64_t changes_ = 0;
 };
