@@ -12,8 +12,11 @@ struct Lowering {
   ir::Variant variant;
   Diagnostics& diagnostics;  // An error ends the lowering after the pass that reports it.
   // The most slots of a ring that the compiler makes. Where shared memory runs out, lowering starts again
-  // with fewer, down to 0, which asks every pass for as little as it can do with.
+  // with fewer, down to 0.
   int deepest_ring = 0;
+
+  // Whether every pass must do with as little shared memory as it can.
+  bool is_frugal() const { return deepest_ring == 0; }
 };
 
 }  // namespace safecuda::codegen

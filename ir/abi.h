@@ -24,7 +24,14 @@ struct CheckFailure {
 };
 
 inline constexpr int kWideAccessBytes = 16;
+inline constexpr int kNamedBarriers = 16;  // Of a block. The first is the block's own.
+
 inline constexpr int kTensorMapBytes = 128;
+inline constexpr int kTensorAlignment = 128;  // Of a box in shared memory that TMA moves.
+inline constexpr size_t kMaxTensorRank = 5;
+// No box is this wide, and no array with a tensor map comes this near to 2^31 along a dimension. So a box
+// this far below 0 or below 2^31 is clipped whole, and its coordinates fit an I32.
+inline constexpr int64_t kOutOfReach = int64_t{1} << 20;
 
 // One kernel's machine code, and what its launch needs beyond the plan.
 struct CompiledKernel {

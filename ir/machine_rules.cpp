@@ -147,7 +147,6 @@ class MachineRules {
       case Misalignment: expect(take().kind == OpKind::Array, "its operand is not an array"); return;
       case CopyArrive:
       case BarrierInit:
-      case BarrierRetire:
       case BarrierExpect:
       case BarrierArrive:
       case Descriptor: return take_address();

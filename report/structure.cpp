@@ -8,6 +8,7 @@
 #include <set>
 
 #include "codegen/analysis/barrier_plan.h"
+#include "ir/abi.h"
 #include "ir/shared_memory.h"
 #include "report/sample/flow.h"
 #include "report/words.h"
@@ -17,8 +18,6 @@ namespace safecuda::report {
 using namespace ir;
 
 namespace {
-
-constexpr int kNamedBarriers = 16;
 
 std::string name_of_group(Level level) {
   if (level.unit == Unit::Grid) return "the grid";

@@ -1,13 +1,10 @@
 #include "runtime/tensor_maps.h"
 
-#include "ir/abi.h"
-
 namespace safecuda::runtime {
 
 std::optional<Tensor> tensor_of(const ir::Function& kernel, const ir::TensorMap& map,
                                 const Launcher& launcher, const Binding& binding) {
-  // Coordinates are 32 bits, and a box that starts at the edge must still have room to end.
-  constexpr uint64_t kMaxExtent = (uint64_t{1} << 31) - (1 << 20);
+  constexpr uint64_t kMaxExtent = (uint64_t{1} << 31) - ir::kOutOfReach;
   const ir::Op& array = kernel[map.array];
   const ir::ArrayParts parts = array_parts(array);
   void* base = binding.launch.arguments[kernel[parts.storage].info<ir::ParamRef>().parameter].data;

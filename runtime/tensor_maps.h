@@ -4,17 +4,16 @@
 #include <array>
 #include <optional>
 
+#include "ir/abi.h"
 #include "runtime/launcher.h"
 
 namespace safecuda::runtime {
 
-inline constexpr size_t kMaxTensorRank = 5;
-
 // The innermost dimension comes first.
 struct Tensor {
   void* data = nullptr;
-  std::array<uint64_t, kMaxTensorRank> extents{};
-  std::array<uint64_t, kMaxTensorRank> strides{};  // In bytes.
+  std::array<uint64_t, ir::kMaxTensorRank> extents{};
+  std::array<uint64_t, ir::kMaxTensorRank> strides{};  // In bytes.
 
   bool operator==(const Tensor&) const = default;
 };

@@ -5,14 +5,13 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/abi.h"
+
 namespace safecuda::codegen {
 
 using namespace ir;
 
 namespace {
-
-// Barrier 0 is the block's.
-constexpr int kNamedBarriers = 16;
 
 // All the groups that run one scope, as one block sees them.
 struct Groups {

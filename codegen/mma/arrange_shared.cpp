@@ -17,7 +17,6 @@ namespace {
 
 constexpr int kWidestSwizzle = 128;
 constexpr int kNarrowestSwizzle = 32;
-constexpr int kCopyAlignment = 128;
 
 // One array of a storage, for which each body that is lent a slot has an Array of its own.
 struct Member {
@@ -94,7 +93,7 @@ class Arranger {
   void note(OpId id) {
     const Op& op = kernel_[id];
     if (op.kind == OpKind::Pipeline) storages_[op.operands[0]].pipeline = id;
-    if (op.kind == OpKind::Copy) want(op.operands[0], kCopyAlignment, 0);
+    if (op.kind == OpKind::Copy) want(op.operands[0], kTensorAlignment, 0);
     if (Member* member = op.kind == OpKind::Array ? member_of(id) : nullptr) {
       member->arrays.push_back(id);
       member->bytes = dense_strides(kernel_, op).front();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/mma/product.h"
-#include "codegen/pipelines/writer.h"
+#include "codegen/passes/writer.h"
 
 namespace safecuda::codegen {
 

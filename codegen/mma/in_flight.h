@@ -4,8 +4,8 @@
 
 #include <unordered_set>
 
+#include "codegen/analysis/uses.h"
 #include "codegen/mma/product.h"
-#include "codegen/pipelines/uses.h"
 
 namespace safecuda::codegen {
 

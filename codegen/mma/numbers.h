@@ -1,7 +1,7 @@
 // The sizes and the numbers that addresses in shared memory are made of.
 #pragma once
 
-#include "codegen/pipelines/writer.h"
+#include "codegen/passes/writer.h"
 
 namespace safecuda::codegen {
 

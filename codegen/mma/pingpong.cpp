@@ -17,7 +17,6 @@ using namespace ir;
 
 namespace {
 
-constexpr int kLastBarrier = 15;
 constexpr int kMostBarriers = 12;
 
 // What the turns of one loop share.
@@ -111,7 +110,8 @@ class Staggerer {
   // may overlap these.
   Round begin_round(Writer builder, const Group& group) {
     int& reserved = kernel_.plan.reserved_barriers;
-    if (first_barriers_.emplace(group.invoke, kLastBarrier - reserved).second) reserved += block_warpgroups();
+    if (first_barriers_.emplace(group.invoke, kNamedBarriers - 1 - reserved).second)
+      reserved += block_warpgroups();
     const int first_barrier = first_barriers_.at(group.invoke);
     const int warpgroups = group.threads / kWarpgroupSize;
     const OpId number = numbers_.in(group);

@@ -116,7 +116,7 @@ class Stager {
   }
 
   bool is_worth_staging(const Product& product, const Factor& factor, Source source, bool is_reused) const {
-    if (lowering_.deepest_ring == 0 || product.group.threads == 1) return false;
+    if (lowering_.is_frugal() || product.group.threads == 1) return false;
     const bool is_cheap = count_of(factor_layout(product, factor).registers) * size_of(factor.multiplied) <=
                           kCheapWords * kWordBytes;
     const bool is_loaded = kernel_[source.tile].kind == OpKind::LoadTile;

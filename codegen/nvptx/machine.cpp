@@ -118,7 +118,6 @@ class Translation {
       case Instruction::CopyArrive: return on_barrier("cp.async.mbarrier.arrive.noinc.shared.b64 [$0];");
       case Instruction::BarrierInit:
         return on_barrier(fmt::format("mbarrier.init.shared.b64 [$0], {};", info_.count));
-      case Instruction::BarrierRetire: return on_barrier("mbarrier.inval.shared.b64 [$0];");
       case Instruction::BarrierExpect:
         return on_barrier(fmt::format("mbarrier.expect_tx.shared.b64 [$0], {};", info_.count));
       case Instruction::BarrierArrive:

@@ -5,7 +5,7 @@
 
 #include "codegen/analysis/groups.h"
 #include "codegen/lowering.h"
-#include "codegen/pipelines/writer.h"
+#include "codegen/passes/writer.h"
 
 namespace safecuda::codegen {
 
@@ -66,9 +66,7 @@ struct TensorCopy {
   int bytes = 0;   // Of the whole box.
 };
 
-inline constexpr int kTensorAlignment = 128;
-
-// For a Copy into a slot, whose storage must then have that alignment.
+// For a Copy into a slot, whose storage must then have kTensorAlignment.
 std::optional<TensorCopy> plan_tensor_copy(const Lowering& lowering, const ir::Op& copy, int blocks);
 
 // `barrier` is the address of the mbarrier that counts the bytes.

@@ -3,9 +3,9 @@
 
 #include <map>
 
+#include "codegen/analysis/uses.h"
 #include "codegen/passes/rewrite.h"
-#include "codegen/pipelines/uses.h"
-#include "codegen/pipelines/writer.h"
+#include "codegen/passes/writer.h"
 
 namespace safecuda::codegen {
 

@@ -3,17 +3,15 @@
 #include <map>
 
 #include "codegen/analysis/groups.h"
+#include "codegen/analysis/uses.h"
+#include "codegen/passes/writer.h"
 #include "codegen/pipelines/steps.h"
-#include "codegen/pipelines/uses.h"
-#include "codegen/pipelines/writer.h"
 
 namespace safecuda::codegen {
 
 using namespace ir;
 
 namespace {
-
-constexpr int kLastNamedBarrier = 15;
 
 class Mover {
  public:
@@ -48,7 +46,7 @@ class Mover {
     const bool restores = !ends_kernel(team.back());
     if (restores && !can_restore(team)) return;
 
-    if (restores && !barrier_) barrier_ = kLastNamedBarrier - kernel_.plan.reserved_barriers++;
+    if (restores && !barrier_) barrier_ = kNamedBarriers - ++kernel_.plan.reserved_barriers;
     for (const OpId member : members) {
       Region& body = kernel_[member].regions[0];
       const Span span = kernel_[member].span;

@@ -365,7 +365,7 @@ class LoopPipeliner {
 void pipeline_loops(const Lowering& lowering) {
   Function& kernel = lowering.kernel;
   const auto is_mma = [&](OpId id) { return kernel[id].kind == OpKind::Mma; };
-  if (lowering.deepest_ring == 0 || !contains(kernel, kernel.body, is_mma)) return;
+  if (lowering.is_frugal() || !contains(kernel, kernel.body, is_mma)) return;
   remove_dead_code(kernel);
   Users users;
   std::vector<std::pair<OpId, Group>> loops;

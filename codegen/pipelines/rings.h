@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
+#include "codegen/analysis/uses.h"
 #include "codegen/pipelines/copies.h"
-#include "codegen/pipelines/uses.h"
 
 namespace safecuda::codegen {
 

@@ -5,9 +5,9 @@
 
 #include "codegen/analysis/boxes.h"
 #include "codegen/analysis/integers.h"
+#include "codegen/analysis/uses.h"
 #include "codegen/mma/swizzle.h"
 #include "codegen/pipelines/copies.h"
-#include "codegen/pipelines/uses.h"
 
 namespace safecuda::codegen {
 
@@ -15,14 +15,10 @@ using namespace ir;
 
 namespace {
 
-constexpr size_t kMaxTensorRank = 5;
 constexpr int kMaxPieceSide = 256;
 constexpr int kFirstWithoutMulticast = 120;
 
 constexpr int kMaxPieces = 32;  // Past this, one thread issues them more slowly than a group copies.
-
-// No box is this wide, and the launcher describes no array that comes this near to the largest I32.
-constexpr int64_t kOutOfReach = int64_t{1} << 20;
 
 // Sees a box in shared memory as rows, and finds the pieces that lie there as TMA writes them.
 class Destination {

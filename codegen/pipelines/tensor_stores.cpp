@@ -10,12 +10,12 @@
 
 #include "codegen/analysis/boxes.h"
 #include "codegen/analysis/integers.h"
+#include "codegen/analysis/uses.h"
 #include "codegen/mma/swizzle.h"
 #include "codegen/passes/rewrite.h"
 #include "codegen/passes/scratch.h"
 #include "codegen/pipelines/copies.h"
 #include "codegen/pipelines/steps.h"
-#include "codegen/pipelines/uses.h"
 #include "codegen/tiles/layouts.h"
 
 namespace safecuda::codegen {
@@ -390,7 +390,7 @@ class TensorStores {
 }  // namespace
 
 void store_through_tma(const Lowering& lowering) {
-  if (lowering.target.has_tma() && lowering.deepest_ring > 0) TensorStores(lowering).lower();
+  if (lowering.target.has_tma() && !lowering.is_frugal()) TensorStores(lowering).lower();
 }
 
 }  // namespace safecuda::codegen

@@ -95,8 +95,9 @@ OpId add_element(Builder& builder, OpId tile, const std::vector<OpId>& coordinat
       replace_operands(inner, values);
       values[id] = inner.kind == OpKind::Yield        ? inner.operands[0]
                    : inner.kind == OpKind::Coordinate ? coordinates[inner.info<Index>().value]
-                   : inner.kind == OpKind::Element    ? add_element(builder, op.operands[inner.info<Index>().value], coordinates)
-                                                      : builder.add(inner.kind, inner.type, inner.operands, inner.attribute);
+                   : inner.kind == OpKind::Element
+                       ? add_element(builder, op.operands[inner.info<Index>().value], coordinates)
+                       : builder.add(inner.kind, inner.type, inner.operands, inner.attribute);
     }
     return values[op.regions[0].back()];
   }
@@ -105,7 +106,8 @@ OpId add_element(Builder& builder, OpId tile, const std::vector<OpId>& coordinat
   if (op.kind == OpKind::Reshape) {
     OpId place = number(0);
     for (size_t axis = 0; axis < coordinates.size(); axis++) {
-      place = builder.binary(OpKind::Add, builder.binary(OpKind::Mul, place, number(op.shape[axis])), coordinates[axis]);
+      place = builder.binary(OpKind::Add, builder.binary(OpKind::Mul, place, number(op.shape[axis])),
+                             coordinates[axis]);
     }
     for (size_t axis = shape.size() - 1; axis > 0; axis--) {
       inner[axis] = builder.binary(OpKind::Rem, place, number(shape[axis]));
@@ -311,13 +313,15 @@ class Assigner {
     const int piece = warp_run_of(layout, last) * element;
     // The cache serves the halves of a sector to two loads, so they may be half as wide as stores.
     const int share = access.kind == OpKind::LoadTile ? 2 : 1;
-    const bool is_wide = run_of(layout, last) >= std::min(kLeastStoreBytes / share / element, widest_tile_run(lowering_, access));
+    const bool is_wide = run_of(layout, last) >=
+                         std::min(kLeastStoreBytes / share / element, widest_tile_run(lowering_, access));
     return piece >= std::min(is_wide ? kSectorBytes / share : kLineBytes, box.shape.back() * element);
   }
 
-  // The layout for an access whose tile is in `layout`, or is wanted in it. Any serves if scratch has run out.
+  // The layout for an access whose tile is in `layout`, or is wanted in it. Any serves if scratch has run
+  // out.
   Layout access_layout(const Op& access, const Layout& layout, const Group& group) const {
-    if (lowering_.deepest_ring == 0 || suits(access, layout, group)) return layout;
+    if (lowering_.is_frugal() || suits(access, layout, group)) return layout;
     const Shape& shape = kernel_[access.operands[0]].shape;
     const int widest = widest_tile_run(lowering_, access);
     const int last = static_cast<int>(shape.size()) - 1;
@@ -357,15 +361,17 @@ class Assigner {
     }
   }
 
-  // A layout that differs only in its registers will do, since `expand_tiles` renames them. What is only computed
-  // is made again just `before` each use, so that it takes no registers until then.
+  // A layout that differs only in its registers will do, since `expand_tiles` renames them. What is only
+  // computed is made again just `before` each use, so that it takes no registers until then.
   OpId version_of(OpId tile, const Layout& layout, Span use, Region& before) {
     Node& wanted = node(tile);
     const Op& op = kernel_[tile];
     const auto serves = [&](OpId id) { return renaming(op.shape, kernel_[id].layout, layout).has_value(); };
     if (!wanted.is_remade && serves(tile)) return tile;
-    if (const auto found = std::ranges::find_if(wanted.versions, serves); found != wanted.versions.end()) return *found;
-    const bool follows = op.kind != OpKind::LoadTile && (op.operands.empty() || edges_.backward(op, op.operands[0], layout));
+    if (const auto found = std::ranges::find_if(wanted.versions, serves); found != wanted.versions.end())
+      return *found;
+    const bool follows =
+        op.kind != OpKind::LoadTile && (op.operands.empty() || edges_.backward(op, op.operands[0], layout));
     const bool is_free = wanted.is_remade && (follows || !wanted.has_load);
     Region& place = is_free ? before : wanted.after;
     Replacements copies;
@@ -382,7 +388,8 @@ class Assigner {
   OpId new_relayout(OpId tile, Span use) {
     const Op& op = kernel_[tile];
     const Span span = op.kind == OpKind::Permute || op.kind == OpKind::LoadTile ? op.span : use;
-    return kernel_.ops.add({.kind = OpKind::Relayout, .type = op.type, .span = span, .operands = {tile}, .shape = op.shape});
+    return kernel_.ops.add(
+        {.kind = OpKind::Relayout, .type = op.type, .span = span, .operands = {tile}, .shape = op.shape});
   }
 
   void set_layout(OpId id, const Layout& layout) {

@@ -32,9 +32,9 @@ void mend_small_tensor(EncodedTensorMap& encoded, const Tensor& tensor, size_t r
 }
 
 EncodedTensorMap encode_afresh(const ir::Function& kernel, const ir::TensorMap& map, const Tensor& tensor) {
-  std::array<cuuint32_t, kMaxTensorRank> box{};
+  std::array<cuuint32_t, ir::kMaxTensorRank> box{};
   std::ranges::reverse_copy(map.box, box.begin());
-  constexpr std::array<cuuint32_t, kMaxTensorRank> kSteps = {1, 1, 1, 1, 1};
+  constexpr std::array<cuuint32_t, ir::kMaxTensorRank> kSteps = {1, 1, 1, 1, 1};
   EncodedTensorMap encoded;
   check(api().cuTensorMapEncodeTiled(reinterpret_cast<CUtensorMap*>(&encoded),
                                      type_of_size(size_of(kernel[map.array].info<ir::ArrayInfo>().element)),

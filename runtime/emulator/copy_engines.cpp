@@ -5,13 +5,13 @@
 #include <cstring>
 #include <limits>
 
+#include "ir/abi.h"
+
 namespace safecuda::runtime::emulator {
 namespace {
 
 constexpr Time kEndOfTime = std::numeric_limits<Time>::max();
-constexpr int kMaxRank = 5;
 constexpr int kMaxBoxSide = 256;
-constexpr int kBoxAlignment = 128;
 constexpr int kSwizzleRows = 8;
 constexpr int64_t kMaxExtent = int64_t{1} << 32;
 constexpr int64_t kStrideLimit = int64_t{1} << 40;
@@ -39,7 +39,7 @@ class Box {
   int64_t locate() {
     if (!test_map() || !test_origin()) return -1;
     return device_.locate(step_, step_.op.address, bytes(),
-                          std::max(kBoxAlignment, kSwizzleRows * map_.swizzle));
+                          std::max(ir::kTensorAlignment, kSwizzleRows * map_.swizzle));
   }
 
   // Between the array and that place in some block.
@@ -67,7 +67,7 @@ class Box {
     };
     const auto base = reinterpret_cast<uintptr_t>(global_.data()) + site_.array->offset;
     bool is_valid =
-        expect(last() < kMaxRank, "its rank is over 5") &&
+        expect(last() < ir::kMaxTensorRank, "its rank is over 5") &&
         expect(base % kChunkBytes == 0, "its base is not aligned to 16 bytes") &&
         expect(stride(last()) == site_.size || extent(last()) == 1, "its rows are not contiguous") &&
         expect(row_bytes() % kChunkBytes == 0, "the box's rows are not a multiple of 16 bytes") &&

@@ -4,13 +4,13 @@
 #include <cstring>
 
 #include "base/target.h"
+#include "ir/abi.h"
 
 namespace safecuda::runtime::emulator {
 namespace {
 
 using ir::Bits;
 
-constexpr int kNamedBarriers = 16;
 constexpr int kRegisterStep = 8;
 constexpr int kMinRegisters = 24;
 constexpr int kMaxRegisters = 256;
@@ -118,7 +118,6 @@ bool Machine::perform(const Step& step) {
     case CopyWait: engines_.wait_for_copies(step); break;
     case CopyArrive: engines_.arrive_after_copies(step); break;
     case BarrierInit: barriers_.init(step); break;
-    case BarrierRetire: barriers_.retire(step); break;
     case BarrierExpect: barriers_.expect_bytes(step); break;
     case BarrierArrive: barriers_.arrive(step); break;
     case BarrierArriveIn: barriers_.arrive_in(step); break;
@@ -171,7 +170,7 @@ void Machine::move_wide(const Step& step, bool stores) {
 bool Machine::arrive_by_name(const Step& step, bool waits) {
   const auto id = static_cast<int64_t>(step.operand(0));
   const int count = step.info().count;
-  device_.expect(step, id < kNamedBarriers && id >= kNamedBarriers - device_.plan.reserved_barriers,
+  device_.expect(step, id < ir::kNamedBarriers && id >= ir::kNamedBarriers - device_.plan.reserved_barriers,
                  "uses barrier {}, which the plan does not reserve", id);
   device_.expect(step,
                  std::ranges::all_of(step.threads(),

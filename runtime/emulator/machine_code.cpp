@@ -131,8 +131,8 @@ void Assembler::add_machine_sites(const Op& op, MachineOp& machine) {
   } else if (is_among(kind, {StoreMatrix, TensorLoad, CopyAsync})) {
     machine.address = add_address(op, 0, Touch::Write, kind == CopyAsync ? info.count : kChunkBytes);
   }
-  if (is_among(kind, {CopyArrive, BarrierInit, BarrierRetire, BarrierExpect, BarrierArrive, BarrierArriveIn,
-                      BarrierWait, TensorLoad})) {
+  if (is_among(kind, {CopyArrive, BarrierInit, BarrierExpect, BarrierArrive, BarrierArriveIn, BarrierWait,
+                      TensorLoad})) {
     machine.barrier = add_address(op, kind == TensorLoad ? 2 : 0, Touch::Write, kBarrierBytes);
   }
   if (kind == Descriptor) machine.storage = number_described(machine.address);

@@ -40,8 +40,7 @@ Mbarriers::Barrier* Mbarriers::find(const Step& step, Block& block) {
   if (address < 0) return nullptr;
   const auto found = barriers_.find({block.id, address});
   if (found == barriers_.end()) {
-    device_.expect(step, false,
-                   "uses `{}` of block {}, which is no mbarrier: it is not yet initialised, or retired",
+    device_.expect(step, false, "uses `{}` of block {}, which is no mbarrier: it is not yet initialised",
                    element_of(device_.program.sites[step.op.barrier], step.thread), block.id);
     return nullptr;
   }
@@ -205,37 +204,25 @@ bool Mbarriers::wait(const Step& step) {
   return true;
 }
 
-void Mbarriers::test_idle(const Barrier& barrier, const Times& seen, std::optional<Agent> self,
-                          std::string_view end) {
+void Mbarriers::test_idle(const Barrier& barrier, const Times& seen) {
   const Block& block = *barrier.block;
   if (const Flight* const load = barrier.loads.newest()) {
     device_.report(*load->op, block, load->thread,
-                   fmt::format("is in flight when {}: nothing waited for `{}`", end, barrier.name));
+                   fmt::format("is in flight when its block exits: nothing waited for `{}`", barrier.name));
   }
   for (const auto& [thread, use] : barrier.users) {
     const bool is_local = thread - block.order.first_agent < block.threads.size();
-    if ((self ? thread == *self : is_local) || covers(barrier, seen, thread, use.time)) continue;
+    if (is_local || covers(barrier, seen, thread, use.time)) continue;
     device_.report(*use.op, block, static_cast<int>(thread) % device_.plan.threads,
-                   fmt::format("could use `{}` of block {} after {}", barrier.name, block.id, end));
+                   fmt::format("could use `{}` of block {} after that block exits", barrier.name, block.id));
   }
-}
-
-void Mbarriers::retire(const Step& step) {
-  Barrier* const barrier = find(step, step.block);
-  if (barrier == nullptr) return;
-  test_idle(*barrier, step.clock().seen, step.agent(), "it is retired");
-  if (!barrier->next_end.sleepers.empty()) return;
-  const int64_t address = barrier->address;
-  barriers_.erase({step.block.id, address});
-  step.block.async->set_barrier(address, false);
-  device_.memory.record(step.op.barrier, address, kBarrierBytes, step.block, step.thread);
 }
 
 void Mbarriers::exit(Block& block, const Clock& known) {
   std::erase_if(barriers_, [&](const auto& entry) {
     const Barrier& barrier = entry.second;
     if (barrier.block != &block) return false;
-    test_idle(barrier, known.seen, std::nullopt, "that block exits");
+    test_idle(barrier, known.seen);
     block.async->set_barrier(barrier.address, false);
     return true;
   });

@@ -1,4 +1,5 @@
-// The model of mbarriers. A copy's bytes count as it is issued, and land when a thread has waited for the phase.
+// The model of mbarriers. A copy's bytes count as it is issued, and land when a thread has waited for the
+// phase.
 //
 // Whatever the schedule, it finds an arrival that could count in another phase and a wait that could see one.
 #pragma once
@@ -12,7 +13,6 @@ class Mbarriers {
   explicit Mbarriers(Device& device) : device_(device) {}
 
   void init(const Step& step);
-  void retire(const Step& step);
   void fence_inits(const Step& step);
   void expect_bytes(const Step& step);
   void arrive(const Step& step);
@@ -67,7 +67,7 @@ class Mbarriers {
   void count_arrival(const Step& step, Barrier& barrier);
   void end_phase_if_done(Barrier& barrier);
   void land(Barrier& barrier);
-  void test_idle(const Barrier& barrier, const Times& seen, std::optional<Agent> self, std::string_view end);
+  void test_idle(const Barrier& barrier, const Times& seen);
   bool covers(const Barrier& barrier, const Times& seen, Agent thread, Time time) const;
 
   Device& device_;

@@ -61,11 +61,7 @@ class Ring : public FlawedKernel {
     when(is(thread, 1), [&] { repeat(kRows, [&](OpId row) { consume(row); }); });
     if (has("bystander")) when(is(thread, 2), [&] { machine({BarrierWait}, joined(full(), {number(0)})); });
     if (!has("no_last_barrier")) machine({ClusterSync});
-    in_first_thread([&] {
-      if (!has("not_retired")) machine({BarrierRetire}, full());
-      store(view(barriers_, Type::I32, 4), number(0), thread);
-      if (has("used_after_retiring")) machine({BarrierArrive}, full());
-    });
+    if (has("overwritten")) in_first_thread([&] { store(view(barriers_, Type::I32, 4), number(0), thread); });
   }
 
  private:
@@ -112,16 +108,18 @@ TEST_P(Ring, HandsEachSlotOn) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Flaws, Ring,
-    testing::Values(
-        Flaw{"late", ""}, Flaw{"early", ""}, Flaw{"cp_async", ""}, Flaw{"no_init_fence", "no `fence_init`"},
-        Flaw{"no_first_barrier", "no barrier since its initialisation"}, Flaw{"no_empty_wait", "wrong phase"},
-        Flaw{"no_full_wait", "no wait for that"}, Flaw{"no_release", "lacks 1 of its 1 arrivals"},
-        Flaw{"too_many_bytes", "lacks 0 of its 1 arrivals and 16 bytes"}, Flaw{"no_bytes", "wrong phase"},
-        Flaw{"no_proxy_fence", "no `fence_proxy`"}, Flaw{"bystander", "could come too late"},
-        Flaw{"no_last_barrier", "when it is retired"}, Flaw{"not_retired", "while it holds an mbarrier"},
-        Flaw{"used_after_retiring", "no mbarrier"}));
+INSTANTIATE_TEST_SUITE_P(Flaws, Ring,
+                         testing::Values(Flaw{"late", ""}, Flaw{"early", ""}, Flaw{"cp_async", ""},
+                                         Flaw{"no_init_fence", "no `fence_init`"},
+                                         Flaw{"no_first_barrier", "no barrier since its initialisation"},
+                                         Flaw{"no_empty_wait", "wrong phase"},
+                                         Flaw{"no_full_wait", "no wait for that"},
+                                         Flaw{"no_release", "lacks 1 of its 1 arrivals"},
+                                         Flaw{"too_many_bytes", "lacks 0 of its 1 arrivals and 16 bytes"},
+                                         Flaw{"no_bytes", "wrong phase"},
+                                         Flaw{"no_proxy_fence", "no `fence_proxy`"},
+                                         Flaw{"bystander", "could come too late"},
+                                         Flaw{"overwritten", "while it holds an mbarrier"}));
 
 class ClusterRing : public Ring {};
 
@@ -136,7 +134,7 @@ TEST_P(ClusterRing, MulticastsEachSlot) {
 INSTANTIATE_TEST_SUITE_P(Flaws, ClusterRing,
                          testing::Values(Flaw{"late", ""}, Flaw{"early", ""},
                                          Flaw{"no_first_barrier", "of block 1, which is no mbarrier"},
-                                         Flaw{"no_last_barrier", "when it is retired"},
+                                         Flaw{"no_last_barrier", "after that block exits"},
                                          Flaw{"no_proxy_fence", "no `fence_proxy`"}));
 
 TEST_F(MachineKernel, ABlockMayNotExitBeforeAPeersArrival) {

@@ -1,4 +1,4 @@
-// Shorthand for the scalar code and the instructions that pipelines are made of.
+// Shorthand for the scalar code and the instructions that passes write.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-#include "codegen/pipelines/uses.h"
+#include "codegen/analysis/uses.h"
 
 #include <algorithm>
 #include <unordered_set>
