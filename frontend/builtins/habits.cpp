@@ -73,7 +73,8 @@ std::string replacement_for(std::string_view name) {
   if (is_vector_type(name))
     return "use an array or a struct of scalars: a thread's accesses to adjacent elements merge, up to 16 "
            "bytes";
-  if (name == "rank" || name == "size") return "it takes a level: `" + std::string(name) + "(thread)`";
+  if (name == "rank" || name == "size")
+    return "write `" + std::string(name) + "(thread)`, or name `warp`, `warpgroup`, `block` or `grid`";
   for (const auto& [start, fix] : kReplacements) {
     if (name.starts_with(start)) return std::string(fix);
   }

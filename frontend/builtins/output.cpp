@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "frontend/builtins/builtins.h"
+#include "frontend/tiles/tiles.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -63,8 +64,10 @@ class Formatter {
                                      : value.kind == ValueKind::Scalars && value.type->is_number() &&
                                            ir::is_float(value.type->scalar) == wants_float;
     if (!suits)
-      call_.elaborator.fail(Code::Type, argument.span,
-                            fmt::format("`%{}` does not print {}", letter, call_.elaborator.describe(value)));
+      call_.elaborator.fail(
+          Code::Type, argument.span,
+          fmt::format("`%{}` does not print {}", letter, call_.elaborator.describe(value)),
+          is_tile(value) ? "print a thread's share from `from_tile`, or see tiles with `run --trace`" : "");
     if (letter == "s")
       return place_text(value.text.substr(0, point.empty() ? value.text.size() : number(precision)),
                         number(width), flags.find('-') != std::string_view::npos);

@@ -3,6 +3,7 @@
 
 #include "frontend/builtins/builtins.h"
 #include "frontend/inquiry.h"
+#include "frontend/tiles/tiles.h"
 
 namespace safecuda::frontend {
 
@@ -77,7 +78,9 @@ Value Elaborator::evaluate_index(const Expr& expr) {
   }
   if (array.kind != ValueKind::Address && !array.is_array()) {
     fail(Code::Type, expr.span,
-         fmt::format("`{}` is {}, which takes no index", quote(expr.operands[0]->span), describe(array)));
+         fmt::format("`{}` is {}, which takes no index", quote(expr.operands[0]->span), describe(array)),
+         is_tile(array) ? "its elements are spread over the group: use `extract`, `where` or `from_tile`"
+                        : "");
   }
   return subscript(array, index_of(index), expr.span);
 }

@@ -117,7 +117,13 @@ Value Elaborator::operate(std::string_view op, const Argument& left, const Argum
     if (std::optional<Value> result = call_operator(op, {left, right}, span)) return *result;
   }
   if (is_tile(left.value) || is_tile(right.value)) {
-    return by_element(*this, {left, right}, [&](const Arguments& x) { return operate(op, x[0], x[1], span); }, span);
+    if (const Argument& other = is_tile(left.value) ? right : left; other.value.is_array()) {
+      fail(Code::Type, other.span,
+           fmt::format("`{}` is an array, which does not mix with a tile", quote(other.span)),
+           "`load` it into a tile first");
+    }
+    return by_element(
+        *this, {left, right}, [&](const Arguments& x) { return operate(op, x[0], x[1], span); }, span);
   }
   if (left.value.is_array() != right.value.is_array() &&
       (op == "+" || (op == "-" && left.value.is_array()))) {
@@ -186,7 +192,8 @@ Value Elaborator::prefix(const Expr& expr) {
   if (expr.text == "&") return address_of(evaluate(inner), expr.span);
   const Argument operand{rvalue(inner), inner.span};
   if (!is_tile(operand.value) || expr.text == "*") return apply_prefix(expr, operand);
-  return by_element(*this, {operand}, [&](const Arguments& x) { return apply_prefix(expr, x[0]); }, expr.span);
+  return by_element(
+      *this, {operand}, [&](const Arguments& x) { return apply_prefix(expr, x[0]); }, expr.span);
 }
 
 Value Elaborator::apply_prefix(const Expr& expr, const Argument& operand) {
@@ -223,7 +230,8 @@ Value Elaborator::assign(const Expr& expr) {
   // Only `from_tile` gives an array's values.
   if (place.is_array() && !place.is_const && expr.text.empty() && source.kind == ExprKind::Call) {
     const Value row = rvalue(source);
-    if (row.kind != ValueKind::Scalars || row.type->kind != TypeKind::Array) check_assignable(place, target.span);
+    if (row.kind != ValueKind::Scalars || row.type->kind != TypeKind::Array)
+      check_assignable(place, target.span);
     check_writable_from_here(*place.view, target.span, false);
     store(place, convert(row, array_type_of(place, target.span), source.span), target.span);
     return {};

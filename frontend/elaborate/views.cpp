@@ -106,8 +106,10 @@ bool Elaborator::check_writable_from_here(const View& view, Span span, bool lowe
       fmt::format("`{}` belongs to {}, so {} cannot {} it", view.name, spell(view.level),
                   frontend::describe(*group_), lowers ? "make a writable view of" : "write"),
       lowers ? "lower it before the `invoke`, or make the view `const`"
-             : fmt::format("lower it in the wider scope first (`{} auto mine <> {};`), or use an atomic",
-                           narrow, view.name));
+             : fmt::format("lower it in the wider scope first (`{} auto {} <> {};`), or use an atomic",
+                           narrow, view.name == "mine" ? "part" : "mine", view.name));
+  if (!lowers && view.lowering.file)
+    error.remarks.push_back(fmt::format("or declare the view `{}` at `{}`", view.name, narrow));
   if (view.lowering.file) error.notes.push_back({view.lowering, "it gets its level here"});
   const Group* outermost = group_;
   while (outermost->parent && may_be_wider(view.level, level_of(*outermost->parent)))
@@ -206,7 +208,8 @@ Value Elaborator::lower(const Argument& source, const Variable& target, const st
   const bool points_to_one = type.is_pointer && from.kind == ValueKind::Address;
   if (from.kind != ValueKind::Memory && !points_to_one) {
     fail(Code::Type, source.span,
-         fmt::format("`{}` is {}, and `{}` needs an array", quote(source.span), describe(from), target.name));
+         fmt::format("`{}` is {}, and `{}` needs an array", quote(source.span), describe(from), target.name),
+         is_argument || target.is_lowering ? "" : "a view is made with `<>` in place of `=`");
   }
   const Value& pointee = points_to_one ? from.parts[0] : from;
   if (element && element != pointee.type && element != type_of(from)) {

@@ -26,6 +26,16 @@ void expect_errors(Code code, std::initializer_list<Mistake> mistakes, const Opt
   }
 }
 
+TEST(Errors, ALearnersMistakesSayWhatToWrite) {
+  const std::string tile = "auto t = zeros<float, 4>();";
+  expect_errors(Code::Type, {{kernel(tile + "t += $a;"), "`load` it into a tile first"},
+                             {kernel(tile + "$t[0] = 1;"), "`extract`, `where` or `from_tile`"},
+                             {kernel(tile + "printf(\"%f\", $t);"), "`run --trace`"},
+                             {kernel("warp:1 float *mine = $b[0];"), "`<>` in place of `=`"}});
+  expect_errors(Code::Level, {{kernel("float mine[4] <> b[0]; invoke(block) { $mine[0] = 0; }"),
+                               "declare the view `mine` at `block:1`"}});
+}
+
 TEST(Errors, Syntax) {
   expect_errors(Code::Syntax, {
                                   {kernel("int x = $1\nint y = 2;"), "expected `;`"},
