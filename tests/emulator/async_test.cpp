@@ -134,7 +134,7 @@ TEST_P(ClusterRing, MulticastsEachSlot) {
 INSTANTIATE_TEST_SUITE_P(Flaws, ClusterRing,
                          testing::Values(Flaw{"late", ""}, Flaw{"early", ""},
                                          Flaw{"no_first_barrier", "of block 1, which is no mbarrier"},
-                                         Flaw{"no_last_barrier", "after that block exits"},
+                                         Flaw{"no_last_barrier", "which has exited"},
                                          Flaw{"no_proxy_fence", "no `fence_proxy`"}));
 
 TEST_F(MachineKernel, ABlockMayNotExitBeforeAPeersArrival) {
