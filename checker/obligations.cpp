@@ -63,7 +63,7 @@ class Settler {
     const char* reason = info.kind == ir::CheckKind::Assert
                              ? "it does not follow from the parameters' conditions"
                          : info.on_data ? "it depends on data, or on a value that is not tracked"
-                                                   : "the solver gave up on it";
+                                        : "the solver gave up on it";
     a_.reporter.report(a_.function, obligation_.at,
                        {.code = Code::Unproved,
                         .span = op_.span,

@@ -123,7 +123,9 @@ std::vector<Example::Touch> Witness::touches(Span span) {
   };
   if (a_.function.kind == ir::FunctionKind::Host) return {};
   std::vector<Example::Touch> touches = {touch(a_.trace.thread, a_.trace.block_id)};
-  if (apart_) touches.push_back(touch(a_.threads.second(a_.trace.thread, *apart_), a_.threads.second(a_.trace.block_id, *apart_)));
+  if (apart_)
+    touches.push_back(
+        touch(a_.threads.second(a_.trace.thread, *apart_), a_.threads.second(a_.trace.block_id, *apart_)));
   return touches;
 }
 

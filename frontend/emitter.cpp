@@ -19,7 +19,8 @@ OpId Emitter::add(OpKind kind, ir::Type type, std::vector<OpId> operands, ir::At
   return builder.add(kind, type, std::move(operands), std::move(attribute));
 }
 
-OpId Emitter::shaped(OpKind kind, ir::Type type, ir::Shape shape, std::vector<OpId> operands, ir::Attribute attribute) {
+OpId Emitter::shaped(OpKind kind, ir::Type type, ir::Shape shape, std::vector<OpId> operands,
+                     ir::Attribute attribute) {
   const OpId id = add(kind, type, std::move(operands), std::move(attribute));
   function_[id].shape = std::move(shape);
   return id;
@@ -34,7 +35,8 @@ OpId Emitter::zeros(ir::Type type, const ir::Shape& shape) {
 }
 
 OpId Emitter::variable(std::string name, OpId initial) {
-  return shaped(OpKind::Var, function_[initial].type, function_[initial].shape, {initial}, ir::Named{std::move(name)});
+  return shaped(OpKind::Var, function_[initial].type, function_[initial].shape, {initial},
+                ir::Named{std::move(name)});
 }
 
 void Emitter::gap() {

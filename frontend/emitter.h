@@ -33,9 +33,12 @@ class Emitter {
   OpId add(OpKind kind, ir::Type type = ir::Type::Void, std::vector<OpId> operands = {},
            ir::Attribute attribute = {});
   // The same, for a Box, a tile or a tile's variable.
-  OpId shaped(OpKind kind, ir::Type type, ir::Shape shape, std::vector<OpId> operands = {}, ir::Attribute attribute = {});
+  OpId shaped(OpKind kind, ir::Type type, ir::Shape shape, std::vector<OpId> operands = {},
+              ir::Attribute attribute = {});
   OpId variable(std::string name, OpId initial);
-  OpId get(OpId variable) { return shaped(OpKind::Get, function_[variable].type, function_[variable].shape, {variable}); }
+  OpId get(OpId variable) {
+    return shaped(OpKind::Get, function_[variable].type, function_[variable].shape, {variable});
+  }
   void set(OpId variable, OpId value) { add(OpKind::Set, ir::Type::Void, {variable, value}); }
   void exit(OpId target) { add(OpKind::Exit, ir::Type::Void, {}, ir::ExitInfo{target}); }
   void gap();

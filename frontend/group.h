@@ -72,7 +72,7 @@ struct Needs {
   bool stays_in_block = false;  // Inferred: it has something, such as SHARED, that no wider group can have.
   std::optional<int> writes_from;  // Inferred: it writes an array of the group of the function at this depth.
   bool uses_tiles = false;
-  bool counts_group = false;       // Inferred: it uses `rank` or `size`.
+  bool counts_group = false;  // Inferred: it uses `rank` or `size`.
 
   bool any() const { return threads || blocks || grid; }
   void add(const Needs& other);

@@ -37,7 +37,8 @@ void describe_array(Elaborator& elaborator, std::string_view name, const Value& 
   const View& view = *array.view;
   std::string level = spell(view.level);
   std::erase(level, '`');
-  answer.declaration = fmt::format("{} {}{} {}", level, array.is_const ? "const " : "", array.type->name, name);
+  answer.declaration =
+      fmt::format("{} {}{} {}", level, array.is_const ? "const " : "", array.type->name, name);
   for (const Axis& axis : std::span(view.axes).subspan(view.indexed)) {
     const auto extent =
         axis.extent && !axis.is_pointer ? elaborator.ir().constant_of(axis.extent) : std::nullopt;

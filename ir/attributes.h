@@ -160,7 +160,8 @@ struct CheckInfo {
   std::string fix{};
   Span view{};  // The lowering that the index goes through, if any.
   bool proved = false;
-  bool on_data = false;  // Whether it fails depends on a loaded value, or one that the checker does not track.
+  bool on_data =
+      false;  // Whether it fails depends on a loaded value, or one that the checker does not track.
 };
 
 inline constexpr int kMaxShownValues = 4;

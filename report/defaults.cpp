@@ -41,12 +41,14 @@ class Search {
       if (parameters_[i].is_array()) continue;
       int slot = setup_.first_slot_of_parameter(i);
       if (arguments[i].kind == Argument::Kind::Missing) {
-        const bool is_stride = !runtime::is_struct(parameters_[i]) && strides.contains(slot) && !sizes.contains(slot);
+        const bool is_stride =
+            !runtime::is_struct(parameters_[i]) && strides.contains(slot) && !sizes.contains(slot);
         (is_stride ? strides_ : open_).push_back(static_cast<int>(i));
         continue;
       }
       for (const Field& field : parameters_[i].fields)
-        values_[slot++] = runtime::load_scalar(field.type, static_cast<const char*>(arguments[i].data) + field.offset).bits;
+        values_[slot++] =
+            runtime::load_scalar(field.type, static_cast<const char*>(arguments[i].data) + field.offset).bits;
     }
     inference_.infer(arguments, open_, values_);
     for (const int parameter : open_) {
@@ -89,12 +91,14 @@ class Search {
   }
 
   void set(const Knob& knob, double value) {
-    values_[knob.slot] = is_float(knob.type)
-                             ? float_scalar(knob.type, value).bits
-                             : integer_scalar(knob.type, std::min(static_cast<Wide>(value), max_of(knob.type))).bits;
+    values_[knob.slot] =
+        is_float(knob.type)
+            ? float_scalar(knob.type, value).bits
+            : integer_scalar(knob.type, std::min(static_cast<Wide>(value), max_of(knob.type))).bits;
   }
 
-  // The bytes of the largest array that was not given, if the launcher admits the values and they do some work.
+  // The bytes of the largest array that was not given, if the launcher admits the values and they do some
+  // work.
   std::optional<double> largest_array() {
     std::vector<int> strides = strides_;
     inference_.infer(arguments_, strides, values_);
@@ -114,7 +118,8 @@ class Search {
         if (extent < 0 || (d < shape.size() && extent != static_cast<double>(shape[d]))) return std::nullopt;
         bytes *= extent;
       }
-      if (std::ranges::any_of(parameters_[i].strides, [&](const Expression& stride) { return number(stride) < 0; }))
+      if (std::ranges::any_of(parameters_[i].strides,
+                              [&](const Expression& stride) { return number(stride) < 0; }))
         return std::nullopt;
       if (shape.empty()) largest = std::max(largest, bytes);
     }
@@ -177,8 +182,9 @@ class Search {
       runtime::store_scalar(value, &chosen.bytes[field.offset]);
       fields.push_back(to_string(value));
     }
-    chosen.text = runtime::is_struct(parameter) ? fmt::format("{} = [{}]", parameter.name, fmt::join(fields, ", "))
-                                                : fmt::format("{} = {}", parameter.name, fields[0]);
+    chosen.text = runtime::is_struct(parameter)
+                      ? fmt::format("{} = [{}]", parameter.name, fmt::join(fields, ", "))
+                      : fmt::format("{} = {}", parameter.name, fields[0]);
     return chosen;
   }
 
@@ -199,7 +205,8 @@ Argument Default::argument() {
   return {.kind = Argument::Kind::Bytes, .data = bytes.data(), .bytes = std::ssize(bytes)};
 }
 
-std::optional<std::vector<Default>> choose_defaults(const Function& function, std::span<const Argument> arguments) {
+std::optional<std::vector<Default>> choose_defaults(const Function& function,
+                                                    std::span<const Argument> arguments) {
   return Search(function, arguments).run();
 }
 

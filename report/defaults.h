@@ -14,9 +14,9 @@ struct Default {
   runtime::Argument argument();
 };
 
-// Gives what the arrays' shapes do not determine, such that the launcher admits it: sizes that make the largest
-// array about 256 MB, and small values for the rest. Nothing if it finds none. Scalars that are given must be
-// Bytes, and arrays must have their parameters' ranks.
+// Gives what the arrays' shapes do not determine, such that the launcher admits it: sizes that make the
+// largest array about 256 MB, and small values for the rest. Nothing if it finds none. Scalars that are given
+// must be Bytes, and arrays must have their parameters' ranks.
 std::optional<std::vector<Default>> choose_defaults(const ir::Function& function,
                                                     std::span<const runtime::Argument> arguments);
 

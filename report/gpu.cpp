@@ -42,7 +42,8 @@ Occupancy occupancy_of(const Gpu& gpu, const Target& target, int threads, std::o
   Occupancy occupancy{.most_warps = target.threads_per_multiprocessor / kWarpSize};
   occupancy.limits.push_back({"threads", occupancy.most_warps / warps});
   if (registers) {
-    const int of_warp = std::max((*registers + kRegisterUnit - 1) / kRegisterUnit, 1) * kRegisterUnit * kWarpSize;
+    const int of_warp =
+        std::max((*registers + kRegisterUnit - 1) / kRegisterUnit, 1) * kRegisterUnit * kWarpSize;
     occupancy.limits.push_back({"registers", kRegistersPerBlock / kQuarters / of_warp * kQuarters / warps});
   }
   if (shared_bytes > 0) {

@@ -8,7 +8,8 @@
 
 namespace safecuda::report {
 
-// The maker's peak figures, without sparsity. Rates are for one second, and a fused multiply-add counts as two.
+// The maker's peak figures, without sparsity. Rates are for one second, and a fused multiply-add counts as
+// two.
 struct Gpu {
   std::string_view key;  // As `--gpu` spells it, and a part of the name that the driver gives.
   std::string_view name;

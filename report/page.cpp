@@ -35,7 +35,8 @@ constexpr auto kScripts = std::to_array<std::string_view>({
 // The user's text is only ever in the data, where with no `<` it cannot end the element that holds it.
 std::string page_of(const Report& report) {
   std::string data;
-  for (const char c : json_for_page(report)) data += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
+  for (const char c : json_for_page(report))
+    data += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
   return fmt::format(fmt::runtime(kFrame), fmt::arg("style", kStyle), fmt::arg("data", data),
                      fmt::arg("script", fmt::to_string(fmt::join(kScripts, "\n"))));
 }

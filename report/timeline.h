@@ -7,7 +7,8 @@ namespace safecuda::report {
 
 // Time counts steps of the source, and not cycles.
 struct Bar {
-  // "read", "write", "update", "copy" or "compute"; "barrier"; or, around those, "group", "produce", "consume".
+  // "read", "write", "update", "copy" or "compute"; "barrier"; or, around those, "group", "produce",
+  // "consume".
   std::string_view kind;
   std::string label;
   Span span;

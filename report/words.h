@@ -8,10 +8,10 @@
 
 namespace safecuda::report {
 
-std::string counted(int64_t count, std::string_view noun);  // "2 threads"
-std::string rounded(double number);                         // "4", "3.25", "1024"
+std::string counted(int64_t count, std::string_view noun);      // "2 threads"
+std::string rounded(double number);                             // "4", "3.25", "1024"
 std::string with_prefix(double number, std::string_view unit);  // "537 MB"
-std::string duration(double seconds);                       // "175 us"
+std::string duration(double seconds);                           // "175 us"
 
 // In backticks, unless it is the compiler's own, which is a phrase.
 std::string quoted_name(std::string_view name);

@@ -95,7 +95,8 @@ void CpuQueue::warn_once(const Diagnostic& warning, const Sources& sources) {
 emulator::Settings CpuQueue::settings_for(const ir::Function& function, const Launch& launch,
                                           const Sources& sources) const {
   const int64_t blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
-  emulator::Settings settings{.print = settings_.print, .traced = settings_.traced, .finish = settings_.finish};
+  emulator::Settings settings{
+      .print = settings_.print, .traced = settings_.traced, .finish = settings_.finish};
   if (settings_.progress) {
     settings.progress = [this, &function, blocks](int64_t finished) {
       settings_.progress(function.name, finished, blocks);

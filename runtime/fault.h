@@ -16,7 +16,7 @@ enum class FaultKind : uint8_t {
   Deadlock,
   UnwrittenRead,
   FalseFact,  // Something that the checker recorded, or had to prove, does not hold.
-  Misuse,  // Lowered code breaks a rule of the hardware.
+  Misuse,     // Lowered code breaks a rule of the hardware.
 };
 
 struct Fault {

@@ -51,8 +51,8 @@ std::vector<bool> find_relevant(const ir::Function& function) {
       need(std::span(op.operands).subspan(1));
     } else if (op.kind == OpKind::Shuffle || op.kind == OpKind::Vote) {
       work.push_back(op.operands.back());
-    } else if ((effect == ir::Effect::Control && op.kind != OpKind::Yield) || effect == ir::Effect::Marker || op.kind == OpKind::Invoke ||
-               op.kind == OpKind::Check) {
+    } else if ((effect == ir::Effect::Control && op.kind != OpKind::Yield) || effect == ir::Effect::Marker ||
+               op.kind == OpKind::Invoke || op.kind == OpKind::Check) {
       need(op.operands);
     }
   };
@@ -67,7 +67,9 @@ std::vector<bool> find_relevant(const ir::Function& function) {
     relevant[id.index] = true;
     const ir::Op& op = function[id];
     const bool carries_its_operands =
-        is_tile_operation(function, op) ? follows_elements(op) && op.kind != OpKind::Map : op.kind != OpKind::Atomic || op.info<ir::AccessInfo>().atomic == ir::AtomicKind::Take;
+        is_tile_operation(function, op)
+            ? follows_elements(op) && op.kind != OpKind::Map
+            : op.kind != OpKind::Atomic || op.info<ir::AccessInfo>().atomic == ir::AtomicKind::Take;
     if (carries_its_operands) need(op.operands);
     if (const auto found = contents.find(id); found != contents.end()) need(found->second);
   }

@@ -19,8 +19,8 @@ bool only_prepares(const Function& kernel, const Op& op) {
   }
   const Effect effect = traits_of(op.kind).effect;
   if (op.kind != OpKind::If && op.kind != OpKind::For) {
-    return effect == Effect::Pure || effect == Effect::Declares || op.kind == OpKind::Get || op.kind == OpKind::Set ||
-           op.kind == OpKind::Barrier || op.kind == OpKind::Shuffle;
+    return effect == Effect::Pure || effect == Effect::Declares || op.kind == OpKind::Get ||
+           op.kind == OpKind::Set || op.kind == OpKind::Barrier || op.kind == OpKind::Shuffle;
   }
   return std::ranges::all_of(op.regions, [&](const Region& region) {
     return std::ranges::all_of(region, [&](OpId id) { return only_prepares(kernel, kernel[id]); });
@@ -35,7 +35,8 @@ bool is_entered_by_all(const Function& kernel, const Op& op) {
 OpId first_work(const Function& kernel, const Region& region) {
   for (const OpId id : region) {
     const Op& op = kernel[id];
-    if (const OpId inner = is_entered_by_all(kernel, op) ? first_work(kernel, op.regions[0]) : OpId{}) return inner;
+    if (const OpId inner = is_entered_by_all(kernel, op) ? first_work(kernel, op.regions[0]) : OpId{})
+      return inner;
     if (!is_entered_by_all(kernel, op) && !only_prepares(kernel, op)) return id;
   }
   return {};
@@ -44,7 +45,8 @@ OpId first_work(const Function& kernel, const Region& region) {
 }  // namespace
 
 OpId find_launch_wait(const Function& kernel) {
-  return kernel.plan.tensor_maps.empty() || kernel.plan.cooperative ? OpId{} : first_work(kernel, kernel.body);
+  return kernel.plan.tensor_maps.empty() || kernel.plan.cooperative ? OpId{}
+                                                                    : first_work(kernel, kernel.body);
 }
 
 }  // namespace safecuda::codegen

@@ -25,7 +25,8 @@ Emitter::Emitter(llvm::Module& module, const ir::Function& kernel, const Target&
       barriers(plan_barriers(kernel)),
       launch_wait(find_launch_wait(kernel)),
       values(kernel.ops.size()),
-      // The previous kernel may still write any array, and a load that is called constant can move above the wait.
+      // The previous kernel may still write any array, and a load that is called constant can move above the
+      // wait.
       written(kernel.ops.size(), static_cast<bool>(launch_wait)),
       alias_domain(llvm::MDBuilder(getContext()).createAnonymousAliasScopeDomain()) {
   ir::walk(kernel, kernel.body, [&](ir::OpId id) {

@@ -187,7 +187,7 @@ ir::CompiledKernel emit_entry(llvm::Module& module, const ir::Function& kernel, 
   ir::CompiledKernel compiled{.symbol = symbol_of(kernel.name, module),
                               .shared_bytes = e.barriers.shared_bytes,
                               .reports_failures = has_checks(kernel),
- .starts_early = static_cast<bool>(e.launch_wait)};
+                              .starts_early = static_cast<bool>(e.launch_wait)};
   declare_function(e, compiled);
   describe_function(e);
   LineTable lines(*e.function, kernel.span, sources);

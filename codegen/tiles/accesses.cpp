@@ -73,8 +73,8 @@ class Placement {
   int each() const { return run_ % per_word(tile_.type) == 0 ? per_word(tile_.type) : 1; }  // To a word.
   bool cuts_runs() const { return cuts_runs_; }
 
-  // Calls `whole` for each run, with a guard that says that all of it is inside, and `cut` under a test that just
-  // a part is. Where an edge may cut a run, a uniform test spares interior tiles all that.
+  // Calls `whole` for each run, with a guard that says that all of it is inside, and `cut` under a test that
+  // just a part is. Where an edge may cut a run, a uniform test spares interior tiles all that.
   void for_each_run(const std::function<void(size_t, OpId)>& whole, const std::function<void(size_t)>& cut) {
     const auto take_whole_runs = [&] {
       for (size_t i = 0; i < runs_.size(); i++) whole(i, guard_of(runs_[i].front(), runs_[i].back()));
@@ -90,11 +90,13 @@ class Placement {
     });
   }
 
-  // Goes through a cut run in a loop, which takes little code and few registers. `words` are variables that hold
-  // the run. Each trip takes its first element away, and appends what `step` makes of that and its access.
+  // Goes through a cut run in a loop, which takes little code and few registers. `words` are variables that
+  // hold the run. Each trip takes its first element away, and appends what `step` makes of that and its
+  // access.
   void rotate(const Run& run, const Registers& words, const std::function<OpId(Registers, OpId)>& step) {
-    const OpId loop = code_.builder().add(OpKind::For, Type::I32, {code_.number(0), code_.number(run_), code_.number(1)},
-                                          LoopInfo{.counter = "element", .unroll = 1});
+    const OpId loop =
+        code_.builder().add(OpKind::For, Type::I32, {code_.number(0), code_.number(run_), code_.number(1)},
+                            LoopInfo{.counter = "element", .unroll = 1});
     code_.within(loop, 0, [&] {
       const AxisPlace& place = axes_.back();
       const OpId offset = code_.plus(loop, points_[run[0]].back());
@@ -119,7 +121,9 @@ class Placement {
       guard = code_.both(guard, place.high && offset < tile_.shape[axis]
                                     ? code_.binary(OpKind::Lt, code_.number(offset), past(place.high, axis))
                                     : code_.is_inside(tile_, axis, offset));
-      if (place.low) guard = code_.both(guard, code_.binary(OpKind::Le, past(place.low, axis), code_.number(points_[first][axis])));
+      if (place.low)
+        guard = code_.both(
+            guard, code_.binary(OpKind::Le, past(place.low, axis), code_.number(points_[first][axis])));
     }
     return guard;
   }
@@ -137,7 +141,8 @@ class Placement {
  private:
   struct AxisPlace {
     OpId start;  // The coordinate of the thread's first register.
-    // The I32 bounds of what is not clipped, within the tile. There is none where the box is known to stay inside.
+    // The I32 bounds of what is not clipped, within the tile. There is none where the box is known to stay
+    // inside.
     OpId low{};
     OpId high{};
   };
@@ -149,7 +154,9 @@ class Placement {
   // The I64 distances from the origin to the bounds that may clip the box.
   std::pair<OpId, OpId> distances(int axis) {
     const size_t d = dimension_of(axis);
-    const auto to = [&](OpId bound) { return code_.binary(OpKind::Sub, bound, tame_origin(code_, parts_.origin[d])); };
+    const auto to = [&](OpId bound) {
+      return code_.binary(OpKind::Sub, bound, tame_origin(code_, parts_.origin[d]));
+    };
     return {stays_above_low(code_.kernel(), box_, d) ? OpId{} : to(parts_.low[d]),
             stays_below_high(code_.kernel(), box_, d) ? OpId{} : to(parts_.high[d])};
   }
@@ -175,7 +182,9 @@ class Placement {
     for (int axis = 0; axis <= last(); axis++) {
       const auto [low, high] = distances(axis);
       if (low) interior = code_.both(interior, code_.binary(OpKind::Le, low, code_.integer(Type::I64, 0)));
-      if (high) interior = code_.both(interior, code_.binary(OpKind::Le, code_.integer(Type::I64, tile_.shape[axis]), high));
+      if (high)
+        interior =
+            code_.both(interior, code_.binary(OpKind::Le, code_.integer(Type::I64, tile_.shape[axis]), high));
     }
     return interior;
   }
@@ -232,12 +241,15 @@ class Loader {
  private:
   Registers read_words(const Run& run, OpId guard) {
     const int count = placement_.run();
-    return code_.pack(code_.is(guard, false) ? Registers(count, fill_) : code_.load(placement_.access_of(run[0], guard), count, info_), each_);
+    return code_.pack(code_.is(guard, false) ? Registers(count, fill_)
+                                             : code_.load(placement_.access_of(run[0], guard), count, info_),
+                      each_);
   }
 
   std::vector<Registers> load_plainly() {
     std::vector<Registers> words;
-    for (const Run& run : placement_.runs()) words.push_back(read_words(run, placement_.guard_of(run.front(), run.back())));
+    for (const Run& run : placement_.runs())
+      words.push_back(read_words(run, placement_.guard_of(run.front(), run.back())));
     return words;
   }
 
@@ -310,7 +322,8 @@ void store_tile(const Lowering& lowering, ThreadCode& code, const Op& store, con
     if (code.is(guard, false)) return;
     const Run& run = placement.runs()[i];
     Registers access = placement.access_of(run[0], guard);
-    if (store.kind == OpKind::AtomicTile) return add_atomic(code, std::move(access), tile.registers[run[0]], info);
+    if (store.kind == OpKind::AtomicTile)
+      return add_atomic(code, std::move(access), tile.registers[run[0]], info);
     code.store(std::move(access), pick(tile.registers, run), info);
   };
   const auto write_one = [&](Registers access, OpId value) {
@@ -323,7 +336,8 @@ void store_tile(const Lowering& lowering, ThreadCode& code, const Op& store, con
   });
 }
 
-Registers gather_tile(ThreadCode& code, const Op& gather, const Tile& tile, std::span<const Registers> offsets) {
+Registers gather_tile(ThreadCode& code, const Op& gather, const Tile& tile,
+                      std::span<const Registers> offsets) {
   Registers registers;
   for (Registers& access : indexed_accesses(code, gather, tile, offsets)) {
     registers.push_back(code.load(std::move(access), 1, gather.info<AccessInfo>())[0]);

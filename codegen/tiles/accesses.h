@@ -16,7 +16,9 @@ Registers load_tile(const Lowering& lowering, ThreadCode& code, const ir::Op& lo
 void store_tile(const Lowering& lowering, ThreadCode& code, const ir::Op& store, const Tile& tile);
 
 // The offsets are in the layout of `tile`.
-Registers gather_tile(ThreadCode& code, const ir::Op& gather, const Tile& tile, std::span<const Registers> offsets);
-void scatter_tile(ThreadCode& code, const ir::Op& scatter, const Tile& tile, std::span<const Registers> offsets);
+Registers gather_tile(ThreadCode& code, const ir::Op& gather, const Tile& tile,
+                      std::span<const Registers> offsets);
+void scatter_tile(ThreadCode& code, const ir::Op& scatter, const Tile& tile,
+                  std::span<const Registers> offsets);
 
 }  // namespace safecuda::codegen

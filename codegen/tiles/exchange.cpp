@@ -17,7 +17,8 @@ constexpr int kMostUnrolledRounds = 4;
 std::vector<int64_t> sizes_of(int64_t bytes) {
   std::vector<int64_t> sizes{bytes};
   while (sizes.back() > kWideAccessBytes) {
-    sizes.push_back(int64_t{ceil_div(static_cast<int>(sizes.back()), 2 * kWideAccessBytes)} * kWideAccessBytes);
+    sizes.push_back(int64_t{ceil_div(static_cast<int>(sizes.back()), 2 * kWideAccessBytes)} *
+                    kWideAccessBytes);
   }
   return sizes;
 }
@@ -26,20 +27,29 @@ std::vector<int64_t> sizes_of(int64_t bytes) {
 class Rounds {
  public:
   Rounds(ThreadCode& code, const Transfers& transfers, OpId storage, const Tile& target, int window)
-      : code_(code), writes_(transfers.writes), reads_(transfers.reads), type_(target.type), window_(window), registers_(count_of(target.layout.registers), code.constant({type_, 0})) {
+      : code_(code),
+        writes_(transfers.writes),
+        reads_(transfers.reads),
+        type_(target.type),
+        window_(window),
+        registers_(count_of(target.layout.registers), code.constant({type_, 0})) {
     array_ = code.builder().add(
-        OpKind::Array, Type::Void, {storage, code.integer(Type::I64, window), code.integer(Type::I64, size_of(type_))},
+        OpKind::Array, Type::Void,
+        {storage, code.integer(Type::I64, window), code.integer(Type::I64, size_of(type_))},
         ArrayInfo{.name = code.kernel()[storage].info<StorageInfo>().name, .element = type_, .rank = 1});
   }
 
   Registers in_one(bool within_warps) {
-    for (const Transfer& write : writes_) code_.store(access_of(write, write.base, write.guard), write.values);
+    for (const Transfer& write : writes_)
+      code_.store(access_of(write, write.base, write.guard), write.values);
     if (within_warps) {
-      code_.builder().add(OpKind::Barrier, Type::Void, {}, BarrierInfo{.reach = BarrierReach::Warp, .what = "a tile operation"});
+      code_.builder().add(OpKind::Barrier, Type::Void, {},
+                          BarrierInfo{.reach = BarrierReach::Warp, .what = "a tile operation"});
     } else {
       add_barrier(code_.builder(), code_.group());
     }
-    for (const Transfer& read : reads_) keep(read, code_.load(access_of(read, read.base, read.guard), count_in(read)));
+    for (const Transfer& read : reads_)
+      keep(read, code_.load(access_of(read, read.base, read.guard), count_in(read)));
     return registers_;
   }
 
@@ -54,7 +64,8 @@ class Rounds {
         pass(code_.number(start));
       }
     } else {
-      const OpId loop = code_.builder().add(OpKind::For, Type::I32, {code_.number(0), code_.number(size), code_.number(window_)},
+      const OpId loop = code_.builder().add(OpKind::For, Type::I32,
+                                            {code_.number(0), code_.number(size), code_.number(window_)},
                                             LoopInfo{.counter = "round", .unroll = 1});
       code_.within(loop, 0, [&] {
         pass(loop);
@@ -86,7 +97,8 @@ class Rounds {
       if (low >= *known && high < *known + window_) return transfer.guard;
     }
     const OpId place = code_.plus(code_.binary(OpKind::Sub, transfer.base, start), transfer.offset);
-    return code_.both(transfer.guard, code_.binary(OpKind::Lt, code_.convert(place, Type::U32), code_.integer(Type::U32, window_)));
+    return code_.both(transfer.guard, code_.binary(OpKind::Lt, code_.convert(place, Type::U32),
+                                                   code_.integer(Type::U32, window_)));
   }
 
   void pass(OpId start) {
@@ -100,7 +112,8 @@ class Rounds {
     add_barrier(code_.builder(), code_.group());
     for (size_t i = 0; i < reads_.size(); i++) {
       code_.when(is_in_window(reads_[i], start), [&] {
-        const Registers words = code_.pack(code_.load(access(reads_[i], code_.truth(true)), count_in(reads_[i])), each_of(reads_[i]));
+        const Registers words = code_.pack(
+            code_.load(access(reads_[i], code_.truth(true)), count_in(reads_[i])), each_of(reads_[i]));
         code_.set(variables_[i], words);
       });
     }
@@ -134,7 +147,8 @@ Registers exchange(const Mover& mover, const Exchange& exchange) {
 
   const int window = static_cast<int>(bytes / element);
   Rounds rounds(code, transfers, wish.storage, target, window);
-  Registers registers = window == transfers.size ? rounds.in_one(exchange.within_warps) : rounds.in_several(transfers.size);
+  Registers registers =
+      window == transfers.size ? rounds.in_one(exchange.within_warps) : rounds.in_several(transfers.size);
   end_scratch(code.builder());
   return registers;
 }

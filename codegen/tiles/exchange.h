@@ -6,8 +6,8 @@
 
 namespace safecuda::codegen {
 
-// The scratch of one attempt to expand a kernel. Attempts ask in the same order, so the second can be told what
-// fitted in the first.
+// The scratch of one attempt to expand a kernel. Attempts ask in the same order, so the second can be told
+// what fitted in the first.
 struct ScratchLedger {
   std::vector<int64_t> granted{};  // Empty in the first attempt, which takes the best.
   std::vector<ScratchWish> wishes{};
@@ -30,7 +30,7 @@ struct Side {
 struct Exchange {
   ir::Shape space;
   std::vector<Side> sources;
-  Side target;  // With no registers.
+  Side target;                // With no registers.
   bool within_warps = false;  // No warp reads what another wrote.
   bool reshapes = false;      // The target has a shape of its own, and the same row-major order.
   bool is_optional = false;   // There is another way, if shared memory has run out.

@@ -23,13 +23,17 @@ std::string purpose_of(const Function& kernel, const Op& op) {
   if (kind == OpKind::Reduce || kind == OpKind::Scan) {
     const std::optional<OpKind> sole = sole_primitive(kernel, op);
     if (kind == OpKind::Scan) return sole == OpKind::Add ? "`cumsum`" : "`scan`";
-    return sole == OpKind::Add ? "`sum`" : sole == OpKind::Min ? "`min`" : sole == OpKind::Max ? "`max`" : "a reduction";
+    return sole == OpKind::Add   ? "`sum`"
+           : sole == OpKind::Min ? "`min`"
+           : sole == OpKind::Max ? "`max`"
+                                 : "a reduction";
   }
   if (kind == OpKind::Permute) return op.shape.size() == 2 ? "`transpose`" : "`permute`";
   if (kind == OpKind::LoadTile) return "`load`";
   if (kind == OpKind::StoreTile) return "`store`";
   if (kind == OpKind::Broadcast) return "a broadcast";
-  if (kind == OpKind::Gather || kind == OpKind::Sort || (kind >= OpKind::Reshape && kind <= OpKind::Extract)) {
+  if (kind == OpKind::Gather || kind == OpKind::Sort ||
+      (kind >= OpKind::Reshape && kind <= OpKind::Extract)) {
     return fmt::format("`{}`", traits_of(kind).name);
   }
   return "a tile's change of layout";
@@ -37,11 +41,13 @@ std::string purpose_of(const Function& kernel, const Op& op) {
 
 class Expander {
  public:
-  Expander(const Lowering& lowering, ScratchLedger& ledger) : lowering_(lowering), kernel_(lowering.kernel), ledger_(ledger) {}
+  Expander(const Lowering& lowering, ScratchLedger& ledger)
+      : lowering_(lowering), kernel_(lowering.kernel), ledger_(ledger) {}
 
   void expand() {
     name_purposes();
-    rewrite_ops(kernel_, [&](Builder& builder, OpId id, const Group& group) { return rewrite(builder, id, group); });
+    rewrite_ops(kernel_,
+                [&](Builder& builder, OpId id, const Group& group) { return rewrite(builder, id, group); });
   }
 
  private:
@@ -84,15 +90,18 @@ class Expander {
 
   const Tile& operand(const Op& op, size_t i) const { return tiles_.at(op.operands[i]); }
 
-  std::vector<Registers> operands_in(const Mover& mover, const Op& op, size_t first, const Layout& layout) const {
+  std::vector<Registers> operands_in(const Mover& mover, const Op& op, size_t first,
+                                     const Layout& layout) const {
     std::vector<Registers> operands;
-    for (size_t i = first; i < op.operands.size(); i++) operands.push_back(relayout(mover, operand(op, i), layout));
+    for (size_t i = first; i < op.operands.size(); i++)
+      operands.push_back(relayout(mover, operand(op, i), layout));
     return operands;
   }
 
   Registers registers_of(const Mover& mover, Op& op, const Tile& result) {
     const OpKind kind = op.kind;
-    if (kind == OpKind::Var || kind == OpKind::Get || kind == OpKind::Set) return use_variable(mover, op, result);
+    if (kind == OpKind::Var || kind == OpKind::Get || kind == OpKind::Set)
+      return use_variable(mover, op, result);
     if (is_tile_access(kind)) return access(mover, op, result);
     if (kind == OpKind::Map) return map(mover, op, result);
     if (kind == OpKind::Join) return op.operands;
@@ -102,7 +111,9 @@ class Expander {
       return op.is_tile() ? relayout(mover, totals, result.layout) : totals.registers;
     }
     if (kind == OpKind::Permute) {
-      return relayout(mover, {tile.type, result.shape, permuted(tile.layout, op.info<AxisOrder>().axes), tile.registers}, result.layout);
+      return relayout(
+          mover, {tile.type, result.shape, permuted(tile.layout, op.info<AxisOrder>().axes), tile.registers},
+          result.layout);
     }
     if (kind == OpKind::Reshape) return reshape(mover, tile, result);
     if (kind == OpKind::Broadcast) return broadcast(mover, tile, result);
@@ -117,10 +128,12 @@ class Expander {
   Registers use_variable(const Mover& mover, const Op& op, const Tile& result) {
     ThreadCode& code = mover.code;
     const Tile& variable = op.kind == OpKind::Var ? result : operand(op, 0);
-    const int each = count_of(variable.layout.registers) % per_word(variable.type) == 0 ? per_word(variable.type) : 1;
+    const int each =
+        count_of(variable.layout.registers) % per_word(variable.type) == 0 ? per_word(variable.type) : 1;
     if (op.kind == OpKind::Get) {
       const Registers words = code.get(variable.registers);
-      return relayout(mover, {op.type, op.shape, variable.layout, code.unpack(words, op.type, each)}, result.layout);
+      return relayout(mover, {op.type, op.shape, variable.layout, code.unpack(words, op.type, each)},
+                      result.layout);
     }
     const Registers words = code.pack(relayout(mover, tiles_.at(op.operands.back()), variable.layout), each);
     if (op.kind == OpKind::Var) return code.variables(words, op.info<Named>());
@@ -130,7 +143,8 @@ class Expander {
 
   Registers access(const Mover& mover, const Op& op, const Tile& result) {
     if (op.kind == OpKind::LoadTile) return load_tile(lowering_, mover.code, op, result);
-    if (op.kind == OpKind::Gather) return gather_tile(mover.code, op, result, operands_in(mover, op, 1, result.layout));
+    if (op.kind == OpKind::Gather)
+      return gather_tile(mover.code, op, result, operands_in(mover, op, 1, result.layout));
     const Tile& tile = operand(op, 1);
     if (op.kind == OpKind::Scatter) {
       scatter_tile(mover.code, op, tile, operands_in(mover, op, 2, tile.layout));

@@ -121,8 +121,8 @@ class Reducer {
                extent;
   }
 
-  // Whether two lanes get the same bits if each puts its own value first. A lane's own product could fuse with a
-  // sum's first step, and doubles keep the first of two NaNs.
+  // Whether two lanes get the same bits if each puts its own value first. A lane's own product could fuse
+  // with a sum's first step, and doubles keep the first of two NaNs.
   bool is_symmetric(const Digit& digit) const {
     return symmetric_ && !meets_padding(digit) && tile_.type != Type::F64 &&
            (has_shuffled_ || symmetric_ != OpKind::Add || !is_float(tile_.type));
@@ -175,7 +175,8 @@ class Reducer {
 
   // Both lanes get both values from shuffles, so nothing can make them compute differently.
   void fold_lanes_in_order(size_t bit) {
-    const OpId own = code_.binary(OpKind::Mul, code_.digit_value(tile_.layout.threads, bit), code_.number(1 << bit));
+    const OpId own =
+        code_.binary(OpKind::Mul, code_.digit_value(tile_.layout.threads, bit), code_.number(1 << bit));
     Registers both;
     for (const OpId mask : {own, code_.binary(OpKind::Xor, own, code_.number(1 << bit))}) {
       for (const OpId value : tile_.registers) both.push_back(code_.shuffle(ShuffleKind::Xor, value, mask));

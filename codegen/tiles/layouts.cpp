@@ -50,7 +50,8 @@ class Dealer {
       if (left % share != 0) continue;
       shares[axis] = share;
       deal(shares, axis - 1, left / share);
-      if (share >= runs_[axis] && (std::has_single_bit(static_cast<unsigned>(share)) || share % width_ == 0)) break;
+      if (share >= runs_[axis] && (std::has_single_bit(static_cast<unsigned>(share)) || share % width_ == 0))
+        break;
     }
   }
 
@@ -70,7 +71,8 @@ class Dealer {
     for (size_t axis = 0; axis < shares.size(); axis++) accesses *= ceil_div(runs_[axis], shares[axis]);
     const double line = std::min<double>(kWholeLine, runs_.back() * run_);
     const double scatter = std::max(1.0, line / (shares.back() * run_));
-    return accesses * (run_ * kPerElement + kPerAccess * scatter) + (folded_ != 0 ? folding_cost(shares) : 0) +
+    return accesses * (run_ * kPerElement + kPerAccess * scatter) +
+           (folded_ != 0 ? folding_cost(shares) : 0) +
            kTieBreak * std::abs(std::log2(shares.back() / double{kWarpSize}));
   }
 
@@ -83,7 +85,8 @@ class Dealer {
     };
     const double results = count_of(collapsed(layout, folded_).registers);
     const int far = sharers(digits.beyond);
-    return results * kPerShuffle * std::log2(sharers(digits.lanes)) + (far > 1 ? kPerBarrier + results * far : 0);
+    return results * kPerShuffle * std::log2(sharers(digits.lanes)) +
+           (far > 1 ? kPerBarrier + results * far : 0);
   }
 
   Shape runs_;
@@ -97,8 +100,9 @@ class Dealer {
 
 int neighbours_in(const Digits& digits, int axis) {
   for (int run = 1;;) {
-    const auto next = std::ranges::find_if(
-        digits, [&](const Digit& digit) { return digit.axis == axis && digit.step == run && digit.size > 1; });
+    const auto next = std::ranges::find_if(digits, [&](const Digit& digit) {
+      return digit.axis == axis && digit.step == run && digit.size > 1;
+    });
     if (next == digits.end()) return run;
     run *= next->size;
   }
@@ -279,7 +283,8 @@ Layout resized(const Layout& layout, const Shape& shape) {
   Layout result = layout;
   for (int axis = 0; std::cmp_less(axis, shape.size()); axis++) {
     const int span = thread_span(layout, axis);
-    std::erase_if(result.registers, [&](const Digit& digit) { return digit.axis == axis && digit.step >= span; });
+    std::erase_if(result.registers,
+                  [&](const Digit& digit) { return digit.axis == axis && digit.step >= span; });
     result.registers.push_back({ceil_div(shape[axis], span), axis, span});
   }
   return {merged(result.registers), result.threads};
@@ -314,7 +319,8 @@ Layout permuted(const Layout& layout, std::span<const int> axes) {
   Layout result = layout;
   for (Digits* digits : {&result.registers, &result.threads}) {
     for (Digit& digit : *digits) {
-      if (digit.axis != kCopies) digit.axis = static_cast<int>(std::ranges::find(axes, digit.axis) - axes.begin());
+      if (digit.axis != kCopies)
+        digit.axis = static_cast<int>(std::ranges::find(axes, digit.axis) - axes.begin());
     }
   }
   return result;

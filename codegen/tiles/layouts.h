@@ -85,7 +85,8 @@ std::optional<ir::Layout> reshaped(const ir::Layout& layout, const ir::Shape& fr
 bool threads_agree(const ir::Shape& shape, const ir::Layout& from, const ir::Layout& to);
 
 // For each register of `to`, the one of `from` with the same element, if no element changes threads.
-std::optional<std::vector<int>> renaming(const ir::Shape& shape, const ir::Layout& from, const ir::Layout& to);
+std::optional<std::vector<int>> renaming(const ir::Shape& shape, const ir::Layout& from,
+                                         const ir::Layout& to);
 
 // Appends the I32 that the thread of that rank adds along an axis. Along ir::kCopies it gives the number of
 // the thread's copy, which is 0 in just one of the threads that hold an element.

@@ -22,7 +22,9 @@ Point moved(Point point, const Digit& digit, int times = 1) {
   return point;
 }
 
-bool is_padding(const Point& point, const Shape& shape) { return !std::ranges::equal(point, shape, std::less{}); }
+bool is_padding(const Point& point, const Shape& shape) {
+  return !std::ranges::equal(point, shape, std::less{});
+}
 
 void hold(Holdings& holdings, const Tile& tile, const Point& shift) {
   size_t number = 0;
@@ -68,7 +70,8 @@ class LaneTrader {
 
   // Whether each warp holds a part of its own, before and after.
   bool keeps_warps_apart() const {
-    return is_within_warps() && !lanes_.empty() && std::ranges::count(from_.beyond, kCopies, &Digit::axis) == 0;
+    return is_within_warps() && !lanes_.empty() &&
+           std::ranges::count(from_.beyond, kCopies, &Digit::axis) == 0;
   }
 
   Registers trade() {
@@ -84,12 +87,15 @@ class LaneTrader {
   }
 
  private:
-  bool is_within_warps() const { return lanes_.size() == wanted_.lanes.size() && from_.beyond == wanted_.beyond; }
+  bool is_within_warps() const {
+    return lanes_.size() == wanted_.lanes.size() && from_.beyond == wanted_.beyond;
+  }
 
   bool take_a_step() {
     for (size_t bit = 0; bit < lanes_.size(); bit++) {
       const Digit& wanted = wanted_.lanes[bit];
-      if (lanes_[bit] != wanted && wanted.axis != kCopies && is_in_registers(wanted)) return give(bit, wanted);
+      if (lanes_[bit] != wanted && wanted.axis != kCopies && is_in_registers(wanted))
+        return give(bit, wanted);
     }
     for (size_t bit = 0; bit < lanes_.size(); bit++) {
       if (lanes_[bit] != wanted_.lanes[bit] && lanes_[bit].axis != kCopies) return give(bit, Digit{2});
@@ -97,7 +103,9 @@ class LaneTrader {
     return false;
   }
 
-  static bool is_upper(const Point& point, const Digit& digit) { return point[digit.axis] / digit.step % 2 != 0; }
+  static bool is_upper(const Point& point, const Digit& digit) {
+    return point[digit.axis] / digit.step % 2 != 0;
+  }
 
   bool is_in_registers(const Digit& digit) const {
     return std::ranges::all_of(words_, [&](const auto& entry) {
@@ -127,7 +135,8 @@ class LaneTrader {
     if (code_ == nullptr) return {};
     Digits threads = from_.lanes;
     threads.insert(threads.end(), from_.beyond.begin(), from_.beyond.end());
-    return code_->select(code_->binary(OpKind::Eq, code_->digit_value(threads, bit), code_->number(0)), if_clear, if_set);
+    return code_->select(code_->binary(OpKind::Eq, code_->digit_value(threads, bit), code_->number(0)),
+                         if_clear, if_set);
   }
 
   OpId across(size_t bit, OpId word) {
@@ -218,12 +227,14 @@ Registers broadcast(const Mover& mover, const Tile& tile, const Tile& result) {
   hold(holdings, {tile.type, tile.shape, layout, relayout(mover, tile, layout)}, Point(tile.shape.size()));
   std::vector<Point> points = result.points();
   for (Point& point : points) {
-    for (int axis = 0; std::cmp_less(axis, point.size()); axis++) point[axis] *= has_axis(spread, axis) ? 0 : 1;
+    for (int axis = 0; std::cmp_less(axis, point.size()); axis++)
+      point[axis] *= has_axis(spread, axis) ? 0 : 1;
   }
   return look_up(holdings, points, tile.shape);
 }
 
-Registers concatenate(const Mover& mover, const Tile& first, const Tile& second, int axis, const Tile& result) {
+Registers concatenate(const Mover& mover, const Tile& first, const Tile& second, int axis,
+                      const Tile& result) {
   Point shift(result.shape.size());
   shift[axis] = first.shape[axis];
   const Digits threads = merged(result.layout.threads);
@@ -232,7 +243,8 @@ Registers concatenate(const Mover& mover, const Tile& first, const Tile& second,
     Holdings holdings;
     hold(holdings, first, Point(shift.size()));
     hold(holdings, second, shift);
-    if (Registers registers = look_up(holdings, result.points(), result.shape); !registers.empty()) return registers;
+    if (Registers registers = look_up(holdings, result.points(), result.shape); !registers.empty())
+      return registers;
   }
   Registers origin;
   for (const int amount : shift) origin.push_back(mover.code.number(amount));
@@ -247,14 +259,17 @@ Registers extract(const Mover& mover, const Tile& tile, std::span<const OpId> or
     // Any further out, all is outside just the same.
     const OpId least = code.integer(Type::I64, -result.shape[axis]);
     const OpId most = code.integer(Type::I64, tile.shape[axis]);
-    starts.push_back(code.convert(code.binary(OpKind::Min, code.binary(OpKind::Max, origin[axis], least), most), Type::I32));
+    starts.push_back(code.convert(
+        code.binary(OpKind::Min, code.binary(OpKind::Max, origin[axis], least), most), Type::I32));
     const std::optional<Wide> known = integer_of(code.kernel(), starts.back());
-    if (known && *known >= 0 && *known + result.shape[axis] <= tile.shape[axis]) shift.push_back(-static_cast<int>(*known));
+    if (known && *known >= 0 && *known + result.shape[axis] <= tile.shape[axis])
+      shift.push_back(-static_cast<int>(*known));
   }
   if (shift.size() == origin.size() && merged(tile.layout.threads) == merged(result.layout.threads)) {
     Holdings holdings;
     hold(holdings, tile, shift);
-    if (Registers registers = look_up(holdings, result.points(), result.shape); !registers.empty()) return registers;
+    if (Registers registers = look_up(holdings, result.points(), result.shape); !registers.empty())
+      return registers;
   }
   return exchange(mover, {.space = tile.shape, .sources = {{tile}}, .target = {result, starts}});
 }

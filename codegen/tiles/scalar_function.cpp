@@ -23,7 +23,9 @@ bool is_parameter(const Op& op) { return op.kind == OpKind::Element || op.kind =
 
 // Whether all are zero or of a moderate size, and the divisor is positive, which keeps the sign of a zero.
 OpId can_divide_shortly(ThreadCode& code, const Registers& dividends, OpId divisor) {
-  const auto power = [&](int exponent) { return code.constant(float_scalar(Type::F32, std::ldexp(1, exponent))); };
+  const auto power = [&](int exponent) {
+    return code.constant(float_scalar(Type::F32, std::ldexp(1, exponent)));
+  };
   // Without its sign and less one, a zero is the greatest.
   const auto rank_of = [&](OpId value) {
     const OpId bits = code.unary(OpKind::BitCast, Type::U32, value);
@@ -68,13 +70,16 @@ Registers divide_all(ThreadCode& code, const Registers& dividends, OpId divisor)
 }
 
 // Sets the quotients whose divisor is also that of many others.
-void share_divisions(ThreadCode& code, const Registers& dividends, const Registers& divisors, Registers& quotients) {
+void share_divisions(ThreadCode& code, const Registers& dividends, const Registers& divisors,
+                     Registers& quotients) {
   std::map<OpId, std::map<OpId, std::vector<size_t>>> places;
   for (size_t i = 0; i < divisors.size(); i++) places[divisors[i]][dividends[i]].push_back(i);
   for (const auto& [divisor, by_dividend] : places) {
     const std::optional<Scalar> known = constant_of(code.kernel(), divisor);
     int exponent = 0;
-    if (by_dividend.size() < kLeastSharedDivisions || (known && std::frexp(float_value(*known), &exponent) == 0.5)) continue;
+    if (by_dividend.size() < kLeastSharedDivisions ||
+        (known && std::frexp(float_value(*known), &exponent) == 0.5))
+      continue;
     Registers distinct;
     for (const auto& entry : by_dividend) distinct.push_back(entry.first);
     const Registers results = divide_all(code, distinct, divisor);
@@ -98,7 +103,8 @@ OpId compare_offset(ThreadCode& code, const Op& comparison) {
     // The sum is not negative, so all negative limits are alike, and -1 cannot wrap.
     const OpId limit = code.binary(OpKind::Max, comparison.operands[1 - side], code.number(-1));
     const OpId rest = code.binary(OpKind::Sub, limit, sum.operands[0]);
-    return side == 0 ? code.binary(comparison.kind, sum.operands[1], rest) : code.binary(comparison.kind, rest, sum.operands[1]);
+    return side == 0 ? code.binary(comparison.kind, sum.operands[1], rest)
+                     : code.binary(comparison.kind, rest, sum.operands[1]);
   }
   return {};
 }
@@ -114,9 +120,10 @@ bool only_computes(const Function& kernel, const Op& op) {
 
 std::optional<OpKind> sole_primitive(const Function& kernel, const Op& fold) {
   const Op& result = kernel[kernel[fold.regions[0].back()].operands[0]];
-  const bool is_sole = only_computes(kernel, fold) && is_primitive(result.kind) && result.operands.size() == 2 &&
-                       std::ranges::all_of(result.operands, [&](OpId id) { return is_parameter(kernel[id]); }) &&
-                       kernel[result.operands[0]].info<Index>().value != kernel[result.operands[1]].info<Index>().value;
+  const bool is_sole =
+      only_computes(kernel, fold) && is_primitive(result.kind) && result.operands.size() == 2 &&
+      std::ranges::all_of(result.operands, [&](OpId id) { return is_parameter(kernel[id]); }) &&
+      kernel[result.operands[0]].info<Index>().value != kernel[result.operands[1]].info<Index>().value;
   return is_sole ? std::optional(result.kind) : std::nullopt;
 }
 
@@ -134,7 +141,8 @@ ScalarFunction::ScalarFunction(ThreadCode& code, Op& op)
 }
 
 bool ScalarFunction::uses_coordinates() const {
-  return std::ranges::any_of(parameters_, [&](OpId id) { return code_.kernel()[id].kind == OpKind::Coordinate; });
+  return std::ranges::any_of(parameters_,
+                             [&](OpId id) { return code_.kernel()[id].kind == OpKind::Coordinate; });
 }
 
 Registers ScalarFunction::call(std::span<const Call> calls) {
@@ -150,7 +158,8 @@ Registers ScalarFunction::call(std::span<const Call> calls) {
   }
   Registers results;
   auto next = values.begin();
-  for (const Call& call : calls) results.push_back(code_.is(call.wanted, false) ? code_.constant({type_, 0}) : *next++);
+  for (const Call& call : calls)
+    results.push_back(code_.is(call.wanted, false) ? code_.constant({type_, 0}) : *next++);
   return results;
 }
 
@@ -161,15 +170,18 @@ OpId ScalarFunction::argument(const Call& call, OpId parameter) const {
 
 Registers ScalarFunction::compute_together(std::span<const Call> calls) {
   std::unordered_map<OpId, Registers> values;
-  const auto values_of = [&](OpId id) -> const Registers& { return values.try_emplace(id, calls.size(), id).first->second; };
+  const auto values_of = [&](OpId id) -> const Registers& {
+    return values.try_emplace(id, calls.size(), id).first->second;
+  };
   for (const OpId parameter : parameters_) {
     for (const Call& call : calls) values[parameter].push_back(argument(call, parameter));
   }
   for (const OpId id : body_) {
     const Op& op = code_.kernel()[id];
     if (!is_primitive(op.kind)) {
-      values[id].assign(calls.size(), op.kind == OpKind::Const ? code_.constant({op.type, op.info<Bits>()})
-                                                               : code_.builder().add(op.kind, op.type, op.operands, op.attribute));
+      values[id].assign(calls.size(), op.kind == OpKind::Const
+                                          ? code_.constant({op.type, op.info<Bits>()})
+                                          : code_.builder().add(op.kind, op.type, op.operands, op.attribute));
       continue;
     }
     Registers results(calls.size());

@@ -30,7 +30,8 @@ OpId word_of(const Function& kernel, OpId id, int place) {
 OpId unpacked_word(const Function& kernel, std::span<const OpId> values) {
   const OpId word = word_of(kernel, values[0], 0);
   int place = 0;
-  return std::ranges::all_of(values, [&](OpId id) { return word_of(kernel, id, place++) == word; }) ? word : OpId{};
+  return std::ranges::all_of(values, [&](OpId id) { return word_of(kernel, id, place++) == word; }) ? word
+                                                                                                    : OpId{};
 }
 
 }  // namespace
@@ -53,14 +54,16 @@ bool ThreadCode::is(OpId condition, bool value) const {
 }
 
 OpId ThreadCode::primitive(const Op& model) {
-  if (model.kind == OpKind::Convert && model.type == Type::F32 && kernel()[model.operands[0]].type == Type::BF16) {
+  if (model.kind == OpKind::Convert && model.type == Type::F32 &&
+      kernel()[model.operands[0]].type == Type::BF16) {
     // A word's upper bfloat16 is already in place, which LLVM and ptxas do not see.
     if (const OpId word = word_of(kernel(), model.operands[0], 1)) {
       return unary(OpKind::BitCast, Type::F32, binary(OpKind::And, word, integer(Type::U32, kUpperHalf)));
     }
   }
   const auto* math = std::get_if<MathFunction>(&model.attribute);
-  Expression expression{head_of(model.kind, model.type, model.exact, math != nullptr ? *math : MathFunction{})};
+  Expression expression{
+      head_of(model.kind, model.type, model.exact, math != nullptr ? *math : MathFunction{})};
   for (size_t i = 0; i < model.operands.size(); i++) expression.at(i + 1) = model.operands[i].index;
   return once(expression, [&] {
     const OpId id = builder_.primitive(model.kind, model.type, model.operands, model.attribute);
@@ -88,8 +91,10 @@ OpId ThreadCode::convert(OpId value, Type type) {
 
 OpId ThreadCode::select(OpId condition, OpId then, OpId otherwise) {
   if (then == otherwise) return then;
-  return primitive(
-      {.kind = OpKind::Select, .type = kernel()[then].type, .span = {}, .operands = {condition, then, otherwise}});
+  return primitive({.kind = OpKind::Select,
+                    .type = kernel()[then].type,
+                    .span = {},
+                    .operands = {condition, then, otherwise}});
 }
 
 OpId ThreadCode::both(OpId left, OpId right) {
@@ -108,11 +113,13 @@ OpId ThreadCode::plus(OpId value, int64_t amount) {
 }
 
 OpId ThreadCode::shuffle(ShuffleKind kind, OpId value, OpId lane) {
-  return builder_.add(OpKind::Shuffle, kernel()[value].type, {value, lane, number(shuffle_width(group_))}, kind);
+  return builder_.add(OpKind::Shuffle, kernel()[value].type, {value, lane, number(shuffle_width(group_))},
+                      kind);
 }
 
 OpId ThreadCode::thread_offset(const Digits& threads, int axis) {
-  if (std::ranges::none_of(threads, [&](const Digit& digit) { return digit.axis == axis && digit.size > 1; })) {
+  if (std::ranges::none_of(threads,
+                           [&](const Digit& digit) { return digit.axis == axis && digit.size > 1; })) {
     return number(0);
   }
   for (const ThreadOffset& known : offsets_) {
@@ -153,7 +160,8 @@ Registers ThreadCode::pack(std::span<const OpId> values, int each) {
   Registers words;
   Registers previous;
   for (size_t first = 0; first < values.size(); first += each) {
-    Registers parts(values.begin() + static_cast<ptrdiff_t>(first), values.begin() + static_cast<ptrdiff_t>(first) + each);
+    Registers parts(values.begin() + static_cast<ptrdiff_t>(first),
+                    values.begin() + static_cast<ptrdiff_t>(first) + each);
     parts.resize(per_word(kernel()[parts[0]].type), parts.back());
     OpId word = parts == previous ? words.back() : unpacked_word(kernel(), parts);
     if (!word) word = add_instruction(builder_, {.instruction = Instruction::Pack}, parts)[0];
@@ -167,7 +175,8 @@ Registers ThreadCode::unpack(std::span<const OpId> words, Type type, int each) {
   if (each == 1) return {words.begin(), words.end()};
   Registers values;
   for (const OpId word : words) {
-    const Registers parts = add_instruction(builder_, {.instruction = Instruction::Unpack, .element = type}, {word});
+    const Registers parts =
+        add_instruction(builder_, {.instruction = Instruction::Unpack, .element = type}, {word});
     values.insert(values.end(), parts.begin(), parts.begin() + each);
   }
   return values;
@@ -184,7 +193,8 @@ Registers ThreadCode::get(Registers variables) {
 }
 
 void ThreadCode::set(const Registers& variables, const Registers& values) {
-  for (size_t i = 0; i < variables.size(); i++) builder_.add(OpKind::Set, Type::Void, {variables[i], values[i]});
+  for (size_t i = 0; i < variables.size(); i++)
+    builder_.add(OpKind::Set, Type::Void, {variables[i], values[i]});
 }
 
 Registers ThreadCode::load(Registers access, int count, const AccessInfo& info) {
@@ -202,7 +212,8 @@ void ThreadCode::store(Registers access, std::span<const OpId> values, const Acc
     builder_.add(OpKind::Store, Type::Void, std::move(access), info);
     return;
   }
-  add_instruction(builder_, {.instruction = Instruction::StoreWide, .count = count, .streaming = info.streaming},
+  add_instruction(builder_,
+                  {.instruction = Instruction::StoreWide, .count = count, .streaming = info.streaming},
                   std::move(access));
 }
 

@@ -22,7 +22,9 @@ struct Tile {
 };
 
 // How many values of a type share a register when they are packed.
-constexpr int per_word(ir::Type type) { return type == ir::Type::Bool || size_of(type) > 2 ? 1 : 4 / size_of(type); }
+constexpr int per_word(ir::Type type) {
+  return type == ir::Type::Bool || size_of(type) > 2 ? 1 : 4 / size_of(type);
+}
 
 class ThreadCode {
  public:

@@ -100,7 +100,8 @@ Arrangement best_arrangement(const Function& kernel, const Exchange& exchange) {
   const auto priced = [&](const std::vector<int>& order, const Point& pads) {
     Arrangement arrangement = arrange(space, order, pads);
     arrangement.cost = cost_of(kernel, exchange.target, space, arrangement);
-    for (const Side& source : exchange.sources) arrangement.cost += cost_of(kernel, source, space, arrangement);
+    for (const Side& source : exchange.sources)
+      arrangement.cost += cost_of(kernel, source, space, arrangement);
     return arrangement;
   };
   std::optional<Arrangement> best;
@@ -128,7 +129,8 @@ Arrangement best_arrangement(const Function& kernel, const Exchange& exchange) {
 
 // All copies read, and the first writes.
 OpId takes_part(ThreadCode& code, const Tile& tile, const Point& point) {
-  return code.both(tile.registers.empty() ? code.truth(true) : code.is_first_copy(tile.layout.threads), code.is_inside(tile, point));
+  return code.both(tile.registers.empty() ? code.truth(true) : code.is_first_copy(tile.layout.threads),
+                   code.is_inside(tile, point));
 }
 
 Registers values_of(const Tile& tile, std::span<const int> numbers) {
@@ -140,7 +142,8 @@ OpId is_in_space(ThreadCode& code, const Side& side, const Shape& space, const P
   for (int axis = 0; std::cmp_less(axis, side.origin.size()); axis++) {
     const std::optional<Wide> known = integer_of(code.kernel(), side.origin[axis]);
     if (known && *known >= 0 && *known + side.tile.shape[axis] <= space[axis]) continue;
-    const OpId start = code.binary(OpKind::Add, side.origin[axis], code.thread_offset(side.tile.layout.threads, axis));
+    const OpId start =
+        code.binary(OpKind::Add, side.origin[axis], code.thread_offset(side.tile.layout.threads, axis));
     const OpId place = code.convert(code.plus(start, point[axis]), Type::U32);
     inside = code.both(inside, code.binary(OpKind::Lt, place, code.integer(Type::U32, space[axis])));
   }
@@ -155,7 +158,8 @@ void add_transfers(ThreadCode& code, const Side& side, const Shape& space, const
   for (int axis = 0; std::cmp_less(axis, space.size()); axis++) {
     OpId start = code.thread_offset(tile.layout.threads, axis);
     if (!side.origin.empty()) start = code.binary(OpKind::Add, start, side.origin[axis]);
-    base = code.binary(OpKind::Add, base, code.binary(OpKind::Mul, start, code.number(arrangement.strides[axis])));
+    base = code.binary(OpKind::Add, base,
+                       code.binary(OpKind::Mul, start, code.number(arrangement.strides[axis])));
     reach += reach_of(tile.layout.threads, axis) * arrangement.strides[axis];
   }
   const std::vector<Point> points = tile.points();
@@ -176,8 +180,8 @@ using BitSet = unsigned;
 BitSet lowest(BitSet bits) { return bits & -bits; }
 
 // Where all is in powers of two, each bit of an element's number toggles some bits of its address. From the
-// lowest, those choose a part of an access, a bank, and a row of the banks. Lanes that are served together must
-// differ in the bank, so where the two sides' lanes cannot all have such a bit, a pair shares one.
+// lowest, those choose a part of an access, a bank, and a row of the banks. Lanes that are served together
+// must differ in the bank, so where the two sides' lanes cannot all have such a bit, a pair shares one.
 class Swizzle {
  public:
   static bool suits(const Exchange& exchange) {
@@ -185,7 +189,8 @@ class Swizzle {
       const auto is_power = [](int number) { return std::has_single_bit(static_cast<unsigned>(number)); };
       const auto is_bits = [&](const Digit& digit) { return digit.axis == kCopies || is_power(digit.size); };
       return side.origin.empty() && std::ranges::all_of(side.tile.shape, is_power) &&
-             std::ranges::all_of(side.tile.layout.registers, is_bits) && std::ranges::all_of(side.tile.layout.threads, is_bits);
+             std::ranges::all_of(side.tile.layout.registers, is_bits) &&
+             std::ranges::all_of(side.tile.layout.threads, is_bits);
     };
     return is_binary(exchange.target) && std::ranges::all_of(exchange.sources, is_binary);
   }
@@ -197,7 +202,8 @@ class Swizzle {
     const Tile& narrow = reads_more ? source : target;
     const BitSet common = register_bits(wide) & register_bits(narrow);
     while ((common & unplaced_) != 0 && bytes() < kWideAccessBytes) place(common);
-    while (unplaced_ != 0 && bytes() < kBankBytes) place(register_bits(wide) & unplaced_ ? register_bits(wide) : unplaced_);
+    while (unplaced_ != 0 && bytes() < kBankBytes)
+      place(register_bits(wide) & unplaced_ ? register_bits(wide) : unplaced_);
     const BitSet narrow_lanes = lane_bits(narrow);
     widen(register_bits(wide), narrow_lanes);
     const BitSet wide_lanes = lane_bits(wide);
@@ -228,7 +234,8 @@ class Swizzle {
       const int first = address - address % run;
       if (const OpId guard = takes_part(code, tile, point); !code.is(guard, false)) {
         const int offset = first & ~varying;
-        const OpId own = (first & varying) == 0 ? base : code.binary(OpKind::Xor, base, code.number(first & varying));
+        const OpId own =
+            (first & varying) == 0 ? base : code.binary(OpKind::Xor, base, code.number(first & varying));
         const Transfer blank{std::vector<int>(run), {}, guard, own, offset, {offset, offset + varying}};
         runs.try_emplace(first, blank).first->second.numbers[address % run] = number;
       }
@@ -257,7 +264,9 @@ class Swizzle {
     return bits;
   }
 
-  static BitSet register_bits(const Tile& tile) { return bits_of(tile, tile.layout.registers, count_of(tile.layout.registers)); }
+  static BitSet register_bits(const Tile& tile) {
+    return bits_of(tile, tile.layout.registers, count_of(tile.layout.registers));
+  }
 
   // Of the lanes that are served together, if each takes all that is placed so far.
   BitSet lane_bits(const Tile& tile) const {
@@ -299,7 +308,8 @@ class Swizzle {
     const Point strides = row_major(tile.shape).strides;
     OpId number = code.number(0);
     for (int axis = 0; std::cmp_less(axis, strides.size()); axis++) {
-      const OpId part = code.binary(OpKind::Mul, code.thread_offset(tile.layout.threads, axis), code.number(strides[axis]));
+      const OpId part =
+          code.binary(OpKind::Mul, code.thread_offset(tile.layout.threads, axis), code.number(strides[axis]));
       number = code.binary(OpKind::Add, number, part);
     }
     std::map<int, BitSet> moves;
@@ -310,7 +320,8 @@ class Swizzle {
     }
     OpId address = code.number(0);
     for (const auto& [distance, bits] : moves) {
-      const OpId part = code.binary(distance < 0 ? OpKind::Shr : OpKind::Shl, code.binary(OpKind::And, number, code.integer(Type::I32, bits)),
+      const OpId part = code.binary(distance < 0 ? OpKind::Shr : OpKind::Shl,
+                                    code.binary(OpKind::And, number, code.integer(Type::I32, bits)),
                                     code.number(std::abs(distance)));
       address = code.binary(OpKind::Xor, address, part);
     }
@@ -332,9 +343,11 @@ Transfers plan_transfers(ThreadCode& code, const Exchange& exchange) {
     const Swizzle swizzle(source, target);
     return {element_count(source.shape), swizzle.transfers(code, source), swizzle.transfers(code, target)};
   }
-  const Arrangement arrangement = exchange.reshapes ? row_major(exchange.space) : best_arrangement(code.kernel(), exchange);
+  const Arrangement arrangement =
+      exchange.reshapes ? row_major(exchange.space) : best_arrangement(code.kernel(), exchange);
   Transfers transfers{arrangement.size};
-  for (const Side& source : exchange.sources) add_transfers(code, source, exchange.space, arrangement, transfers.writes);
+  for (const Side& source : exchange.sources)
+    add_transfers(code, source, exchange.space, arrangement, transfers.writes);
   if (exchange.reshapes) {
     add_transfers(code, exchange.target, target.shape, row_major(target.shape), transfers.reads);
   } else {

@@ -26,10 +26,12 @@ bool takes_numbers(std::string_view name, size_t count) {
 }
 
 Value call_builtin(Elaborator& elaborator, const Value& function, Arguments arguments, Span span) {
-  return call_builtin(elaborator, builtin_functions().find(function.text)->second, function, std::move(arguments), span);
+  return call_builtin(elaborator, builtin_functions().find(function.text)->second, function,
+                      std::move(arguments), span);
 }
 
-Value call_builtin(Elaborator& elaborator, const Builtin& builtin, const Value& function, Arguments arguments, Span span) {
+Value call_builtin(Elaborator& elaborator, const Builtin& builtin, const Value& function, Arguments arguments,
+                   Span span) {
   if (arguments.size() < builtin.least || arguments.size() > builtin.most) {
     const size_t nearest = arguments.size() < builtin.least ? builtin.least : builtin.most;
     elaborator.fail(
@@ -43,7 +45,8 @@ Value call_builtin(Elaborator& elaborator, const Builtin& builtin, const Value& 
   const auto run = [&](const Arguments& given) {
     return builtin.run({elaborator, elaborator.ir().at(span), function.text, function.parts, given, span});
   };
-  if ((builtin.takes_numbers || function.text == "bit_cast") && has_tile(arguments)) return by_element(elaborator, arguments, run, span);
+  if ((builtin.takes_numbers || function.text == "bit_cast") && has_tile(arguments))
+    return by_element(elaborator, arguments, run, span);
   return builtin.takes_numbers ? elaborator.keep_untyped(arguments, run) : run(arguments);
 }
 

@@ -116,7 +116,8 @@ void declare_prelude(Program& program, const Target& target) {
   declare_constants(program, prelude);
   const Type* integer = program.types.of(I32);
   library.names["target_capability"] = constant_value(integer, ir::integer_scalar(I32, target.capability));
-  library.names["target_shared_bytes"] = constant_value(integer, ir::integer_scalar(I32, target.shared_bytes));
+  library.names["target_shared_bytes"] =
+      constant_value(integer, ir::integer_scalar(I32, target.shared_bytes));
   for (const std::string_view name : {"__threadId", "__thread_id", "__blockId", "__block_id", "threadIdx",
                                       "blockIdx", "blockDim", "gridDim", "is_same_v", "pipeline"}) {
     prelude.names[name] = {.kind = ValueKind::Builtin, .text = name};

@@ -133,8 +133,7 @@ Value Elaborator::run_function(Frame& frame, const Arguments* arguments, const N
     return *frame.result;
   }
   const bool is_cut = needs && arguments && !keeps_wide_group(*needs, callee, *arguments);
-  const Region code =
-      ir_.collect([&] { is_cut ? in_needed_group(*needs, callee, span, run) : run(); });
+  const Region code = ir_.collect([&] { is_cut ? in_needed_group(*needs, callee, span, run) : run(); });
   ir_.append(frame.result_variables);
   ir_.append(code);
   gap(span);
@@ -258,8 +257,8 @@ void Elaborator::give_result(const Value& given, Span value_span, Span span) {
     frame.result = value;
     ir_.within(frame.result_variables, [&] {
       for (OpId& scalar : frame.result->scalars)
-        scalar = ir_.at(span).variable(fmt::format("the result of {}", frame.callee->name),
-                                       ir_.zero_like(scalar));
+        scalar =
+            ir_.at(span).variable(fmt::format("the result of {}", frame.callee->name), ir_.zero_like(scalar));
     });
   }
   for (size_t i = 0; i < value.scalars.size(); i++) {

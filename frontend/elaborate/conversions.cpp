@@ -43,8 +43,10 @@ Value Elaborator::convert(const Value& value, const Type* type, Span span, bool 
   if (!are_numbers || (!is_explicit && (value.type->is_scoped || type->kind == TypeKind::Enum))) {
     fail(Code::Type, span,
          fmt::format("`{}` is {}, and `{}` is needed here", quote(span), describe(value), type->name),
-         are_numbers ? fmt::format("write the cast: `static_cast<{}>(...)`", type->name)
-                     : is_tile(value) ? "`cast<T>(t)` converts a tile, `map(f, t)` applies a function to each element, and `sum`, `min` and `max` give one number" : fix_for_missing_index(value));
+         are_numbers      ? fmt::format("write the cast: `static_cast<{}>(...)`", type->name)
+         : is_tile(value) ? "`cast<T>(t)` converts a tile, `map(f, t)` applies a function to each element, "
+                            "and `sum`, `min` and `max` give one number"
+                          : fix_for_missing_index(value));
   }
   const ir::Type from = value.type->scalar;
   ir_.at(span);
@@ -90,7 +92,8 @@ Value Elaborator::zero(const Type* type, Span span) {
   check_copyable(type, span);
   Value value{ValueKind::Scalars, type};
   for (const Type* leaf : leaf_types(*type))
-    value.scalars.push_back(ir_.at(span).zeros(leaf->has_tile ? leaf->element->scalar : leaf->scalar, leaf->shape));
+    value.scalars.push_back(
+        ir_.at(span).zeros(leaf->has_tile ? leaf->element->scalar : leaf->scalar, leaf->shape));
   return value;
 }
 
@@ -106,7 +109,11 @@ Value Elaborator::unknown(const Type* type, const std::string& name, const std::
     };
     const ir::Shape& shape = leaves[value.scalars.size()]->shape;
     // The checker follows no element through a region that holds an Unknown, so they may all differ.
-    value.scalars.push_back(shape.empty() ? anything(keys) : by_element(*this, {}, [&](const Arguments&) { return number(anything({})); }, span, shape).scalar());
+    value.scalars.push_back(
+        shape.empty() ? anything(keys)
+                      : by_element(
+                            *this, {}, [&](const Arguments&) { return number(anything({})); }, span, shape)
+                            .scalar());
   }
   return value;
 }

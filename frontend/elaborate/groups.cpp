@@ -98,7 +98,8 @@ Value Elaborator::query_group(const Expr& expr) {
   if (ir_.function().kind == ir::FunctionKind::Host && !mode_.is_exact)
     fail(Code::Type, expr.span, "a host function has no threads to count");
   if (mode_.is_per_element) {
-    fail(Code::Level, expr.span, fmt::format("any thread may compute a tile's element, so `{}` means nothing here", expr.text),
+    fail(Code::Level, expr.span,
+         fmt::format("any thread may compute a tile's element, so `{}` means nothing here", expr.text),
          "`iota` gives an element's position");
   }
   infer({.counts_group = true});

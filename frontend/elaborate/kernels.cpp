@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "frontend/tiles/tiles.h"
 #include "frontend/simplify.h"
+#include "frontend/tiles/tiles.h"
 
 namespace safecuda::frontend {
 namespace {

@@ -224,8 +224,8 @@ void Elaborator::check_needs(const Needs& needs, const Callee& callee, Span span
   }
 }
 
-// Each block of a wide group has its own tiles, so a function that needs nothing else can stay in that group. It
-// does where it is to write an array that no one block holds.
+// Each block of a wide group has its own tiles, so a function that needs nothing else can stay in that group.
+// It does where it is to write an array that no one block holds.
 bool Elaborator::keeps_wide_group(const Needs& needs, const Callee& callee, const Arguments& arguments) {
   if (!needs.uses_tiles || needs.stays_in_block || needs.blocks || needs.threads != Need{}) return false;
   for (size_t i = 0; i < arguments.size(); i++) {
@@ -233,7 +233,8 @@ bool Elaborator::keeps_wide_group(const Needs& needs, const Callee& callee, cons
     const Value& given = arguments[i].value;
     const bool is_lent_whole = parameter.is_array_or_pointer() && !parameter.is_const && !parameter.level &&
                                given.is_array() && !given.is_const && given.view->is_bare;
-    if (is_lent_whole && group_->may_span_blocks() && may_be_wider(given.view->level, {Unit::Block})) return true;
+    if (is_lent_whole && group_->may_span_blocks() && may_be_wider(given.view->level, {Unit::Block}))
+      return true;
   }
   return false;
 }

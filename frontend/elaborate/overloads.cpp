@@ -164,7 +164,8 @@ Value Elaborator::call(const Value& function, Arguments arguments, Span span) {
   if (function.kind != ValueKind::Functions)
     fail(Code::Type, span, fmt::format("{} cannot be called", describe(function)));
   if (means_tile_function(function, arguments, span))
-    return call_builtin(*this, tile_functions().find(function.text)->second, function, std::move(arguments), span);
+    return call_builtin(*this, tile_functions().find(function.text)->second, function, std::move(arguments),
+                        span);
   const bool may_be_builtin =
       is_builtin_function(function.text) && (function.functions.empty() || !function.functions[0]->owner);
   std::optional<Callee> callee;

@@ -23,9 +23,11 @@ const Type* Elaborator::pipeline_type(const NamePart& part, Span span) {
   if (!slot->is_data()) fail(Code::Type, span, fmt::format("a slot cannot hold a `{}`", slot->name));
   const ir::Wide depth = ir::integer_value(arguments[1].constants->front());
   if (depth < 1 || depth > kMaxDepth)
-    fail(Code::Type, span, fmt::format("a pipeline has from 1 to {} slots, and this one has {}", kMaxDepth, depth));
+    fail(Code::Type, span,
+         fmt::format("a pipeline has from 1 to {} slots, and this one has {}", kMaxDepth, depth));
   arguments[1].type = type_of(ir::Type::I32);
-  arguments[1].constants = std::make_shared<std::vector<ir::Scalar>>(1, ir::integer_scalar(ir::Type::I32, depth));
+  arguments[1].constants =
+      std::make_shared<std::vector<ir::Scalar>>(1, ir::integer_scalar(ir::Type::I32, depth));
 
   const Type*& type = program_.pipeline_types[identity_of(arguments)];
   if (!type) {
@@ -57,12 +59,14 @@ int Elaborator::cluster_of_pipeline(const LevelSyntax& syntax, Span span) {
   if (ir_.function().kind == ir::FunctionKind::Definition && !mode_.is_muted) throw SizeMakesTemplate{};
   infer({.blocks = Need{.span = span}});
   const Group* cluster = group_;
-  while (cluster && (cluster->unit == Unit::Thread || !cluster->size.is_fixed() || cluster->size.least != blocks))
+  while (cluster &&
+         (cluster->unit == Unit::Thread || !cluster->size.is_fixed() || cluster->size.least != blocks))
     cluster = cluster->parent;
   if (!cluster || threads_of(*group_).least < block_.most) {
-    reject(Code::Resource, span,
-           fmt::format("a `block:{0}` pipeline stands in a whole block, inside a scope of `block:{0}`", blocks),
-           fmt::format("put it inside `invoke(block:{}) {{ invoke(block:1) {{ ... }} }}`", blocks));
+    reject(
+        Code::Resource, span,
+        fmt::format("a `block:{0}` pipeline stands in a whole block, inside a scope of `block:{0}`", blocks),
+        fmt::format("put it inside `invoke(block:{}) {{ invoke(block:1) {{ ... }} }}`", blocks));
     return 1;
   }
   const Override whole(group_, cluster);
@@ -98,7 +102,8 @@ void Elaborator::execute_with_slot(const Statement& statement) {
   const std::string_view word = produces ? "produce" : "consume";
   const Value pipeline = evaluate(*statement.value);
   if (pipeline.kind != ValueKind::Pipeline)
-    fail(Code::Type, statement.value->span, fmt::format("`{}` takes a pipeline, and this is {}", word, describe(pipeline)));
+    fail(Code::Type, statement.value->span,
+         fmt::format("`{}` takes a pipeline, and this is {}", word, describe(pipeline)));
   require_one_block(word, statement.span);
   const OpId ring = pipeline.view->arrays[0];
   ir_.at(statement.span);

@@ -209,7 +209,8 @@ Value Elaborator::make_storage(OpKind kind, const std::string& name, const Type*
         span, fmt::format("`{}` takes {} bytes, and a thread's own array takes at most {}", name, type->bytes,
                           kMaxLocalArrayBytes));
   }
-  return make_contents(ir_.at(span).add(kind, ir::Type::Void, {}, ir::StorageInfo{name, type->bytes}), name, type);
+  return make_contents(ir_.at(span).add(kind, ir::Type::Void, {}, ir::StorageInfo{name, type->bytes}), name,
+                       type);
 }
 
 // What is no array is the only element of one.

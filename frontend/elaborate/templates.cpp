@@ -124,7 +124,9 @@ void Elaborator::deduce_type(const TypeSyntax& pattern, const Type* type,
     return;
   }
   const NamePart& last = pattern.name.parts.back();
-  const std::string_view name = type->declaration ? type->declaration->name : type->kind == TypeKind::Tile ? "tile" : "";
+  const std::string_view name = type->declaration              ? type->declaration->name
+                                : type->kind == TypeKind::Tile ? "tile"
+                                                               : "";
   if (!last.arguments || name != last.text) return;
   const std::vector<Value>& actual = program_.template_arguments[type];
   for (size_t i = 0; i < std::min(actual.size(), last.arguments->size()); i++) {

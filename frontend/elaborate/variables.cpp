@@ -21,7 +21,8 @@ OpId Elaborator::declare_variable(const Variable& variable) {
                             base_type(variable.type) == program_.types.handle("counter");
     if (is_counter) return declare(variable.name, variable.span, declare_counter(variable));
     const Type* shared = variable.is_shared ? base_type(variable.type) : nullptr;
-    if (shared && shared->is_pipeline()) return declare(variable.name, variable.span, declare_pipeline(variable));
+    if (shared && shared->is_pipeline())
+      return declare(variable.name, variable.span, declare_pipeline(variable));
     if (variable.is_shared) return declare(variable.name, variable.span, declare_shared(variable));
     if (!variable.initializer) return declare(variable.name, variable.span, declare_value(variable, nullptr));
     Argument initial{evaluate(*variable.initializer), variable.initializer->span};

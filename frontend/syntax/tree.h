@@ -175,13 +175,13 @@ enum class StatementKind : uint8_t {
   Case,          // case value:, or default: if it is null
   Break,
   Continue,
-  Return,  // return value
-  At,      // at(level) name @ clauses
-  Invoke,  // invoke(name) body, or invoke(level) body
-  Produce, // produce(value) name body
-  Consume, // consume(value) name body
-  Unsafe,  // unsafe body
-  Asm,     // asm(name : outputs : inputs)
+  Return,   // return value
+  At,       // at(level) name @ clauses
+  Invoke,   // invoke(name) body, or invoke(level) body
+  Produce,  // produce(value) name body
+  Consume,  // consume(value) name body
+  Unsafe,   // unsafe body
+  Asm,      // asm(name : outputs : inputs)
 };
 
 struct Statement {

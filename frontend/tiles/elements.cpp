@@ -233,7 +233,7 @@ Value convert_elements(Elaborator& elaborator, const Value& tile, const Type* el
 
 Value convert_to_tile(Elaborator& elaborator, const Value& value, const Type* type, Span span) {
   if (!is_tile(value)) {
-    const Value number = elaborator.convert(value, type->element, span);
+    Value number = elaborator.convert(value, type->element, span);
     return by_element(elaborator, {}, [&](const Arguments&) { return number; }, span, type->shape);
   }
   if (value.type->shape != type->shape) {

@@ -34,17 +34,17 @@ class TileUses {
       }
       if (op.is_tile()) define(id, holder);
       for (const Region& inner : op.regions)
-        check(inner, op.kind == OpKind::Invoke ? holder_in(id, holder) : holder);
+        check(inner, op.kind == OpKind::Invoke ? *holder_in(id, &holder) : holder);
     }
   }
 
  private:
   // A call that keeps all the holder's threads together keeps its tiles too.
-  const Holder& holder_in(OpId invoke, const Holder& outer) {
+  const Holder* holder_in(OpId invoke, const Holder* outer) {
     const auto& info = function_[invoke].info<ir::InvokeInfo>();
-    const int64_t threads = info.unit == Unit::Thread ? info.size : outer.threads;
-    if (call_scopes_.contains(invoke) && threads == outer.threads) return outer;
-    return holders_.emplace_back(Holder{invoke, threads, &outer});
+    const int64_t threads = info.unit == Unit::Thread ? info.size : outer->threads;
+    if (call_scopes_.contains(invoke) && threads == outer->threads) return outer;
+    return &holders_.emplace_back(Holder{invoke, threads, outer});
   }
 
   void define(OpId tile, const Holder& holder) {

@@ -26,10 +26,12 @@ Shape stated_shape(const BuiltinCall& call) {
   return tile_type(call.elaborator, call.name, call.template_arguments, call.span, element)->shape;
 }
 
-Value moved(const BuiltinCall& call, OpKind kind, Shape shape, std::vector<OpId> operands, ir::Attribute attribute = {}) {
+Value moved(const BuiltinCall& call, OpKind kind, Shape shape, std::vector<OpId> operands,
+            ir::Attribute attribute = {}) {
   const ir::Type type = call.ir[operands[0]].type;
-  return tile_value(call.elaborator, add_tile_operation(call.elaborator, kind, type, std::move(shape),
-                                                        std::move(operands), std::move(attribute), call.span));
+  return tile_value(call.elaborator,
+                    add_tile_operation(call.elaborator, kind, type, std::move(shape), std::move(operands),
+                                       std::move(attribute), call.span));
 }
 
 Value permuted(const BuiltinCall& call, OpId tile, std::vector<int> axes) {
@@ -68,7 +70,8 @@ Value reshape_call(const BuiltinCall& call) {
   const OpId tile = tile_argument(call, 0);
   if (ir::element_count(shape) != ir::element_count(call.ir[tile].shape)) {
     call.elaborator.fail(Code::Type, call.span,
-                         fmt::format("a tile of {} has not as many elements as one of {}", spell(call.ir[tile].shape), spell(shape)));
+                         fmt::format("a tile of {} has not as many elements as one of {}",
+                                     spell(call.ir[tile].shape), spell(shape)));
   }
   return tile_value(call.elaborator, reshape(call.elaborator, tile, shape, call.span));
 }
@@ -85,13 +88,15 @@ Value cat(const BuiltinCall& call) {
   Shape shape = first.shape;
   if (shape.size() == second.shape.size()) shape[axis] = second.shape[axis];
   if (shape != second.shape || first.type != second.type) {
-    call.elaborator.fail(Code::Type, call.span,
-                         fmt::format("`cat` cannot join {} of `{}` and {} of `{}` along axis {}", spell(first.shape),
-                                     ir::name_of(first.type), spell(second.shape), ir::name_of(second.type), axis),
-                         "their types and their other extents must be equal");
+    call.elaborator.fail(
+        Code::Type, call.span,
+        fmt::format("`cat` cannot join {} of `{}` and {} of `{}` along axis {}", spell(first.shape),
+                    ir::name_of(first.type), spell(second.shape), ir::name_of(second.type), axis),
+        "their types and their other extents must be equal");
   }
   shape[axis] += first.shape[axis];
-  return moved(call, OpKind::Cat, std::move(shape), {tile_argument(call, 0), tile_argument(call, 1)}, ir::Index{axis});
+  return moved(call, OpKind::Cat, std::move(shape), {tile_argument(call, 0), tile_argument(call, 1)},
+               ir::Index{axis});
 }
 
 // It is checked as a window is. One that fails is moved outside the tile, where all reads as 0.
@@ -101,12 +106,12 @@ OpId origin_of_part(const BuiltinCall& call, size_t axis, int length, int extent
   const OpId origin = ir.convert(call.elaborator.integer(index, "an index"), I64);
   require_uniform_for_tiles(call.elaborator, origin, "the position of `extract`", call.span);
   const OpId from_start = ir.at(call.span).binary(OpKind::Le, ir.i64(0), origin);
-  const OpId fits = call.elaborator.check(
-      ir.both(from_start, ir.binary(OpKind::Le, origin, ir.i64(extent - length))),
-      {.message = {fmt::format("`extract` takes {} elements from index ", length),
-                   fmt::format(", and axis {} of the tile has {}", axis, extent)},
-       .fix = "keep the part inside the tile"},
-      {origin});
+  const OpId fits =
+      call.elaborator.check(ir.both(from_start, ir.binary(OpKind::Le, origin, ir.i64(extent - length))),
+                            {.message = {fmt::format("`extract` takes {} elements from index ", length),
+                                         fmt::format(", and axis {} of the tile has {}", axis, extent)},
+                             .fix = "keep the part inside the tile"},
+                            {origin});
   return ir.select(fits, origin, ir.i64(extent));
 }
 
@@ -121,18 +126,21 @@ Value extract(const BuiltinCall& call) {
                          fmt::format("a tile of {} has no part of {}", spell(whole), spell(stated)));
   }
   if (call.arguments.size() != 1 + whole.size()) {
-    call.elaborator.fail(Code::Type, call.span,
-                         fmt::format("`extract` takes one index for each dimension of this tile of {}", spell(whole)));
+    call.elaborator.fail(
+        Code::Type, call.span,
+        fmt::format("`extract` takes one index for each dimension of this tile of {}", spell(whole)));
   }
   std::vector<OpId> operands = {tile};
-  for (size_t axis = 0; axis < whole.size(); axis++) operands.push_back(origin_of_part(call, axis, part[axis], whole[axis]));
+  for (size_t axis = 0; axis < whole.size(); axis++)
+    operands.push_back(origin_of_part(call, axis, part[axis], whole[axis]));
   const OpId taken = moved(call, OpKind::Extract, part, std::move(operands)).scalar();
   return tile_value(call.elaborator, reshape(call.elaborator, taken, stated, call.span));
 }
 
 int thread_count(const BuiltinCall& call) {
   const Count threads = call.elaborator.threads_of(call.elaborator.group());
-  if (!threads.is_fixed() && call.ir.function().kind == ir::FunctionKind::Definition) throw SizeMakesTemplate{};
+  if (!threads.is_fixed() && call.ir.function().kind == ir::FunctionKind::Definition)
+    throw SizeMakesTemplate{};
   return static_cast<int>(threads.most);
 }
 
@@ -147,12 +155,14 @@ ir::Layout row_a_thread(const Shape& shape) {
 Value to_tile(const BuiltinCall& call) {
   Elaborator& elaborator = call.elaborator;
   const Argument& own = call.arguments[0];
-  const Type* type = own.value.is_array() ? elaborator.array_type_of(own.value, own.span) : elaborator.type_of(own.value);
+  const Type* type =
+      own.value.is_array() ? elaborator.array_type_of(own.value, own.span) : elaborator.type_of(own.value);
   const bool is_row = type->kind == TypeKind::Array;
   const Type* element = is_row ? type->element : type;
   if (element->kind != TypeKind::Scalar) {
     elaborator.fail(Code::Type, own.span,
-                    fmt::format("`to_tile` takes a number or a `T x[N]`, and this is {}", elaborator.describe(own.value)));
+                    fmt::format("`to_tile` takes a number or a `T x[N]`, and this is {}",
+                                elaborator.describe(own.value)));
   }
   Shape shape = {thread_count(call)};
   if (is_row) shape.push_back(static_cast<int>(std::min<int64_t>(type->count, INT32_MAX)));
@@ -174,13 +184,18 @@ Value from_tile(const BuiltinCall& call) {
   const Shape& shape = type->shape;
   const int threads = thread_count(call);
   if (shape.size() > 2 || shape[0] != threads) {
-    const std::string message = fmt::format("`from_tile` takes a tile of {0} or of {0} x N here, and this one is {1}", threads, spell(shape));
-    elaborator.fail(Code::Type, call.span, message, "each thread of the group gets one element or one row: use `reshape`");
+    const std::string message = fmt::format(
+        "`from_tile` takes a tile of {0} or of {0} x N here, and this one is {1}", threads, spell(shape));
+    elaborator.fail(Code::Type, call.span, message,
+                    "each thread of the group gets one element or one row: use `reshape`");
   }
-  const OpId split = add_tile_operation(elaborator, OpKind::Split, Void, {}, {tile}, row_a_thread(shape), call.span);
+  const OpId split =
+      add_tile_operation(elaborator, OpKind::Split, Void, {}, {tile}, row_a_thread(shape), call.span);
   const int count = shape.size() > 1 ? shape[1] : 1;
-  Value result{ValueKind::Scalars, shape.size() > 1 ? elaborator.array_type(type->element, count, call.span) : type->element};
-  for (int i = 0; i < count; i++) result.scalars.push_back(call.ir.add(OpKind::Result, type->element->scalar, {split}, ir::Index{i}));
+  Value result{ValueKind::Scalars,
+               shape.size() > 1 ? elaborator.array_type(type->element, count, call.span) : type->element};
+  for (int i = 0; i < count; i++)
+    result.scalars.push_back(call.ir.add(OpKind::Result, type->element->scalar, {split}, ir::Index{i}));
   return result;
 }
 
@@ -196,7 +211,8 @@ std::optional<int> axis_argument(const BuiltinCall& call, size_t rank) {
 int required_axis(const BuiltinCall& call, size_t rank) {
   const std::optional<int> axis = axis_argument(call, rank);
   if (!axis && rank > 1)
-    call.elaborator.fail(Code::Type, call.span, fmt::format("`{0}` needs an axis here, as in `{0}<1>`", call.name));
+    call.elaborator.fail(Code::Type, call.span,
+                         fmt::format("`{0}` needs an axis here, as in `{0}<1>`", call.name));
   return axis.value_or(0);
 }
 

@@ -12,9 +12,9 @@ namespace {
 
 int extent_argument(Elaborator& elaborator, std::string_view owner, const Value& argument, Span span) {
   if (argument.kind != ValueKind::Constant || !ir::is_integer(argument.type->scalar)) {
-    elaborator.fail(Code::Type, span,
-                    fmt::format("an extent of `{}` is an integer, and this is {}", owner,
-                                elaborator.describe(argument)));
+    elaborator.fail(
+        Code::Type, span,
+        fmt::format("an extent of `{}` is an integer, and this is {}", owner, elaborator.describe(argument)));
   }
   const ir::Wide extent = ir::integer_value(argument.constants->front());
   if (extent < 1)
@@ -35,15 +35,16 @@ const Type* tile_type(Elaborator& elaborator, const Type* element, const Shape& 
   int64_t elements = 1;
   for (const int extent : shape) elements = std::min(elements * extent, kMaxTileElements + 1);
   if (shape.size() > kMaxTileRank || elements > kMaxTileElements) {
-    program.reporter.exceed(
-        span, fmt::format("a tile has at most {} dimensions and {} elements", kMaxTileRank, kMaxTileElements));
+    program.reporter.exceed(span, fmt::format("a tile has at most {} dimensions and {} elements",
+                                              kMaxTileRank, kMaxTileElements));
   }
   const Type* type = program.types.tile(element, shape);
   std::vector<Value>& arguments = program.template_arguments[type];
   if (!arguments.empty()) return type;
   arguments.push_back({ValueKind::Type, element});
   for (const int extent : shape)
-    arguments.push_back(constant_value(elaborator.type_of(ir::Type::I32), ir::integer_scalar(ir::Type::I32, extent)));
+    arguments.push_back(
+        constant_value(elaborator.type_of(ir::Type::I32), ir::integer_scalar(ir::Type::I32, extent)));
   return type;
 }
 
@@ -63,15 +64,18 @@ const Type* tile_type(Elaborator& elaborator, std::string_view owner, std::span<
 
 bool is_tile(const Value& value) { return value.is_data() && value.type->kind == TypeKind::Tile; }
 
-bool has_tile(const Arguments& arguments) { return std::ranges::any_of(arguments, is_tile, &Argument::value); }
+bool has_tile(const Arguments& arguments) {
+  return std::ranges::any_of(arguments, is_tile, &Argument::value);
+}
 
 OpId tile_argument(const BuiltinCall& call, size_t position) {
   const Argument& argument = call.arguments[position];
   if (is_tile(argument.value)) return argument.value.scalar();
-  call.elaborator.fail(Code::Type, argument.span,
-                       fmt::format("`{}` is {}, and `{}` needs a tile here", call.elaborator.quote(argument.span),
-                                   call.elaborator.describe(argument.value), call.name),
-                       argument.value.is_array() ? "`load` makes a tile from an array" : "");
+  call.elaborator.fail(
+      Code::Type, argument.span,
+      fmt::format("`{}` is {}, and `{}` needs a tile here", call.elaborator.quote(argument.span),
+                  call.elaborator.describe(argument.value), call.name),
+      argument.value.is_array() ? "`load` makes a tile from an array" : "");
 }
 
 Value tile_value(Elaborator& elaborator, OpId tile) {
@@ -83,7 +87,8 @@ Value tile_value(Elaborator& elaborator, OpId tile) {
 OpId add_tile_operation(Elaborator& elaborator, OpKind kind, ir::Type type, Shape shape,
                         std::vector<OpId> operands, ir::Attribute attribute, Span span) {
   elaborator.use_tiles(span);
-  return elaborator.ir().at(span).shaped(kind, type, std::move(shape), std::move(operands), std::move(attribute));
+  return elaborator.ir().at(span).shaped(kind, type, std::move(shape), std::move(operands),
+                                         std::move(attribute));
 }
 
 void require_uniform_for_tiles(Elaborator& elaborator, OpId value, std::string what, Span span) {
@@ -98,11 +103,12 @@ void require_uniform_for_tiles(Elaborator& elaborator, OpId value, std::string w
 
 void check_holds_no_tile(Elaborator& elaborator, const Type* type, Span span) {
   if (!type->has_tile) return;
-  elaborator.fail(Code::Type, span,
-                  fmt::format("a tile lives in its group's registers, so `{}` cannot be in an array, in memory "
-                              "or among a kernel's parameters",
-                              type->name),
-                  "`load` and `store` move a tile from and to an array of its elements");
+  elaborator.fail(
+      Code::Type, span,
+      fmt::format("a tile lives in its group's registers, so `{}` cannot be in an array, in memory "
+                  "or among a kernel's parameters",
+                  type->name),
+      "`load` and `store` move a tile from and to an array of its elements");
 }
 
 const Builtins& tile_functions() {
@@ -124,7 +130,8 @@ void Elaborator::use_tiles(Span span) {
 
 // A thread that computes one element is a group of its own, so calls open no scopes and steps have no Gaps.
 void Elaborator::for_one_element(const std::function<void()>& body) {
-  const Override alone(group_, &groups_.emplace_back(Group{Unit::Thread, ir_.i32(0), fixed_count(1), 1, group_}));
+  const Override alone(group_,
+                       &groups_.emplace_back(Group{Unit::Thread, ir_.i32(0), fixed_count(1), 1, group_}));
   const Override mode(mode_.is_per_element, true);
   body();
 }
@@ -138,8 +145,11 @@ bool Elaborator::means_tile_function(const Value& function, const Arguments& arg
     if (!has_tile(arguments) || (takes_numbers(function.text, arguments.size()))) return false;
   } else if (!function.functions.empty() && !has_tile(arguments)) {
     const auto is_generic = [](const FunctionSymbol* symbol) { return is_template(*symbol->syntax); };
-    const auto is_of_library = [&](const FunctionSymbol* symbol) { return program_.library_files.contains(symbol->syntax->span.file); };
-    if (std::ranges::all_of(function.functions, is_of_library)) return !choose_overload(function, arguments, span, false);
+    const auto is_of_library = [&](const FunctionSymbol* symbol) {
+      return program_.library_files.contains(symbol->syntax->span.file);
+    };
+    if (std::ranges::all_of(function.functions, is_of_library))
+      return !choose_overload(function, arguments, span, false);
     return !function.parts.empty() && std::ranges::none_of(function.functions, is_generic);
   }
   const std::optional<Callee> own = choose_overload(function, arguments, span, false);

@@ -189,7 +189,8 @@ void StreamQueue::submit(const Kernel& kernel, Binding& binding) {
     attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
   // Graphs take this only from CUDA 12.3. It is never asked of a cooperative kernel.
   if (module.starts_early && !is_captured) {
-    attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value = {.programmaticStreamSerializationAllowed = 1}};
+    attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                     .value = {.programmaticStreamSerializationAllowed = 1}};
   }
 
   std::vector<void*> parameters = parameter_addresses(plan, binding.launch, module, state_address, flat);

@@ -76,7 +76,8 @@ class Assembler {
   void add_machine_sites(const ir::Op& op, MachineOp& machine);
   uint32_t add_site(Site site);
   uint32_t add_address(const ir::Op& op, size_t first, Touch touch, int size);
-  uint32_t add_elements(const ir::Op& op, ir::OpId array, std::span<const ir::OpId> coordinates, Touch touch, int count);
+  uint32_t add_elements(const ir::Op& op, ir::OpId array, std::span<const ir::OpId> coordinates, Touch touch,
+                        int count);
   uint32_t number_described(uint32_t site);
 
   const ir::Function& kernel_;
@@ -88,7 +89,7 @@ class Assembler {
   std::unordered_map<ir::OpId, Register> shared_names_;
   std::unordered_map<ir::OpId, std::vector<uint32_t>> exits_;  // The jumps that await their target's end.
   std::vector<Repetition> repetitions_;
-  std::vector<bool> may_hold_token_;  // For each operation; see tensor_cores.h.
+  std::vector<bool> may_hold_token_;                               // For each operation; see tensor_cores.h.
   std::unordered_map<ir::OpId, std::pair<Register, Loan>> loans_;  // Of each pipeline whose body this is in.
   FunctionCode function_;                                          // The one being assembled.
   const ir::Region* region_ = nullptr;

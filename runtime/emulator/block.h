@@ -68,7 +68,7 @@ struct Block {
   std::vector<std::byte> shared;
   std::vector<uint64_t> shared_names;  // For each cell, that of the Shared storage that last wrote it.
   std::optional<Shadow> shadow;
-  std::optional<AsyncShadow> async;  // In a program with signals.
+  std::optional<AsyncShadow> async;   // In a program with signals.
   std::optional<Shadow> slot_shadow;  // Of what producers have done to the slots that they hold.
 
   std::unordered_map<uint64_t, ir::Bits> uniform_values;

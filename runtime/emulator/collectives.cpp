@@ -98,7 +98,8 @@ Members Collectives::threads_of(const Thread& thread, const Instruction& instruc
 }
 
 Members Collectives::blocks_of(const Block& block, const Thread& thread, const Instruction& barrier) const {
-  if (barrier.opcode == Opcode::Machine) return {block.id / plan_.cluster_size * plan_.cluster_size, plan_.cluster_size};
+  if (barrier.opcode == Opcode::Machine)
+    return {block.id / plan_.cluster_size * plan_.cluster_size, plan_.cluster_size};
   const Group& group = program_.groups[barrier.index];
   if (barrier.op->info<ir::BarrierInfo>().reach != ir::BarrierReach::Group ||
       group.unit == ir::Unit::Thread) {

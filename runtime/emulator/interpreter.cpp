@@ -19,7 +19,8 @@ constexpr int64_t kStepsPerProgress = 1024;
 }  // namespace
 
 Interpreter::Interpreter(const ir::Function& kernel, const Program& program, const Launch& launch,
-                         const Settings& settings, Memory& memory, Collectives& collectives, Machine& machine, FaultLog& faults)
+                         const Settings& settings, Memory& memory, Collectives& collectives, Machine& machine,
+                         FaultLog& faults)
     : kernel_(kernel),
       program_(program),
       launch_(launch),
@@ -124,7 +125,9 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
       }
       case Opcode::AddScaled: r[now.result] = r[now.a] + r[now.b] * r[now.c]; break;
       case Opcode::ClearLocal: std::fill_n(thread.local.data() + r[now.a], r[now.b], std::byte{}); break;
-      case Opcode::NameShared: r[now.result] = mix(thread.occasion(now), block.id / kernel_.plan.cluster_size); break;
+      case Opcode::NameShared:
+        r[now.result] = mix(thread.occasion(now), block.id / kernel_.plan.cluster_size);
+        break;
       case Opcode::Access: r[now.result] = access(block, thread, now); break;
       case Opcode::Jump: next = code + now.index; break;
       case Opcode::JumpUnless:

@@ -23,7 +23,8 @@ struct Poll {
 class Interpreter {
  public:
   Interpreter(const ir::Function& kernel, const Program& program, const Launch& launch,
-              const Settings& settings, Memory& memory, Collectives& collectives, Machine& machine, FaultLog& faults);
+              const Settings& settings, Memory& memory, Collectives& collectives, Machine& machine,
+              FaultLog& faults);
 
   // Throws StepLimitReached.
   void start(Thread& thread, uint32_t position);

@@ -1,4 +1,5 @@
-// Runs the instructions of ir/machine.def as the hardware does, and reports what the hardware leaves undefined.
+// Runs the instructions of ir/machine.def as the hardware does, and reports what the hardware leaves
+// undefined.
 #pragma once
 
 #include "runtime/emulator/copy_engines.h"
@@ -12,7 +13,9 @@ class Machine {
 
   // The thread's position is past the instruction. False if it waits, and something else will make it ready.
   bool execute(Block& block, Thread& thread, const Instruction& instruction);
-  void settle(const Block& block, Thread& thread, const Instruction& instruction) { cores_.settle(block, thread, instruction); }
+  void settle(const Block& block, Thread& thread, const Instruction& instruction) {
+    cores_.settle(block, thread, instruction);
+  }
   // For when its last thread has finished.
   void exit(Block& block);
 

@@ -36,7 +36,8 @@ Bits element_or_zero(const Tile& tile, CoordinateAlong coordinate_along) {
   return index ? tile.elements[*index] : 0;
 }
 
-// Replaces each line along the axis, or else all the elements, by the first `kept` that `change` leaves of it.
+// Replaces each line along the axis, or else all the elements, by the first `kept` that `change` leaves of
+// it.
 Tile with_lines_changed(const Tile& tile, std::optional<int> axis, size_t kept,
                         const std::function<void(std::vector<Bits>&)>& change) {
   const size_t length = axis ? tile.shape[*axis] : tile.elements.size();
@@ -170,8 +171,10 @@ Tile sorted(const Tile& tile, int axis) {
 
 Tile multiply_add(const Tile& a, const Tile& b, const Tile& accumulator) {
   const ir::Type type = accumulator.type;
-  if (type == ir::Type::F32) return {type, accumulator.shape, multiply_add_as<float, uint32_t>(a, b, accumulator)};
-  if (type == ir::Type::F64) return {type, accumulator.shape, multiply_add_as<double, Bits>(a, b, accumulator)};
+  if (type == ir::Type::F32)
+    return {type, accumulator.shape, multiply_add_as<float, uint32_t>(a, b, accumulator)};
+  if (type == ir::Type::F64)
+    return {type, accumulator.shape, multiply_add_as<double, Bits>(a, b, accumulator)};
   return converted({ir::Type::U64, accumulator.shape, multiply_add_as<Bits, Bits>(a, b, accumulator)}, type);
 }
 

@@ -22,7 +22,10 @@ void for_each_place(const ir::Shape& shape, Visit visit) {
   std::vector<int> place(shape.size());
   for (int left = ir::element_count(shape); left > 0; left--) {
     visit(std::span<const int>(place));
-    for (size_t axis = shape.size(); axis-- > 0 && ++place[axis] == shape[axis];) place[axis] = 0;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (++place[axis] < shape[axis]) break;
+      place[axis] = 0;
+    }
   }
 }
 

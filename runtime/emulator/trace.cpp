@@ -32,17 +32,20 @@ std::string value_of(const Op& op, const Thread& thread, Register place) {
     shown.push_back(ir::to_string({op.type, bits}));
   }
   if (elements.size() > kShownElements) shown.emplace_back("...");
-  return fmt::format("tile<{}, {}>{{{}}}", ir::name_of(op.type), fmt::join(op.shape, ", "), fmt::join(shown, ", "));
+  return fmt::format("tile<{}, {}>{{{}}}", ir::name_of(op.type), fmt::join(op.shape, ", "),
+                     fmt::join(shown, ", "));
 }
 
 std::string describe_access(const Site& site, const Thread& thread, Register result) {
   if (thread.registers[site.guard] == 0) return {};
-  const auto value = [&](Register place) { return ir::to_string({site.array->element, thread.registers[place]}); };
+  const auto value = [&](Register place) {
+    return ir::to_string({site.array->element, thread.registers[place]});
+  };
   const std::string element = element_of(site, thread);
   if (site.touch == Touch::Write) return fmt::format("writes {} = {}", element, value(site.values[0]));
   if (site.touch != Touch::AtomicWrite) return fmt::format("reads {} = {}", element, value(result));
-  const ir::Bits next =
-      site.combine(thread.registers[result], thread.registers[site.values[0]], thread.registers[site.values[1]]);
+  const ir::Bits next = site.combine(thread.registers[result], thread.registers[site.values[0]],
+                                     thread.registers[site.values[1]]);
   return fmt::format("changes {} from {} to {}, atomically", element, value(result),
                      ir::to_string({site.array->element, next}));
 }
@@ -53,7 +56,8 @@ std::string describe_group_operation(const Program& program, const Thread& threa
   for (const BoxCode& box : program.group_codes[trace.index].boxes) {
     const Site& site = program.sites[box.site];
     text += fmt::format(" {} {}", site.touch == Touch::Read ? "from" : "to", site.array->name);
-    for (const Register origin : box.origin) text += fmt::format("[{}]", static_cast<int64_t>(thread.registers[origin]));
+    for (const Register origin : box.origin)
+      text += fmt::format("[{}]", static_cast<int64_t>(thread.registers[origin]));
   }
   return op.type == ir::Type::Void ? text : text + " gives " + value_of(op, thread, trace.a);
 }

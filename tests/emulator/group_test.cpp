@@ -15,9 +15,9 @@ class Tiled : public Kernel {
  protected:
   OpId box(OpId array, OpId origin, int size) {
     const OpId extent = kernel[array].operands[1];
-    return builder.shaped(
-        OpKind::Box, Type::Void, {size},
-        {array, builder.boolean(true), builder.convert(origin, Type::I64), builder.integer(Type::I64, 0), extent});
+    return builder.shaped(OpKind::Box, Type::Void, {size},
+                          {array, builder.boolean(true), builder.convert(origin, Type::I64),
+                           builder.integer(Type::I64, 0), extent});
   }
   OpId load_tile(OpId array, OpId origin, int size) {
     return builder.shaped(OpKind::LoadTile, Type::I32, {size}, {box(array, origin, size), number(-1)},
@@ -25,9 +25,12 @@ class Tiled : public Kernel {
   }
   void store_tile(OpId array, OpId origin, OpId tile) {
     const OpId flat = reshape(tile, {ir::element_count(kernel[tile].shape)});
-    builder.add(OpKind::StoreTile, Type::Void, {box(array, origin, kernel[flat].shape[0]), flat}, ir::AccessInfo{});
+    builder.add(OpKind::StoreTile, Type::Void, {box(array, origin, kernel[flat].shape[0]), flat},
+                ir::AccessInfo{});
   }
-  OpId reshape(OpId tile, const ir::Shape& shape) { return builder.shaped(OpKind::Reshape, Type::I32, shape, {tile}); }
+  OpId reshape(OpId tile, const ir::Shape& shape) {
+    return builder.shaped(OpKind::Reshape, Type::I32, shape, {tile});
+  }
   OpId yielding(OpId op, const std::function<OpId()>& value) {
     builder.within(op, 0, [&] { builder.add(OpKind::Yield, Type::Void, {value()}); });
     return op;
@@ -65,8 +68,8 @@ TEST_F(Tiled, MultipliesMatrices) {
   const OpId six = load_tile(a, number(0), 6);
   const OpId start = reshape(load_tile(a, number(0), 4), {2, 2});
   store_tile(global("b", 4), number(0),
-             builder.shaped(OpKind::Mma, Type::I32, {2, 2}, {reshape(six, {2, 3}), reshape(six, {3, 2}), start},
-                            ir::MmaInfo{}));
+             builder.shaped(OpKind::Mma, Type::I32, {2, 2},
+                            {reshape(six, {2, 3}), reshape(six, {3, 2}), start}, ir::MmaInfo{}));
   EXPECT_EQ(run(), Kinds{});
   EXPECT_THAT(memory[1], ElementsAre(23, 30, 52, 68));
 }
@@ -154,8 +157,9 @@ class Piped : public Tiled {
   void as_group(int first, const Body& body) {
     const ir::InvokeInfo info{.size = 4, .offset = first, .period = 12};
     const OpId member = is(apply(OpKind::Div, thread, 4), first / 4);
-    builder.within(builder.add(OpKind::Invoke, Type::Void, {member, number(first), number(4), number(0)}, info), 0,
-                   body);
+    builder.within(
+        builder.add(OpKind::Invoke, Type::Void, {member, number(first), number(4), number(0)}, info), 0,
+        body);
   }
   void hold(OpKind kind, const std::function<void(OpId)>& body) {
     const ir::Attribute info = kind == OpKind::Consume ? ir::Attribute{ir::ConsumeInfo{}} : ir::None{};
@@ -163,11 +167,13 @@ class Piped : public Tiled {
                    [&] { body(array(builder.add(OpKind::Slot, Type::Void, {pipe}), "slot", 4)); });
   }
   void produce(int items, const std::function<void(OpId, OpId)>& body) {
-    as_group(0, [&] { repeat(items, [&](OpId n) { hold(OpKind::Produce, [&](OpId slot) { body(slot, n); }); }); });
+    as_group(
+        0, [&] { repeat(items, [&](OpId n) { hold(OpKind::Produce, [&](OpId slot) { body(slot, n); }); }); });
   }
   void consume(int first, int items, const std::function<void(OpId, OpId)>& body) {
-    as_group(first,
-             [&] { repeat(items, [&](OpId n) { hold(OpKind::Consume, [&](OpId slot) { body(slot, n); }); }); });
+    as_group(first, [&] {
+      repeat(items, [&](OpId n) { hold(OpKind::Consume, [&](OpId slot) { body(slot, n); }); });
+    });
   }
 
   OpId pipe;

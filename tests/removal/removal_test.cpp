@@ -3,7 +3,8 @@
 // that is not needed.
 //
 // A file in kernels/ names its targets in `// arch:`, with `_general` after one for that variant, and gives a
-// launch's scalars in each `// launch:` or `// launch on ARCH:`. A line `// spare on ARCH: N KIND: why` admits that many survivors.
+// launch's scalars in each `// launch:` or `// launch on ARCH:`. A line `// spare on ARCH: N KIND: why`
+// admits that many survivors.
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 

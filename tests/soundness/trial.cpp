@@ -185,8 +185,8 @@ class Judge {
   }
 
   bool is_comparable(const Run& run) const {
-    return run.finished && specimen_.is_deterministic && !rounds_freely_ && !run.has(FaultKind::UnwrittenRead) &&
-           !trial_.finding;
+    return run.finished && specimen_.is_deterministic && !rounds_freely_ &&
+           !run.has(FaultKind::UnwrittenRead) && !trial_.finding;
   }
 
   void compare(const Run& run, const std::vector<std::byte>& memory, bool failed_a_check,

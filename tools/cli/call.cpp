@@ -53,7 +53,8 @@ Assignment parse_assignment(const runtime::Entry& entry, const std::string& assi
       fmt::format("`{}({})` has no parameter `{}`", entry.function().name, fmt::join(names, ", "), name));
 }
 
-Call::Call(const runtime::Entry& entry, const std::vector<std::string>& assignments, runtime::Queue& queue, Purpose purpose)
+Call::Call(const runtime::Entry& entry, const std::vector<std::string>& assignments, runtime::Queue& queue,
+           Purpose purpose)
     : entry_(entry),
       queue_(queue),
       purpose_(purpose),
@@ -88,12 +89,14 @@ void Call::read_values(const std::vector<std::string>& assignments) {
   }
 }
 
-// The launcher first refuses what is wrong with the values given, and says what is missing if no default serves.
+// The launcher first refuses what is wrong with the values given, and says what is missing if no default
+// serves.
 void Call::choose_defaults() {
   try {
     entry_.launcher().measure(arguments_);
   } catch (const UsageError&) {
-    std::optional<std::vector<report::Default>> defaults = report::choose_defaults(entry_.function(), arguments_);
+    std::optional<std::vector<report::Default>> defaults =
+        report::choose_defaults(entry_.function(), arguments_);
     if (!defaults) throw;
     defaults_ = std::move(*defaults);
     for (report::Default& chosen : defaults_) arguments_[chosen.parameter] = chosen.argument();
@@ -114,7 +117,8 @@ void Call::place_array(size_t index) {
   arguments_[index] = {
       .kind = Argument::Kind::Buffer, .data = data, .bytes = bytes, .memory = queue_.memory()};
 
-  Value value = std::exchange(values_[index], std::nullopt).value_or(purpose_ == Purpose::Run ? Fill::Zeros : Fill::Random);
+  Value value = std::exchange(values_[index], std::nullopt)
+                    .value_or(purpose_ == Purpose::Run ? Fill::Zeros : Fill::Random);
   const Fill* fill = std::get_if<Fill>(&value);
   if (purpose_ == Purpose::Report && fill != nullptr && *fill == Fill::Random) return;
   if (bytes == 0 || (fill != nullptr && *fill == Fill::Zeros)) return queue_.zero(data, bytes);

@@ -25,8 +25,10 @@ const Target& target_of(const Request& request) {
 }
 
 const report::Gpu& gpu_of(const Request& request, const Target& target) {
-  const bool is_present = request.gpu.empty() && request.arch.empty() && runtime::cuda::present_target() != nullptr;
-  return report::gpu_for(target, is_present ? runtime::cuda::name_of_gpu(runtime::cuda::kCurrentGpu) : request.gpu);
+  const bool is_present =
+      request.gpu.empty() && request.arch.empty() && runtime::cuda::present_target() != nullptr;
+  return report::gpu_for(target,
+                         is_present ? runtime::cuda::name_of_gpu(runtime::cuda::kCurrentGpu) : request.gpu);
 }
 
 bool names_a_parameter(const std::string& assignment, const runtime::Entry& entry) {
@@ -39,15 +41,18 @@ bool names_a_parameter(const std::string& assignment, const runtime::Entry& entr
 std::vector<std::string> values_for(const runtime::Entry& entry, std::span<const runtime::Entry* const> all,
                                     std::vector<std::string> values) {
   std::erase_if(values, [&](const std::string& value) {
-    return !names_a_parameter(value, entry) &&
-           std::ranges::any_of(all, [&](const runtime::Entry* other) { return names_a_parameter(value, *other); });
+    return !names_a_parameter(value, entry) && std::ranges::any_of(all, [&](const runtime::Entry* other) {
+      return names_a_parameter(value, *other);
+    });
   });
   return values;
 }
 
-std::vector<report::EntryReport> record(const Request& request, const runtime::Program& program, const report::Gpu& gpu) {
+std::vector<report::EntryReport> record(const Request& request, const runtime::Program& program,
+                                        const report::Gpu& gpu) {
   std::vector<const runtime::Entry*> entries = program.entries();
-  if (!request.options.kernel.empty() || entries.empty()) entries = {&driver::selected_entry(program, request.options)};
+  if (!request.options.kernel.empty() || entries.empty())
+    entries = {&driver::selected_entry(program, request.options)};
   report::Recorder recorder(gpu, request.html.empty() ? report::Detail::Figures : report::Detail::Pictures);
   std::vector<report::EntryReport> reports;
   for (const runtime::Entry* entry : entries) {
@@ -83,7 +88,8 @@ Status write_report(const Request& request) {
     return Status::Rejected;
   }
   const runtime::Program program = driver::load(std::move(compilation.image), cache);
-  show(request, {*options.target, gpu, program.image().sources, compilation.diagnostics.all(), record(request, program, gpu)});
+  show(request, {*options.target, gpu, program.image().sources, compilation.diagnostics.all(),
+                 record(request, program, gpu)});
   return Status::Done;
 }
 
