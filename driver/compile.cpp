@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "base/library.h"
 #include "checker/checker.h"
 #include "codegen/codegen.h"
 #include "driver/deep_stack.h"
@@ -95,7 +96,7 @@ ir::CompiledKernel compile_variant(const ir::Function& lowered, const Sources& s
 std::vector<const SourceFile*> imports_of(const Sources& sources) {
   std::vector<const SourceFile*> imports;
   for (const SourceFile& file : sources.files()) {
-    if (&file != &sources[FileId{0}] && !file.name.starts_with("<std>/") && file.name != "<--kernel>")
+    if (&file != &sources[FileId{0}] && !is_in_library(file) && file.name != "<--kernel>")
       imports.push_back(&file);
   }
   return imports;

@@ -12,16 +12,21 @@
 namespace safecuda::driver {
 namespace {
 
-std::string_view uniformity_text(const std::vector<ir::Level>& varies_in) {
+// What is proved is of one place, and of the threads that reach it. A variable may differ elsewhere.
+std::string uniformity_text(const std::vector<ir::Level>& varies_in, bool is_declaration) {
   const auto is_uniform = [&](ir::Unit unit, int count) {
     return std::ranges::count(varies_in, ir::Level{unit, count}) == 0;
   };
-  if (is_uniform(ir::Unit::Grid, 1)) return "Level grid: it is the same in every thread.";
-  if (is_uniform(ir::Unit::Block, 1)) return "Level block: it is the same throughout each block.";
+  const auto text = [&](std::string_view level, std::string_view claim) {
+    return fmt::format("Level {} here: its {}value {} that get here.", level,
+                       is_declaration ? "initial " : "", claim);
+  };
+  if (is_uniform(ir::Unit::Grid, 1)) return text("grid", "is the same in all the threads");
+  if (is_uniform(ir::Unit::Block, 1)) return text("block", "is the same in the threads of a block");
   if (is_uniform(ir::Unit::Thread, kWarpgroupSize))
-    return "Level warpgroup: it is the same throughout each warpgroup.";
-  if (is_uniform(ir::Unit::Thread, kWarpSize)) return "Level warp: it is the same throughout each warp.";
-  return "Level thread: it may differ between the threads of a warp.";
+    return text("warpgroup", "is the same in the threads of a warpgroup");
+  if (is_uniform(ir::Unit::Thread, kWarpSize)) return text("warp", "is the same in the threads of a warp");
+  return text("thread", "may differ between the threads of a warp");
 }
 
 // A function with an error is not in the module.
@@ -34,7 +39,7 @@ bool is_elaborated(const ir::Module& module, Span name) {
 
 std::string remarks_on(const frontend::Inquiry::Answer& answer, ir::Module& module, const Options& options) {
   if (answer.asks_uniformity && is_elaborated(module, answer.name)) {
-    return std::string(uniformity_text(checker::survey(module, options, answer.name)));
+    return uniformity_text(checker::survey(module, options, answer.name), answer.is_declaration);
   }
   const auto function = std::ranges::find(module.functions, answer.definition, &ir::Function::span);
   if (function == module.functions.end() || function->kind == ir::FunctionKind::Host) return answer.remark;

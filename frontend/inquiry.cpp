@@ -120,6 +120,7 @@ void Inquiry::meet(Elaborator& elaborator, std::string_view name, const Value& v
   } else if (is_number && value.type->is_number() && elaborator.is_in_device_code()) {
     ask_uniformity(elaborator, value, span);
     answer.asks_uniformity = true;
+    answer.is_declaration = !links_.contains(span);
   }
   answer.asks_uniformity |= answer_ && answer_->asks_uniformity;
   answer_ = std::move(answer);

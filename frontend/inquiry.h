@@ -28,6 +28,7 @@ class Inquiry {
     std::string remark{};
     // A number has a Uniform at `name` for each of these levels, with no `what`, for the checker to try.
     bool asks_uniformity = false;
+    bool is_declaration = false;
   };
 
   Inquiry(const Sources& sources, uint32_t offset) : sources_(sources), offset_(offset) {}

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/library.h"
 #include "frontend/library.h"
 
 namespace safecuda::frontend {
@@ -53,7 +54,7 @@ Declarations Loader::refuse(Span span, std::string message) {
 
 Declarations Loader::import(FileId from, const std::optional<std::string>& path, Span span) {
   const bool in_library = !path || program_.library_files.contains(from);
-  const std::string name = in_library ? "<std>/" + path.value_or("std.scu")
+  const std::string name = in_library ? std::string(kLibraryPrefix) + path.value_or("std.scu")
                                       : (fs::path(sources_[from].name).parent_path() / *path).string();
   const std::string identity = in_library ? name : identity_of_file(name);
   const auto start = std::ranges::find(open_, identity, &std::pair<std::string, FileId>::first);

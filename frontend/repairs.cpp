@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "frontend/builtins/builtins.h"
+#include "frontend/syntax/lexer.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -48,6 +49,31 @@ std::string_view most_alike(Scope scope, std::string_view name) {
 
 }  // namespace
 
+bool starts_statement(const Sources& sources, Span place) {
+  Diagnostics ignored;
+  Reporter reporter(ignored);
+  std::vector<Token> tokens;
+  try {
+    tokens = tokenize(sources[place.file].text, place.file, reporter);
+  } catch (const LimitReached&) {
+    return false;
+  }
+  auto token = std::ranges::find(tokens, place.begin, [](const Token& each) { return each.span.begin; });
+  if (token == tokens.begin() || token == tokens.end()) return false;
+  const auto is_one_of = [](const Token& each, std::string_view marks) {
+    return each.kind == TokenKind::Punctuator && marks.find(each.text[0]) != std::string_view::npos;
+  };
+  if (!is_one_of(token[-1], ";{}")) return false;
+  // A loop's header ends in a parenthesis, and a list of values holds no semicolon.
+  bool has_semicolon = false;
+  for (int depth = 0; token != tokens.end(); ++token) {
+    has_semicolon |= is_one_of(*token, ";");
+    if (is_one_of(*token, "({")) depth++;
+    if (is_one_of(*token, ")}") && --depth < 0) return token->text == "}" && has_semicolon;
+  }
+  return false;
+}
+
 std::optional<Repair> repair_name(Scope scope, std::string_view name, Span span) {
   std::string_view better = same_builtin_for(name);
   if (better.empty() && replacement_for(name).empty()) better = most_alike(scope, name);
@@ -58,17 +84,18 @@ std::optional<Repair> repair_name(Scope scope, std::string_view name, Span span)
 std::optional<Repair> repair_level(const Sources& sources, Span write, std::string_view array,
                                    std::string_view level, Span invoke) {
   if (!invoke.file || invoke.file != write.file) return std::nullopt;
-  const std::string_view before = std::string_view(sources[invoke.file].text).substr(0, invoke.begin);
-  const std::string_view indent = before.substr(before.rfind('\n') + 1);
   if (!sources.text(write).starts_with(fmt::format("{}[", array)) ||
-      !sources.text(invoke).starts_with("invoke") ||
-      indent.find_first_not_of(" \t") != std::string_view::npos) {
+      !sources.text(invoke).starts_with("invoke") || !starts_statement(sources, invoke)) {
     return std::nullopt;
   }
+  const std::string_view before = std::string_view(sources[invoke.file].text).substr(0, invoke.begin);
+  const std::string_view indent = before.substr(before.rfind('\n') + 1);
+  const bool starts_line = indent.find_first_not_of(" \t") == std::string_view::npos;
   const std::string view = fmt::format("my_{}", array);
   return Repair{fmt::format("lower `{}` to {}", array, level),
                 {{{invoke.file, invoke.begin, invoke.begin},
-                  fmt::format("{} auto {} <> {};\n{}", level, view, array, indent)},
+                  fmt::format("{} auto {} <> {};{}", level, view, array,
+                              starts_line ? fmt::format("\n{}", indent) : " ")},
                  {{write.file, write.begin, write.begin + static_cast<uint32_t>(array.size())}, view}}};
 }
 

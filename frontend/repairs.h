@@ -5,6 +5,9 @@
 
 namespace safecuda::frontend {
 
+// Whether `place` starts a statement of a braced block, so that another can be written before it.
+bool starts_statement(const Sources& sources, Span place);
+
 // For a name that is not declared: the built-in of CUDA's name, or else the name in sight that is spelled
 // most alike.
 std::optional<Repair> repair_name(Scope scope, std::string_view name, Span span);

@@ -10,13 +10,20 @@ constexpr double kMiB = 1 << 20;
 
 // Each target's reference comes first.
 constexpr std::array kGpus = {
-    Gpu{"A100", "A100 SXM 80 GB", 80, 108, 32, 1.41e9, 2039e9, 40 * kMiB, 78e12, 19.5e12, 9.7e12, 312e12},
-    Gpu{"3090", "RTX 3090", 86, 82, 16, 1.695e9, 936e9, 6 * kMiB, 35.6e12, 35.6e12, 0.56e12, 71e12},
-    Gpu{"4090", "RTX 4090", 89, 128, 24, 2.52e9, 1008e9, 72 * kMiB, 82.6e12, 82.6e12, 1.29e12, 165e12},
-    Gpu{"H100", "H100 SXM", 90, 132, 32, 1.98e9, 3352e9, 50 * kMiB, 134e12, 66.9e12, 33.5e12, 989e12},
-    Gpu{"H200", "H200 SXM", 90, 132, 32, 1.98e9, 4800e9, 60 * kMiB, 134e12, 66.9e12, 33.5e12, 989e12},
-    Gpu{"B200", "B200", 100, 148, 32, 1.965e9, 8000e9, 126 * kMiB, 149e12, 74.4e12, 37.2e12, 2250e12},
-    Gpu{"5090", "RTX 5090", 120, 170, 24, 2.41e9, 1792e9, 96 * kMiB, 105e12, 105e12, 1.64e12, 210e12},
+    Gpu{"A100", "A100 SXM 80 GB", "NVIDIA A100-SXM4-80GB", 80, 108, 32, 1.41e9, 2039e9, 40 * kMiB, 78e12,
+        19.5e12, 9.7e12, 312e12},
+    Gpu{"3090", "RTX 3090", "NVIDIA GeForce RTX 3090", 86, 82, 16, 1.695e9, 936e9, 6 * kMiB, 35.6e12, 35.6e12,
+        0.56e12, 71e12},
+    Gpu{"4090", "RTX 4090", "NVIDIA GeForce RTX 4090", 89, 128, 24, 2.52e9, 1008e9, 72 * kMiB, 82.6e12,
+        82.6e12, 1.29e12, 165e12},
+    Gpu{"H100", "H100 SXM", "NVIDIA H100 80GB HBM3", 90, 132, 32, 1.98e9, 3352e9, 50 * kMiB, 134e12, 66.9e12,
+        33.5e12, 989e12},
+    Gpu{"H200", "H200 SXM", "NVIDIA H200", 90, 132, 32, 1.98e9, 4800e9, 60 * kMiB, 134e12, 66.9e12, 33.5e12,
+        989e12},
+    Gpu{"B200", "B200", "NVIDIA B200", 100, 148, 32, 1.965e9, 8000e9, 126 * kMiB, 149e12, 74.4e12, 37.2e12,
+        2250e12},
+    Gpu{"5090", "RTX 5090", "NVIDIA GeForce RTX 5090", 120, 170, 24, 2.41e9, 1792e9, 96 * kMiB, 105e12,
+        105e12, 1.64e12, 210e12},
 };
 
 // Each quarter of a multiprocessor has its own registers, and hands them to warps in eights.

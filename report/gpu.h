@@ -13,6 +13,7 @@ namespace safecuda::report {
 struct Gpu {
   std::string_view key;  // As `--gpu` spells it, and a part of the name that the driver gives.
   std::string_view name;
+  std::string_view driver_name;  // Of the very model that has these figures.
   int capability = 0;
   int multiprocessors = 0;
   int blocks_per_multiprocessor = 0;

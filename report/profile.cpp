@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/library.h"
 #include "ir/machine.h"
 #include "report/sample/traffic.h"
 
@@ -341,11 +342,8 @@ int Access::width() const {
   return std::ranges::max_element(widths, {}, [](const auto& width) { return width.second; })->first;
 }
 
-bool is_in_library(Span span, const Sources& sources) {
-  return !span.file || sources[span.file].name.starts_with('<');
-}
-
-// The first block and the last are often unlike the rest, so each stands for itself alone.
+// The first block and the last are often unlike the rest, so each stands for itself alone. Programs
+// single out the middle one too, so the samples of the rest do not start there.
 Profile profile_of(const Subject& subject, const Sources& sources, const Sampling& sampling) {
   Profile profile;
   Sampler sampler(subject, sampling.effort);
@@ -365,8 +363,7 @@ Profile profile_of(const Subject& subject, const Sources& sources, const Samplin
     const int64_t affordable = sampling.steps / (std::max(first_steps, sampler.steps()) + 1);
     const int64_t count = std::min(rest, std::clamp<int64_t>(affordable, 1, sampling.blocks - 2));
     for (int64_t i = 0; i < count; i++)
-      run(1 + (rest / 2 + i * golden_step(rest)) % rest,
-          static_cast<double>(rest) / static_cast<double>(count));
+      run(1 + (i + 1) * golden_step(rest) % rest, static_cast<double>(rest) / static_cast<double>(count));
   }
   meter.finish();
   return profile;

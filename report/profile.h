@@ -105,8 +105,6 @@ struct Sampling {
   CacheShares caches{};
 };
 
-bool is_in_library(Span span, const Sources& sources);
-
 // The subject is a lowered kernel.
 Profile profile_of(const Subject& subject, const Sources& sources, const Sampling& sampling);
 

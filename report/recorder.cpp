@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <set>
@@ -101,6 +102,12 @@ std::vector<std::string> remarks_on(const KernelReport& report, const ir::Functi
 
 }  // namespace
 
+bool EntryReport::is_whole() const {
+  return !is_cut && !is_guessed && std::ranges::none_of(kernels, [](const KernelReport& kernel) {
+    return kernel.profile.shortcuts.stopped;
+  });
+}
+
 double EntryReport::bound_seconds() const {
   double seconds = 0;
   for (const KernelReport& kernel : kernels) seconds += kernel.estimate.bound.seconds * kernel.launches;
@@ -134,8 +141,9 @@ EntryReport Recorder::record(const runtime::Entry& entry, const std::function<vo
     report.is_cut = true;
   }
   report.kernels = std::exchange(kernels_, {});
+  report.is_guessed = guesses_ > 0;
   for (KernelReport& kernel : report.kernels) {
-    if (guesses_ > 0)
+    if (report.is_guessed)
       kernel.remarks.push_back(
           fmt::format("`{}` reads elements that are not known here, for which 0 stands.", report.name));
   }

@@ -39,8 +39,10 @@ struct EntryReport {
   bool is_host = false;
   std::vector<std::string> defaults{};  // The values that were chosen: "n = 8192".
   std::vector<KernelReport> kernels{};
-  bool is_cut = false;  // A host function launches more than is reported.
+  bool is_cut = false;      // A host function launches more than is reported.
+  bool is_guessed = false;  // It reads elements that are not known.
 
+  bool is_whole() const;  // Its totals are those of a real run.
   double bound_seconds() const;
   double predicted_seconds() const;
 };

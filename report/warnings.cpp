@@ -4,12 +4,15 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <exception>
 #include <set>
 #include <utility>
 
+#include "base/library.h"
 #include "report/defaults.h"
 #include "report/recorder.h"
+#include "report/sample/traffic.h"
 #include "report/words.h"
 
 namespace safecuda::report {
@@ -22,6 +25,7 @@ constexpr int64_t kChosenBlocks = 1024;
 constexpr size_t kMaxJudgedOperations = 100'000;
 
 constexpr double kHeavyConflict = 8;
+constexpr int kMildConflict = 2;
 constexpr double kBadWaste = 4;
 constexpr double kScatteredLines = 24;  // Nearly one for each lane.
 constexpr double kManySectors = 16;
@@ -59,25 +63,60 @@ bool is_slow(const Access& access) {
           access.lines > kBadWaste * access.requests);
 }
 
-std::string fix_for(const Access& access, int64_t distance) {
+// Whether the accesses that were seen would be rid of their conflict, if the array had these extents.
+bool is_mended_by(const Access& access, const std::vector<int64_t>& extents) {
+  const std::vector<int64_t>& strides = access.geometry.strides;
+  return std::ranges::all_of(access.snapshots, [&](const Snapshot& snapshot) {
+    std::array<ir::Bits, kWarpSize> addresses{};
+    uint32_t lanes = 0;
+    for (size_t lane = 0; lane < std::min(snapshot.offsets.size(), addresses.size()); lane++) {
+      int64_t rest = snapshot.offsets[lane];
+      if (rest < 0) continue;
+      int64_t element = 0;
+      for (size_t d = 0; d < extents.size(); rest %= strides[d++])
+        element = element * extents[d] + rest / strides[d];
+      addresses[lane] = element * strides.back() + rest;
+      lanes |= 1U << lane;
+    }
+    const auto [passes, least] = passes_of(addresses.data(), lanes, snapshot.bytes, false, false);
+    return passes <= kMildConflict * least;
+  });
+}
+
+// Longer rows are tried first. Threads that differ in an outer index may need odd extents between as well.
+std::optional<std::string> padding_for(const Access& access) {
   const Geometry& array = access.geometry;
-  const bool crosses_rows = row_bytes_of(array) > 0 && distance >= row_bytes_of(array);
+  if (std::ranges::min(array.strides) <= 0) return std::nullopt;
+  std::vector<int64_t> extents = array.extents;
+  extents.back() += (std::max(access.width(), kBankBytes) + array.strides.back() - 1) / array.strides.back();
+  if (is_mended_by(access, extents)) {
+    return fmt::format(
+        "pad the rows of `{}` from {} elements to {}, so that a column's elements lie in different banks",
+        access.array, array.extents.back(), extents.back());
+  }
+  for (size_t d = extents.size() - 2; d > 0; d--) {
+    extents[d] |= 1;
+    if (!is_mended_by(access, extents)) continue;
+    return fmt::format("pad `{}` from [{}] to [{}], so that the threads' elements lie in different banks",
+                       access.array, fmt::join(array.extents, "]["), fmt::join(extents, "]["));
+  }
+  return std::nullopt;
+}
+
+std::string fix_for(const Access& access, int64_t distance) {
+  const int64_t row = row_bytes_of(access.geometry);
+  const bool crosses_rows = row > 0 && distance >= row;
   if (access.space == Space::Global) {
     return crosses_rows
                ? "let neighbouring threads differ in the last index: swap the indices, give a row to a warp, "
                  "or transpose through a `SHARED` tile"
                : "let neighbouring threads take neighbouring elements, as in `i = first + thread` stepping "
-                 "by the "
-                 "number of threads, or regroup them through `SHARED` memory";
+                 "by the number of threads, or regroup them through `SHARED` memory";
   }
-  if (!crosses_rows)
-    return "let neighbouring threads take neighbouring elements, or leave a gap after every 32, as in `i + i "
-           "/ 32`";
-  const int64_t padding = (std::max(access.width(), kBankBytes) + array.strides.back() - 1) /
-                          std::max<int64_t>(array.strides.back(), 1);
-  return fmt::format(
-      "pad the rows of `{}` from {} elements to {}, so that a column's elements lie in different banks",
-      access.array, array.extents.back(), array.extents.back() + padding);
+  if (crosses_rows)
+    return padding_for(access).value_or("let neighbouring threads differ by 1 in the last index");
+  return "let neighbouring threads take neighbouring elements, or leave a gap after every 32, as in "
+         "`i + i / 32`";
 }
 
 Diagnostic warning_of(const Access& access, const std::vector<std::string>& values) {
@@ -91,8 +130,9 @@ Diagnostic warning_of(const Access& access, const std::vector<std::string>& valu
     if (!values.empty())
       warning.remarks.push_back(fmt::format("for example with {}", fmt::join(values, ", ")));
   } else {
-    warning.message =
-        fmt::format("{} has a {}-way bank conflict", what, rounded(access.transactions / access.ideal));
+    const std::string ways = rounded(access.transactions / access.ideal);
+    const bool has_vowel_first = ways.starts_with('8') || ways.starts_with("11") || ways.starts_with("18");
+    warning.message = fmt::format("{} has {} {}-way bank conflict", what, has_vowel_first ? "an" : "a", ways);
   }
   if (distance > 0) warning.label = fmt::format("neighbouring threads are {} bytes apart", distance);
   warning.remarks.push_back(fix_for(access, distance));

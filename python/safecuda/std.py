@@ -264,9 +264,15 @@ def spmv(starts: Array, columns: Array, values: Array, x: Array) -> Array:
     return y
 
 
-def _is_transposed(a: Array) -> bool:
-    """Whether a matrix is stored column by column, as `.T` leaves it."""
-    return not a.is_contiguous() if hasattr(a, "is_contiguous") else not a.flags.c_contiguous
+def _is_contiguous(a: Array) -> bool:
+    return bool(a.is_contiguous() if hasattr(a, "is_contiguous") else a.flags.c_contiguous)
+
+
+def _is_transposed(a: Array, name: str) -> bool:
+    """Whether a matrix is stored column by column, as `.T` leaves it, and not row by row."""
+    if not _is_contiguous(a) and not _is_contiguous(a.T):
+        raise ArgumentError(f"neither `{name}` nor its transpose is contiguous: give `gemm` a contiguous copy")
+    return not _is_contiguous(a)
 
 
 def gemm(a: Array, b: Array, bias: Array = None, *, map: str = "x", dtype: Any = None) -> Array:
@@ -274,7 +280,7 @@ def gemm(a: Array, b: Array, bias: Array = None, *, map: str = "x", dtype: Any =
     if a.ndim != 2 or b.ndim != 2:
         raise ArgumentError(f"`gemm` takes matrices, but the shapes are {list(a.shape)} and {list(b.shape)}")
     c = _empty(a, (a.shape[0], b.shape[1]), dtype)
-    turn_a, turn_b = _is_transposed(a), _is_transposed(b)
+    turn_a, turn_b = _is_transposed(a, "a"), _is_transposed(b, "b")
     parameters = (
         f"int m, int n, int k, const T0 a{'[k][m]' if turn_a else '[m][k]'}, "
         f"const T0 b{'[n][k]' if turn_b else '[k][n]'}, T2 c[m][n]{'' if bias is None else ', const T3 bias[n]'}"

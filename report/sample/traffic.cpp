@@ -57,8 +57,8 @@ bool are_paired(const Bits* address, uint32_t lanes, int distance) {
   return true;
 }
 
-// The banks serve 128 bytes at a time, so a wide request goes in halves or quarters of a warp, or in parts
-// twice as large where neighbours read alike. Gives the passes, and the least that there could be.
+}  // namespace
+
 std::pair<int, int> passes_of(const Bits* address, uint32_t lanes, int bytes, bool may_pair,
                               bool serializes) {
   const int words = std::max(bytes / kBankBytes, 1);
@@ -82,8 +82,6 @@ std::pair<int, int> passes_of(const Bits* address, uint32_t lanes, int bytes, bo
   }
   return {passes, parts};
 }
-
-}  // namespace
 
 Traffic::Traffic(const Sampler& sampler, CacheShares caches, Profile& profile)
     : sampler_(sampler), caches_(caches), profile_(profile) {}

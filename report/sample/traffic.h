@@ -5,6 +5,7 @@
 #pragma once
 
 #include <unordered_set>
+#include <utility>
 
 #include "report/profile.h"
 
@@ -24,6 +25,11 @@ struct Touch {
   bool is_reusable = false;  // The same address means the same expression.
   bool serializes = false;   // Threads with one address take turns.
 };
+
+// The banks serve 128 bytes at a time, so a wide request goes in halves or quarters of a warp, or in parts
+// twice as large where neighbours read alike. Gives the passes, and the least that there could be.
+std::pair<int, int> passes_of(const ir::Bits* address, uint32_t lanes, int bytes, bool may_pair,
+                              bool serializes);
 
 class Traffic {
  public:

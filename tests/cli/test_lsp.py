@@ -119,7 +119,7 @@ def test_hover_gives_levels_and_needs(start):
     assert client.check(REVERSE) == []
     for marker, words in {
         "s[m|e] = twice": "int me\n\nLevel thread",
-        "te|am": "Level warp:",
+        "te|am": "Level warp here",
         "a[|row]": "Level block",
         "la|st": "Level grid",
         "o|ut[me]": "block:1 float out[64]",
@@ -131,6 +131,32 @@ def test_hover_gives_levels_and_needs(start):
     }.items():
         assert words in client.at("hover", marker)["contents"]["value"], marker
     assert client.at("hover", "/* |é") is None
+
+
+def test_hover_speaks_only_of_its_own_place(start):
+    client = start()
+    assert client.check(KERNEL % "int i = 0; i += __threadId; if (i == 3) out[i] = 1;") == []
+    for marker, words in {
+        "int |i": "Level grid here: its initial value is the same",
+        "(|i == 3": "Level thread here: its value may differ",
+        "out[|i]": "Level grid here: its value is the same in all the threads that get here.",
+    }.items():
+        assert words in client.at("hover", marker)["contents"]["value"], marker
+
+
+def test_a_slow_access_is_a_warning(start):
+    (warning,) = start().check((ROOT / "examples/transpose_tiled.scu").read_text())
+    assert (warning["severity"], warning["code"]) == (2, "performance")
+    assert "32-way bank conflict" in warning["message"] and "to 33" in warning["message"]
+
+
+def test_the_library_opens_whole_and_without_errors(start):
+    client = start()
+    client.check(REVERSE)
+    copy = Path(client.at("definition", "std::red|uce")["uri"].removeprefix("file://"))
+    assert {file.name for file in copy.parent.iterdir()} == {file.name for file in ROOT.glob("stdlib/*.scu")}
+    client.uri, client.version = copy.as_uri(), 0
+    assert client.check(copy.read_text() + "oops") == []
 
 
 def test_definitions(start, tmp_path):
@@ -186,6 +212,39 @@ def test_a_quick_fix_mends_its_error(start, body, title):
     (action,) = client.everywhere("codeAction")
     assert action["title"] == title
     assert client.check(apply(client.text, action["edit"]["changes"][client.uri])) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "is_offered"),
+    [
+        ("out[__threadId] = 1; for (float v = 0;\n v < out[63 - __threadId]; v++) {}", False),
+        ("for (int i = 0; i < 2;\n out[(__threadId + i) % 64] = 1) { i++; }", False),
+        ("out[__threadId] = 1; /* ( */ // else\n float v = out[63 - __threadId];", True),
+        ("if (__blockId == 0) // ;\n invoke(warp) { out[__threadId] = 1; }", False),
+        ("if (__blockId == 0) { invoke(warp) { out[__threadId] = 1; } }", True),
+    ],
+)
+def test_a_quick_fix_adds_a_statement_only_where_one_can_stand(start, body, is_offered):
+    client = start("--no-auto-sync")
+    assert client.check(KERNEL % body) != []
+    actions = client.everywhere("codeAction")
+    assert len(actions) == is_offered
+    for action in actions:
+        assert client.check(apply(client.text, action["edit"]["changes"][client.uri])) == []
+
+
+def test_hints_follow_a_saved_import(start, tmp_path):
+    client, imported = start(), tmp_path / "flip.scu"
+    client.request("initialize", capabilities={"workspace": {"inlayHint": {"refreshSupport": True}}})
+    imported.write_text("constexpr int kFlip = 63;")
+    client.check('import "flip.scu";' + KERNEL % "out[__threadId] = 1; float v = out[__threadId ^ kFlip];")
+    assert len(client.everywhere("inlayHint")) == 1
+    imported.write_text("constexpr int kFlip = 0;")
+    client.send(method="textDocument/didSave", params={"textDocument": {"uri": imported.as_uri()}})
+    refresh = client.receive()
+    assert refresh["method"] == "workspace/inlayHint/refresh"
+    client.send(id=refresh["id"], result=None)
+    assert client.everywhere("inlayHint") == []
 
 
 def test_half_typed_code_gets_ordinary_errors(start):

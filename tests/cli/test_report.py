@@ -247,6 +247,43 @@ def test_bench_prints_the_bound():
     assert "the roofline's bound on H100" in safecuda("bench", *values, "--seconds=0", "--device=cpu").stdout
 
 
+def test_bench_gives_a_percentage_only_on_the_gpu_whose_rates_it_has():
+    for name, is_known in ("NVIDIA H100 80GB HBM3", True), ("NVIDIA H100 PCIe", False):
+        mock = {"LD_LIBRARY_PATH": str(BUILD / "tests" / "mock_cuda"), "MOCK_CUDA_NAME": name}
+        text = safecuda("bench", "copy.scu", "m=5", "n=9", "a=ones", "--seconds=0", env=mock).stdout
+        assert "bound on H100 SXM: under 0.1 us" in text
+        assert ("% of that time" in text, "not this device's" in text) == (is_known, not is_known)
+
+
+@pytest.mark.parametrize(
+    ("body", "has_bound"),
+    [
+        ("for (int i = 0; i < 3; i++) add(i, a);", True),
+        ("for (int i = 0; i < 70; i++) add(i, a);", False),
+        ("a[0] = 0; add(2, a); int count = a[0]; for (int i = 0; i < count; i++) add(1, a);", False),
+    ],
+)
+def test_bench_gives_no_bound_for_a_run_that_it_cannot_follow(body, has_bound):
+    Path("k.scu").write_text(f"""__global__ void add(int k, int a[1]) @ {{block == 1, thread == 1}} {{ a[0] += k; }}
+      __host__ void f(int a[1]) {{ {body} }}""")
+    command = "bench", "k.scu", "--kernel=f", "--seconds=0", "--device=cpu"
+    timed = json.loads(safecuda(*command, "--format=json").stdout)
+    assert timed["median_us"] > 0 and (timed["bound_us"] is not None) == has_bound
+    assert ("no roofline's bound" not in safecuda(*command).stdout) == has_bound
+
+
+def test_run_says_when_it_launches_no_blocks():
+    assert "launches no blocks" in safecuda("run", "copy.scu", "m=0", "n=4", "a=ones").stderr
+    assert safecuda("run", "copy.scu", "m=1", "n=4", "a=ones").stderr == ""
+
+
+def test_the_middle_block_does_not_stand_for_others():
+    source = """__global__ void k(int n, float a[n][32]) @ {block == n, thread == 32} {
+      if (__blockId == 0 || __blockId == n / 2) a[__blockId][__threadId] = 1;
+    }"""
+    assert accesses(report(source, "n=65536"), "a", "write")[0]["requests"] <= 2
+
+
 @pytest.mark.parametrize("example", model.SHOWN)
 def test_the_figures_agree_with_those_measured_on_a_gpu(example):
     measured = json.loads(model.RECORDED.read_text())
@@ -270,6 +307,24 @@ def test_check_warns_with_a_fix():
     assert "32-way bank conflict" in conflict["message"]
     assert "from 32 elements to 33" in conflict["remarks"][-1]
     assert len(warnings(reading_global("for (int j = 0; j < 1000; j++) x += a[1000 * t + j];"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("extents", "index", "conflict", "advice", "padded"),
+    [
+        ("[32][8]", "[t][0]", "an 8-way", "from 8 elements to 9", "[32][9]"),
+        ("[32][4][8]", "[t][0][0]", "a 32-way", "from [32][4][8] to [32][5][9]", "[32][5][9]"),
+        ("[1024][2]", "[32 * t][0]", "a 32-way", "differ by 1 in the last index", None),
+    ],
+)
+def test_padding_is_advised_only_where_it_works(extents, index, conflict, advice, padded):
+    source = f"""__global__ void k() @ {{block == 1, thread == 32}} {{
+      invoke(block) {{ SHARED float s{extents}; int t = __threadId; s{index} = t; }}
+    }}"""
+    (warning,) = warnings(source)
+    assert conflict in warning["message"] and advice in warning["remarks"][-1]
+    if padded:
+        assert accesses(report(source.replace(extents, padded)), "s", "write")[0]["bank_conflicts"] == 0
 
 
 @pytest.mark.parametrize(
@@ -301,3 +356,5 @@ __host__ void raise(int n, float b[n]) { each(n, b, [](float x) { return x + 1; 
 def test_a_parameter_may_have_no_fields():
     assert warnings(EMPTY) == []
     assert {kernel["entry"] for kernel in kernels(EMPTY, "n=4")} == {"k", "raise"}
+    assert safecuda("run", "k.scu", "--kernel=raise", "n=1").stdout == "b = [1]\n"
+    assert safecuda("run", "k.scu", "--kernel=k", "n=1").stdout == "b = [1]\n"

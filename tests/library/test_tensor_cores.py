@@ -52,6 +52,13 @@ def test_gemm(dtype, turn_a, turn_b):
         assert torch.equal(std.gemm(a, b, dtype=torch.float32), a.float() @ b.float()), (m, n, k)
 
 
+def test_gemm_names_an_operand_that_is_strided():
+    square, strided = whole(8, 8, dtype=torch.float16), whole(8, 16, dtype=torch.float16)[:, ::2]
+    for name, operands in ("a", (strided, square)), ("b", (square, strided.T)):
+        with pytest.raises(safecuda.ArgumentError, match=f"neither `{name}` nor its transpose"):
+            std.gemm(*operands)
+
+
 def test_gemm_with_a_bias_and_an_epilogue():
     for m, n, k in PRODUCTS:
         a, b, bias = (whole(*shape, dtype=torch.bfloat16) for shape in ((m, k), (k, n), (n,)))

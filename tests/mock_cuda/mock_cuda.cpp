@@ -1,6 +1,7 @@
 #include "tests/mock_cuda/mock_cuda.h"
 
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 #include <mutex>
 #include <span>
@@ -62,7 +63,8 @@ CUresult cuDeviceGetCount(int* count) { return give(count, contexts.size()); }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, 1 << 30); }
 
 CUresult cuDeviceGetName(char* name, int size, CUdevice) {
-  std::strncpy(name, "Mock", size);
+  const char* given = std::getenv("MOCK_CUDA_NAME");
+  std::strncpy(name, given != nullptr ? given : "Mock", size);
   return CUDA_SUCCESS;
 }
 

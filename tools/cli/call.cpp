@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -136,9 +137,20 @@ void Call::place_array(size_t index) {
 
 // Buffers have no shapes to infer it from again.
 void Call::pin_scalar(size_t index) {
-  const std::vector<ir::Field>& fields = entry_.parameters()[index].fields;
+  const ir::Parameter& parameter = entry_.parameters()[index];
+  const std::vector<ir::Field>& fields = parameter.fields;
+  if (fields.empty()) {
+    HostArray& empty = std::get<HostArray>(
+        values_[index].emplace(HostArray{.bytes = std::string(parameter.element_bytes, '\0')}));
+    arguments_[index] = argument_of(parameter, empty);
+    return;
+  }
   const ir::Scalar value{fields[0].type, measured_.launch.arguments[index].fields[0]};
   arguments_[index] = Argument::of(value);
+}
+
+bool Call::has_no_blocks() const {
+  return !entry_.function().plan.grid.empty() && std::ranges::count(measured_.launch.grid, 0) != 0;
 }
 
 HostArray Call::fetch(size_t parameter) {

@@ -28,6 +28,7 @@ class Call {
 
   void launch() { entry_.launch(arguments_, queue_); }
 
+  bool has_no_blocks() const;  // Of a kernel whose contract gives its grid.
   HostArray fetch(size_t parameter);
   int64_t array_bytes() const;                // Of the elements of all the arrays.
   std::vector<std::string> defaults() const;  // The values chosen for a report: "n = 8192".

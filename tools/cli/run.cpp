@@ -3,11 +3,14 @@
 
 #include <algorithm>
 #include <charconv>
+#include <exception>
 #include <functional>
+#include <optional>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "report/recorder.h"
+#include "report/words.h"
 #include "runtime/cpu_queue.h"
 #include "runtime/cuda/stream_queue.h"
 #include "tools/cli/call.h"
@@ -82,6 +85,8 @@ Status with_entry(const Request& request, Use use) {
 }
 
 void launch_and_wait(Call& call, const runtime::Entry& entry, runtime::Queue& queue) {
+  if (call.has_no_blocks())
+    print_message(fmt::format("note: `{}` launches no blocks with these values\n", entry.function().name));
   call.launch();
   queue.wait();
   entry.throw_failed_check();
@@ -161,10 +166,24 @@ Timing time_launches(Call& call, const runtime::Entry& entry, runtime::Queue& qu
   return timing;
 }
 
-double bound_of(const Request& request, const runtime::Entry& entry, const report::Gpu& gpu) {
-  report::Recorder recorder(gpu, report::Detail::Bound);
-  Call call(entry, request.values, recorder, Purpose::Report);
-  return recorder.record(entry, [&] { call.launch(); }).bound_seconds();
+// In seconds. No failure here is worth the loss of the measurement.
+std::optional<double> bound_of(const Request& request, const runtime::Entry& entry, const report::Gpu& gpu) {
+  try {
+    report::Recorder recorder(gpu, report::Detail::Bound);
+    Call call(entry, request.values, recorder, Purpose::Report);
+    const report::EntryReport recorded = recorder.record(entry, [&] { call.launch(); });
+    return recorded.is_whole() ? std::optional(recorded.bound_seconds()) : std::nullopt;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
+std::string bound_text(std::optional<double> bound, const report::Gpu& gpu, std::string_view device,
+                       double seconds) {
+  if (!bound) return "no roofline's bound: `report` cannot follow all of this run";
+  return fmt::format("the roofline's bound on {}: {}, {}", gpu.name, report::duration(*bound),
+                     device == gpu.driver_name ? fmt::format("{:.0f}% of that time", 100 * *bound / seconds)
+                                               : "at that GPU's rates and not this device's");
 }
 
 Status bench_entry(const Request& request, const runtime::Entry& entry, runtime::Queue& queue) {
@@ -176,20 +195,19 @@ Status bench_entry(const Request& request, const runtime::Entry& entry, runtime:
   const std::string device =
       queue.memory() == runtime::kHostMemory ? "the CPU device" : runtime::cuda::name_of_gpu(queue.memory());
   const report::Gpu& gpu = report::gpu_for(driver::choose_target(request.arch), device);
-  const double bound = bound_of(request, entry, gpu) * 1e6;
+  const std::optional<double> bound = bound_of(request, entry, gpu);
   if (request.wants_json()) {
     print_result(fmt::format(
-        R"({{"name": {}, "device": {}, "launches": {}, "median_us": {:.3f}, "min_us": {:.3f}, "bytes": {}, "gb_per_s": {:.6g}, "bound_us": {:.3f}, "bound_gpu": {}}})"
+        R"({{"name": {}, "device": {}, "launches": {}, "median_us": {:.3f}, "min_us": {:.3f}, "bytes": {}, "gb_per_s": {:.6g}, "bound_us": {}, "bound_gpu": {}}})"
         "\n",
         json_string(entry.function().name), json_string(device), timing.launches, median, least,
-        call.array_bytes(), rate, bound, json_string(gpu.name)));
+        call.array_bytes(), rate, bound ? fmt::format("{:.3f}", *bound * 1e6) : "null",
+        json_string(gpu.name)));
   } else {
     print_result(fmt::format(
         "`{}` on {}: {:.2f} us a launch (median of {} launches; fastest {:.2f} us), {:.4g} GB/s\n",
         entry.function().name, device, median, timing.launches, least, rate));
-    const bool is_that_gpu = device.find(gpu.key) != std::string::npos;
-    print_result(fmt::format("the roofline's bound on {}: {:.2f} us{}\n", gpu.name, bound,
-                             is_that_gpu ? fmt::format(", {:.0f}% of that time", 100 * bound / median) : ""));
+    print_result(bound_text(bound, gpu, device, median / 1e6) + "\n");
   }
   return Status::Done;
 }

@@ -7,15 +7,16 @@
 #include <map>
 
 #include "base/files.h"
+#include "base/library.h"
 #include "base/utf8.h"
 #include "driver/explain_name.h"
+#include "frontend/repairs.h"
 #include "report/warnings.h"
 
 namespace safecuda::lsp {
 namespace {
 
 constexpr std::string_view kScheme = "file://";
-constexpr std::string_view kLibrary = "<std>/";
 constexpr int kError = 1;
 constexpr int kWarning = 2;
 
@@ -79,13 +80,19 @@ struct Places {
     return {{"start", position(span.file, span.begin)}, {"end", position(span.file, span.end)}};
   }
 
+  std::filesystem::path copy_of(const SourceFile& file) const {
+    return context.library_folder / file.name.substr(kLibraryPrefix.size());
+  }
+
+  // A file of the library needs those that it imports beside it.
   std::string uri(FileId id) const {
-    const SourceFile& file = sources[id];
     if (id == FileId{0}) return document.uri;
-    if (!file.name.starts_with(kLibrary)) return uri_of(file.name);
-    const std::filesystem::path copy = context.library_folder / file.name.substr(kLibrary.size());
-    write_file(copy, file.text);
-    return uri_of(copy);
+    if (!is_in_library(sources[id])) return uri_of(sources[id].name);
+    for (const SourceFile& file : sources.files()) {
+      if (is_in_library(file) && !std::filesystem::exists(copy_of(file)))
+        write_file(copy_of(file), file.text);
+    }
+    return uri_of(copy_of(sources[id]));
   }
 
   Json location(Span span) const { return {{"uri", uri(span.file)}, {"range", range(span)}}; }
@@ -132,11 +139,7 @@ Json action_of(const Repair& repair, const Json& diagnostic, const Places& place
 
 // The checker may ask for a barrier between two steps of one expression, where no statement can be written.
 bool can_be_offered(const Diagnostic& diagnostic, const Repair& repair, const Sources& sources) {
-  if (diagnostic.code != Code::Race) return true;
-  const Span place = repair.edits[0].span;
-  const std::string& text = sources[place.file].text;
-  const size_t last = text.find_last_not_of(" \t", place.begin - 1);
-  return std::string_view(";{}\n").find(text[last]) != std::string_view::npos;
+  return diagnostic.code != Code::Race || frontend::starts_statement(sources, repair.edits[0].span);
 }
 
 Json hints_of(const runtime::Image& image, const Places& places) {
@@ -162,9 +165,19 @@ Json hints_of(const runtime::Image& image, const Places& places) {
   return hints;
 }
 
+Json review_of(const Json& diagnostics, const Json& hints = Json::array(),
+               const Json& actions = Json::array()) {
+  return {{"diagnostics", diagnostics}, {"hints", hints}, {"actions", actions}};
+}
+
 }  // namespace
 
 Json review(const Document& document, const Context& context) {
+  // A copy of one of the library's files is no program by itself.
+  std::error_code missing;
+  const std::filesystem::path folder = std::filesystem::path(path_of(document.uri)).parent_path();
+  if (std::filesystem::equivalent(folder, context.library_folder, missing)) return review_of(Json::array());
+
   driver::Compilation compilation =
       driver::compile({path_of(document.uri), document.text}, context.options, driver::Goal::Check);
   report::warn_of_slow_accesses(compilation.image, compilation.diagnostics);
@@ -176,7 +189,7 @@ Json review(const Document& document, const Context& context) {
     if (diagnostic.repair && can_be_offered(diagnostic, *diagnostic.repair, places.sources))
       actions.push_back(action_of(*diagnostic.repair, diagnostics.back(), places));
   }
-  return {{"diagnostics", diagnostics}, {"hints", hints_of(compilation.image, places)}, {"actions", actions}};
+  return review_of(diagnostics, hints_of(compilation.image, places), actions);
 }
 
 Json look_up(const Document& document, const Json& position, const Context& context) {
@@ -201,7 +214,7 @@ Json failed_review(std::string_view reason) {
                            {"severity", kError},
                            {"source", "safecuda"},
                            {"message", reason}};
-  return {{"diagnostics", Json::array({diagnostic})}, {"hints", Json::array()}, {"actions", Json::array()}};
+  return review_of(Json::array({diagnostic}));
 }
 
 }  // namespace safecuda::lsp

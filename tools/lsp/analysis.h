@@ -5,10 +5,11 @@
 #include <nlohmann/json.hpp>
 
 #include "base/options.h"
+#include "report/json.h"
 
 namespace safecuda::lsp {
 
-using Json = nlohmann::json;
+using report::Json;
 
 struct Document {
   std::string uri;

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <list>
 #include <map>
+#include <utility>
 
 #include "base/error.h"
 #include "tools/lsp/analysis.h"
@@ -25,11 +26,9 @@ enum class Failure : int32_t {
   Outdated = -32801
 };
 
-std::string text_of(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 void send(Json message) {
   message["jsonrpc"] = "2.0";
-  const std::string body = text_of(message);
+  const std::string body = report::dump(message);
   fmt::print("Content-Length: {}\r\n\r\n{}", body.size(), body);
   std::fflush(stdout);
 }
@@ -145,9 +144,18 @@ class Server {
       send({{"method", "textDocument/publishDiagnostics"},
             {"params", {{"uri", uri}, {"diagnostics", Json::array()}}}});
     } else if (method == "textDocument/didSave") {
-      // Imports are read from disk, so the others may have changed.
-      for (auto& [other, open] : documents_) open.is_stale |= other != uri;
+      outdate_all_but(uri);
     }
+  }
+
+  // Imports are read from disk, so the other documents may have changed with one that is saved.
+  void outdate_all_but(const std::string& saved) {
+    for (auto& [uri, open] : documents_) {
+      if (uri == saved) continue;
+      open.is_stale = true;
+      open.review.reset();
+    }
+    if (client_refreshes_hints_) send({{"id", ++requests_sent_}, {"method", "workspace/inlayHint/refresh"}});
   }
 
   void set_text(const std::string& uri, std::string text, const Json& version) {
@@ -176,8 +184,11 @@ class Server {
   void answer(const Json& request) {
     const std::string method = request.at("method");
     const Json& id = request["id"];
-    if (method == "initialize")
+    if (method == "initialize") {
+      const Json::json_pointer refreshes("/params/capabilities/workspace/inlayHint/refreshSupport");
+      client_refreshes_hints_ = request.contains(refreshes) && request[refreshes] == true;
       return reply(id, {{"capabilities", capabilities()}, {"serverInfo", {{"name", "safecuda"}}}});
+    }
     if (method == "shutdown") {
       is_shut_down_ = true;
       return reply(id, nullptr);
@@ -220,11 +231,11 @@ class Server {
   void start(const std::string& uri, const Json& request, const std::function<Json()>& work) {
     tasks_.emplace_back(uri, request, [&] {
       try {
-        return text_of(work());
+        return report::dump(work());
       } catch (const UsageError& error) {
-        return text_of(failed_review(error.what()));
+        return report::dump(failed_review(error.what()));
       } catch (const std::exception& error) {
-        return text_of(failed_review(fmt::format("a bug in safecuda: {}", error.what())));
+        return report::dump(failed_review(fmt::format("a bug in safecuda: {}", error.what())));
       }
     });
   }
@@ -264,6 +275,8 @@ class Server {
   Context context_;
   std::map<std::string, OpenDocument> documents_;
   std::list<Task> tasks_;
+  int requests_sent_ = 0;
+  bool client_refreshes_hints_ = false;
   bool is_shut_down_ = false;
   bool has_exited_ = false;
 };
