@@ -105,7 +105,8 @@ void Inquiry::meet(Elaborator& elaborator, std::string_view name, const Value& v
     answer.declaration = value.type->name;
     if (value.type->is_data()) answer.remark = fmt::format("A type of {} bytes.", value.type->bytes);
   } else if (value.kind == ValueKind::ScopeName) {
-    answer.remark = fmt::format("A name for {}.", describe(*value.cut->group));
+    answer.remark =
+        fmt::format("A name for {}.", value.cut != nullptr ? describe(*value.cut->group) : "a group");
   } else if (value.kind == ValueKind::Functions || value.kind == ValueKind::Builtin) {
     answer.remark = "Built into the language.";
   } else if (value.type != nullptr) {

@@ -87,8 +87,9 @@ std::vector<std::string> remarks_on(const KernelReport& report, const ir::Functi
   for (const ir::OpId array : shortcuts.made_up)
     arrays.emplace_back(lowered[array].info<ir::ArrayInfo>().name);
   if (!arrays.empty()) {
-    remarks.push_back(fmt::format("Addresses or branches depend on `{}`, for which random values stand.",
-                                  fmt::join(arrays, "`, `")));
+    remarks.push_back(fmt::format(
+        "Addresses or branches of the compiled kernel depend on `{}`, for which random values stand.",
+        fmt::join(arrays, "`, `")));
   }
   if (report.variant == ir::Variant::General)
     remarks.emplace_back(
@@ -249,7 +250,8 @@ KernelReport Recorder::report_on(const runtime::Kernel& kernel, runtime::Binding
       profile_of({lowered, Flow(lowered), binding.launch, aligned, read}, *kernel.sources(), sampling);
   keep_the_sources_branches(report.profile.branches, checked);
   report.estimate = estimate_of(report.profile.work, gpu_, report.blocks(), report.occupancy.blocks());
-  if (detail_ != Detail::Bound) report.structure = structure_of(checked, lowered, kernel.target(), registers);
+  if (detail_ != Detail::Bound)
+    report.structure = structure_of(checked, lowered, *kernel.sources(), kernel.target(), registers);
   report.remarks = remarks_on(report, lowered);
   return report;
 }

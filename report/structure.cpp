@@ -11,6 +11,7 @@
 #include "ir/abi.h"
 #include "ir/shared_memory.h"
 #include "report/sample/flow.h"
+#include "report/text.h"
 #include "report/words.h"
 
 namespace safecuda::report {
@@ -192,10 +193,13 @@ void add_shared_budgets(const Function& checked, const Function& lowered, const 
       budgets.push_back(
           {"shared bytes", fmt::format("`{}`", use.owner), use.span, use.bytes, use.limit, true, use.sum});
   }
-  const std::string scratch = list_users(lowered, [&](const Op& op) {
+  int64_t sum = 0;
+  std::string scratch = list_users(lowered, [&](const Op& op) {
     const auto* info = op.kind == OpKind::Shared ? &op.info<StorageInfo>() : nullptr;
+    if (info != nullptr) sum += info->bytes;
     return info == nullptr ? "" : fmt::format("{} for {}", info->bytes, quoted_name(info->name));
   });
+  if (sum > lowered.plan.shared_bytes) scratch += " (some use the same bytes in turn)";
   if (checked.shared_budget && lowered.plan.budgeted_shared_bytes > *budgets.back().used) {
     budgets.back().used = lowered.plan.budgeted_shared_bytes;
     budgets.back().users = scratch;
@@ -213,8 +217,8 @@ void add_shared_budgets(const Function& checked, const Function& lowered, const 
 }
 
 // Lowering's own order the uses of scratch memory and set up rings.
-void add_barriers_of_lowering(const Function& lowered, const codegen::BarrierPlan& plan,
-                              std::vector<Barrier>& barriers) {
+void add_barriers_of_lowering(const Function& lowered, const Sources& sources,
+                              const codegen::BarrierPlan& plan, std::vector<Barrier>& barriers) {
   walk(lowered, lowered.body, [&](OpId id) {
     const Op& op = lowered[id];
     if (op.kind != OpKind::Barrier || std::ranges::count(barriers, op.span, &Barrier::span) != 0) return;
@@ -223,7 +227,9 @@ void add_barriers_of_lowering(const Function& lowered, const codegen::BarrierPla
     if (choice.mechanism == codegen::BarrierMechanism::Block) level = {Unit::Block};
     if (choice.mechanism == codegen::BarrierMechanism::Cluster)
       level = {Unit::Block, lowered.plan.cluster_size};
-    barriers.push_back({op.span, name_of_group(level), "a part of a tile or pipeline operation"});
+    const std::string whole =
+        op.span.file ? fmt::format("`{}`", excerpt(op.span, sources)) : "a tile or pipeline operation";
+    barriers.push_back({op.span, name_of_group(level), "a part of " + whole});
   });
 }
 
@@ -251,11 +257,11 @@ bool is_threads_call(const Op& op) {
   return info != nullptr && info->unit == Unit::Thread && info->period == 1 && !info->what.starts_with('`');
 }
 
-Structure structure_of(const Function& checked, const Function& lowered, const Target& target,
-                       std::optional<int> registers) {
+Structure structure_of(const Function& checked, const Function& lowered, const Sources& sources,
+                       const Target& target, std::optional<int> registers) {
   Structure structure = Survey(checked).run();
   const codegen::BarrierPlan barriers = codegen::plan_barriers(lowered);
-  add_barriers_of_lowering(lowered, barriers, structure.barriers);
+  add_barriers_of_lowering(lowered, sources, barriers, structure.barriers);
   structure.budgets = {thread_budget(checked), register_budget(checked, registers)};
   add_shared_budgets(checked, lowered, target, barriers, structure.budgets);
   add_barrier_budget(lowered, barriers, structure.budgets);

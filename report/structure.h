@@ -50,7 +50,7 @@ struct Structure {
 // Whether it is the Invoke around a call that each thread makes alone, which is not worth showing.
 bool is_threads_call(const ir::Op& op);
 
-Structure structure_of(const ir::Function& checked, const ir::Function& lowered, const Target& target,
-                       std::optional<int> registers);
+Structure structure_of(const ir::Function& checked, const ir::Function& lowered, const Sources& sources,
+                       const Target& target, std::optional<int> registers);
 
 }  // namespace safecuda::report

@@ -117,7 +117,7 @@ class ByMbarriers final : public HandOver {
     int owners = 1;
     for (const OpId scope : ring.scopes) owners *= top.function()[scope].info<InvokeInfo>().repetitions;
     storage_ = top.add(OpKind::Shared, Type::Void, {},
-                       StorageInfo{.name = "the barriers of " + info.name,
+                       StorageInfo{.name = "the barriers of `" + info.name + "`",
                                    .bytes = int64_t{owners} * depth_ * kPairBytes,
                                    .internal = true,
                                    .budgeted = false});

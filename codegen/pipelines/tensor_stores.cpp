@@ -108,7 +108,8 @@ class StoreWriter {
     values_ =
         add_results(w_, w_.add(OpKind::Split, Type::Void, {before_cast(kernel_, store_.tile)}, tile_.layout));
     staging_ =
-        w_.matrix(store_.storage, {.name = "staging", .element = tile_.type, .rank = 2, .swizzle = swizzle_},
+        w_.matrix(store_.storage,
+                  {.name = "the staging of a store", .element = tile_.type, .rank = 2, .swizzle = swizzle_},
                   store_.group.threads / kWarpSize * buffers_ * kPieceRows, store_.columns);
     lane_ = w_.lane();
     const OpId first =

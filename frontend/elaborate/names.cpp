@@ -53,6 +53,7 @@ const Value* Elaborator::find(std::string_view name, bool is_scope_name) {
       static const Value uncaptured{ValueKind::Uncaptured};
       found = is_hidden && binding->value.holds_state() ? &uncaptured : &binding->value;
       if (program_.inquiry) program_.inquiry->link(name, binding->name);
+      if (program_.inquiry && is_scope_name) program_.inquiry->meet(*this, name, binding->value);
     }
   }
   program_.steps_left -= passed / kBindingsPerStep;
@@ -91,8 +92,12 @@ Value Elaborator::resolve(const Name& name) {
   if (!found && name.parts.size() == 1) {
     if (first == "tile")
       return {ValueKind::Type, tile_type(*this, first, template_arguments(name.parts[0]), name.span)};
-    if (const auto function = tile_functions().find(first); function != tile_functions().end())
-      return use({.kind = ValueKind::Functions, .text = function->first}, name.parts[0], name.span);
+    if (const auto function = tile_functions().find(first); function != tile_functions().end()) {
+      const Value builtin{.kind = ValueKind::Functions, .text = function->first};
+      if (program_.inquiry) program_.inquiry->link(first, {});
+      if (program_.inquiry) program_.inquiry->meet(*this, first, builtin);
+      return use(builtin, name.parts[0], name.span);
+    }
   }
   for (size_t i = 0;; i++) {
     if (!found) fail_unknown(name, i);

@@ -144,6 +144,19 @@ def test_hover_speaks_only_of_its_own_place(start):
         assert words in client.at("hover", marker)["contents"]["value"], marker
 
 
+def test_a_scopes_name_and_a_tile_operation_are_known(start):
+    client = start()
+    body = "at(warp:1) a; at(warp:1) b; invoke(a) { int i = a.id; } store(out, 0, zeros<float, 64>());"
+    client.check(KERNEL % body)
+    for use in "invoke(|a)", "|a.id":
+        assert "A name for" in client.at("hover", use)["contents"]["value"]
+        assert client.at("definition", use)["range"]["start"] == place(client.text, "|a; at")
+    assert "Built into the language" in client.at("hover", "st|ore")["contents"]["value"]
+    assert client.at("definition", "st|ore") is None
+    client.check(KERNEL % "at(warp:3) a;")
+    assert "A name for a group" in client.at("hover", "|a;")["contents"]["value"]
+
+
 def test_a_slow_access_is_a_warning(start):
     (warning,) = start().check((ROOT / "examples/transpose_tiled.scu").read_text())
     assert (warning["severity"], warning["code"]) == (2, "performance")
@@ -217,7 +230,7 @@ def test_a_quick_fix_mends_its_error(start, body, title):
 @pytest.mark.parametrize(
     ("body", "is_offered"),
     [
-        ("out[__threadId] = 1; for (float v = 0;\n v < out[63 - __threadId]; v++) {}", False),
+        ("float v = 0; for (out[__threadId] = 1;\n v < out[63 - __threadId]; v++) {}", False),
         ("for (int i = 0; i < 2;\n out[(__threadId + i) % 64] = 1) { i++; }", False),
         ("out[__threadId] = 1; /* ( */ // else\n float v = out[63 - __threadId];", True),
         ("if (__blockId == 0) // ;\n invoke(warp) { out[__threadId] = 1; }", False),

@@ -229,6 +229,15 @@ def test_a_product_of_tiles_counts_its_machine_instructions(arch, engine):
     assert kernel["divergent_branches"] == []
 
 
+def test_what_lowering_adds_is_named_after_the_source():
+    source = """__global__ void k(const float x[256], float y[256]) @ {block == 1, thread == 64} {
+      auto t = load<256>(x, 0);
+      store(y, 0, t / sum(t));
+    }"""
+    Path("k.scu").write_text(source)
+    assert "a part of `sum(t)`, for the block" in safecuda("report", "k.scu", env=NO_PTXAS).stdout
+
+
 def test_a_rejected_program_gives_its_errors():
     Path("k.scu").write_text("__global__ void k(int a[1]) { a[0] = __threadId; }")
     assert "error[race]" in safecuda("report", "k.scu", status=1).stderr
@@ -250,7 +259,7 @@ def test_bench_prints_the_bound():
 def test_bench_gives_a_percentage_only_on_the_gpu_whose_rates_it_has():
     for name, is_known in ("NVIDIA H100 80GB HBM3", True), ("NVIDIA H100 PCIe", False):
         mock = {"LD_LIBRARY_PATH": str(BUILD / "tests" / "mock_cuda"), "MOCK_CUDA_NAME": name}
-        text = safecuda("bench", "copy.scu", "m=5", "n=9", "a=ones", "--seconds=0", env=mock).stdout
+        text = safecuda("bench", "copy.scu", "m=5", "n=9", "a=ones", "--seconds=0", "--device=cuda", env=mock).stdout
         assert "bound on H100 SXM: under 0.1 us" in text
         assert ("% of that time" in text, "not this device's" in text) == (is_known, not is_known)
 
@@ -357,4 +366,4 @@ def test_a_parameter_may_have_no_fields():
     assert warnings(EMPTY) == []
     assert {kernel["entry"] for kernel in kernels(EMPTY, "n=4")} == {"k", "raise"}
     assert safecuda("run", "k.scu", "--kernel=raise", "n=1").stdout == "b = [1]\n"
-    assert safecuda("run", "k.scu", "--kernel=k", "n=1").stdout == "b = [1]\n"
+    assert safecuda("run", "k.scu", "--kernel=k", "n=1", "e=[]").stdout == "b = [1]\n"

@@ -137,14 +137,7 @@ void Call::place_array(size_t index) {
 
 // Buffers have no shapes to infer it from again.
 void Call::pin_scalar(size_t index) {
-  const ir::Parameter& parameter = entry_.parameters()[index];
-  const std::vector<ir::Field>& fields = parameter.fields;
-  if (fields.empty()) {
-    HostArray& empty = std::get<HostArray>(
-        values_[index].emplace(HostArray{.bytes = std::string(parameter.element_bytes, '\0')}));
-    arguments_[index] = argument_of(parameter, empty);
-    return;
-  }
+  const std::vector<ir::Field>& fields = entry_.parameters()[index].fields;
   const ir::Scalar value{fields[0].type, measured_.launch.arguments[index].fields[0]};
   arguments_[index] = Argument::of(value);
 }
