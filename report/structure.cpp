@@ -193,10 +193,11 @@ void add_shared_budgets(const Function& checked, const Function& lowered, const 
       budgets.push_back(
           {"shared bytes", fmt::format("`{}`", use.owner), use.span, use.bytes, use.limit, true, use.sum});
   }
+  std::set<std::pair<std::string, int64_t>> listed;
   int64_t sum = 0;
   std::string scratch = list_users(lowered, [&](const Op& op) {
     const auto* info = op.kind == OpKind::Shared ? &op.info<StorageInfo>() : nullptr;
-    if (info != nullptr) sum += info->bytes;
+    if (info != nullptr && listed.emplace(info->name, info->bytes).second) sum += info->bytes;
     return info == nullptr ? "" : fmt::format("{} for {}", info->bytes, quoted_name(info->name));
   });
   if (sum > lowered.plan.shared_bytes) scratch += " (some use the same bytes in turn)";
