@@ -271,7 +271,9 @@ def _is_contiguous(a: Array) -> bool:
 def _is_transposed(a: Array, name: str) -> bool:
     """Whether a matrix is stored column by column, as `.T` leaves it, and not row by row."""
     if not _is_contiguous(a) and not _is_contiguous(a.T):
-        raise ArgumentError(f"neither `{name}` nor its transpose is contiguous: give `gemm` a contiguous copy")
+        raise ArgumentError(
+            f"neither `{name}` nor its transpose is contiguous: give `gemm` a contiguous copy"
+        )
     return not _is_contiguous(a)
 
 

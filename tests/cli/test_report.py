@@ -259,7 +259,9 @@ def test_bench_prints_the_bound():
 def test_bench_gives_a_percentage_only_on_the_gpu_whose_rates_it_has():
     for name, is_known in ("NVIDIA H100 80GB HBM3", True), ("NVIDIA H100 PCIe", False):
         mock = {"LD_LIBRARY_PATH": str(BUILD / "tests" / "mock_cuda"), "MOCK_CUDA_NAME": name}
-        text = safecuda("bench", "copy.scu", "m=5", "n=9", "a=ones", "--seconds=0", "--device=cuda", env=mock).stdout
+        text = safecuda(
+            "bench", "copy.scu", "m=5", "n=9", "a=ones", "--seconds=0", "--device=cuda", env=mock
+        ).stdout
         assert "bound on H100 SXM: under 0.1 us" in text
         assert ("% of that time" in text, "not this device's" in text) == (is_known, not is_known)
 
@@ -273,7 +275,9 @@ def test_bench_gives_a_percentage_only_on_the_gpu_whose_rates_it_has():
     ],
 )
 def test_bench_gives_no_bound_for_a_run_that_it_cannot_follow(body, has_bound):
-    Path("k.scu").write_text(f"""__global__ void add(int k, int a[1]) @ {{block == 1, thread == 1}} {{ a[0] += k; }}
+    Path(
+        "k.scu"
+    ).write_text(f"""__global__ void add(int k, int a[1]) @ {{block == 1, thread == 1}} {{ a[0] += k; }}
       __host__ void f(int a[1]) {{ {body} }}""")
     command = "bench", "k.scu", "--kernel=f", "--seconds=0", "--device=cpu"
     timed = json.loads(safecuda(*command, "--format=json").stdout)
