@@ -4,12 +4,12 @@
 
 namespace safecuda::checker {
 
-Counts::Counts(const Analysis& analysis, const Network& network)
+Counts::Counts(const Analysis& analysis, const Network& network, Guards guards)
     : a_(analysis),
       t_(analysis.terms),
       root_(analysis.trace.rings.at(network.rings[0]).at),
       facts_(analysis.trace.facts_at(root_.facts)),
-      series_(analysis) {
+      series_(analysis, guards) {
   for (const End& end : network.ends) {
     std::vector<const Turn*>& own = turns_[&end];
     for (const Turn& turn : a_.trace.turns) {
@@ -29,6 +29,11 @@ Term Counts::in(Threads group, Term term) {
   return known->second(term);
 }
 
+// Whether the point is past every way out of the iteration.
+bool Counts::must_finish(const Loop& loop, const Point& point) {
+  return t_.is(t_.without(t_.without(loop.latch, loop.top), point.condition), true);
+}
+
 Term Counts::reaches(Threads group, const Point& point) {
   std::vector<Term> parts{point.condition};
   for (FactId fact = point.facts; fact; fact = a_.trace.facts[fact].previous) {
@@ -39,7 +44,8 @@ Term Counts::reaches(Threads group, const Point& point) {
   for (const LoopId id : point.context->loops) {
     const Loop& loop = a_.trace.loops[id];
     // The header says as much, but with a product.
-    parts.push_back(t_.le(t_.add(loop.iteration, t_.is(loop.is_left, false) ? 1 : 0), loop.last));
+    const bool finishes = t_.is(loop.is_left, false) || must_finish(loop, point);
+    parts.push_back(t_.le(t_.add(loop.iteration, finishes ? 1 : 0), loop.last));
     const auto [first, last] = lemmas_.equal_range({group.first, id});
     for (auto lemma = first; lemma != last; ++lemma) lemmas.push_back(lemma->second);
   }
@@ -112,10 +118,8 @@ Term Counts::whole_loop(const End& end, Turns turns, size_t depth) {
   const Term finished = series_.at(sum_over(end, turns, depth), last);
   if (t_.is(loop.is_left, false)) return finished;
   // A turn that needs the iteration to finish has no part in it.
-  const Term finishes = t_.without(loop.latch, loop.top);
   std::vector<const Turn*> early(turns.begin(), turns.end());
-  std::erase_if(early,
-                [&](const Turn* turn) { return t_.is(t_.without(finishes, turn->at.condition), true); });
+  std::erase_if(early, [&](const Turn* turn) { return must_finish(loop, turn->at); });
   if (early.empty()) return finished;
   const Term part = substitute(t_, count(end, turns, depth + 1, loop.top, nullptr), loop.iteration, last);
   return t_.add(finished, t_.choice(in(end.group, loop.is_left), part, t_.constant(0)));

@@ -11,7 +11,7 @@ namespace safecuda::checker {
 
 class Counts {
  public:
-  Counts(const Analysis& analysis, const Network& network);
+  Counts(const Analysis& analysis, const Network& network, Guards guards);
 
   // Of the network's outermost ring: what holds throughout, for any thread of the group that declares it.
   Term is_declared() const { return root_.condition; }
@@ -32,6 +32,7 @@ class Counts {
   using Turns = std::span<const Turn* const>;
 
   Term in(Threads group, Term term);
+  bool must_finish(const Loop& loop, const Point& point);
   void add_turns(const End& end, Turns turns, size_t depth, Term known, const Point* until,
                  std::vector<Term>& addends);
   Term count(const End& end, Turns turns, size_t depth, Term known, const Point* until);

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
 #include "base/error.h"
 #include "checker/pipelines/clusters.h"
+#include "checker/pipelines/first_trips.h"
 #include "checker/pipelines/stall.h"
 #include "checker/uniformity.h"
 #include "checker/witness.h"
@@ -146,18 +148,31 @@ bool check_ends(const Analysis& a, const Network& network) {
 
 class Proof {
  public:
-  Proof(const Analysis& analysis, const Network& network)
+  Proof(const Analysis& analysis, const Network& network, Guards guards)
       : a_(analysis),
         t_(analysis.terms),
         network_(network),
-        counts_(analysis, network),
+        counts_(analysis, network, guards),
         stall_(analysis, network, counts_) {}
 
   void run() {
     if (check_clusters() && check_totals() && check_progress()) allow_lag();
   }
 
+  // Whether it may pay to lift the guards: there are some, and the totals do not plainly agree.
+  bool is_held_up_by_guards() {
+    const Term fault = any_totals_differ();
+    return counts_.series().has_guards() && !is_impossible(fault, Detail::Outline) &&
+           !is_impossible(fault, Detail::Arithmetic);
+  }
+
+  bool has_equal_totals() {
+    return std::ranges::all_of(links(), [&](const Link& link) { return is_ruled_out(totals_differ(link)); });
+  }
+
  private:
+  using Link = std::pair<const End*, const End*>;  // A producer, and one of its consumers.
+
   ir::PipelineInfo& info(OpId ring) const { return a_.function[ring].info<ir::PipelineInfo>(); }
 
   // The proof follows one block. That stands for the cluster if its blocks all do alike. It does too if they
@@ -204,47 +219,85 @@ class Proof {
     return false;
   }
 
-  // Whether there is no example of the fault after all. `describe` words one.
-  bool has_no_example(Term fault, OpId ring, std::string_view doubt,
+  // Whether there is no example of the fault after all. It rests on the values in `counts`, and `describe`
+  // words one.
+  bool has_no_example(Term fault, Term counts, OpId ring, std::string_view doubt,
                       const std::function<void(Witness&)>& describe) {
     const Series::Unrolled exact = counts_.series().unrolled(fault);
-    Witness witness(a_, t_.all({exact.formula, a_.threads.exit_axioms(exact.formula, Loops::Any)}),
-                    counts_.facts());
-    if (witness.verdict() == Verdict::Impossible && exact.is_complete) return true;
-    if (witness.verdict() == Verdict::Possible) {
-      describe(witness);
-      return false;
+    const Term exact_counts = counts_.series().unrolled(counts).formula;
+    const bool is_tracked = !has_untracked_value(a_, exact_counts);
+    std::optional<Witness> witness;
+    if (is_tracked || exact.is_complete) {
+      witness.emplace(a_, t_.all({exact.formula, a_.threads.exit_axioms(exact.formula, Loops::Any)}),
+                      counts_.facts());
+      if (witness->verdict() == Verdict::Impossible && exact.is_complete) return true;
     }
-    return reject(
-        a_, ring,
-        {.code = Code::Unproved,
-         .span = a_.function[ring].span,
-         .message = fmt::format("the checker cannot rule out that {}", doubt),
-         .remarks = {
-             "give the producer and the consumers counted loops that nest alike and have the same bounds"}});
+    if (!is_tracked) {
+      witness.reset();
+      const Term early = in_first_trips(a_, exact.formula);
+      if (!has_untracked_value(a_, in_first_trips(a_, exact_counts)) &&
+          a_.prover.decide(early, counts_.facts(), Effort::Quick) == Verdict::Possible)
+        witness.emplace(a_, early, counts_.facts());
+    }
+    if (!witness || witness->verdict() != Verdict::Possible) return reject_unproved(ring, doubt, is_tracked);
+    describe(*witness);
+    return false;
+  }
+
+  bool reject_unproved(OpId ring, std::string_view doubt, bool is_tracked) {
+    Diagnostic error{.code = Code::Unproved,
+                     .span = a_.function[ring].span,
+                     .message = fmt::format("the checker cannot rule out that {}", doubt),
+                     .remarks = {"give the producer and the consumers the same loops, on the same values"}};
+    if (!is_tracked) {
+      error.remarks.insert(error.remarks.begin(),
+                           "a count depends on what a slot holds, or on a loop's variable with no closed "
+                           "form, and the checker follows neither");
+    }
+    return reject(a_, ring, std::move(error));
+  }
+
+  std::vector<Link> links() const {
+    std::vector<Link> found;
+    for (const End& producer : network_.ends) {
+      for (const End& consumer : network_.ends) {
+        if (producer.produces && producer.faces(consumer) && a_.trace.rings.contains(producer.ring))
+          found.emplace_back(&producer, &consumer);
+      }
+    }
+    return found;
+  }
+
+  Term total(const End& end) { return counts_.before(end, a_.trace.rings.at(end.ring).end); }
+
+  Term totals_differ(const Link& link) {
+    const auto [producer, consumer] = link;
+    const Point& end = a_.trace.rings.at(producer->ring).end;
+    const Term produced = total(*producer);
+    return t_.all({t_.negation(t_.eq(produced, total(*consumer))), counts_.is_declared(),
+                   counts_.reaches(producer->group, end), counts_.reaches(consumer->group, end)});
+  }
+
+  Term any_totals_differ() {
+    std::vector<Term> faults;
+    for (const Link& link : links()) faults.push_back(totals_differ(link));
+    return t_.any(std::move(faults));
   }
 
   bool check_totals() {
-    for (const End& producer : network_.ends) {
-      for (const End& consumer : network_.ends) {
-        if (producer.produces && producer.faces(consumer) && a_.trace.rings.contains(producer.ring) &&
-            !check_total(producer, consumer))
-          return false;
-      }
-    }
-    return true;
+    return std::ranges::all_of(links(),
+                               [&](const Link& link) { return check_total(*link.first, *link.second); });
   }
 
   bool check_total(const End& producer, const End& consumer) {
-    const Point& end = a_.trace.rings.at(producer.ring).end;
     const Term filled = stall_.progress_of(producer).handed;
     const Term taken = stall_.progress_of(consumer).handed;
-    const Term produced = counts_.before(producer, end);
-    const Term consumed = counts_.before(consumer, end);
-    const Term fault = t_.all({t_.negation(t_.eq(produced, consumed)), counts_.is_declared(),
-                               counts_.reaches(producer.group, end), counts_.reaches(consumer.group, end)});
+    const Term produced = total(producer);
+    const Term consumed = total(consumer);
+    const Term fault = totals_differ({&producer, &consumer});
     return is_ruled_out(fault) ||
-           has_no_example(t_.all({fault, t_.eq(filled, produced), t_.eq(taken, consumed)}), producer.ring,
+           has_no_example(t_.all({fault, t_.eq(filled, produced), t_.eq(taken, consumed)}),
+                          t_.eq(produced, consumed), producer.ring,
                           fmt::format("`{}` is produced and consumed different numbers of times",
                                       info(producer.ring).name),
                           [&](Witness& witness) { report_totals(producer, consumer, witness); });
@@ -278,8 +331,13 @@ class Proof {
   }
 
   bool check_progress() {
+    std::vector<Term> totals;
+    for (const End& end : network_.ends) {
+      if (a_.trace.rings.contains(end.ring))
+        totals.push_back(t_.eq(total(end), stall_.progress_of(end).handed));
+    }
     return is_ruled_out(stall_.formula({})) ||
-           has_no_example(stall_.example(), network_.rings[0],
+           has_no_example(stall_.example(), t_.all(totals), network_.rings[0],
                           fmt::format("the users of `{}` wait for each other", info(network_.rings[0]).name),
                           [&](Witness& witness) { report_stall(witness); });
   }
@@ -365,6 +423,15 @@ class Proof {
   Detail needed_ = Detail::Outline;
 };
 
+void prove_network(const Analysis& a, const Network& network) {
+  Proof plain(a, network, Guards::Kept);
+  if (plain.is_held_up_by_guards()) {
+    Proof lifted(a, network, Guards::Lifted);
+    if (lifted.has_equal_totals()) return lifted.run();
+  }
+  plain.run();
+}
+
 }  // namespace
 
 void check_pipelines(const Analysis& analysis) {
@@ -379,7 +446,7 @@ void check_pipelines(const Analysis& analysis) {
   for (Network& network : find_networks(analysis.function)) {
     if (!analysis.trace.rings.contains(network.rings[0]) || !check_ends(analysis, network)) continue;
     drop_repeated_consumers(network, is_common);
-    Proof(analysis, network).run();
+    prove_network(analysis, network);
   }
   mark_multicasts(analysis);
 }

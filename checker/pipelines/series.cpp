@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 namespace safecuda::checker {
 namespace {
@@ -56,12 +57,43 @@ std::optional<Window> window_of(Terms& t, Term test, const Iterations& loop) {
   return std::nullopt;
 }
 
-std::optional<Window> first_window(Terms& t, Term addend, const Iterations& loop) {
+std::vector<Term> tests_of(const Terms& t, Term addend, Term index) {
   std::vector<Term> tests;
   visit_subterms(t, addend, [&](Term part) {
-    if (t[part].is_boolean() && contains(t, part, loop.index)) tests.push_back(part);
+    if (t[part].is_boolean() && contains(t, part, index)) tests.push_back(part);
     return t.has(part, kIteration);
   });
+  return tests;
+}
+
+// The first iteration that fails a guard of the form `index * stride < room`, whose stride is positive.
+std::optional<Term> end_of_guard(Terms& t, Term guard, Term index) {
+  const bool is_negated = t[guard].kind == Kind::Not;
+  const Term test = is_negated ? t[guard].args[0] : guard;
+  if (t[test].kind != Kind::NotNegative) return std::nullopt;
+  const Term left = is_negated ? t.scale(t[test].args[0], -1) : t.add(t[test].args[0], 1);
+  const Term room = substitute(t, left, index, t.constant(0));
+  const Term stride = t.sub(room, substitute(t, left, index, t.constant(1)));
+  if (t.range(stride).low < 1 || t.add(left, t.mul(index, stride)) != room) return std::nullopt;
+  return t.quotient(t.add(t.max(room, t.constant(0)), t.add(stride, -1)), stride);
+}
+
+// The period and the residue of a guard that admits one iteration in every few.
+std::optional<std::pair<Wide, Wide>> beat_of_guard(Terms& t, Term guard, Term index) {
+  for (Wide period = 2; period <= kMaxPeriod; period++) {
+    if (substitute(t, guard, index, t.add(index, period)) != guard) continue;
+    std::vector<Wide> residues;
+    for (Wide residue = 0; residue < period; residue++) {
+      if (!t.is(substitute(t, guard, index, t.constant(residue)), false)) residues.push_back(residue);
+    }
+    if (residues.size() != 1 || !t.is(substitute(t, guard, index, t.constant(residues[0])), true)) break;
+    return std::pair{period, residues[0]};
+  }
+  return std::nullopt;
+}
+
+std::optional<Window> first_window(Terms& t, Term addend, const Iterations& loop) {
+  const std::vector<Term> tests = tests_of(t, addend, loop.index);
   std::optional<Window> window;
   for (size_t i = 0; i < tests.size() && !window; i++) window = window_of(t, tests[i], loop);
   return window;
@@ -79,8 +111,11 @@ Term total_of(Terms& t, const std::vector<Term>& addends) {
 
 }  // namespace
 
-Series::Series(const Analysis& analysis)
-    : a_(analysis), t_(analysis.terms), count_(t_.symbol({Role::Iteration, {0, kEndless + 1}})) {}
+Series::Series(const Analysis& analysis, Guards guards)
+    : a_(analysis),
+      t_(analysis.terms),
+      guards_(guards),
+      count_(t_.symbol({Role::Iteration, {0, kEndless + 1}})) {}
 
 Term Series::at(Term sum, Term count) { return substitute(t_, sum, count_, count); }
 
@@ -273,12 +308,50 @@ Term Series::without_guard(Term addend, const Iterations& loop, std::vector<Term
   return rest;
 }
 
+// Over the iterations before `end`, which are those that pass the guard.
+Series::Sum Series::sum_until(Term addend, const Iterations& loop, Term guard, Term end) {
+  Iterations first = loop;
+  first.finished = t_.all({loop.finished, guard});
+  const Sum all = sum({addend}, first);
+  const Term is_early = t_.lt(loop.index, end);
+  return {at(all.value, t_.min(count_, end)),
+          t_.all({all.lemma, t_.implies(guard, is_early), t_.implies(is_early, guard)})};
+}
+
+Series::Sum Series::sum_every(Term addend, const Iterations& loop, Wide period, Wide residue) {
+  const Term original = t_.add(t_.scale(loop.index, period), residue);
+  const auto spread = [&](Term term) { return term ? substitute(t_, term, loop.index, original) : term; };
+  const Term finished = t_.all({spread(loop.finished), t_.inside(original, t_.range(loop.index))});
+  const Sum all =
+      sum({spread(addend)}, {loop.index, loop.outer, finished, loop.facts, {}, {}, spread(loop.counter)});
+  return {at(all.value, t_.div(t_.add(count_, period - 1 - residue), period)),
+          substitute(t_, all.lemma, loop.index, t_.div(loop.index, period))};
+}
+
+std::optional<Series::Sum> Series::lifted(Term addend, const Iterations& loop) {
+  for (const Term test : tests_of(t_, addend, loop.index)) {
+    for (const bool passes : {true, false}) {
+      if (with_value(t_, addend, test, !passes) != t_.constant(0)) continue;
+      const Term guard = passes ? test : t_.negation(test);
+      const std::optional<Term> end = end_of_guard(t_, guard, loop.index);
+      const auto beat = beat_of_guard(t_, guard, loop.index);
+      has_guards_ |= end || beat;
+      if (guards_ == Guards::Kept) continue;
+      const Term passed = with_value(t_, addend, test, passes);
+      if (end) return sum_until(passed, loop, guard, *end);
+      if (beat) return sum_every(passed, loop, beat->first, beat->second);
+    }
+  }
+  return std::nullopt;
+}
+
 Series::Sum Series::sum(const std::vector<Term>& addends, const Iterations& loop) {
   std::vector<Term> sums;
   for (const Term addend : addends) {
     if (const std::optional<Term> form = closed(addend, loop)) sums.push_back(*form);
   }
   if (sums.size() == addends.size()) return {total_of(t_, sums), t_.boolean(true)};
+  if (const std::optional<Sum> some = lifted(total_of(t_, addends), loop)) return *some;
   if (const std::optional<Sum> whole = known(total_of(t_, addends), loop)) return *whole;
   sums.clear();
   Term rest = t_.constant(0);

@@ -24,6 +24,10 @@ struct Iterations {
   Term counter;  // If it has one.
 };
 
+// How a sum treats a test that lets only some iterations add anything: as a part of each addend, or by
+// summing over those iterations alone, as a loop with a longer stride or an earlier end would.
+enum class Guards : uint8_t { Kept, Lifted };
+
 class Series {
  public:
   struct Sum {
@@ -31,12 +35,15 @@ class Series {
     Term lemma;  // What was proved of each iteration on the way.
   };
 
-  explicit Series(const Analysis& analysis);
+  Series(const Analysis& analysis, Guards guards);
 
   // The sum of `addends`, none of which is negative, over the first iterations, all of them finished. `at`
   // says how many.
   Sum sum(const std::vector<Term>& addends, const Iterations& loop);
   Term at(Term sum, Term count);
+
+  // Whether some sum so far has a guard that can be lifted.
+  bool has_guards() const { return has_guards_; }
 
   // What is true of the formula's unknown sums. Products are exact, but make the solver's work harder.
   Term axioms(Term formula, bool with_products);
@@ -57,6 +64,9 @@ class Series {
     std::vector<size_t> outer{};  // The depths of the outer indices that the addend has.
   };
 
+  std::optional<Sum> lifted(Term addend, const Iterations& loop);
+  Sum sum_until(Term addend, const Iterations& loop, Term guard, Term end);
+  Sum sum_every(Term addend, const Iterations& loop, Wide period, Wide residue);
   std::optional<Term> closed(Term addend, const Iterations& loop);
   std::optional<Term> closed_between(Term addend, const Iterations& loop, Term low, Term high, int& budget);
   std::optional<Term> periodic(Term addend, Term index, Term low, Term high);
@@ -75,6 +85,8 @@ class Series {
 
   const Analysis& a_;
   Terms& t_;
+  Guards guards_;
+  bool has_guards_ = false;
   Term count_;  // Wider than any index, so that no sum is simplified on the strength of an index's range.
   std::deque<Unknown> unknowns_;
 };

@@ -1,6 +1,8 @@
 #include "checker/trace/loop_summary.h"
 
+#include <algorithm>
 #include <set>
+#include <utility>
 
 #include "checker/logic/rewrite.h"
 
@@ -24,9 +26,10 @@ Term unwrapped(Terms& terms, Term term, ir::Type type) {
 
 }  // namespace
 
-LoopSummary::LoopSummary(Terms& terms, Trace& trace, Probe probe, Proves proves)
+LoopSummary::LoopSummary(Terms& terms, Trace& trace, Recurrences& recurrences, Probe probe, Proves proves)
     : t_(terms),
       trace_(trace),
+      recurrences_(recurrences),
       probe_(std::move(probe)),
       proves_(std::move(proves)),
       forms_(probe_.variables.size()),
@@ -36,6 +39,7 @@ LoopSummary::LoopSummary(Terms& terms, Trace& trace, Probe probe, Proves proves)
   find_affine();
   find_saturating();
   find_tables();
+  find_takes();
   make_opaque();
   if (!drop_all_wraps()) drop_wraps();
   if (!last_) find_last();
@@ -68,31 +72,45 @@ bool LoopSummary::varies(Term term) const {
   return known(term);
 }
 
-// The invariant terms from which these are computed, through any number of iterations, less those that
-// are the same for all threads in all iterations of the outer loops.
-std::vector<Term> LoopSummary::inputs_of(const std::vector<Term>& roots) const {
+LoopSummary::Slice LoopSummary::slice_of(Term root) const {
+  Slice slice;
   std::set<Term> inputs;
-  std::set<size_t> followed;
-  std::vector<Term> work = roots;
+  std::vector<Term> work{root};
   while (!work.empty()) {
-    const Term root = work.back();
+    const Term next = work.back();
     work.pop_back();
-    visit_subterms(t_, root, [&](Term term) {
+    visit_subterms(t_, next, [&](Term term) {
       if (!varies(term)) {
         if (t_.has(term, kThread | kBlock | kLoopTraits)) inputs.insert(term);
         return false;
       }
       // Another thread's variable is fixed by which thread that is, and by the outer iterations.
       const auto variable = variable_of(term);
-      if (!variable || term != probe_.variables[*variable].placeholder) return true;
-      if (followed.insert(*variable).second) {
+      if (!variable || term != probe_.variables[*variable].placeholder) {
+        slice.is_closed &= t_[term].kind != Kind::Apply || t_[t_[term].leaf()].role != Role::Placeholder;
+        return true;
+      }
+      if (slice.variables.insert(*variable).second) {
         work.push_back(probe_.variables[*variable].start);
         work.push_back(probe_.variables[*variable].next);
       }
       return false;
     });
   }
-  return {inputs.begin(), inputs.end()};
+  slice.inputs.assign(inputs.begin(), inputs.end());
+  return slice;
+}
+
+// For a variable's placeholder, or for the test that ends the loop. Only pipelines compare different loops.
+LeafId LoopSummary::function_of(Term root, Slice& slice, Leaf leaf) {
+  if (!slice.is_closed || trace_.rings.empty()) return t_.declare(std::move(leaf));
+  const auto depth = static_cast<Wide>(probe_.outer_iterations.size());
+  std::vector<Term> definition{root, probe_.iteration, t_.constant(depth)};
+  for (const size_t i : slice.variables) {
+    const Carried& variable = probe_.variables[i];
+    definition.insert(definition.end(), {variable.placeholder, variable.start, variable.next});
+  }
+  return recurrences_.function_of(definition, slice.inputs, std::move(leaf));
 }
 
 Term LoopSummary::at(Term term, Term iteration) const {
@@ -191,15 +209,41 @@ void LoopSummary::find_saturating() {
   }
 }
 
+// `for (long t = take(c, 1); t < n; t = take(c, 1))`, and a variable that follows such a one.
+void LoopSummary::find_takes() {
+  const Term k = probe_.iteration;
+  const auto is_known = [&](Term leaf) { return !variable_of(leaf) || forms_[*variable_of(leaf)].always; };
+  for (bool found = true; std::exchange(found, false);) {
+    for (size_t i = 0; i < forms_.size(); i++) {
+      const Carried& variable = probe_.variables[i];
+      if (forms_[i].always || !ir::is_integer(variable.type) ||
+          !std::ranges::all_of(applications(t_, variable.next, kPlaceholder), is_known))
+        continue;
+      const Term previous = closed(variable.next, t_.add(k, -1));
+      const auto is_own_take = [&](Term leaf) {
+        return t_[t_[leaf].leaf()].role == Role::Taken && varies(leaf);
+      };
+      if (std::ranges::none_of(applications(t_, previous, kTaken), is_own_take)) continue;
+      const Term value = t_.choice(t_.zero(k), variable.start, previous);
+      forms_[i] = {value, value};
+      found = true;
+    }
+  }
+}
+
 void LoopSummary::make_opaque() {
   for (size_t i = 0; i < forms_.size(); i++) {
     if (forms_[i].always) continue;
     std::vector<Term> args = probe_.outer_iterations;
     args.push_back(probe_.iteration);
-    for (const Term input : inputs_of({probe_.variables[i].placeholder})) {
-      args.push_back(t_[input].is_boolean() ? t_.flag(input) : input);
-    }
-    const Term value = t_.apply(t_.declare({Role::Opaque, probe_.variables[i].range}), std::move(args));
+    const Carried& variable = probe_.variables[i];
+    Slice slice = slice_of(variable.placeholder);
+    const LeafId leaf = function_of(variable.placeholder, slice, {Role::Opaque, variable.range});
+    VariableRule rule{variable.placeholder, probe_.iteration, slice.inputs, {}, slice.is_closed};
+    for (const size_t source : slice.variables) rule.variables.push_back(probe_.variables[source]);
+    trace_.opaque_variables.try_emplace(leaf, std::move(rule));
+    for (const Term input : slice.inputs) args.push_back(t_[input].is_boolean() ? t_.flag(input) : input);
+    const Term value = t_.apply(leaf, std::move(args));
     forms_[i] = {value, value, {}, true};
   }
 }
@@ -261,20 +305,20 @@ void LoopSummary::find_last() {
     return;
   }
   const Term condition = goes_on();
-  const std::vector<Term> inputs = inputs_of({condition});
+  Slice slice = slice_of(condition);
+  const Role role = t_.has(condition, kData) ? Role::Opaque : Role::Exit;
+  const LeafId leaf = function_of(condition, slice, {role, t_.range(probe_.iteration), "", probe_.op});
   ExitRule rule{{}, probe_.iteration, {}};
   std::vector<Term> args;
   Rewriter abstract(t_, ~Traits{0});
-  for (const Term input : inputs) {
+  for (const Term input : slice.inputs) {
     const bool is_boolean = t_[input].is_boolean();
     args.push_back(is_boolean ? t_.flag(input) : input);
     rule.inputs.push_back(t_.symbol({Role::Placeholder, t_.range(args.back())}));
     abstract.replace(input, is_boolean ? t_.truth(rule.inputs.back()) : rule.inputs.back());
   }
   rule.goes_on = abstract(condition);
-  const Role role = t_.has(condition, kData) ? Role::Opaque : Role::Exit;
-  const LeafId leaf = t_.declare({role, t_.range(probe_.iteration), "", probe_.op});
-  trace_.exits[leaf] = std::move(rule);
+  trace_.exits.try_emplace(leaf, std::move(rule));
   last_ = t_.apply(leaf, std::move(args));
 }
 

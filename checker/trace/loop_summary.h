@@ -1,17 +1,20 @@
 // What a loop's variables hold in any iteration, and in which one it ends.
 //
 // The tracer first probes the body with a placeholder for each variable, which shows how one iteration
-// leads to the next. From that, each variable gets the most exact of three forms:
+// leads to the next. From that, each variable gets the most exact of four forms:
 //
 //   start + k * step        where it moves by an invariant amount, or counts up to an invariant end;
 //   a Table over k          where running the first iterations finds the loop's end or a cycle, as with
 //                           doubling, halving and ping-pong indices;
-//   f(k, its inputs)        otherwise, for a new function f. Since a loop is deterministic, threads with
+//   the last take           where it holds what the previous iteration took from a counter;
+//   f(k, its inputs)        otherwise, for an unknown function f. Since a loop is deterministic, threads with
 //                           equal inputs hold equal values, which is all that uniformity needs.
 #pragma once
 
 #include <functional>
+#include <set>
 
+#include "checker/trace/recurrences.h"
 #include "checker/trace/trace.h"
 
 namespace safecuda::checker {
@@ -33,15 +36,6 @@ struct Counter {
   Wide most_trips(const Terms& terms) const;
 };
 
-// A variable that the loop assigns.
-struct Carried {
-  ir::Type type = ir::Type::Void;  // Void for a local array.
-  Interval range;
-  Term start;
-  Term placeholder;
-  Term next{};
-};
-
 struct Probe {
   ir::OpId op;
   std::optional<Counter> counter;
@@ -56,7 +50,7 @@ class LoopSummary {
   // Whether a claim holds for every thread that reaches the loop. It may always say no.
   using Proves = std::function<bool(Term)>;
 
-  LoopSummary(Terms& terms, Trace& trace, Probe probe, Proves proves);
+  LoopSummary(Terms& terms, Trace& trace, Recurrences& recurrences, Probe probe, Proves proves);
 
   // The first iteration that does not finish, or does not begin.
   Term last() const { return last_; }
@@ -91,9 +85,18 @@ class LoopSummary {
     bool opaque = false;
   };
 
+  // What a term of the probe is computed from, through any number of iterations.
+  struct Slice {
+    // The invariant terms, less those that are the same for all threads in all iterations of the outer loops.
+    std::vector<Term> inputs;
+    std::set<size_t> variables;
+    bool is_closed = true;  // It reads no other thread's variables.
+  };
+
   std::optional<size_t> variable_of(Term term) const;
   bool varies(Term term) const;
-  std::vector<Term> inputs_of(const std::vector<Term>& roots) const;
+  Slice slice_of(Term root) const;
+  LeafId function_of(Term root, Slice& slice, Leaf leaf);
   Term at(Term term, Term iteration) const;
   Term goes_on() const;
   Term history(Term iteration) const;
@@ -101,6 +104,7 @@ class LoopSummary {
   void find_affine();
   void find_saturating();
   void find_tables();
+  void find_takes();
   void make_opaque();
   bool drop_all_wraps();
   void drop_wraps();
@@ -110,6 +114,7 @@ class LoopSummary {
 
   Terms& t_;
   Trace& trace_;
+  Recurrences& recurrences_;
   Probe probe_;
   Proves proves_;
   std::vector<Form> forms_;

@@ -42,6 +42,25 @@ struct ExitRule {
   Term goes_on;
 };
 
+// A variable that a loop assigns.
+struct Carried {
+  ir::Type type = ir::Type::Void;  // Void for a local array.
+  Interval range;
+  Term start;
+  Term placeholder;
+  Term next{};
+};
+
+// A loop's variable with no closed form is an Opaque leaf of (the outer iterations..., `iteration`,
+// `inputs`...).
+struct VariableRule {
+  Term own;  // Its placeholder.
+  Term iteration;
+  std::vector<Term> inputs;
+  std::vector<Carried> variables;  // It, and those that it is computed from.
+  bool is_closed = true;           // They read no other thread's variables.
+};
+
 // `size` threads of one block, or blocks of the grid, from `first`; or the grid.
 struct Group {
   ir::Unit unit = ir::Unit::Grid;
@@ -157,6 +176,7 @@ struct Trace {
   Store<ScopeId, Scope> scopes;
   std::deque<Context> contexts;
   std::map<LeafId, ExitRule> exits;
+  std::map<LeafId, VariableRule> opaque_variables;
 
   std::vector<Access> accesses;                     // Of shared and global memory.
   std::map<ir::OpId, const Context*> declarations;  // Of Shared storage, and of Slots.

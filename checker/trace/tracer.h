@@ -138,6 +138,7 @@ class Tracer {
   Prover& prover_;
   Trace& trace_;
   std::vector<bool> relevant_;
+  Recurrences recurrences_{t_};
 
   std::vector<Term> values_;
   State state_;

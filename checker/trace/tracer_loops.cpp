@@ -103,7 +103,7 @@ void Tracer::run_loop(OpId id) {
     updates.push_back(probe.variables[i].next = state_.variables[slots[i]]);
 
   state_ = entry;
-  const LoopSummary summary(t_, trace_, std::move(probe),
+  const LoopSummary summary(t_, trace_, recurrences_, std::move(probe),
                             [&](Term claim) { return proves(claim, Effort::Quick); });
 
   // Turns a term of the iteration that was run into one of the last iteration.
