@@ -170,6 +170,8 @@ class Proof {
     return std::ranges::all_of(links(), [&](const Link& link) { return is_ruled_out(totals_differ(link)); });
   }
 
+  bool never_stalls() { return is_ruled_out(stall_.formula({})); }
+
  private:
   using Link = std::pair<const End*, const End*>;  // A producer, and one of its consumers.
 
@@ -336,7 +338,7 @@ class Proof {
       if (a_.trace.rings.contains(end.ring))
         totals.push_back(t_.eq(total(end), stall_.progress_of(end).handed));
     }
-    return is_ruled_out(stall_.formula({})) ||
+    return never_stalls() ||
            has_no_example(stall_.example(), t_.all(totals), network_.rings[0],
                           fmt::format("the users of `{}` wait for each other", info(network_.rings[0]).name),
                           [&](Witness& witness) { report_stall(witness); });
@@ -427,7 +429,8 @@ void prove_network(const Analysis& a, const Network& network) {
   Proof plain(a, network, Guards::Kept);
   if (plain.is_held_up_by_guards()) {
     Proof lifted(a, network, Guards::Lifted);
-    if (lifted.has_equal_totals()) return lifted.run();
+    if (lifted.has_equal_totals() && (lifted.never_stalls() || !plain.has_equal_totals()))
+      return lifted.run();
   }
   plain.run();
 }
