@@ -38,23 +38,39 @@ def softmax_in_two(
 
 @jit
 def layer_norm(
-    x: tl.tensor, weight: tl.tensor, bias: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr
+    x: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
+    y: tl.tensor,
+    n: tl.tensor,
+    width: tl.constexpr,
+    policy: tl.constexpr,
 ) -> None:
     columns = tl.arange(0, width)
     places, inside = tl.program_id(0) * n + columns, columns < n
-    t = tl.load(x + places, inside, 0).to(tl.float32)
+    t = tl.load(x + places, inside, 0, eviction_policy=policy).to(tl.float32)
     d = tl.where(inside, t - tl.sum(t, 0) / n, 0)
     normal = d * tl.rsqrt(tl.sum(d * d, 0) / n + 1e-5)
-    tl.store(y + places, normal * tl.load(weight + columns, inside) + tl.load(bias + columns, inside), inside)
+    tl.store(
+        y + places,
+        normal * tl.load(weight + columns, inside) + tl.load(bias + columns, inside),
+        inside,
+        eviction_policy=policy,
+    )
 
 
 @jit
-def rms_norm(x: tl.tensor, weight: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr) -> None:
+def rms_norm(
+    x: tl.tensor, weight: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr, policy: tl.constexpr
+) -> None:
     columns = tl.arange(0, width)
     places, inside = tl.program_id(0) * n + columns, columns < n
-    t = tl.load(x + places, inside, 0).to(tl.float32)
+    t = tl.load(x + places, inside, 0, eviction_policy=policy).to(tl.float32)
     tl.store(
-        y + places, t * tl.rsqrt(tl.sum(t * t, 0) / n + 1e-5) * tl.load(weight + columns, inside), inside
+        y + places,
+        t * tl.rsqrt(tl.sum(t * t, 0) / n + 1e-5) * tl.load(weight + columns, inside),
+        inside,
+        eviction_policy=policy,
     )
 
 

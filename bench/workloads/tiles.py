@@ -9,7 +9,7 @@ import torch
 from ..harness import Contest, Run, fastest, launch, load, workload
 
 ROWS = 32768
-WARPS = (2, 4, 8, 16)
+WARPS = (1, 2, 4, 8)
 
 
 def ours(
@@ -23,9 +23,7 @@ def triton_by_rows(name: str, result: torch.Tensor, *arguments: object) -> Run:
     from .. import triton_peers
 
     kernel = getattr(triton_peers, name)
-    options: list[dict[str, object]] = [{"num_warps": warps} for warps in WARPS]
-    if "policy" in kernel.arg_names:
-        options = [option | {"policy": policy} for option in options for policy in ("", "evict_first")]
+    options = [{"num_warps": warps, "policy": policy} for warps in WARPS for policy in ("", "evict_first")]
     launcher = kernel[(len(result),)]
     return fastest({f"Triton's {name}, {o}": launch(launcher, result, *arguments, **o) for o in options})
 
@@ -45,8 +43,8 @@ def add(n: int) -> Contest:
     )
 
 
-@workload("softmax, bf16, 32768 x 4096", floor=1.0, n=4096, choices=[(4096, t) for t in (64, 128, 256, 512)])
-@workload("softmax, bf16, 32768 x 5000", floor=1.0, n=5000, choices=[(5120, t) for t in (128, 160, 320, 640)])
+@workload("softmax, bf16, 32768 x 4096", floor=1.0, n=4096, choices=[(4096, t) for t in (32, 64, 128, 256)])
+@workload("softmax, bf16, 32768 x 5000", floor=1.0, n=5000, choices=[(5120, t) for t in (64, 128, 160, 320)])
 def softmax(n: int, choices: list[tuple[int, ...]]) -> Contest:
     x, y = normal(ROWS, n), normal(ROWS, n)
     peer = (

@@ -148,8 +148,10 @@ bool Elaborator::means_tile_function(const Value& function, const Arguments& arg
     const auto is_of_library = [&](const FunctionSymbol* symbol) {
       return program_.library_files.contains(symbol->syntax->span.file);
     };
+    // With no tile among its arguments, only `load<...>` and `transpose` of an array can be the built-in one.
     if (std::ranges::all_of(function.functions, is_of_library))
-      return !choose_overload(function, arguments, span, false);
+      return (!function.parts.empty() || arguments.size() == 1) &&
+             !choose_overload(function, arguments, span, false);
     return !function.parts.empty() && std::ranges::none_of(function.functions, is_generic);
   }
   const std::optional<Callee> own = choose_overload(function, arguments, span, false);

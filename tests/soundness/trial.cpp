@@ -122,7 +122,8 @@ class Judge {
   // Lowering chooses the grouping, and with it the rounding.
   static bool folds_floats(const ir::Function& kernel) {
     return std::ranges::any_of(kernel.ops, [](const ir::Op& op) {
-      return (op.kind == ir::OpKind::Reduce || op.kind == ir::OpKind::Scan) && ir::is_float(op.type);
+      return (op.kind == ir::OpKind::Reduce || op.kind == ir::OpKind::Scan || op.kind == ir::OpKind::Mma) &&
+             ir::is_float(op.type);
     });
   }
 
