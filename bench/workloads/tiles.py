@@ -19,13 +19,17 @@ def ours(
     return fastest({f"{name}{choice}": launch(kernel[choice], result, *arrays) for choice in choices})
 
 
-def triton_by_rows(name: str, result: torch.Tensor, *arguments: object) -> Run:
+def triton_by_rows(name: str, result: torch.Tensor, *arguments: object) -> dict[str, Run]:
+    """A peer for each cache hint, since what a hint is worth depends on the kernels that run beside it."""
     from .. import triton_peers
 
-    kernel = getattr(triton_peers, name)
-    options = [{"num_warps": warps, "policy": policy} for warps in WARPS for policy in ("", "evict_first")]
-    launcher = kernel[(len(result),)]
-    return fastest({f"Triton's {name}, {o}": launch(launcher, result, *arguments, **o) for o in options})
+    kernel = getattr(triton_peers, name)[(len(result),)]
+    return {
+        peer: fastest(
+            {f"{peer}, {w} warps": launch(kernel, result, *arguments, policy, num_warps=w) for w in WARPS}
+        )
+        for peer, policy in (("Triton", ""), ("Triton, evict first", "evict_first"))
+    }
 
 
 def normal(*shape: int) -> torch.Tensor:
@@ -47,14 +51,14 @@ def add(n: int) -> Contest:
 @workload("softmax, bf16, 32768 x 5000", floor=1.0, n=5000, choices=[(5120, t) for t in (64, 128, 160, 320)])
 def softmax(n: int, choices: list[tuple[int, ...]]) -> Contest:
     x, y = normal(ROWS, n), normal(ROWS, n)
-    peer = (
+    in_triton = (
         triton_by_rows("softmax", y, x, y, n, n)
         if n == 4096
         else triton_by_rows("softmax_in_two", y, x, y, n, 4096, 1024)
     )
     return Contest(
         ours=ours("softmax", choices, y, x, y),
-        peers={"Triton": peer, "PyTorch": lambda: torch.softmax(x, 1, out=y)},
+        peers={**in_triton, "PyTorch": lambda: torch.softmax(x, 1, out=y)},
         reference=lambda: torch.softmax(x.float(), 1),
         tolerance=4e-3,
         moved_bytes=2 * x.nbytes,
@@ -69,7 +73,7 @@ def norm(name: str, vectors: int, n: int) -> Contest:
     return Contest(
         ours=ours(name, [(n, 32 * warps) for warps in WARPS], y, x, *terms, y),
         peers={
-            "Triton": triton_by_rows(name, y, x, *terms, y, n, n),
+            **triton_by_rows(name, y, x, *terms, y, n, n),
             "PyTorch": lambda: in_torch(x, (n,), *terms),
         },
         reference=lambda: in_torch(x.float(), (n,), *(term.float() for term in terms)),
