@@ -20,7 +20,7 @@ def ours(
 
 
 def triton_by_rows(name: str, result: torch.Tensor, *arguments: object) -> dict[str, Run]:
-    """A peer for each cache hint, since what a hint is worth depends on the kernels that run beside it."""
+    """A peer for each cache hint."""
     from .. import triton_peers
 
     kernel = getattr(triton_peers, name)[(len(result),)]
