@@ -38,7 +38,7 @@ class Destination {
     for (int columns = std::min(box_.shape.back(), kMaxPieceSide); columns > 0; columns--) {
       if (box_.shape.back() % columns != 0) continue;
       for (int height = std::min(rows, kMaxPieceSide); height > 0; height--) {
-        const Shape piece = shape_of(height, columns);
+        Shape piece = shape_of(height, columns);
         const int count = element_count(box_.shape) / element_count(piece);
         if (rows % height != 0 || count > kMaxPieces || !is_dense(height, columns, rows)) continue;
         if (count % blocks == 0) return piece;
