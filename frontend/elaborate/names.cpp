@@ -19,23 +19,25 @@ bool can_qualify(const Value& value) {
          value.kind == ValueKind::Lazy || value.kind == ValueKind::Poison;
 }
 
+const std::pair<const std::string_view, Value>* entry_in(const Namespace& space, std::string_view name) {
+  if (const auto found = space.names.find(name); found != space.names.end()) return &*found;
+  for (const Namespace* used : space.used) {
+    if (const auto found = used->names.find(name); found != used->names.end()) return &*found;
+  }
+  return nullptr;
+}
+
 // The name as its declaration spells it, which tells where that is.
 std::string_view declared_name(const Namespace& space, std::string_view name) {
-  if (const auto found = space.names.find(name); found != space.names.end()) return found->first;
-  for (const Namespace* used : space.used) {
-    if (const auto found = used->names.find(name); found != used->names.end()) return found->first;
-  }
-  return {};
+  const auto* entry = entry_in(space, name);
+  return entry ? entry->first : std::string_view();
 }
 
 }  // namespace
 
 const Value* Elaborator::find_in(const Namespace& space, std::string_view name) {
-  if (const auto found = space.names.find(name); found != space.names.end()) return &found->second;
-  for (const Namespace* used : space.used) {
-    if (const auto found = used->names.find(name); found != used->names.end()) return &found->second;
-  }
-  return nullptr;
+  const auto* entry = entry_in(space, name);
+  return entry ? &entry->second : nullptr;
 }
 
 const Value* Elaborator::find(std::string_view name, bool is_scope_name) {
