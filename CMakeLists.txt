@@ -28,15 +28,18 @@ find_package(fmt REQUIRED)
 
 add_library(safecuda_settings INTERFACE)
 target_include_directories(safecuda_settings INTERFACE ${PROJECT_SOURCE_DIR})
-target_compile_options(safecuda_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers
+# A switch that leaves out an operation must not build: that is how a new one reaches the checker.
+target_compile_options(safecuda_settings INTERFACE -Wall -Wextra -Werror=switch -Wno-missing-field-initializers
                                                    -fno-semantic-interposition)
 target_link_libraries(safecuda_settings INTERFACE fmt::fmt)
 
+add_subdirectory(target)
 add_subdirectory(base)
 add_subdirectory(ir)
 add_subdirectory(frontend)
 add_subdirectory(checker)
 add_subdirectory(codegen)
+add_subdirectory(emulator)
 add_subdirectory(runtime)
 add_subdirectory(driver)
 add_subdirectory(report)

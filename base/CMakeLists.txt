@@ -1,1 +1,1 @@
-safecuda_component(base)
+safecuda_component(base USES target)

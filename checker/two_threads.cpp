@@ -1,6 +1,6 @@
 #include "checker/two_threads.h"
 
-#include "base/target.h"
+#include "target/target.h"
 
 namespace safecuda::checker {
 

@@ -99,8 +99,7 @@ bool report(const Analysis& a, const Point& at, const Disagreement& disagreement
 }
 
 bool is_tile_work(const ir::Op& op) {
-  return op.kind == OpKind::Var || op.kind == OpKind::Set ||
-         (op.kind >= OpKind::LoadTile && op.kind <= OpKind::Split);
+  return op.kind == OpKind::Var || op.kind == OpKind::Set || ir::is_tile_collective(op.kind);
 }
 
 std::string name_of_collective(const ir::Op& op) {
@@ -108,7 +107,7 @@ std::string name_of_collective(const ir::Op& op) {
   if (op.kind == OpKind::Invoke) return op.info<ir::InvokeInfo>().what;
   if (op.kind == OpKind::Call) return fmt::format("the call to `{}`", op.info<ir::CallInfo>().name);
   if (op.kind == OpKind::Var || op.kind == OpKind::Set) return "this assignment of a tile";
-  if (op.kind >= OpKind::Pipeline) return fmt::format("this `{}`", ir::traits_of(op.kind).name);
+  if (ir::is_of(op.kind, ir::OpClass::Ring)) return fmt::format("this `{}`", ir::traits_of(op.kind).name);
   if (is_tile_work(op)) return "this tile operation";
   return op.kind == OpKind::Shuffle ? "this shuffle" : "this vote";
 }

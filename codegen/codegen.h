@@ -1,8 +1,8 @@
 // The code generator: from a checked kernel to PTX.
 #pragma once
 
-#include "base/target.h"
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
+#include "target/target.h"
 
 namespace safecuda::codegen {
 

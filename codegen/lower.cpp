@@ -2,14 +2,14 @@
 #include <array>
 #include <utility>
 
-#include "codegen/analysis/barrier_plan.h"
 #include "codegen/analysis/resources.h"
 #include "codegen/codegen.h"
+#include "codegen/nvidia/barrier_plan.h"
 #include "codegen/passes/passes.h"
 #include "codegen/pipelines/steps.h"
-#include "ir/printer.h"
 #include "ir/shared_memory.h"
-#include "ir/verifier.h"
+#include "ir/text/printer.h"
+#include "ir/verify/verifier.h"
 
 namespace safecuda::codegen {
 namespace {

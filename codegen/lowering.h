@@ -1,8 +1,8 @@
 // What the passes that lower one variant of one kernel have in common.
 #pragma once
 
-#include "base/target.h"
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
+#include "target/target.h"
 
 namespace safecuda::codegen {
 

@@ -1,4 +1,4 @@
-safecuda_component(driver USES base ir frontend checker codegen runtime)
+safecuda_component(driver USES target base ir frontend checker codegen emulator runtime)
 # The cache tells one build of the compiler from another by this.
 target_link_options(safecuda_driver INTERFACE LINKER:--build-id)
 
@@ -6,4 +6,4 @@ find_program(SAFECUDA_PTXAS ptxas DOC "Makes cubins, where no ptxas is on the PA
 set_source_files_properties(ptxas.cpp PROPERTIES COMPILE_DEFINITIONS SAFECUDA_PTXAS="${SAFECUDA_PTXAS}")
 
 safecuda_shared_library(compiler NAME safecuda EXPORTS exports.map
-                        HOLDS report driver frontend checker codegen runtime ir base)
+                        HOLDS report driver frontend checker codegen runtime emulator ir base target)

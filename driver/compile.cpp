@@ -10,7 +10,7 @@
 #include "driver/deep_stack.h"
 #include "frontend/frontend.h"
 #include "ir/shared_memory.h"
-#include "ir/verifier.h"
+#include "ir/verify/verifier.h"
 #include "runtime/cuda/gpu.h"
 
 namespace safecuda::driver {

@@ -4,7 +4,7 @@
 
 #include "codegen/codegen.h"
 #include "driver/deep_stack.h"
-#include "ir/printer.h"
+#include "ir/text/printer.h"
 
 namespace safecuda::driver {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "base/target.h"
+#include "target/target.h"
 
 namespace safecuda::driver {
 

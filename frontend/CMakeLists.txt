@@ -1,4 +1,4 @@
-safecuda_component(frontend USES base ir)
+safecuda_component(frontend USES target base ir)
 
 # The standard library becomes a table of names and texts, made again whenever one of its files changes.
 file(GLOB library_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/stdlib/*.scu)

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/target.h"
+#include "target/target.h"
 
 namespace safecuda::frontend {
 namespace {

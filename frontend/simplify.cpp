@@ -79,7 +79,7 @@ class Simplifier {
                                                     : 0;
       for (int output = 0; output < assigned; output++) facts(op.operands[output]).is_assigned = true;
 
-      const bool is_pure = ir::traits_of(op.kind).effect == ir::Effect::Pure && op.kind != OpKind::Param;
+      const bool is_pure = ir::effect_of(op.kind) == ir::Effect::Pure && op.kind != OpKind::Param;
       if (op.kind == OpKind::Set || (op.kind == OpKind::Store && is_local_array(old_[op.operands[0]]))) {
         facts(op.operands[0]).writes.push_back(id);
       } else if (!is_pure && op.kind != OpKind::Var && op.kind != OpKind::Get && op.kind != OpKind::Local &&

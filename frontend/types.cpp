@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/numbers.h"
+
 namespace safecuda::frontend {
 namespace {
-
-int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
 
 void collect_fields(const Type& type, const std::string& name, int64_t offset,
                     std::vector<ir::Field>& fields) {

@@ -1,1 +1,1 @@
-safecuda_component(ir USES base)
+safecuda_component(ir USES target base)

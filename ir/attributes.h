@@ -247,7 +247,7 @@ struct CopyInfo {
 
 enum class Instruction : uint8_t;
 
-// ir/machine.def says which members an instruction reads.
+// ir/nvidia/machine.def says which members an instruction reads.
 struct MachineInfo {
   Instruction instruction{};
   int count = 0;

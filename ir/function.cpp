@@ -2,29 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "ir/primitive.h"
-
 namespace safecuda::ir {
-
-ArrayParts array_parts(const Op& array) {
-  const std::span<const OpId> operands = array.operands;
-  const size_t rank = array.info<ArrayInfo>().rank;
-  return {operands[0], operands.subspan(1, rank), operands.subspan(1 + rank)};
-}
-
-AccessParts access_parts(const Function& function, const Op& access) {
-  const std::span<const OpId> operands = access.operands;
-  const Op& array = function[operands[0]];
-  const size_t rank = array.info<ArrayInfo>().rank;
-  return {operands[0], array.operands[0], operands[1], operands.subspan(2, rank), operands.subspan(2 + rank)};
-}
-
-BoxParts box_parts(const Function& function, const Op& box) {
-  const Op& array = function[box.operands[0]];
-  const size_t rank = array.info<ArrayInfo>().rank;
-  const auto list = [&](size_t i) { return std::span(box.operands).subspan(2 + i * rank, rank); };
-  return {box.operands[0], array.operands[0], box.operands[1], list(0), list(1), list(2)};
-}
 
 std::optional<Scalar> constant_of(const Function& function, OpId value) {
   const Op& op = function[value];
@@ -32,8 +10,20 @@ std::optional<Scalar> constant_of(const Function& function, OpId value) {
   return Scalar{op.type, op.info<Bits>()};
 }
 
+std::optional<Wide> constant_integer(const Function& function, OpId value) {
+  const std::optional<Scalar> scalar = constant_of(function, value);
+  if (!scalar || is_float(scalar->type)) return std::nullopt;
+  return integer_value(*scalar);
+}
+
+Primitive primitive_of(const Function& function, const Op& op) {
+  Primitive primitive{op.kind, op.type, function[op.operands.back()].type};
+  if (op.kind == OpKind::Math) primitive.math = op.info<MathFunction>();
+  return primitive;
+}
+
 std::string_view table_of(const Function& function, OpId array) {
-  const Op& storage = function[function[array].operands[0]];
+  const Op& storage = function[array_parts(function[array]).storage];
   return storage.kind == OpKind::Local ? storage.info<StorageInfo>().table : std::string_view{};
 }
 

@@ -4,8 +4,9 @@
 #include <functional>
 #include <span>
 
-#include "ir/op.h"
+#include "ir/operands.h"
 #include "ir/plan.h"
+#include "ir/primitive.h"
 
 namespace safecuda::ir {
 
@@ -20,6 +21,7 @@ enum class FunctionKind : uint8_t {
 
 struct Function {
   FunctionKind kind = FunctionKind::Kernel;
+  Stage stage = Stage::Source;
   std::string name;  // With its template arguments: "gemm<128, 256>".
   Span span;
   bool is_private = false;  // A kernel that is here only because a host function launches it.
@@ -42,37 +44,11 @@ struct Module {
   std::vector<Function> functions;  // Definitions come before their callers.
 };
 
-// The operands of an Array, by role.
-struct ArrayParts {
-  OpId storage;
-  std::span<const OpId> extents;
-  std::span<const OpId> strides;
-};
-ArrayParts array_parts(const Op& array);
-
-// The operands of an access, by role.
-struct AccessParts {
-  OpId array;
-  OpId storage;
-  OpId guard;
-  std::span<const OpId> coordinates;
-  std::span<const OpId> values;
-};
-AccessParts access_parts(const Function& function, const Op& access);
-
-// The operands of a Box, by role.
-struct BoxParts {
-  OpId array;
-  OpId storage;
-  OpId guard;
-  std::span<const OpId> origin;
-  std::span<const OpId> low;
-  std::span<const OpId> high;
-};
-BoxParts box_parts(const Function& function, const Op& box);
-
 // The value of a Const.
 std::optional<Scalar> constant_of(const Function& function, OpId value);
+std::optional<Wide> constant_integer(const Function& function, OpId value);  // Of an integer or a Bool.
+
+Primitive primitive_of(const Function& function, const Op& op);
 
 // The bytes of the table of constants that an Array lies in. Empty if it lies in none.
 std::string_view table_of(const Function& function, OpId array);

@@ -1,41 +1,40 @@
 #include "ir/op.h"
 
-#include <algorithm>
 #include <array>
 
 namespace safecuda::ir {
-
 namespace {
 
-template <typename Enum>
-constexpr bool are_adjacent(std::initializer_list<Enum> run) {
-  const auto breaks = [](Enum a, Enum b) { return static_cast<int>(b) != static_cast<int>(a) + 1; };
-  return std::ranges::adjacent_find(run, breaks) == run.end();
+template <typename Info, size_t kIndex = 0>
+constexpr size_t attribute_index() {
+  if constexpr (std::is_same_v<Info, std::variant_alternative_t<kIndex, Attribute>>) {
+    return kIndex;
+  } else {
+    return attribute_index<Info, kIndex + 1>();
+  }
 }
 
-// These runs of rows are tested as ranges, in the checker too. A new row must not fall inside one unnoticed.
-using enum OpKind;
-static_assert(are_adjacent({ThreadId, BlockId, BlockCount, BlockIndex, GridDim, Unknown, Add, Sub, Mul}));
-static_assert(are_adjacent({And, Or, Xor}));
-static_assert(are_adjacent({Eq, Ne, Lt, Le}));
-static_assert(are_adjacent({Popcount, CountlZero, CountrZero, Math, Var}));
-static_assert(are_adjacent({Buffer, State, Shared, Local, Scratch}));
-static_assert(are_adjacent({Load, OpKind::Store, Atomic, Address}));
-static_assert(are_adjacent({LoadTile, StoreTile, AtomicTile, Gather, Scatter}));
-static_assert(are_adjacent({MathFunction::Copysign, MathFunction::Floor, MathFunction::Ceil,
-                            MathFunction::Trunc, MathFunction::Round, MathFunction::Rint,
-                            MathFunction::FastExp}));
+constexpr std::array kOpTable = {
+#define OP(kind, name, op_class, stages, effect, memory, operands, regions, attribute) \
+  OpTraits{name,           OpClass::op_class, Stages::stages, Effect::effect,          \
+           Memory::memory, operands,          regions,        attribute_index<attribute>()},
+#include "ir/ops.def"
+#undef OP
+};
 
 }  // namespace
 
-const OpTraits& traits_of(OpKind kind) {
-  static const std::array table = {
-#define OP(kind, name, effect, operands, regions, attribute) \
-  OpTraits{name, Effect::effect, operands, regions, Attribute(std::in_place_type<attribute>).index()},
-#include "ir/ops.def"
-#undef OP
-  };
-  return table[static_cast<size_t>(kind)];
+std::span<const OpTraits> op_table() { return kOpTable; }
+
+bool may_stand_in(OpKind kind, Stage stage) {
+  switch (traits_of(kind).stages) {
+    case Stages::All: return true;
+    case Stages::Proof: return stage <= Stage::Checked;
+    case Stages::High: return stage != Stage::Lowered;
+    case Stages::Midway: return stage == Stage::Tiles || stage == Stage::LaidOut;
+    case Stages::Low: return stage >= Stage::Tiles;
+  }
+  return false;
 }
 
 }  // namespace safecuda::ir

@@ -24,8 +24,9 @@ Scalar canonical_nan(Type type);
 // Whether every device and the host give the same number. The rest is right only to a few units in the last
 // place, so it is never folded, and never computed by the launcher.
 constexpr bool is_reproducible(MathFunction function) {
-  return function == MathFunction::Fma || function == MathFunction::Sqrt ||
-         (function >= MathFunction::Copysign && function <= MathFunction::Rint);
+  using enum MathFunction;
+  return function == Fma || function == Sqrt || function == Copysign || function == Floor ||
+         function == Ceil || function == Trunc || function == Round || function == Rint;
 }
 
 struct Primitive {

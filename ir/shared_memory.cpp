@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
 
 namespace safecuda::ir {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <unordered_set>
 
-#include "base/target.h"
 #include "ir/function.h"
+#include "target/target.h"
 
 namespace safecuda::ir {
 

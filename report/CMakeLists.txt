@@ -1,5 +1,5 @@
 find_package(nlohmann_json REQUIRED)
-safecuda_component(report USES base ir codegen runtime driver LINKS nlohmann_json::nlohmann_json)
+safecuda_component(report USES target base ir codegen emulator runtime driver LINKS nlohmann_json::nlohmann_json)
 
 # The page's parts become raw string literals.
 file(GLOB parts CONFIGURE_DEPENDS page/*)

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/target.h"
+#include "target/target.h"
 
 namespace safecuda::report {
 

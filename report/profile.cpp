@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/library.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 #include "report/sample/traffic.h"
 
 namespace safecuda::report {
@@ -154,7 +154,8 @@ class Meter final : public Observer {
     const bool divides = op.kind == OpKind::Div || op.kind == OpKind::Rem || op.kind == OpKind::CeilDiv;
     double instructions = op.kind == OpKind::Math && !fuses ? kMathInstructions : 1;
     if (divides && !sampler_[op.operands[1]].is_constant()) instructions = kDivisionInstructions;
-    if (is_float(op.type) && (op.kind <= OpKind::Div || op.kind == OpKind::Math)) {
+    if (is_float(op.type) && (op.kind == OpKind::Add || op.kind == OpKind::Sub || op.kind == OpKind::Mul ||
+                              op.kind == OpKind::Div || op.kind == OpKind::Math)) {
       double& operations = op.type == Type::F64   ? work_.double_operations
                            : op.type == Type::F32 ? work_.float_operations
                                                   : work_.half_operations;

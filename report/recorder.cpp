@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "codegen/analysis/barrier_plan.h"
+#include "codegen/nvidia/barrier_plan.h"
 #include "driver/ptxas.h"
 #include "report/words.h"
 #include "runtime/kernel.h"
@@ -48,7 +48,7 @@ int number_before(std::string_view log, std::string_view words) {
   return number;
 }
 
-std::vector<std::string> scalars_of(const ir::Plan& plan, const runtime::Launch& launch) {
+std::vector<std::string> scalars_of(const ir::Plan& plan, const Launch& launch) {
   std::vector<std::string> scalars;
   for (size_t i = 0; i < plan.parameters.size(); i++) {
     const ir::Parameter& parameter = plan.parameters[i];
@@ -210,7 +210,7 @@ void Recorder::submit(const runtime::Kernel& kernel, runtime::Binding& binding) 
     kernels_.back().arguments = scalars;
   }
   for (size_t i = 0; i < plan.parameters.size(); i++) {
-    const runtime::BoundArgument& argument = binding.launch.arguments[i];
+    const BoundArgument& argument = binding.launch.arguments[i];
     if (plan.parameters[i].writable && argument.bytes != 0)
       allocations_[allocation_of(bits_of(argument.data))] = {};
   }

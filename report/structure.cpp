@@ -7,8 +7,8 @@
 #include <map>
 #include <set>
 
-#include "codegen/analysis/barrier_plan.h"
-#include "ir/abi.h"
+#include "codegen/nvidia/barrier_plan.h"
+#include "ir/nvidia/abi.h"
 #include "ir/shared_memory.h"
 #include "report/sample/flow.h"
 #include "report/text.h"

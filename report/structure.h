@@ -1,8 +1,8 @@
 // What the compiler knows of a kernel whatever its arguments: scopes, budgets, barriers and run-time checks.
 #pragma once
 
-#include "base/target.h"
 #include "ir/function.h"
+#include "target/target.h"
 
 namespace safecuda::report {
 

@@ -65,7 +65,7 @@ class Scribe final : public Observer {
       step.closes = false;
       bars.push_back(step.bar);
       Bar& added = timeline_.bars[step.bar];
-      if (bar.pipeline >= 0) added.turn = turns_[{bar.pipeline, op.kind, added.warps}]++;
+      if (bar.pipeline >= 0) added.turn = turns_[{bar.pipeline, traits_of(op.kind).name, added.warps}]++;
     }
   }
 
@@ -134,7 +134,7 @@ class Scribe final : public Observer {
   std::vector<std::vector<size_t>> open_;
   std::set<std::pair<Span, std::string_view>> since_barrier_;  // A loop with no barrier shows one trip.
   std::map<OpId, int> pipelines_;
-  std::map<std::tuple<int, OpKind, uint32_t>, int> turns_;
+  std::map<std::tuple<int, std::string_view, uint32_t>, int> turns_;
 };
 
 // Starts each step once its warps are free, and its slot has been handed to them.

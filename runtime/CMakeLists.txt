@@ -4,13 +4,14 @@ find_path(SAFECUDA_CUDA_INCLUDE_DIR NAMES cudaTypedefs.h REQUIRED
           PATHS ENV CUDA_HOME /usr/local/cuda/include)
 find_package(Threads REQUIRED)
 
-safecuda_component(runtime USES base ir LINKS ${CMAKE_DL_LIBS} Threads::Threads)
+safecuda_component(runtime USES target base ir emulator LINKS ${CMAKE_DL_LIBS} Threads::Threads)
 target_include_directories(safecuda_runtime SYSTEM PRIVATE ${SAFECUDA_CUDA_INCLUDE_DIR})
 # It leaves a handler for `exit`, so a library that holds it must stay loaded.
 target_link_options(safecuda_runtime INTERFACE LINKER:-z,nodelete)
 
 # An archive's format is whatever these files say, so its version is their hash.
 file(GLOB format_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/ir/*.h ${PROJECT_SOURCE_DIR}/ir/*.def
+     ${PROJECT_SOURCE_DIR}/ir/nvidia/*.h ${PROJECT_SOURCE_DIR}/ir/nvidia/*.def
      ${PROJECT_SOURCE_DIR}/base/diagnostic.h ${PROJECT_SOURCE_DIR}/base/source.h archive.h image.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${format_files})
 foreach(file IN LISTS format_files)
@@ -20,5 +21,5 @@ endforeach()
 set_property(SOURCE archive.cpp APPEND PROPERTY COMPILE_DEFINITIONS SAFECUDA_FORMAT="${format}")
 set_property(SOURCE archive.cpp c_api.cpp APPEND PROPERTY COMPILE_DEFINITIONS SAFECUDA_VERSION="${PROJECT_VERSION}")
 
-safecuda_shared_library(launcher NAME safecuda_runtime EXPORTS exports.map HOLDS runtime ir base)
+safecuda_shared_library(launcher NAME safecuda_runtime EXPORTS exports.map HOLDS runtime emulator ir base target)
 target_link_options(safecuda_launcher PRIVATE -static-libstdc++)

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/diagnostic.h"
-#include "runtime/emulator/emulator.h"
+#include "emulator/emulator.h"
 #include "runtime/queue.h"
 
 namespace safecuda::runtime {

@@ -5,7 +5,8 @@
 #include <algorithm>
 
 #include "base/interruption.h"
-#include "runtime/emulator/printf.h"
+#include "emulator/core/printf.h"
+#include "ir/evaluate/interpreter.h"
 #include "runtime/launch_fault.h"
 #include "runtime/number.h"
 
@@ -16,16 +17,16 @@ using ir::OpId;
 using ir::OpKind;
 
 // One run of a host function.
-class HostRun {
+class HostRun : ir::Interpreter {
  public:
   HostRun(const HostFunction& host, const Binding& binding, Queue& queue)
-      : host_(host),
-        function_(host.function()),
+      : Interpreter(host.function()),
+        host_(host),
         binding_(binding),
         queue_(queue),
         values_(function_.ops.size()) {}
 
-  void run() {
+  void run_all() {
     const ir::StandardRounding rounding;
     run(function_.setup);
     run(function_.body);
@@ -40,79 +41,19 @@ class HostRun {
     std::vector<std::byte> local{};
   };
 
-  // These give the target of an Exit that is on its way out, or nothing.
-  OpId run(const ir::Region& region) {
-    OpId target;
-    for (auto id = region.begin(); id != region.end() && !target; ++id) target = step(*id);
+  ir::Bits value(OpId id) override { return values_[id.index]; }
+  void define(OpId id, ir::Bits bits) override { values_[id.index] = bits; }
+  void before_trip(OpId /*loop*/) override { poll_interruption(); }
+
+  void after(const ir::Region& region) override {
     for (const OpId id : region) {
       if (function_[id].kind == OpKind::Scratch) storage_.erase(id);
     }
-    return target;
-  }
-
-  OpId step(OpId id) {
-    const ir::Op& op = function_[id];
-    const ir::Effect effect = ir::traits_of(op.kind).effect;
-    if (effect == ir::Effect::Control || op.kind == OpKind::Invoke) {
-      const OpId target = branch(id);
-      return target == id ? OpId{} : target;
-    }
-    if (effect == ir::Effect::Declares) {
-      declare(id);
-    } else if (effect == ir::Effect::Pure) {
-      values_[id.index] = compute(op);
-    } else {
-      perform(id);
-    }
-    return {};
-  }
-
-  OpId branch(OpId id) {
-    const ir::Op& op = function_[id];
-    if (op.kind == OpKind::Exit) return op.info<ir::ExitInfo>().target;
-    if (op.kind == OpKind::If) return run(op.regions[operand(op, 0) != 0 ? 0 : 1]);
-    if (op.kind == OpKind::For) return count(id);
-    OpId target = run(op.regions[0]);
-    while (op.kind == OpKind::Loop && !target) target = trip(op);
-    return target;
-  }
-
-  OpId trip(const ir::Op& loop) {
-    poll_interruption();
-    return run(loop.regions[0]);
-  }
-
-  OpId count(OpId id) {
-    const ir::Op& loop = function_[id];
-    const auto& info = loop.info<ir::LoopInfo>();
-    const int direction = info.down ? -1 : 1;
-    const ir::Wide stride = integer(loop.operands[2]);
-    values_[id.index] = operand(loop, 0);
-    while ((integer(loop.operands[1]) - integer(id)) * direction >= (info.inclusive ? 0 : 1)) {
-      if (const OpId target = trip(loop)) return target;
-      const ir::Wide next = integer(id) + stride * direction;
-      values_[id.index] = ir::integer_scalar(loop.type, next).bits;
-      if (stride > 0 && integer(id) != next) break;
-    }
-    return {};
-  }
-
-  ir::Bits compute(const ir::Op& op) const {
-    if (op.kind == OpKind::Const) return op.info<ir::Bits>();
-    if (op.kind == OpKind::Param) {
-      const auto [parameter, field] = op.info<ir::ParamRef>();
-      return binding_.launch.arguments[parameter].fields[field];
-    }
-    if (!ir::is_primitive(op.kind)) cannot_run(op);
-    const auto at = [&](size_t i) { return i < op.operands.size() ? operand(op, i) : 0; };
-    return ir::evaluator_of(primitive_of(function_, op))(at(0), at(1), at(2));
   }
 
   void declare(OpId id) {
     const ir::Op& op = function_[id];
-    if (op.kind == OpKind::Var) {
-      values_[id.index] = operand(op, 0);
-    } else if (op.kind == OpKind::Buffer) {
+    if (op.kind == OpKind::Buffer) {
       const int parameter = op.info<ir::ParamRef>().parameter;
       const BoundArgument& bound = binding_.launch.arguments[parameter];
       storage_[id] = {static_cast<std::byte*>(bound.data), bound.bytes,
@@ -168,12 +109,13 @@ class HostRun {
     return bytes && (*bytes == 0 || (offset >= 0 && offset <= storage.bytes - *bytes));
   }
 
-  void perform(OpId id) {
+  void perform(OpId id) override {
     const ir::Op& op = function_[id];
-    if (op.kind == OpKind::Get) {
-      values_[id.index] = operand(op, 0);
-    } else if (op.kind == OpKind::Set) {
-      values_[op.operands[0].index] = operand(op, 1);
+    if (ir::effect_of(op.kind) == ir::Effect::Declares) {
+      declare(id);
+    } else if (op.kind == OpKind::Param) {
+      const auto [parameter, field] = op.info<ir::ParamRef>();
+      define(id, binding_.launch.arguments[parameter].fields[field]);
     } else if (op.kind == OpKind::Load || op.kind == OpKind::Store) {
       values_[id.index] = access(op);
     } else if (op.kind == OpKind::Check || op.kind == OpKind::Require || op.kind == OpKind::Admit) {
@@ -185,7 +127,7 @@ class HostRun {
       std::vector<ir::Scalar> shown;
       for (const OpId value : op.operands) shown.push_back({function_[value].type, values_[value.index]});
       queue_.print(emulator::format_printf(op.info<ir::PrintfInfo>().format, shown));
-    } else if (ir::traits_of(op.kind).effect != ir::Effect::Marker) {
+    } else if (ir::effect_of(op.kind) != ir::Effect::Marker) {
       cannot_run(op);
     }
   }
@@ -288,14 +230,9 @@ class HostRun {
             .memory = queue_.memory()};
   }
 
-  [[noreturn]] void fail(const ir::Op& obligation) const {
-    std::vector<ir::Wide> shown;
-    for (const OpId value : std::span(obligation.operands).subspan(1)) shown.push_back(integer(value));
-    if (obligation.kind == OpKind::Check) {
-      fail(obligation.span, ir::format_message(obligation.info<ir::CheckInfo>().message, shown));
-    }
-    host_.launcher().refuse(obligation.span,
-                            ir::format_message(obligation.info<ir::RequireInfo>().message, shown), &binding_);
+  [[noreturn]] void fail(const ir::Op& obligation) {
+    if (obligation.kind == OpKind::Check) fail(obligation.span, message_of(obligation));
+    host_.launcher().refuse(obligation.span, message_of(obligation), &binding_);
   }
 
   [[noreturn]] void fail(Span span, const std::string& message) const {
@@ -317,12 +254,8 @@ class HostRun {
 
   ir::Bits operand(const ir::Op& op, size_t index) const { return values_[op.operands[index].index]; }
   int64_t number(OpId value) const { return static_cast<int64_t>(values_[value.index]); }
-  ir::Wide integer(OpId value) const {
-    return ir::integer_value({function_[value].type, values_[value.index]});
-  }
 
   const HostFunction& host_;
-  const ir::Function& function_;
   const Binding& binding_;
   Queue& queue_;
   std::vector<ir::Bits> values_;  // By operation.
@@ -332,7 +265,7 @@ class HostRun {
 }  // namespace
 
 void HostFunction::launch(std::span<const Argument> arguments, Queue& queue) const {
-  HostRun(*this, launcher().bind(arguments, queue), queue).run();
+  HostRun(*this, launcher().bind(arguments, queue), queue).run_all();
 }
 
 void HostFunction::throw_failed_check() const {

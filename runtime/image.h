@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "base/target.h"
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
+#include "target/target.h"
 
 namespace safecuda::runtime {
 

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/render.h"
-#include "runtime/fault.h"
+#include "emulator/fault.h"
 
 namespace safecuda::runtime {
 

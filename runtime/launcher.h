@@ -3,8 +3,8 @@
 
 #include <memory>
 
+#include "ir/launch.h"
 #include "runtime/inference.h"
-#include "runtime/launch.h"
 #include "runtime/layout.h"
 
 namespace safecuda::runtime {

@@ -8,12 +8,6 @@ namespace safecuda::runtime {
 
 using ir::OpKind;
 
-ir::Primitive primitive_of(const ir::Function& function, const ir::Op& op) {
-  ir::Primitive primitive{op.kind, op.type, function[op.operands.back()].type};
-  if (op.kind == OpKind::Math) primitive.math = op.info<ir::MathFunction>();
-  return primitive;
-}
-
 Setup::Setup(const ir::Function& function) : initial_values_(1), slots_(function.ops.size()) {
   for (const ir::Parameter& parameter : function.plan.parameters) {
     parameter_slots_.push_back(static_cast<int>(initial_values_.size()));

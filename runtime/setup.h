@@ -26,8 +26,6 @@ struct Computation {
   }
 };
 
-ir::Primitive primitive_of(const ir::Function& function, const ir::Op& op);
-
 class Setup {
  public:
   explicit Setup(const ir::Function& function);

@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
 #include "runtime/launcher.h"
 
 namespace safecuda::runtime {

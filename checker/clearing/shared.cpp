@@ -5,7 +5,7 @@
 #include "checker/clearing/clearing.h"
 #include "checker/clearing/coverage.h"
 #include "checker/uniformity.h"
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace safecuda::checker {
 namespace {
@@ -76,7 +76,7 @@ void fence(const Analysis& a, ir::Region& region, const std::map<ir::OpId, const
     const auto found = cleared.find(id);
     const auto add_barrier = [&] {
       const bool of_threads = found->second->group.unit == ir::Unit::Thread;
-      builder.set_span(a.function[id].span);
+      builder.at(a.function[id].span);
       builder.add(
           ir::OpKind::Barrier, ir::Type::Void, {},
           ir::BarrierInfo{.reach = of_threads ? ir::BarrierReach::Group : ir::BarrierReach::Block,

@@ -35,11 +35,11 @@ class Instrumenter {
     const ir::Region old = std::exchange(region, {});
     b_.within(region, [&] {
       for (const OpId id : old) {
-        b_.set_span(function_[id].span);
+        b_.at(function_[id].span);
         before(id);
         region.push_back(id);
         inside(id);
-        b_.set_span(function_[id].span);
+        b_.at(function_[id].span);
         after(id);
       }
     });

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/exactness.h"
+#include "ir/build/exactness.h"
 
 namespace safecuda::checker {
 namespace {

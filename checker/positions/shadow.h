@@ -4,7 +4,7 @@
 // the unwrapped value. From 2^60 on, that is only known to be at least so far from 0.
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace safecuda::checker {
 

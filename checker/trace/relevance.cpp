@@ -8,12 +8,15 @@ namespace safecuda::checker {
 using ir::OpKind;
 
 bool is_tile_operation(const ir::Function& function, const ir::Op& op) {
-  return (op.kind >= OpKind::Box && op.kind <= OpKind::Result) || op.is_tile() ||
+  return op.kind == OpKind::Box || ir::is_tile_collective(op.kind) ||
+         ir::is_of(op.kind, ir::OpClass::TilePart, ir::OpClass::Result) || op.is_tile() ||
          (op.kind == OpKind::Set && function[op.operands[0]].is_tile());
 }
 
 bool follows_elements(const ir::Op& op) {
-  return op.kind >= OpKind::Map && op.kind != OpKind::Mma && !ir::is_float(op.type);
+  return ir::is_of(op.kind, ir::OpClass::TileValue, ir::OpClass::TileMove, ir::OpClass::TilePart,
+                   ir::OpClass::Result) &&
+         op.kind != OpKind::Mma && !ir::is_float(op.type);
 }
 
 bool is_zeroed_scratch(const ir::Op& op) {
@@ -30,7 +33,7 @@ std::vector<bool> find_relevant(const ir::Function& function, const std::set<ir:
   ir::walk(function, function.setup, [&](ir::OpId id) { work.push_back(id); });
   const auto visit = [&](ir::OpId id) {
     const ir::Op& op = function[id];
-    const ir::Effect effect = ir::traits_of(op.kind).effect;
+    const ir::Effect effect = ir::effect_of(op.kind);
     if (op.kind == OpKind::Set) {
       contents[op.operands[0]].push_back(op.operands[1]);
     } else if (op.kind == OpKind::Box) {

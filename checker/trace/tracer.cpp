@@ -64,9 +64,9 @@ void Tracer::run(OpId id) {
     if (relevant) values_[id.index] = t_.constant(number_of({op.type, op.info<ir::Bits>()}));
   } else if (op.kind == OpKind::Relayed) {
     if (relevant) define(id, as_held_by(id, value(op.operands[1]), value(op.operands[2])));
-  } else if (ir::traits_of(op.kind).effect == ir::Effect::Pure) {
+  } else if (ir::effect_of(op.kind) == ir::Effect::Pure) {
     if (relevant) define(id, launch_value(id));
-  } else if (op.kind >= OpKind::Pipeline && op.kind <= OpKind::Copy) {
+  } else if (ir::is_of(op.kind, ir::OpClass::Ring) || op.kind == OpKind::Slot) {
     run_pipeline_operation(id);
   } else if (op.kind == OpKind::Var) {
     if (relevant) declare(id, value(op.operands[0]));
@@ -74,7 +74,7 @@ void Tracer::run(OpId id) {
     if (relevant) define(id, state_.variables.at(slots_.at(op.operands[0]).index));
   } else if (op.kind == OpKind::Set) {
     if (relevant_[op.operands[0].index]) assign(op.operands[0], value(op.operands[1]));
-  } else if (ir::traits_of(op.kind).effect == ir::Effect::Declares) {
+  } else if (ir::effect_of(op.kind) == ir::Effect::Declares) {
     run_storage(id);
   } else if (op.kind == OpKind::If) {
     run_if(op);
@@ -89,7 +89,7 @@ void Tracer::run(OpId id) {
     run_obligation(id);
   } else if (op.kind == OpKind::Uniform) {
     run_uniform(id);
-  } else if (op.kind == OpKind::Gap || ir::traits_of(op.kind).effect == ir::Effect::Collective) {
+  } else if (op.kind == OpKind::Gap || ir::effect_of(op.kind) == ir::Effect::Collective) {
     run_collective(id);
   } else if (op.kind == OpKind::Asm) {
     for (int i = 0; i < op.info<ir::AsmInfo>().outputs; i++) {

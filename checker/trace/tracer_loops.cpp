@@ -25,7 +25,7 @@ const Tracer::Assigned& Tracer::assigned_in(OpId loop) {
   };
   ir::walk(function_, function_[loop].regions[0], [&](OpId id) {
     const Op& op = function_[id];
-    if (ir::traits_of(op.kind).effect == ir::Effect::Declares) inner.insert(id);
+    if (ir::effect_of(op.kind) == ir::Effect::Declares) inner.insert(id);
     if (op.kind == OpKind::Set) changes(op.operands[0]);
     if (op.kind == OpKind::Asm) std::for_each_n(op.operands.begin(), op.info<ir::AsmInfo>().outputs, changes);
     if (op.kind == OpKind::Launch) {

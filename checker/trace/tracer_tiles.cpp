@@ -17,8 +17,7 @@ constexpr int kMaxElementSize = 200;
 bool is_straight(const ir::Function& function, const ir::Region& region) {
   return std::ranges::all_of(region, [&](ir::OpId id) {
     const OpKind kind = function[id].kind;
-    return ir::is_primitive(kind) || kind == OpKind::Check ||
-           (kind >= OpKind::Element && kind <= OpKind::Yield);
+    return ir::is_primitive(kind) || kind == OpKind::Check || ir::is_of(kind, ir::OpClass::TilePart);
   });
 }
 

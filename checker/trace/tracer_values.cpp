@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "checker/logic/rewrite.h"
 #include "checker/trace/tracer.h"
-#include "ir/exactness.h"
+#include "ir/build/exactness.h"
 #include "ir/primitive.h"
 
 namespace safecuda::checker {
@@ -55,7 +55,7 @@ Term Tracer::opaque_function(OpId id) {
   const int variant = op.kind == OpKind::Math ? static_cast<int>(op.info<ir::MathFunction>()) : 0;
   const auto [known, is_new] = functions_.try_emplace(
       {static_cast<int>(op.kind), static_cast<int>(op.type), static_cast<int>(operand), variant});
-  const bool counts_bits = op.kind >= OpKind::Popcount && op.kind <= OpKind::CountrZero;
+  const bool counts_bits = ir::is_of(op.kind, ir::OpClass::BitCount);
   if (is_new) {
     known->second = t_.declare(
         {Role::Opaque, counts_bits ? Interval{0, Wide{8} * ir::size_of(operand)} : range_of(op.type)});
@@ -80,7 +80,8 @@ Term Tracer::primitive(OpId id) {
   const Term a = value(op.operands[0]);
   const Term b = value(op.operands.back());
   if (op.kind == OpKind::Select) return t_.choice(t_.truth(a), value(op.operands[1]), b);
-  if (ir::is_float(op.type) || ir::is_float(function_[op.operands[0]].type) || op.kind >= OpKind::Popcount) {
+  if (ir::is_float(op.type) || ir::is_float(function_[op.operands[0]].type) ||
+      ir::is_of(op.kind, ir::OpClass::BitCount, ir::OpClass::Math)) {
     return opaque_function(id);
   }
   if (op.kind == OpKind::Convert || op.kind == OpKind::BitCast) return conversion(id);

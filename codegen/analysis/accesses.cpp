@@ -7,7 +7,7 @@
 
 #include "codegen/analysis/integers.h"
 #include "codegen/codegen.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::codegen {
 

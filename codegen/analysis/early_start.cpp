@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "codegen/analysis/integers.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::codegen {
 
@@ -17,7 +17,7 @@ bool only_prepares(const Function& kernel, const Op& op) {
     return is_instruction(op, Instruction::BarrierInit) || is_instruction(op, Instruction::FenceInit) ||
            is_instruction(op, Instruction::FenceProxy) || is_instruction(op, Instruction::ClusterSync);
   }
-  const Effect effect = traits_of(op.kind).effect;
+  const Effect effect = effect_of(op.kind);
   if (op.kind != OpKind::If && op.kind != OpKind::For) {
     return effect == Effect::Pure || effect == Effect::Declares || op.kind == OpKind::Get ||
            op.kind == OpKind::Set || op.kind == OpKind::Barrier || op.kind == OpKind::Shuffle;

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "base/target.h"
+#include "target/target.h"
 
 namespace safecuda::codegen {
 

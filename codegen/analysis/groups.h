@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace safecuda::codegen {
 

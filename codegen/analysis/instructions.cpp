@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "codegen/analysis/resources.h"
-#include "ir/machine.h"
-#include "ir/remote_arrival.h"
+#include "ir/nvidia/machine.h"
+#include "ir/nvidia/remote_arrival.h"
 
 namespace safecuda::codegen {
 

@@ -1,8 +1,8 @@
 // Which of the hardware's engines a lowered kernel uses.
 #pragma once
 
-#include "base/target.h"
 #include "ir/function.h"
+#include "target/target.h"
 
 namespace safecuda::codegen {
 

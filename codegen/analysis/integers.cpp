@@ -72,7 +72,7 @@ std::optional<Wide> integer_of(const Function& kernel, OpId value) {
 
 bool is_non_negative(const Function& kernel, OpId value) {
   const Op& op = kernel[value];
-  if (!is_signed_integer(op.type) || (op.kind >= OpKind::ThreadId && op.kind <= OpKind::GridDim)) return true;
+  if (!is_signed_integer(op.type) || is_of(op.kind, OpClass::Position)) return true;
   if (const std::optional<Wide> constant = integer_of(kernel, value)) return *constant >= 0;
   if (op.range && op.range->low >= 0) return true;
   return keeps_value(kernel, op) && is_non_negative(kernel, op.operands[0]);

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "codegen/analysis/barrier_plan.h"
 #include "codegen/mma/numbers.h"
-#include "ir/abi.h"
+#include "codegen/nvidia/barrier_plan.h"
+#include "ir/nvidia/abi.h"
 
 namespace safecuda::codegen {
 

@@ -1,8 +1,8 @@
 // What the launch of a lowered kernel needs, held against what its target has.
 #pragma once
 
-#include "base/target.h"
 #include "ir/function.h"
+#include "target/target.h"
 
 namespace safecuda::codegen {
 
@@ -10,7 +10,7 @@ namespace safecuda::codegen {
 inline constexpr int64_t kShortParameterBytes = 4096;
 inline constexpr int64_t kLongParameterBytes = 32764;
 
-// No less than all the parameters of ir/abi.h take, with their padding.
+// No less than all the parameters of ir/nvidia/abi.h take, with their padding.
 int64_t parameter_bytes(const ir::Plan& plan);
 
 // Reports error[resource] if no GPU of the target could launch it.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::codegen {
 
@@ -18,19 +18,8 @@ bool contains(const Function& kernel, OpId op, const OpTest& test) {
                                          [&](const Region& inner) { return contains(kernel, inner, test); });
 }
 
-namespace {
-
-OpId storage_under(const Function& kernel, OpId operand) {
-  while (kernel[operand].kind == OpKind::Box || kernel[operand].kind == OpKind::Array) {
-    operand = kernel[operand].operands[0];
-  }
-  return operand;
-}
-
-}  // namespace
-
 bool touches(const Function& kernel, const Op& op, const OpTest& is_wanted) {
-  return traits_of(op.kind).effect != Effect::Declares && std::ranges::any_of(op.operands, [&](OpId operand) {
+  return effect_of(op.kind) != Effect::Declares && std::ranges::any_of(op.operands, [&](OpId operand) {
            const OpId storage = storage_under(kernel, operand);
            return is_storage(kernel[storage].kind) && is_wanted(storage);
          });

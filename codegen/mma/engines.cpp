@@ -10,7 +10,7 @@
 #include "codegen/mma/numbers.h"
 #include "codegen/mma/operands.h"
 #include "codegen/mma/swizzle.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::codegen {
 

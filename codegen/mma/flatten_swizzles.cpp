@@ -4,7 +4,7 @@
 #include "codegen/mma/swizzle.h"
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::codegen {
 

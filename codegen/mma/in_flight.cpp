@@ -6,7 +6,7 @@
 #include "codegen/mma/numbers.h"
 #include "codegen/mma/operands.h"
 #include "codegen/passes/rewrite.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::codegen {
 
@@ -133,7 +133,7 @@ class Homes {
     const Op& op = kernel_[mma];
     const Layout layout = accumulator_layout(products_.at(mma));
     Builder builder(kernel_, declarations);
-    builder.set_span(op.span);
+    builder.at(op.span);
     const std::vector zeros(count_of(layout.registers), builder.constant({op.type, 0}));
     const OpId home =
         builder.shaped(OpKind::Var, op.type, op.shape, {add_join(builder, op, zeros, layout)}, Named{"sums"});
@@ -181,7 +181,7 @@ void fence_writes(Function& kernel, Region& region, const std::unordered_set<OpI
       for (Region& inner : kernel[id].regions) fence_writes(kernel, inner, described);
     } else if (contains(kernel, id, writes)) {
       is_owed = true;
-      builder.set_span(kernel[id].span);
+      builder.at(kernel[id].span);
     }
     region.push_back(id);
   }

@@ -1,11 +1,10 @@
 // The sizes and the numbers that addresses in shared memory are made of.
 #pragma once
 
+#include "base/numbers.h"
 #include "codegen/passes/writer.h"
 
 namespace safecuda::codegen {
-
-constexpr int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
 // An extent or a stride of a shared array, which is always a constant.
 inline int known_integer(const ir::Function& kernel, ir::OpId value) {

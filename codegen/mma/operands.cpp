@@ -6,7 +6,7 @@
 
 #include "codegen/mma/numbers.h"
 #include "codegen/mma/swizzle.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::codegen {
 

@@ -9,7 +9,7 @@
 #include "codegen/mma/numbers.h"
 #include "codegen/mma/operands.h"
 #include "codegen/passes/rewrite.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::codegen {
 
@@ -66,7 +66,7 @@ class Staggerer {
 
   static bool suits_a_turn(const Op& op) {
     using enum OpKind;
-    return traits_of(op.kind).effect == Effect::Pure || op.kind == Var || op.kind == Get || op.kind == Set ||
+    return effect_of(op.kind) == Effect::Pure || op.kind == Var || op.kind == Get || op.kind == Set ||
            op.kind == Array || op.kind == Box || op.kind == Slot || op.kind == Map || op.kind == Join;
   }
 
@@ -138,7 +138,7 @@ class Staggerer {
   void add_turns(Region& region, const Round& round) {
     Builder builder(kernel_, region);
     for (const OpId id : std::exchange(region, {})) {
-      builder.set_span(kernel_[id].span);
+      builder.at(kernel_[id].span);
       if (takers_.contains(id)) {
         await_turn(builder, round, add_get(builder, round.must_wait));
         builder.add(OpKind::Set, Type::Void, {round.must_wait, builder.boolean(true)});
@@ -157,7 +157,7 @@ class Staggerer {
       for (Region& inner : kernel_[id].regions) end_rounds(inner);
       if (const auto found = rounds_.find(id); found != rounds_.end()) {
         const Round& round = found->second;
-        builder.set_span(kernel_[id].span);
+        builder.at(kernel_[id].span);
         await_turn(builder, round,
                    builder.binary(OpKind::And, round.is_first, add_get(builder, round.must_wait)));
       }

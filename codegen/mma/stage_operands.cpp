@@ -173,7 +173,7 @@ class Stager {
     Builder builder(kernel_, region);
     for (const OpId id : std::exchange(region, {})) {
       Op& op = kernel_[id];
-      builder.set_span(op.span);
+      builder.at(op.span);
       Replacements boxes = lasting_;
       if (before_mma_.contains(id)) {
         add_uniform_gap(builder);

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace safecuda::codegen {
 

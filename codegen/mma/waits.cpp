@@ -7,7 +7,7 @@
 #include "codegen/analysis/integers.h"
 #include "codegen/mma/in_flight.h"
 #include "codegen/mma/operands.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::codegen {
 
@@ -247,7 +247,7 @@ class Waits {
     Builder builder(kernel_, region);
     for (const OpId id : std::exchange(region, {})) {
       Op& op = kernel_[id];
-      builder.set_span(op.span);
+      builder.at(op.span);
       add_wait(builder, before_[id]);
       region.push_back(id);
       for (Region& inner : op.regions) emit(inner);

@@ -99,7 +99,7 @@ Value* on_integers(Emitter& e, const Operation& op) {
   if (kind == OpKind::Ne) return e.CreateICmpNE(a, b);
   if (kind == OpKind::Lt) return is_signed ? e.CreateICmpSLT(a, b) : e.CreateICmpULT(a, b);
   if (kind == OpKind::Le) return is_signed ? e.CreateICmpSLE(a, b) : e.CreateICmpULE(a, b);
-  if (kind >= OpKind::Popcount && kind <= OpKind::CountrZero) return count_bits(e, op);
+  if (is_of(kind, ir::OpClass::BitCount)) return count_bits(e, op);
   refuse(op);
 }
 

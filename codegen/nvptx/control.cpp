@@ -206,7 +206,7 @@ void emit_ops(Emitter& e, const ir::Region& region) {
   for (const ir::OpId id : region) {
     const ir::Op& op = e.kernel[id];
     if (!team.empty() && team_of(op) != team_of(e.kernel[team[0]]) &&
-        traits_of(op.kind).effect != ir::Effect::Pure) {
+        effect_of(op.kind) != ir::Effect::Pure) {
       emit_team(e, std::exchange(team, {}));
     }
     if (op.span.file) e.SetCurrentDebugLocation(e.locate(op.span));

@@ -4,7 +4,7 @@
 #include <llvm/IR/MDBuilder.h>
 
 #include "codegen/analysis/early_start.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::codegen::nvptx {
 namespace {

@@ -8,9 +8,9 @@
 #include <functional>
 #include <unordered_map>
 
-#include "base/target.h"
-#include "codegen/analysis/barrier_plan.h"
-#include "ir/abi.h"
+#include "codegen/nvidia/barrier_plan.h"
+#include "ir/nvidia/abi.h"
+#include "target/target.h"
 
 namespace safecuda::codegen::nvptx {
 
@@ -43,11 +43,11 @@ struct Storage {
 struct Group {
   int threads = 0;
   Value* first = nullptr;
-  Value* ordinal = nullptr;       // As codegen/analysis/barrier_plan.h counts.
+  Value* ordinal = nullptr;       // As codegen/nvidia/barrier_plan.h counts.
   Value* shared_start = nullptr;  // What ir/shared_memory.h adds to the offset of a Shared.
 };
 
-// The kernel's parameters, as ir/abi.h lists them.
+// The kernel's parameters, as ir/nvidia/abi.h lists them.
 struct Arguments {
   std::vector<std::vector<Value*>> parameters;  // An array's address, or a scalar's fields.
   Value* failure = nullptr;

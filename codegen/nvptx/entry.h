@@ -1,8 +1,8 @@
 // Translates a lowered kernel into an LLVM module.
 #pragma once
 
-#include "base/target.h"
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
+#include "target/target.h"
 
 namespace llvm {
 class Module;

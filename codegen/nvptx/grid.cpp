@@ -1,4 +1,4 @@
-// A block's place in the grid, which ir/abi.h lets the launcher flatten.
+// A block's place in the grid, which ir/nvidia/abi.h lets the launcher flatten.
 #include "codegen/analysis/integers.h"
 #include "codegen/nvptx/emitter.h"
 

@@ -1,11 +1,11 @@
-// The instructions of ir/machine.def, as PTX.
-#include "ir/machine.h"
+// The instructions of ir/nvidia/machine.def, as PTX.
+#include "ir/nvidia/machine.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "codegen/nvptx/emitter.h"
-#include "ir/remote_arrival.h"
+#include "ir/nvidia/remote_arrival.h"
 
 namespace safecuda::codegen::nvptx {
 

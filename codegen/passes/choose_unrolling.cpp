@@ -1,9 +1,9 @@
 #include <unordered_set>
 
-#include "base/target.h"
 #include "codegen/analysis/accesses.h"
 #include "codegen/analysis/integers.h"
 #include "codegen/passes/passes.h"
+#include "target/target.h"
 
 namespace safecuda::codegen {
 

@@ -2,7 +2,7 @@
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
 #include "codegen/passes/writer.h"
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
 
 namespace safecuda::codegen {
 

@@ -11,7 +11,7 @@ void drop_markers(Function& kernel) {
   erase_ops(kernel, kernel.body, [&](OpId id) {
     const Op& op = kernel[id];
     if (op.kind == OpKind::Gap) return !keeps_gaps || !op.info<GapInfo>().uniform;
-    return traits_of(op.kind).effect == Effect::Marker;
+    return effect_of(op.kind) == Effect::Marker;
   });
   replace_values(kernel, [&](OpId id) {
     Op& op = kernel[id];

@@ -12,7 +12,7 @@ using namespace ir;
 namespace {
 
 bool is_straight(const Op& op) {
-  const Effect effect = traits_of(op.kind).effect;
+  const Effect effect = effect_of(op.kind);
   return op.kind == OpKind::Var || op.kind == OpKind::Gap || effect == Effect::Pure ||
          effect == Effect::Reads || effect == Effect::Writes;
 }

@@ -3,7 +3,7 @@
 #include "codegen/analysis/instructions.h"
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 #include "ir/shared_memory.h"
 
 namespace safecuda::codegen {

@@ -2,7 +2,7 @@
 
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::codegen {
 
@@ -12,7 +12,7 @@ namespace {
 
 bool is_only_a_value(const Op& op) {
   if (op.kind == OpKind::Machine) return is_removable(op.info<MachineInfo>().instruction);
-  return traits_of(op.kind).effect == Effect::Pure || op.kind == OpKind::Get || op.kind == OpKind::Var ||
+  return effect_of(op.kind) == Effect::Pure || op.kind == OpKind::Get || op.kind == OpKind::Var ||
          op.kind == OpKind::Box;
 }
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "codegen/lowering.h"
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace safecuda::codegen {
 

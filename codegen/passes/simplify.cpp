@@ -4,7 +4,7 @@
 
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace safecuda::codegen {
 
@@ -13,16 +13,16 @@ using namespace ir;
 namespace {
 
 // `exact` is a part of it, because a later operation may be exact where an earlier one is not.
-using Expression = std::tuple<OpKind, Type, std::vector<OpId>, Bits, bool>;
+using Expression = std::tuple<int, Type, std::vector<OpId>, Bits, bool>;
 
 std::optional<Expression> expression_of(const Op& op) {
-  const bool is_launch_value = op.kind >= OpKind::ThreadId && op.kind <= OpKind::GridDim;
+  const bool is_launch_value = is_of(op.kind, OpClass::Position);
   if (op.kind != OpKind::Const && !is_launch_value && !is_primitive(op.kind)) return std::nullopt;
   Bits detail = 0;
   if (const auto* bits = std::get_if<Bits>(&op.attribute)) detail = *bits;
   if (const auto* axis = std::get_if<Axis>(&op.attribute)) detail = static_cast<Bits>(*axis);
   if (const auto* math = std::get_if<MathFunction>(&op.attribute)) detail = static_cast<Bits>(*math);
-  return Expression{op.kind, op.type, op.operands, detail, op.exact};
+  return Expression{static_cast<int>(op.kind), op.type, op.operands, detail, op.exact};
 }
 
 class Simplifier {
@@ -61,7 +61,7 @@ class Simplifier {
     if (!is_primitive(op.kind) || std::ranges::none_of(op.operands, is_constant)) return id;
     Region made;
     Builder builder(kernel_, made);
-    builder.set_span(op.span);
+    builder.at(op.span);
     const OpId folded = builder.primitive(op.kind, op.type, op.operands, op.attribute);
     if (made.empty()) return folded;
     if (is_constant(folded)) op = kernel_[folded];

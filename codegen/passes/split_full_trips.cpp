@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "base/target.h"
 #include "codegen/analysis/accesses.h"
 #include "codegen/analysis/integers.h"
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
-#include "ir/builder.h"
+#include "ir/build/builder.h"
+#include "target/target.h"
 
 namespace safecuda::codegen {
 
@@ -36,7 +36,7 @@ class Splitter {
   // Appends what stands for the loop, or gives false if the loop should stay as it is.
   bool split(Region& region) {
     Builder builder(kernel_, region);
-    builder.set_span(kernel_[loop_].span);
+    builder.at(kernel_[loop_].span);
     if (!is_worth_copying() || !find_full_bound(builder)) return false;
     find_guards();
     if (guards_.empty() && full_bound_ == kernel_[loop_].operands[1]) return false;
@@ -54,7 +54,7 @@ class Splitter {
   bool is_worth_copying() const {
     const auto is_fixed = [&](OpId id) {
       const OpKind kind = kernel_[id].kind;
-      return traits_of(kind).effect == Effect::Collective || is_loop(kind) || kind == OpKind::Check ||
+      return effect_of(kind) == Effect::Collective || is_loop(kind) || kind == OpKind::Check ||
              kind == OpKind::Asm ||
              (kind == OpKind::Local &&
               kernel_[id].info<StorageInfo>().bytes > int64_t{4} * kMaxRegistersPerThread);
@@ -102,7 +102,7 @@ class Splitter {
       const auto uses = [&](const std::unordered_set<OpId>& values) {
         return std::ranges::any_of(op.operands, [&](OpId operand) { return values.contains(operand); });
       };
-      if (traits_of(op.kind).effect != Effect::Pure || uses(opaque)) opaque.insert(id);
+      if (effect_of(op.kind) != Effect::Pure || uses(opaque)) opaque.insert(id);
       if (uses(counted)) counted.insert(id);
       if (op.kind != OpKind::If && op.kind != OpKind::Select) continue;
       const OpId condition = op.operands[0];
@@ -171,7 +171,7 @@ class Splitter {
     Op& loop = kernel_[loop_];
     Region test;
     Builder builder(kernel_, test);
-    builder.set_span(loop.span);
+    builder.at(loop.span);
     const OpId inside =
         builder.binary(loop.info<LoopInfo>().inclusive ? OpKind::Le : OpKind::Lt, loop_, loop.operands[1]);
     builder.within(builder.add(OpKind::If, Type::Void, {inside}), 1,

@@ -4,31 +4,15 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/target.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
+#include "target/target.h"
 
 namespace safecuda::codegen {
 
 class Writer : public ir::Builder {
  public:
-  using Fill = std::function<void()>;
-
-  Writer(ir::Function& kernel, ir::Region& region, Span span) : Builder(kernel, region) { set_span(span); }
+  Writer(ir::Function& kernel, ir::Region& region, Span span) : Builder(kernel, region, span) {}
   explicit Writer(const ir::Builder& builder) : Builder(builder) {}
-
-  using Builder::binary;
-  ir::OpId binary(ir::OpKind kind, ir::OpId left, ir::Wide right) {
-    return binary(kind, left, integer(function()[left].type, right));
-  }
-  ir::OpId i32(ir::Wide value) { return integer(ir::Type::I32, value); }
-  ir::OpId plus(ir::OpId left, ir::OpId right) { return binary(ir::OpKind::Add, left, right); }
-  ir::OpId plus(ir::OpId left, ir::Wide right) { return binary(ir::OpKind::Add, left, right); }
-  ir::OpId times(ir::OpId left, ir::Wide right) { return binary(ir::OpKind::Mul, left, right); }
-  ir::OpId both(ir::OpId left, ir::OpId right) { return binary(ir::OpKind::And, left, right); }
-  ir::OpId equals(ir::OpId left, ir::Wide right) { return binary(ir::OpKind::Eq, left, right); }
-  ir::OpId select(ir::OpId condition, ir::OpId then, ir::OpId otherwise) {
-    return primitive(ir::OpKind::Select, function()[then].type, {condition, then, otherwise});
-  }
 
   // The digits of a number that is not negative, outermost first. The first is not reduced.
   std::vector<ir::OpId> digits(ir::OpId number, std::span<const int> sizes) {
@@ -40,11 +24,6 @@ class Writer : public ir::Builder {
     return found;
   }
 
-  ir::OpId variable(std::string name, ir::OpId initial) {
-    return add(ir::OpKind::Var, function()[initial].type, {initial}, ir::Named{std::move(name)});
-  }
-  ir::OpId get(ir::OpId variable) { return add(ir::OpKind::Get, function()[variable].type, {variable}); }
-  void set(ir::OpId variable, ir::OpId value) { add(ir::OpKind::Set, ir::Type::Void, {variable, value}); }
   void increase(ir::OpId variable, int by) { set(variable, plus(get(variable), by)); }
 
   // A row-major array of shared memory, or one in swizzled panels.
@@ -55,20 +34,11 @@ class Writer : public ir::Builder {
                {storage, wide(rows), wide(columns), wide(columns * size), wide(size)}, info);
   }
 
-  void when(ir::OpId condition, const Fill& then, const Fill& otherwise = [] {}) {
-    if (const std::optional<ir::Scalar> known = constant_of(function(), condition)) {
-      return known->bits != 0 ? then() : otherwise();
-    }
-    const ir::OpId branch = add(ir::OpKind::If, ir::Type::Void, {condition});
-    within(branch, 0, then);
-    within(branch, 1, otherwise);
-  }
-
   // A loop over I32s that are not negative, which is not unrolled.
   void repeat(ir::OpId start, ir::OpId bound, int step, const std::function<void(ir::OpId)>& body) {
     const ir::OpId loop =
         add(ir::OpKind::For, ir::Type::I32, {start, bound, i32(step)}, ir::LoopInfo{.unroll = 1});
-    const std::optional<ir::Scalar> end = constant_of(function(), bound);
+    const std::optional<ir::Scalar> end = constant_of(bound);
     if (end && end->bits > 0) function()[loop].range = ir::Range{0, static_cast<int64_t>(end->bits) - 1};
     within(loop, 0, [&] { body(loop); });
   }

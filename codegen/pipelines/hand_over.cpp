@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/target.h"
-#include "codegen/analysis/barrier_plan.h"
+#include "codegen/nvidia/barrier_plan.h"
+#include "target/target.h"
 
 namespace safecuda::codegen {
 

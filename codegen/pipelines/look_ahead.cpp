@@ -22,7 +22,7 @@ bool LookAhead::can_compute(OpId value, bool is_certain) {
     can =
         is_certain && kernel_[storage].kind == OpKind::Buffer && !is_written(kernel_, kernel_.body, storage);
   } else {
-    can = op.kind == OpKind::Box || op.kind <= OpKind::GridDim || is_primitive(op.kind);
+    can = op.kind == OpKind::Box || is_given(op.kind) || is_primitive(op.kind);
   }
   can =
       can && std::ranges::all_of(op.operands, [&](OpId operand) { return can_compute(operand, is_certain); });

@@ -34,7 +34,7 @@ class RingLowering {
     insert_at(kernel_, kernel_.body, 0, kernel_.span, [&](Writer& top) {
       bool has_mbarriers = false;
       for (const auto& [pipeline, ring] : found_.rings) {
-        top.set_span(kernel_[pipeline].span);
+        top.at(kernel_[pipeline].span);
         hand_overs_[pipeline] = make_hand_over(top, ring);
         has_mbarriers |= needs_mbarriers(ring);
         int& alignment = kernel_[kernel_[pipeline].operands[0]].info<StorageInfo>().alignment;
@@ -178,7 +178,7 @@ class RingLowering {
     bool produces = false;
     const auto needs_all = [&](OpId id) {
       const Op& op = kernel_[id];
-      const Effect effect = traits_of(op.kind).effect;
+      const Effect effect = effect_of(op.kind);
       if (op.kind == OpKind::Produce) {
         produces = true;
         const Ring& ring = found_.rings.at(op.operands[0]);

@@ -85,7 +85,7 @@ class Mover {
   bool ends_kernel(OpId last) const {
     const auto does_something = [&](OpId id) {
       const Op& op = kernel_[id];
-      const Effect effect = traits_of(op.kind).effect;
+      const Effect effect = effect_of(op.kind);
       return effect != Effect::Pure && effect != Effect::Marker && op.kind != OpKind::Exit &&
              !is_instruction(op, Instruction::ClusterSync);
     };

@@ -108,7 +108,7 @@ class Finder {
     return !contains(kernel_, body, [&](OpId id) {
       const Op& op = kernel_[id];
       if (is_loop(op.kind)) return nesting_.is_inside(copy, id);
-      return id != copy && traits_of(op.kind).effect != Effect::Declares &&
+      return id != copy && effect_of(op.kind) != Effect::Declares &&
              std::ranges::any_of(op.operands, names_it);
     });
   }

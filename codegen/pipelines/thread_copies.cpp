@@ -3,11 +3,11 @@
 #include <numeric>
 #include <utility>
 
-#include "base/target.h"
 #include "codegen/analysis/boxes.h"
 #include "codegen/analysis/integers.h"
 #include "codegen/mma/swizzle.h"
 #include "codegen/pipelines/copies.h"
+#include "target/target.h"
 
 namespace safecuda::codegen {
 

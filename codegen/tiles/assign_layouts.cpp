@@ -29,7 +29,7 @@ constexpr int kSectorBytes = 32;
 constexpr int kLineBytes = 128;
 constexpr int kLeastStoreBytes = 8;
 
-bool is_boxed(OpKind kind) { return kind >= OpKind::LoadTile && kind <= OpKind::AtomicTile; }
+bool is_boxed(OpKind kind) { return is_of(kind, OpClass::BoxAccess); }
 
 // Whether all its tiles share one layout.
 bool is_elementwise(OpKind kind) {
@@ -128,7 +128,7 @@ OpId as_one_map(Function& kernel, OpId tile) {
   const Op& op = kernel[tile];
   Region unplaced;
   Builder builder(kernel, unplaced);
-  builder.set_span(op.span);
+  builder.at(op.span);
   const OpId map = builder.shaped(OpKind::Map, op.type, op.shape);
   builder.within(map, 0, [&] {
     std::vector<OpId> coordinates;
@@ -183,10 +183,11 @@ class Assigner {
     const std::vector<OpId> tiles = tiles_of(op);
     if (!op.is_tile() && tiles.empty()) return;
     Node made{group};
-    made.is_remade = op.kind == OpKind::Map ? only_computes(kernel_, op)
-                     : op.kind == OpKind::LoadTile
-                         ? element_count(op.shape) <= group.threads
-                         : op.kind >= OpKind::Permute && op.kind <= OpKind::Broadcast;
+    made.is_remade =
+        op.kind == OpKind::Map ? only_computes(kernel_, op)
+        : op.kind == OpKind::LoadTile
+            ? element_count(op.shape) <= group.threads
+            : op.kind == OpKind::Permute || op.kind == OpKind::Reshape || op.kind == OpKind::Broadcast;
     made.has_load = op.kind == OpKind::LoadTile;
     for (const OpId tile : tiles) {
       made.has_load = made.has_load || node(tile).has_load;

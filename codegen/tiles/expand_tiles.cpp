@@ -33,7 +33,7 @@ std::string purpose_of(const Function& kernel, const Op& op) {
   if (kind == OpKind::StoreTile) return "`store`";
   if (kind == OpKind::Broadcast) return "a broadcast";
   if (kind == OpKind::Gather || kind == OpKind::Sort ||
-      (kind >= OpKind::Reshape && kind <= OpKind::Extract)) {
+      (is_of(kind, OpClass::TileMove) && kind != OpKind::Permute)) {
     return fmt::format("`{}`", traits_of(kind).name);
   }
   return "a tile's change of layout";

@@ -7,7 +7,7 @@
 #include <map>
 #include <numeric>
 
-#include "base/target.h"
+#include "target/target.h"
 
 namespace safecuda::codegen {
 

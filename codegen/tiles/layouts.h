@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "base/numbers.h"
 #include "codegen/analysis/groups.h"
 
 namespace safecuda::codegen {
@@ -16,7 +17,6 @@ using Point = std::vector<int>;  // One number for each axis.
 using AxisSet = unsigned;        // One bit for each axis.
 
 constexpr bool has_axis(AxisSet axes, int axis) { return axis != ir::kCopies && ((axes >> axis) & 1U) != 0; }
-constexpr int ceil_div(int dividend, int divisor) { return (dividend + divisor - 1) / divisor; }
 
 // The lanes that a Shuffle in the group reaches, or 1 where it may not shuffle.
 int shuffle_width(const Group& group);

@@ -114,7 +114,7 @@ OpId compare_offset(ThreadCode& code, const Op& comparison) {
 bool only_computes(const Function& kernel, const Op& op) {
   return std::ranges::all_of(op.regions[0], [&](OpId id) {
     const OpKind kind = kernel[id].kind;
-    return kind <= OpKind::GridDim || is_primitive(kind) || is_parameter(kernel[id]) || kind == OpKind::Yield;
+    return is_given(kind) || is_primitive(kind) || is_parameter(kernel[id]) || kind == OpKind::Yield;
   });
 }
 

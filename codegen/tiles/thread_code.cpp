@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 #include "ir/primitive.h"
 
 namespace safecuda::codegen {
@@ -81,7 +81,7 @@ OpId ThreadCode::unary(OpKind kind, Type type, OpId operand) {
 }
 
 OpId ThreadCode::binary(OpKind kind, OpId left, OpId right) {
-  const Type type = kind >= OpKind::Eq && kind <= OpKind::Le ? Type::Bool : kernel()[left].type;
+  const Type type = is_of(kind, OpClass::Comparison) ? Type::Bool : kernel()[left].type;
   return primitive({.kind = kind, .type = type, .span = {}, .operands = {left, right}});
 }
 

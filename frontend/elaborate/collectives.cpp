@@ -135,7 +135,7 @@ Value Elaborator::broadcast(const Value& value, OpId source, std::string_view wh
     const Override guarded(mode_.is_unsafe, false);
     const Value cell = make_internal(OpKind::Shared, name, value.type, threads.most > kWarpSize, span);
     ir_.gap();
-    ir_.when(ir_.binary(OpKind::Eq, thread_rank(), source), [&] { store(cell, value, span); });
+    ir_.branch(ir_.binary(OpKind::Eq, thread_rank(), source), [&] { store(cell, value, span); });
     const auto reach = group_->unit == Unit::Thread ? ir::BarrierReach::Group : ir::BarrierReach::Block;
     ir_.add(OpKind::Barrier, ir::Type::Void, {}, ir::BarrierInfo{reach, fmt::format("`{}`", what)});
     const Value carried = load(cell, span);
@@ -183,8 +183,8 @@ Value Elaborator::declare_counter(const Variable& variable) {
   if (variable.is_shared) {
     const Override guarded(mode_.is_unsafe, false);
     gap(variable.span);
-    ir_.when(ir_.binary(OpKind::Eq, thread_rank(), ir_.i32(0)),
-             [&] { store(counter, number(ir_.i64(0)), variable.span); });
+    ir_.branch(ir_.binary(OpKind::Eq, thread_rank(), ir_.i32(0)),
+               [&] { store(counter, number(ir_.i64(0)), variable.span); });
     const auto reach = group_->unit == Unit::Thread ? ir::BarrierReach::Group : ir::BarrierReach::Block;
     if (!group_->is_one_thread())
       ir_.add(OpKind::Barrier, ir::Type::Void, {}, ir::BarrierInfo{reach, "`SHARED counter`"});
@@ -208,7 +208,7 @@ Value Elaborator::take(const Value& counter, const Argument& amount, Span span) 
       is_allowed, {.message = {"`take` is asked for ", " numbers"}, .fix = "take from 0 to 2^40"}, {count});
   cell.view = std::move(view);
   const OpId first = ir_.at(span).variable("the first number taken", ir_.i64(0));
-  ir_.when(ir_.binary(OpKind::Eq, thread_rank(), ir_.i32(0)), [&] {
+  ir_.branch(ir_.binary(OpKind::Eq, thread_rank(), ir_.i32(0)), [&] {
     ir_.set(first, access(OpKind::Atomic, cell, {ir_.convert(count, ir::Type::I64)}, span,
                           {.atomic = ir::AtomicKind::Take}));
   });

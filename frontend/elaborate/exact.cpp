@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "frontend/elaborator.h"
+#include "ir/build/exactness.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -68,7 +69,7 @@ Tested Elaborator::exactly_tested(const Expr& expr, ir::Type type) {
     const OpKind kind = ir_[id].kind;
     const bool divides = kind == OpKind::Div || kind == OpKind::Rem || kind == OpKind::CeilDiv;
     if (!divides && ir_[id].type == ir::Type::I64 && magnitude_bits(ir_, id) <= kSafeBits) continue;
-    OpId passes = ir_.at(ir_[id].span).exactness_of(id);
+    OpId passes = ir::test_exactness(ir_.at(ir_[id].span), id);
     if (const OpId path = found->second) passes = ir_.binary(OpKind::Or, ir_.negation(path), passes);
     tested.is_exact = ir_.both(tested.is_exact, passes);
   }

@@ -9,9 +9,9 @@ namespace safecuda::frontend {
 namespace {
 
 bool needs_device(OpKind kind) {
-  return (kind >= OpKind::ThreadId && kind <= OpKind::Unknown) ||
-         ir::traits_of(kind).effect == ir::Effect::Collective || kind == OpKind::Shared ||
-         kind == OpKind::State || kind == OpKind::Atomic || kind == OpKind::Address || kind == OpKind::Asm;
+  return is_of(kind, ir::OpClass::Position) || kind == OpKind::Unknown ||
+         ir::effect_of(kind) == ir::Effect::Collective || kind == OpKind::Shared || kind == OpKind::State ||
+         kind == OpKind::Atomic || kind == OpKind::Address || kind == OpKind::Asm;
 }
 
 // -1, which refuses the launch, where an extent is negative or the product is too large.
@@ -163,7 +163,7 @@ Value Elaborator::launch(const Callee& kernel, const Arguments& arguments, Span 
     }
     state_requirements(kernel, OpKind::Require, span);
   });
-  ir_.at(span).when(
+  ir_.at(span).branch(
       guard, [&] { ir_.add(OpKind::Launch, ir::Type::Void, std::move(operands), ir::LaunchInfo{name}); });
   return {};
 }

@@ -73,7 +73,7 @@ bool is_invariant(const ir::Function& function, const Region& code, const std::s
   bool invariant = true;
   ir::walk(function, code, [&](OpId id) {
     const ir::Op& op = function[id];
-    const ir::Effect effect = ir::traits_of(op.kind).effect;
+    const ir::Effect effect = ir::effect_of(op.kind);
     if (op.kind == OpKind::Var || op.kind == OpKind::Local) {
       own.insert(id);
     } else if (op.kind == OpKind::Get) {
@@ -222,7 +222,7 @@ bool Elaborator::make_counted(OpId loop, CountedShape& shape, const Region& body
 void Elaborator::leave_unless(const Expr& test, OpId loop) {
   attempt([&] {
     const OpId holds = condition(test);
-    ir_.when(ir_.at(test.span).negation(holds), [&] { ir_.exit(loop); });
+    ir_.branch(ir_.at(test.span).negation(holds), [&] { ir_.exit(loop); });
   });
 }
 

@@ -167,8 +167,8 @@ Value Elaborator::operate(std::string_view op, const Argument& left, const Argum
 Value Elaborator::operate_on_numbers(std::string_view op, const Argument& left, const Argument& right,
                                      Span span) {
   const Operator& entry = *std::ranges::find(kOperators, op, &Operator::text);
-  const bool compares = entry.kind >= OpKind::Eq;
-  const bool is_bitwise = entry.kind >= OpKind::And && entry.kind <= OpKind::Xor;
+  const bool compares = is_of(entry.kind, ir::OpClass::Comparison);
+  const bool is_bitwise = is_of(entry.kind, ir::OpClass::Bitwise);
   const bool same_type = left.value.kind == ValueKind::Scalars && right.value.kind == ValueKind::Scalars &&
                          left.value.type == right.value.type;
   if (same_type && is_bitwise && left.value.type == type_of(ir::Type::Bool)) {
@@ -340,7 +340,7 @@ Value Elaborator::short_circuit(const Expr& expr) {
     return number(ir_.binary(is_and ? OpKind::And : OpKind::Or, left, right));
   }
   const OpId result = ir_.variable(quote(expr.span), left);
-  ir_.when(goes_on(), [&] {
+  ir_.branch(goes_on(), [&] {
     ir_.append(code);
     ir_.set(result, right);
   });

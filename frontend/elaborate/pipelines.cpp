@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "frontend/elaborator.h"
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
 #include "ir/primitive.h"
 
 namespace safecuda::frontend {

@@ -142,7 +142,8 @@ void Elaborator::execute_switch(const Statement& statement) {
       }
       const std::span<const Statement* const> run(next, std::find_if(next, body.end(), is_label));
       next += std::ssize(run);
-      ir_.when(runs, [&] { in_scope([&] { execute(run, run.empty() ? statement.end : run.back()->end); }); });
+      ir_.branch(runs,
+                 [&] { in_scope([&] { execute(run, run.empty() ? statement.end : run.back()->end); }); });
       if (!run.empty() && ends_in_jump(*run.back())) runs = ir_.boolean(false);
     }
   });

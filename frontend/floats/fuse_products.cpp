@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "frontend/floats/floats.h"
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -204,7 +204,7 @@ class Fusion {
 
   ir::Builder builder_before(OpId id) {
     ir::Builder builder(function_, before_[id]);
-    builder.set_span(function_[id].span);
+    builder.at(function_[id].span);
     return builder;
   }
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "frontend/floats/floats.h"
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 #include "ir/primitive.h"
 
 namespace safecuda::frontend {
@@ -84,7 +84,7 @@ void settle(ir::Function& function, ir::Region& region, const std::unordered_set
   for (const ir::OpId id : std::exchange(region, {})) {
     if (unsettled.contains(id)) {
       const ir::Op old = function[id];
-      builder.set_span(old.span);
+      builder.at(old.span);
       const ir::OpId raw = builder.add(old.kind, old.type, old.operands, old.attribute);
       const ir::OpId is_nan = builder.binary(OpKind::Ne, raw, raw);
       const ir::OpId nan = builder.constant(ir::canonical_nan(old.type));

@@ -54,12 +54,12 @@ class ElementCode {
     if (op.kind == OpKind::Set) return !inner_.contains(op.operands[0]);
     if (op.kind == OpKind::Store) return !inner_.contains(ir_[op.operands[0]].operands[0]);
     return op.kind == OpKind::Shared ||
-           (ir::traits_of(op.kind).effect == ir::Effect::Writes && op.kind != OpKind::Check);
+           (ir::effect_of(op.kind) == ir::Effect::Writes && op.kind != OpKind::Check);
   }
 
   void admit(OpId id) {
     ir::Op& op = ir_[id];
-    const ir::Effect effect = ir::traits_of(op.kind).effect;
+    const ir::Effect effect = ir::effect_of(op.kind);
     if (effect == ir::Effect::Collective || op.is_tile())
       return refuse(Code::Type, id, "use a tile or a collective", "pass each tile as an argument of `map`");
     if (has_effect(op))

@@ -17,8 +17,7 @@ struct Holder {
 };
 
 bool takes_tiles(const ir::Op& op) {
-  return op.kind == OpKind::Var || op.kind == OpKind::Get || op.kind == OpKind::Set ||
-         (op.kind >= OpKind::LoadTile && op.kind <= OpKind::Split);
+  return is_of(op.kind, ir::OpClass::Variable, ir::OpClass::TilePart) || is_tile_collective(op.kind);
 }
 
 class TileUses {

@@ -9,7 +9,7 @@
 #include <bit>
 
 #include "base/error.h"
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
 #include "ir/primitive.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/number.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 
 namespace safecuda::report {
 
@@ -70,7 +70,7 @@ Contents Flow::survey(OpId id) const {
     contents.leaves |= op.kind == OpKind::Exit && !inside.contains(op.info<ExitInfo>().target);
     contents.operations += is_access(op.kind) || (is_primitive(op.kind) && op.kind != OpKind::Convert);
     contents.loops |= is_loop(op.kind) && op.info<LoopInfo>().unroll != 0;
-    contents.collectives |= traits_of(op.kind).effect == Effect::Collective;
+    contents.collectives |= effect_of(op.kind) == Effect::Collective;
     const std::optional<AccessParts> access = element_access(kernel_, op);
     const OpId root = access ? root_of(kernel_, access->storage) : OpId{};
     if (!root || kernel_[root].kind == OpKind::Local) return;

@@ -5,11 +5,11 @@
 // goes what the code generator can know of it, which decides how accesses merge.
 #pragma once
 
-#include "ir/abi.h"
+#include "ir/launch.h"
+#include "ir/nvidia/abi.h"
 #include "ir/primitive.h"
 #include "report/sample/flow.h"
 #include "report/sample/threads.h"
-#include "runtime/launch.h"
 
 namespace safecuda::report {
 
@@ -32,7 +32,7 @@ using Reader = std::function<std::optional<ir::Bits>(ir::Bits address, ir::Type)
 struct Subject {
   const ir::Function& kernel;
   const Flow& flow;
-  const runtime::Launch& launch;
+  const Launch& launch;
   ir::AlignmentNeeds aligned{};
   Reader read{};
 };

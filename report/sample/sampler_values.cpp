@@ -1,7 +1,7 @@
 // The sampler's values and memory.
 #include <utility>
 
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 #include "report/sample/sampler.h"
 #include "runtime/setup.h"
 
@@ -59,7 +59,7 @@ void Sampler::evaluate(OpId id, const Op& op) {
     assign(op.operands[0], values_[op.operands[1].index]);
   } else if (kind == OpKind::ThreadId) {
     compute_each(result, [](int thread) { return thread; });
-  } else if (kind <= OpKind::GridDim) {
+  } else if (is_given(kind)) {
     result = launch_value(op);
   } else if (is_storage(kind)) {
     result = storage_base(op);
@@ -74,7 +74,7 @@ void Sampler::evaluate(OpId id, const Op& op) {
 
 void Sampler::evaluate_primitive(OpId id, const Op& op) {
   Evaluator& cached = evaluators_[id.index];
-  if (cached == nullptr) cached = evaluator_of(runtime::primitive_of(kernel_, op));
+  if (cached == nullptr) cached = evaluator_of(primitive_of(kernel_, op));
   const Evaluator evaluator = cached;
   // An operand that is the same in all threads is read with a step of 0.
   const auto operand = [&](size_t i) {

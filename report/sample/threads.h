@@ -5,7 +5,7 @@
 #include <array>
 #include <bit>
 
-#include "base/target.h"
+#include "target/target.h"
 
 namespace safecuda::report {
 

@@ -11,7 +11,7 @@
 #include <mutex>
 #include <vector>
 
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
 #include "runtime/cuda/context.h"
 #include "runtime/launch_fault.h"
 

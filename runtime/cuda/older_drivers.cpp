@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/remote_arrival.h"
+#include "ir/nvidia/remote_arrival.h"
 
 namespace safecuda::runtime::cuda {
 

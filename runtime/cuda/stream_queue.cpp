@@ -41,7 +41,7 @@ void choose_grid(const Kernel& kernel, const Module& module, Binding& binding) {
   }
 }
 
-// In the order of ir/abi.h. The driver reads each value's own size from the start of its ir::Bits.
+// In the order of ir/nvidia/abi.h. The driver reads each value's own size from the start of its ir::Bits.
 std::vector<void*> parameter_addresses(const ir::Plan& plan, Launch& launch, Module& module, void*& state,
                                        uint32_t& flat) {
   std::vector<void*> addresses;

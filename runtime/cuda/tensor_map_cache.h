@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
 #include "runtime/tensor_maps.h"
 
 namespace safecuda::runtime::cuda {

@@ -7,8 +7,8 @@
 #include <fstream>
 
 #include "codegen/codegen.h"
-#include "ir/builder.h"
-#include "ir/verifier.h"
+#include "ir/build/builder.h"
+#include "ir/verify/verifier.h"
 
 namespace safecuda::codegen {
 namespace {

@@ -7,10 +7,10 @@
 #include "base/files.h"
 #include "base/render.h"
 #include "checker/checker.h"
-#include "codegen/analysis/barrier_plan.h"
 #include "codegen/codegen.h"
+#include "codegen/nvidia/barrier_plan.h"
 #include "frontend/frontend.h"
-#include "ir/verifier.h"
+#include "ir/verify/verifier.h"
 
 namespace safecuda::codegen {
 namespace {

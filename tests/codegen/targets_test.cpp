@@ -1,7 +1,7 @@
 // Which target each GPU gets, and how its registers are shared out.
 #include <gtest/gtest.h>
 
-#include "base/target.h"
+#include "target/target.h"
 
 namespace safecuda {
 namespace {

@@ -10,7 +10,7 @@
 #include "checker/checker.h"
 #include "codegen/codegen.h"
 #include "frontend/frontend.h"
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 #include "ir/primitive.h"
 
 namespace safecuda::codegen {

@@ -1,1 +1,1 @@
-safecuda_unit_tests(emulator USES runtime LINKS GTest::gmock)
+safecuda_unit_tests(emulator USES emulator LINKS GTest::gmock)

@@ -2,7 +2,7 @@
 // be, and then with one flaw at a time.
 #include "tests/emulator/machine_kernel.h"
 
-namespace safecuda::runtime::emulator {
+namespace safecuda::emulator {
 namespace {
 
 class CopyGroups : public FlawedKernel {};
@@ -260,4 +260,4 @@ INSTANTIATE_TEST_SUITE_P(Flaws, RegisterPool,
                                          Flaw{"no_barrier", "no barrier of the warpgroup"}));
 
 }  // namespace
-}  // namespace safecuda::runtime::emulator
+}  // namespace safecuda::emulator

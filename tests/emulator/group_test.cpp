@@ -5,7 +5,7 @@
 
 #include "tests/emulator/kernel.h"
 
-namespace safecuda::runtime::emulator {
+namespace safecuda::emulator {
 namespace {
 
 using testing::ElementsAre;
@@ -266,4 +266,4 @@ TEST_F(Piped, DivergenceIsBlamedBeforeTheWaitThatItCauses) {
 }
 
 }  // namespace
-}  // namespace safecuda::runtime::emulator
+}  // namespace safecuda::emulator

@@ -5,11 +5,11 @@
 
 #include <deque>
 
-#include "ir/builder.h"
-#include "ir/verifier.h"
-#include "runtime/emulator/emulator.h"
+#include "emulator/emulator.h"
+#include "ir/build/builder.h"
+#include "ir/verify/verifier.h"
 
-namespace safecuda::runtime::emulator {
+namespace safecuda::emulator {
 
 using ir::OpId;
 using ir::OpKind;
@@ -112,4 +112,4 @@ class Kernel : public testing::Test {
   }
 };
 
-}  // namespace safecuda::runtime::emulator
+}  // namespace safecuda::emulator

@@ -1,10 +1,10 @@
 // Builds lowered kernels by hand.
 #pragma once
 
-#include "ir/machine.h"
+#include "ir/nvidia/machine.h"
 #include "tests/emulator/kernel.h"
 
-namespace safecuda::runtime::emulator {
+namespace safecuda::emulator {
 
 using Values = std::vector<OpId>;
 using enum ir::Instruction;
@@ -89,4 +89,4 @@ class FlawedKernel : public MachineKernel, public testing::WithParamInterface<Fl
   void SetUp() override { settings.finish = has("early") ? Finish::Early : Finish::Late; }
 };
 
-}  // namespace safecuda::runtime::emulator
+}  // namespace safecuda::emulator

@@ -4,7 +4,7 @@
 #include "ir/primitive.h"
 #include "tests/emulator/machine_kernel.h"
 
-namespace safecuda::runtime::emulator {
+namespace safecuda::emulator {
 namespace {
 
 TEST_F(MachineKernel, PackPutsTheFirstValueLowest) {
@@ -264,4 +264,4 @@ INSTANTIATE_TEST_SUITE_P(
                     Flaw{"stale_sums", "a later wgmma has overwritten"}));
 
 }  // namespace
-}  // namespace safecuda::runtime::emulator
+}  // namespace safecuda::emulator

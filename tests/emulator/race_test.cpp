@@ -3,7 +3,7 @@
 
 #include "tests/emulator/kernel.h"
 
-namespace safecuda::runtime::emulator {
+namespace safecuda::emulator {
 namespace {
 
 using enum FaultKind;
@@ -147,4 +147,4 @@ TEST(RandomHistories, RaceExactlyWhenTheDefinitionSays) {
 }
 
 }  // namespace
-}  // namespace safecuda::runtime::emulator
+}  // namespace safecuda::emulator

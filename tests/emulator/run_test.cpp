@@ -1,6 +1,6 @@
 #include "tests/emulator/kernel.h"
 
-namespace safecuda::runtime::emulator {
+namespace safecuda::emulator {
 namespace {
 
 using enum FaultKind;
@@ -183,4 +183,4 @@ TEST_F(Runs, AsmIsRefused) {
 }
 
 }  // namespace
-}  // namespace safecuda::runtime::emulator
+}  // namespace safecuda::emulator

@@ -1,7 +1,7 @@
 #include "tests/frontend/elaborated.h"
 
 #include "base/render.h"
-#include "ir/verifier.h"
+#include "ir/verify/verifier.h"
 
 namespace safecuda::frontend {
 

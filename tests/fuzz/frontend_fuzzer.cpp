@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/render.h"
 #include "frontend/frontend.h"
-#include "ir/verifier.h"
+#include "ir/verify/verifier.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer calls it by this name.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "ir/builder.h"
-#include "ir/printer.h"
-#include "ir/verifier.h"
+#include "ir/build/builder.h"
+#include "ir/text/printer.h"
+#include "ir/verify/verifier.h"
 
 namespace safecuda::ir {
 namespace {

@@ -13,7 +13,7 @@
 #include <span>
 #include <thread>
 
-#include "ir/abi.h"
+#include "ir/nvidia/abi.h"
 
 struct CUctx_st {
   int gpu;

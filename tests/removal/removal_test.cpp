@@ -16,17 +16,17 @@
 
 #include "base/files.h"
 #include "driver/compile.h"
-#include "ir/machine.h"
+#include "emulator/emulator.h"
+#include "ir/nvidia/machine.h"
 #include "ir/primitive.h"
-#include "runtime/emulator/emulator.h"
 #include "runtime/kernel.h"
 
 namespace safecuda {
 namespace {
 
+using emulator::Finish;
 using ir::OpId;
 using ir::OpKind;
-using runtime::emulator::Finish;
 
 struct Subject {
   std::filesystem::path path;
@@ -116,25 +116,25 @@ class Removal : public testing::TestWithParam<Subject> {
       if (!plan.parameters[i].is_array() && words >> value)
         arguments[i] = runtime::Argument::of(ir::integer_scalar(ir::Type::I32, value));
     }
-    runtime::Launch& launch = launches_.emplace_back(launcher.measure(arguments).launch);
+    Launch& launch = launches_.emplace_back(launcher.measure(arguments).launch);
     if (plan.grid.empty()) launch.grid[0] = launcher.choose_blocks(1);
-    for (runtime::BoundArgument& argument : launch.arguments)
+    for (BoundArgument& argument : launch.arguments)
       argument.data = memory_.emplace_back(argument.bytes).data();
   }
 
   // The first fault's message, or nothing.
   std::string fault_of(const ir::Function& kernel, Finish finish,
                        const std::function<void(std::string_view)>& print = {}) const {
-    for (const runtime::Launch& launch : launches_) {
+    for (const Launch& launch : launches_) {
       const auto faults =
-          runtime::emulator::run(kernel, launch, {.print = print, .finish = finish, .stops_at_fault = true});
+          emulator::run(kernel, launch, {.print = print, .finish = finish, .stops_at_fault = true});
       if (!faults.empty()) return faults[0].message;
     }
     return "";
   }
 
  private:
-  std::vector<runtime::Launch> launches_;
+  std::vector<Launch> launches_;
   std::deque<std::vector<std::byte>> memory_;
 };
 

@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "ir/remote_arrival.h"
+#include "ir/nvidia/remote_arrival.h"
 
 namespace safecuda::runtime::cuda {
 namespace {

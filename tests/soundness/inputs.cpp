@@ -76,7 +76,7 @@ bool allocate(Inputs& inputs, const ir::Function& kernel, const runtime::Binding
   int64_t end = 0;
   for (size_t i = 0; i < inputs.arguments.size(); i++) {
     const ir::Parameter& parameter = kernel.plan.parameters[i];
-    const runtime::BoundArgument& bound = inputs.launch.arguments[i];
+    const BoundArgument& bound = inputs.launch.arguments[i];
     inputs.offsets.push_back(end + (is_aligned ? 0 : parameter.alignment));
     if (parameter.is_array()) {
       end += (bound.bytes / kGap + 2) * kGap;
@@ -163,8 +163,8 @@ void place(const Example::Element& element, Inputs& inputs, const ir::Plan& plan
 
 }  // namespace
 
-runtime::Launch Inputs::launch_in(std::byte* base) const {
-  runtime::Launch placed = launch;
+Launch Inputs::launch_in(std::byte* base) const {
+  Launch placed = launch;
   for (size_t i = 0; i < offsets.size(); i++) placed.arguments[i].data = base + offsets[i];
   return placed;
 }

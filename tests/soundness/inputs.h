@@ -8,7 +8,7 @@ namespace safecuda::soundness {
 
 struct Inputs {
   std::vector<runtime::Argument> arguments;  // The scalars. Arrays are Missing.
-  runtime::Launch launch;                    // With no addresses.
+  Launch launch;                             // With no addresses.
   std::vector<size_t> offsets;               // Of each array in `memory`, which has gaps between them.
   std::vector<std::byte> memory;
   std::string description;  // "n = 3, in 2 blocks"
@@ -16,7 +16,7 @@ struct Inputs {
 
   const ir::Plan* plan = nullptr;
 
-  runtime::Launch launch_in(std::byte* base) const;
+  Launch launch_in(std::byte* base) const;
   std::vector<runtime::Argument> arguments_in(std::byte* base, int device) const;
 
   // These take the memory after a run.

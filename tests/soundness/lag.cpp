@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace safecuda::soundness {
 namespace {

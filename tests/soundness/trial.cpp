@@ -7,10 +7,10 @@
 
 #include "checker/checker.h"
 #include "codegen/codegen.h"
+#include "emulator/emulator.h"
 #include "frontend/frontend.h"
 #include "ir/shared_memory.h"
-#include "ir/verifier.h"
-#include "runtime/emulator/emulator.h"
+#include "ir/verify/verifier.h"
 #include "runtime/launch_fault.h"
 #include "tests/soundness/axioms/audit.h"
 #include "tests/soundness/gpu.h"
@@ -19,9 +19,6 @@
 
 namespace safecuda::soundness {
 namespace {
-
-using runtime::Fault;
-using runtime::FaultKind;
 
 constexpr int64_t kSteps = 50'000;
 // Lowering gives each thread loops of its own, so a run that ended before it gets more steps after it.
@@ -40,8 +37,8 @@ struct Run {
 Run run_on_cpu(const ir::Function& kernel, const Inputs& inputs, int64_t steps) {
   Run run{inputs.memory};
   try {
-    run.faults = runtime::emulator::run(kernel, inputs.launch_in(run.memory.data()), {.step_limit = steps});
-  } catch (const runtime::emulator::StepLimitReached& limit) {
+    run.faults = emulator::run(kernel, inputs.launch_in(run.memory.data()), {.step_limit = steps});
+  } catch (const emulator::StepLimitReached& limit) {
     run.faults = limit.faults;
     run.finished = false;
   }

@@ -1,9 +1,12 @@
 #!/usr/bin/env python3
 """Shows that the soundness fuzzer can fail: breaks each rule of the compiler in turn, and sees it caught.
 
-`build` copies the project to a scratch folder, applies all of weakenings.toml there, and builds one fuzzer in
+`build` copies the project to a scratch folder, applies all of weakenings/*.toml there, and builds one fuzzer in
 which an environment variable chooses the broken rule. `run` tries that fuzzer with each rule. `check` only
 sees that each entry still matches its source.
+
+In an entry's `file`, the one occurrence of `old` becomes `new`, in which OLD stands for the text that it replaces
+and WEAK for whether this entry is the chosen one. An `option` goes to the fuzzer.
 """
 
 import argparse
@@ -41,7 +44,11 @@ UNSOUND = (
     "failed launch",
     "lowering differs",
 )
-RULES: dict[str, dict[str, str]] = tomllib.loads((HERE / "weakenings.toml").read_text())
+RULES: dict[str, dict[str, str]] = {
+    name: rule
+    for file in sorted(HERE.glob("weakenings/*.toml"))
+    for name, rule in tomllib.loads(file.read_text()).items()
+}
 
 
 def pattern_of(code: str) -> re.Pattern[str]:

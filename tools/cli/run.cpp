@@ -28,7 +28,7 @@ constexpr double kBatchSeconds = 0.005;
 constexpr double kMaxBatchLaunches = 1000;
 constexpr size_t kMinBatches = 3;
 
-std::optional<runtime::emulator::Traced> parse_trace(const Request& request) {
+std::optional<emulator::Traced> parse_trace(const Request& request) {
   if (!request.trace) return std::nullopt;
   if (request.device == "cuda") throw UsageError("--trace needs the CPU device");
   const auto number = [&](std::string_view digits) {
@@ -40,14 +40,14 @@ std::optional<runtime::emulator::Traced> parse_trace(const Request& request) {
   };
   const std::string_view text = *request.trace;
   const size_t colon = text.find(':');
-  runtime::emulator::Traced traced{number(text.substr(0, colon))};
+  emulator::Traced traced{number(text.substr(0, colon))};
   if (colon != std::string_view::npos) traced.thread = number(text.substr(colon + 1));
   return traced;
 }
 
 std::unique_ptr<runtime::Queue> open_queue(const Request& request) {
   runtime::CpuSettings settings{.lowered = request.lowered, .traced = parse_trace(request)};
-  if (request.finish == "early") settings.finish = runtime::emulator::Finish::Early;
+  if (request.finish == "early") settings.finish = emulator::Finish::Early;
   if (request.device == "cuda" || (request.device == "auto" && !settings.lowered && !settings.traced &&
                                    runtime::cuda::present_target() != nullptr)) {
     return std::make_unique<runtime::cuda::StreamQueue>();

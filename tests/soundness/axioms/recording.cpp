@@ -9,9 +9,9 @@
 
 #include "checker/positions/flow.h"
 #include "checker/trace/relevance.h"
-#include "ir/builder.h"
+#include "emulator/emulator.h"
+#include "ir/build/builder.h"
 #include "ir/primitive.h"
-#include "runtime/emulator/emulator.h"
 
 namespace safecuda::soundness {
 namespace {
@@ -56,7 +56,7 @@ class Prober {
   }
 
   void add(ir::Builder& builder, Moment moment, OpId subject, OpId value = {}) {
-    builder.set_span(subject ? function_[subject].span : function_.span);
+    builder.at(subject ? function_[subject].span : function_.span);
     const OpId marker = emit_(builder, probes_.size(), value ? value : builder.boolean(true));
     probes_.push_back({moment, subject, marker, loops_});
   }
@@ -72,7 +72,7 @@ class Prober {
     });
     for (const OpId variable : carried) {
       if (!relevant_[variable.index] || function_[variable].is_tile()) continue;
-      builder.set_span(function_[loop].span);
+      builder.at(function_[loop].span);
       const OpId value = builder.add(OpKind::Get, function_[variable].type, {variable});
       add(builder, Moment::Value, value, value);
     }
@@ -215,7 +215,7 @@ Recording record(const ir::Function& kernel, const std::set<int>& threads, const
   Log log(probes);
   const auto take = [&](std::string_view text) {
     if (!text.starts_with(kMark)) return;
-    if (log.size() >= kMostEvents) throw runtime::emulator::StepLimitReached({});
+    if (log.size() >= kMostEvents) throw emulator::StepLimitReached({});
     Event event{next_number<size_t>(text), next_number<int64_t>(text), next_number<int>(text)};
     const ir::Scalar scalar{types[event.probe], next_number<ir::Bits>(text)};
     event.value = ir::is_float(scalar.type) ? ir::Wide{scalar.bits} : ir::integer_value(scalar);
@@ -223,10 +223,10 @@ Recording record(const ir::Function& kernel, const std::set<int>& threads, const
   };
   std::vector<std::byte> memory = inputs.memory;
   try {
-    const std::vector<runtime::Fault> faults = runtime::emulator::run(
-        function, inputs.launch_in(memory.data()), {.print = take, .step_limit = kRecordedSteps});
-    return log.finish(std::ranges::count(faults, runtime::FaultKind::Deadlock, &runtime::Fault::kind) == 0);
-  } catch (const runtime::emulator::StepLimitReached&) {
+    const std::vector<Fault> faults = emulator::run(function, inputs.launch_in(memory.data()),
+                                                    {.print = take, .step_limit = kRecordedSteps});
+    return log.finish(std::ranges::count(faults, FaultKind::Deadlock, &Fault::kind) == 0);
+  } catch (const emulator::StepLimitReached&) {
     return log.finish(false);
   }
 }

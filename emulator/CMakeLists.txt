@@ -1,0 +1,1 @@
+safecuda_component(emulator USES target base ir)

@@ -1,0 +1,75 @@
+// Makes threads meet at barriers, shuffles and votes, and reports groups that reach a collective in part.
+#pragma once
+
+#include <functional>
+
+#include "emulator/core/fault_log.h"
+
+namespace safecuda::emulator {
+
+using Blocks = std::vector<std::unique_ptr<Block>>;
+
+// Something that threads wait for. It must stay in place while they do.
+struct Condition {
+  struct Sleeper {
+    Block* block;
+    Members threads;
+    const ir::Op* op;
+    std::function<std::string()> awaited;
+  };
+
+  std::vector<Sleeper> sleepers;
+};
+
+class Collectives {
+ public:
+  Collectives(const ir::Plan& plan, const Program& program, int64_t block_count, const Blocks& resident,
+              Order& order, FaultLog& faults)
+      : plan_(plan),
+        program_(program),
+        block_count_(block_count),
+        resident_(resident),
+        order_(order),
+        faults_(faults) {}
+
+  // The thread waits at a Barrier, a ClusterSync or an Exchange. The last to come makes them all ready.
+  void arrive(Block& block, const Thread& thread, const Instruction& instruction);
+
+  // The thread waits for the others of `threads`, which orders nothing. True for the last, who must wake
+  // them.
+  static bool meet(Block& block, const Thread& thread, const Instruction& instruction, Members threads);
+  static void wake(Block& block, Members threads);
+
+  // These threads, which have paused, go on from their positions once the condition is notified, from any
+  // block. If it never is, the fault says that they wait for `awaited()`.
+  void sleep(Block& block, Members threads, const Instruction& instruction, Condition& condition,
+             std::function<std::string()> awaited);
+  void notify(Condition& condition);
+
+  // An invoke makes nobody wait, so its threads are only counted.
+  void count_invoke(const Block& block, const Thread& thread, const Instruction& instruction);
+
+  // For when no thread can go on, and for when all have finished.
+  void report_stuck();
+  void report_partial_invoke();
+
+ private:
+  Members threads_of(const Thread& thread, const Instruction& instruction) const;
+  Members blocks_of(const Block& block, const Thread& thread, const Instruction& barrier) const;
+  void arrive_as_block(Block& block, const Thread& thread, const Instruction& barrier);
+  bool sleepers_explain_all() const;
+  void report_sleepers();
+  void report_threads_apart(const Block& block, const Meeting& meeting);
+
+  const ir::Plan& plan_;
+  const Program& program_;
+  int64_t block_count_;
+  const Blocks& resident_;
+  Order& order_;
+  FaultLog& faults_;
+  std::vector<const Condition*> conditions_;  // Those with sleepers.
+  std::vector<Meeting> block_meetings_;
+  std::unordered_map<uint64_t, Meeting> invokes_;  // Their members are numbered across the grid.
+};
+
+}  // namespace safecuda::emulator

@@ -1,0 +1,160 @@
+#include "emulator/core/rings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace safecuda::emulator {
+namespace {
+
+using ir::OpKind;
+
+void count_up(std::vector<int64_t>& counts, Members members) {
+  for (int64_t& count : std::span(counts).subspan(members.first, members.size)) count++;
+}
+
+}  // namespace
+
+const ir::PipelineInfo& Rings::info_of(const Name& name) const {
+  return program_.rings[name.code].op->info<ir::PipelineInfo>();
+}
+
+Rings::Laggard Rings::last_to_fill(const Name& name) const {
+  return laggard(name, &RingCode::producers, &Ring::filled);
+}
+
+Rings::Laggard Rings::last_to_return(const Name& name) const {
+  return laggard(name, &RingCode::consumers, &Ring::returned);
+}
+
+// The rings that advance together, this one first.
+std::vector<Rings::Name> Rings::cluster_of(const Name& name) const {
+  const int blocks = info_of(name).blocks;
+  std::vector<Name> names;
+  for (int i = 0; i < blocks; i++) {
+    const Name peer{name.block / blocks * blocks + (name.block + i) % blocks, name.code, name.first_thread};
+    if (rings_.contains(peer)) names.push_back(peer);
+  }
+  return names;
+}
+
+Rings::Laggard Rings::laggard(const Name& name, std::vector<int> RingCode::* role,
+                              std::vector<int64_t> Ring::* counts) const {
+  Laggard last;
+  for (const Name& peer : cluster_of(name)) {
+    const std::vector<int64_t>& done = rings_.at(peer).*counts;
+    for (const int rank : program_.rings[name.code].*role) {
+      const int thread = name.first_thread + rank;
+      if (!last.thread || done[thread] < last.count) last = {done[thread], peer.block, thread};
+    }
+  }
+  return last;
+}
+
+void Rings::perform(Block& block, Members members, const Instruction& instruction) {
+  const GroupCode& code = program_.group_codes[instruction.index];
+  const uint32_t ring = code.ring.value_or(0);
+  const ir::Bits first = block.threads[members.first].registers[program_.rings[ring].first_thread];
+  const Request request{&block, members, &instruction, {block.id, ring, static_cast<int>(first)}};
+  const ir::Op& op = *instruction.op;
+  if (op.kind == OpKind::Pipeline) {
+    declare(request);
+  } else if (op.kind != OpKind::Release && !code.ends_body) {
+    if (!lend(request)) return wait(request);
+  } else if (op.kind == OpKind::Produce) {
+    hand_on(request, &Ring::filled);
+  } else if (op.kind == OpKind::Release || !op.info<ir::ConsumeInfo>().keeps_slot) {
+    hand_on(request, &Ring::returned);
+  }
+  Collectives::wake(block, members);
+}
+
+void Rings::declare(const Request& request) {
+  if (rings_.contains(request.ring)) test_drained(request.ring);
+  const std::vector<int64_t> none(request.block->threads.size());
+  rings_[request.ring] = {none, none, none};
+  const RingCode& code = program_.rings[request.ring.code];
+  if (code.storage->start != ir::Start::Zero) return;
+  const ir::Bits base = request.block->threads[request.members.first].registers[code.base];
+  std::fill_n(request.block->shared.data() + base, code.storage->bytes, std::byte{});
+}
+
+bool Rings::lend(const Request& request) {
+  Ring& ring = rings_.at(request.ring);
+  const ir::PipelineInfo& info = info_of(request.ring);
+  const bool produces = request.instruction->op->kind == OpKind::Produce;
+  const int64_t item = (produces ? ring.filled : ring.taken)[request.members.first];
+  if (item >=
+      (produces ? last_to_return(request.ring).count + info.depth : last_to_fill(request.ring).count)) {
+    return false;
+  }
+
+  const RingCode& code = program_.rings[request.ring.code];
+  const std::span<Thread> threads = request.block->threads_of(request.members);
+  const int64_t slot =
+      static_cast<int64_t>(threads[0].registers[code.base]) + item % info.depth * info.slot_bytes;
+  for (Thread& thread : threads) {
+    thread.registers[request.instruction->result] = slot;
+    thread.registers[request.instruction->result + 1] = mix(thread.registers[code.shared_name], item);
+  }
+  if (!produces) {
+    count_up(ring.taken, request.members);
+  } else if (item == ring.opened) {
+    ring.opened++;
+    memory_.open_slot(*request.block, slot, info.slot_bytes);
+  }
+  return true;
+}
+
+// The group asks again when it is woken.
+void Rings::wait(const Request& request) {
+  for (Thread& thread : request.block->threads_of(request.members)) thread.position--;
+  collectives_.sleep(*request.block, request.members, *request.instruction, rings_.at(request.ring).progress,
+                     [this, request] { return describe(request); });
+}
+
+void Rings::hand_on(const Request& request, std::vector<int64_t> Ring::* counts) {
+  count_up(rings_.at(request.ring).*counts, request.members);
+  for (const Name& peer : cluster_of(request.ring)) collectives_.notify(rings_.at(peer).progress);
+}
+
+void Rings::test_drained(const Name& name) {
+  const RingCode& code = program_.rings[name.code];
+  const Ring& ring = rings_.at(name);
+  int64_t taken = code.consumers.empty() ? 0 : ring.opened;
+  for (const int rank : code.consumers) taken = std::min(taken, ring.taken[name.first_thread + rank]);
+  if (taken == ring.opened) return;
+  faults_.add({FaultKind::Deadlock, code.op->span,
+               fmt::format("`{}` ends after `produce` number {}, but a consumer has taken only {}",
+                           info_of(name).name, ring.opened, taken),
+               name.block, name.first_thread});
+}
+
+void Rings::end_block(const Block& block) {
+  auto ring = rings_.lower_bound({block.id, 0, 0});
+  while (ring != rings_.end() && ring->first.block == block.id) {
+    test_drained(ring->first);
+    ring = rings_.erase(ring);
+  }
+}
+
+std::string Rings::describe(const Request& request) const {
+  const Ring& ring = rings_.at(request.ring);
+  const ir::PipelineInfo& info = info_of(request.ring);
+  const bool produces = request.instruction->op->kind == OpKind::Produce;
+  const Laggard last = produces ? last_to_return(request.ring) : last_to_fill(request.ring);
+  const std::string_view verb = produces ? "consumed" : "produced";
+  const std::string cause =
+      last.thread
+          ? fmt::format("thread {}{} has {} {}", *last.thread,
+                        last.block == request.ring.block ? "" : fmt::format(" of block {}", last.block), verb,
+                        last.count)
+          : fmt::format("it is never {}", verb);
+  const int64_t number = (produces ? ring.filled : ring.taken)[request.members.first] + 1;
+  if (!produces)
+    return fmt::format("a full slot of `{}` at `consume` number {} ({})", info.name, number, cause);
+  return fmt::format("a free slot of `{}` at `produce` number {} (the ring holds {}, and {})", info.name,
+                     number, info.depth, cause);
+}
+
+}  // namespace safecuda::emulator

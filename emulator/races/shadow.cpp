@@ -1,0 +1,144 @@
+#include "emulator/races/shadow.h"
+
+#include <algorithm>
+#include <bitset>
+
+#include "target/target.h"
+
+namespace safecuda::emulator {
+
+void Shadow::keep_last_of_each_thread(std::vector<Stamp>& stamps) const {
+  std::bitset<kMaxBlockSize> seen;
+  const auto kept = std::remove_if(stamps.rbegin(), stamps.rend(), [&](Stamp stamp) {
+    if (threads_of(stamp) > 1) return false;
+    const bool is_older = seen[stamp.thread()];
+    seen.set(stamp.thread());
+    return is_older;
+  });
+  stamps.erase(stamps.begin(), kept.base());
+}
+
+Stamp* Shadow::find(Touch touch, size_t cell) {
+  const auto& pages = pages_[static_cast<size_t>(touch)];
+  const size_t page = cell / kPageCells;
+  return page < pages.size() && pages[page] ? &(*pages[page])[cell % kPageCells] : nullptr;
+}
+
+Stamp& Shadow::at(Touch touch, size_t cell) {
+  if (Stamp* const entry = find(touch, cell)) return *entry;
+  auto& pages = pages_[static_cast<size_t>(touch)];
+  const size_t page = cell / kPageCells;
+  if (page >= pages.size()) pages.resize(page + 1);
+  pages[page] = std::make_unique<Page>();
+  return (*pages[page])[cell % kPageCells];
+}
+
+Distance Shadow::distance(Stamp stamp) const {
+  return space_ == Space::Shared ? Distance::Block : order_->distance(stamp.time);
+}
+
+bool Shadow::groups_are_ordered(Stamp earlier, Stamp later) const {
+  const Distance apart = distance(earlier);
+  if (order_->precedes_block(earlier.time, apart) || ordered_groups_ == std::pair(earlier, later))
+    return true;
+  for (int i = 0; i < threads_of(earlier); i++) {
+    for (int j = 0; j < threads_of(later); j++) {
+      if (!order_->precedes_thread(earlier.time, apart, earlier.thread() + i, later.thread() + j))
+        return false;
+    }
+  }
+  ordered_groups_ = {earlier, later};
+  return true;
+}
+
+bool Shadow::precedes(Stamp earlier, Stamp later) const {
+  if (threads_of(earlier) > 1 || threads_of(later) > 1) return groups_are_ordered(earlier, later);
+  return order_->precedes_thread(earlier.time, distance(earlier), earlier.thread(), later.thread());
+}
+
+std::optional<Stamp> Shadow::unordered(Touch touch, size_t cell, Stamp later) {
+  const Stamp* const entry = find(touch, cell);
+  if (entry == nullptr) return std::nullopt;
+  if (entry->time != 0) return precedes(*entry, later) ? std::nullopt : std::optional(*entry);
+  if (const Crowd* const crowd = crowd_of(*entry)) {
+    const Stamp last = crowd->stamps.back();
+    if (!crowd->spans_blocks && order_->precedes_block(last.time, distance(last))) return std::nullopt;
+    for (const Stamp earlier : crowd->stamps) {
+      if (!precedes(earlier, later)) return earlier;
+    }
+  }
+  return std::nullopt;
+}
+
+// An access that precedes the new one can be forgotten: what races with it races with the new one too.
+void Shadow::remember(Stamp& entry, Stamp stamp) {
+  if (Crowd* const crowd = crowd_of(entry)) return join(*crowd, stamp);
+  if (entry.time == 0 || precedes(entry, stamp)) {
+    entry = stamp;
+    return;
+  }
+  if (forgotten_crowds_.empty()) {
+    crowds_.emplace_back();
+    forgotten_crowds_.push_back(static_cast<uint32_t>(crowds_.size()));
+  }
+  Crowd& crowd = crowds_[forgotten_crowds_.back() - 1];
+  crowd.stamps = {entry, stamp};
+  crowd.spans_blocks = distance(entry) != Distance::Block;
+  entry = {0, forgotten_crowds_.back()};
+  forgotten_crowds_.pop_back();
+}
+
+// Blocks, clusters and the grid nest, so two unordered accesses from different ones stand for any number:
+// nothing follows both until a barrier that all the others precede too. Threads' groups do not nest.
+void Shadow::join(Crowd& crowd, Stamp stamp) const {
+  std::vector<Stamp>& stamps = crowd.stamps;
+  const Stamp last = stamps.back();
+  const Distance apart = distance(last);
+  const bool all_precede = crowd.spans_blocks ? precedes(stamps.front(), stamp) && precedes(last, stamp)
+                                              : order_->precedes_block(last.time, apart);
+  if (all_precede) {
+    stamps.assign(1, stamp);
+    crowd.spans_blocks = false;
+  } else if (crowd.spans_blocks) {
+    if (distance(stamps.front()) == Distance::Grid) stamps.back() = stamp;
+  } else if (apart != Distance::Block) {
+    crowd = {{last, stamp}, true};
+  } else if (threads_of(stamp) > 1) {
+    std::erase_if(stamps, [&](Stamp old) {
+      return old.thread() >= stamp.thread() &&
+             old.thread() + threads_of(old) <= stamp.thread() + threads_of(stamp);
+    });
+    stamps.push_back(stamp);
+  } else if (last.thread() == stamp.thread() && threads_of(last) == 1) {
+    stamps.back() = stamp;
+  } else if (program_->has_narrow_barriers || stamps.size() < 2) {
+    if (stamps.size() >= size_t{3} * kMaxBlockSize) keep_last_of_each_thread(stamps);
+    stamps.push_back(stamp);
+  }
+}
+
+void Shadow::forget(Touch touch, size_t cell) {
+  Stamp* const entry = find(touch, cell);
+  if (entry == nullptr) return;
+  if (crowd_of(*entry) != nullptr) forgotten_crowds_.push_back(entry->who);
+  *entry = {};
+}
+
+std::optional<Stamp> Shadow::touch(size_t cell, Touch touch, Stamp stamp) {
+  for (const Touch earlier : {Touch::Write, Touch::Read, Touch::AtomicRead, Touch::AtomicWrite}) {
+    if (pages_[static_cast<size_t>(earlier)].empty() || !conflict(earlier, touch)) continue;
+    if (const std::optional<Stamp> other = unordered(earlier, cell, stamp)) return other;
+  }
+  // Signals may stand in for every barrier of the block, so nothing else would thin the reads.
+  if (touch == Touch::Write && program_->has_signals) forget(Touch::Read, cell);
+  remember(at(touch, cell), stamp);
+  return std::nullopt;
+}
+
+void Shadow::forget(size_t first, size_t count) {
+  for (const Touch touch : {Touch::Write, Touch::Read, Touch::AtomicRead, Touch::AtomicWrite}) {
+    for (size_t cell = first; cell < first + count; cell++) forget(touch, cell);
+  }
+}
+
+}  // namespace safecuda::emulator

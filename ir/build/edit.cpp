@@ -1,0 +1,35 @@
+#include "ir/build/edit.h"
+
+namespace safecuda::ir {
+namespace {
+
+void replace(OpId& id, const Replacements& replacements) {
+  if (const auto found = replacements.find(id); found != replacements.end()) id = found->second;
+}
+
+}  // namespace
+
+void replace_operands(Op& op, const Replacements& replacements) {
+  for (OpId& operand : op.operands) replace(operand, replacements);
+}
+
+void erase_ops(Function& function, Region& region, const std::function<bool(OpId)>& unwanted) {
+  std::erase_if(region, unwanted);
+  for (const OpId id : region) {
+    for (Region& inner : function[id].regions) erase_ops(function, inner, unwanted);
+  }
+}
+
+OpId clone(Function& function, OpId original, Replacements& copies) {
+  const OpId id = function.ops.add(function[original]);
+  copies[original] = id;
+  Op& copy = function[id];
+  replace_operands(copy, copies);
+  if (copy.kind == OpKind::Exit) replace(copy.info<ExitInfo>().target, copies);
+  for (Region& region : copy.regions) {
+    for (OpId& inner : region) inner = clone(function, inner, copies);
+  }
+  return id;
+}
+
+}  // namespace safecuda::ir

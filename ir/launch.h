@@ -1,0 +1,24 @@
+// A launch that has passed the launcher's checks, as a device takes it.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "ir/type.h"
+
+namespace safecuda {
+
+struct BoundArgument {
+  std::vector<ir::Bits> fields;  // A scalar parameter's.
+  void* data = nullptr;          // An array's first element, in the device's memory,
+  int64_t bytes = 0;             // and how far it reaches.
+  // For scratch memory on the CPU device: a flag for each of those bytes, set once something has written it.
+  uint8_t* written = nullptr;
+};
+
+struct Launch {
+  std::vector<BoundArgument> arguments;  // One for each parameter of the plan.
+  std::array<int64_t, 3> grid = {1, 1, 1};
+};
+
+}  // namespace safecuda

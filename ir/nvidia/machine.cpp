@@ -1,0 +1,79 @@
+#include "ir/nvidia/machine.h"
+
+#include <array>
+
+namespace safecuda::ir {
+
+std::string_view name_of(Instruction instruction) {
+  static constexpr std::array kNames = {
+#define INSTRUCTION(kind, name, performer, memory) name,
+#include "ir/nvidia/machine.def"
+#undef INSTRUCTION
+  };
+  return kNames.at(static_cast<size_t>(instruction));
+}
+
+Performer performer_of(Instruction instruction) {
+  static constexpr std::array kPerformers = {
+#define INSTRUCTION(kind, name, performer, memory) Performer::performer,
+#include "ir/nvidia/machine.def"
+#undef INSTRUCTION
+  };
+  return kPerformers.at(static_cast<size_t>(instruction));
+}
+
+bool is_instruction(const Op& op, Instruction instruction) {
+  return op.kind == OpKind::Machine && op.info<MachineInfo>().instruction == instruction;
+}
+
+bool is_removable(Instruction instruction) {
+  using enum Instruction;
+  return instruction == Pack || instruction == Unpack || instruction == LoadWide ||
+         instruction == LoadMatrix || instruction == MmaSync || instruction == Descriptor;
+}
+
+std::vector<Type> result_types(const Function& function, const Op& op) {
+  const auto times = [](int count, Type type) { return std::vector<Type>(count, type); };
+  if (op.kind == OpKind::Split) {
+    return times(count_of(op.info<Layout>().registers), function[op.operands[0]].type);
+  }
+  using enum Instruction;
+  const auto& info = op.info<MachineInfo>();
+  const Instruction instruction = info.instruction;
+  if (instruction == Elect) return {Type::Bool};
+  if (instruction == Misalignment) return {Type::I32};
+  if (instruction == Pack) return {Type::U32};
+  if (instruction == Descriptor) return {Type::U64};
+  if (instruction == Unpack) return times(4 / size_of(info.element), info.element);
+  if (instruction == LoadWide) return times(info.count, function[op.operands[0]].info<ArrayInfo>().element);
+  if (instruction == LoadMatrix) return times(info.count, Type::U32);
+  if (instruction == MmaSync) return times(4, function[op.operands.back()].type);
+  if (instruction == Wgmma) return times(info.count / 2, function[op.operands.back()].type);
+  std::vector<Type> types;
+  if (instruction == WgmmaFence || instruction == WgmmaWait) {
+    for (const OpId operand : op.operands) types.push_back(function[operand].type);
+  }
+  return types;
+}
+
+std::vector<OpId> add_results(Builder& builder, OpId op) {
+  std::vector<OpId> results;
+  for (const Type type : result_types(builder.function(), builder.function()[op])) {
+    results.push_back(builder.add(OpKind::Result, type, {op}, Index{static_cast<int>(results.size())}));
+  }
+  return results;
+}
+
+std::vector<OpId> add_instruction(Builder& builder, const MachineInfo& info, std::vector<OpId> operands) {
+  return add_results(builder, builder.add(OpKind::Machine, Type::Void, std::move(operands), info));
+}
+
+std::optional<AccessParts> machine_access(const Function& function, const Op& op) {
+  const bool copies = is_instruction(op, Instruction::CopyAsync);
+  if (!copies && !is_instruction(op, Instruction::LoadWide) && !is_instruction(op, Instruction::StoreWide)) {
+    return std::nullopt;
+  }
+  return access_parts(function, Operands(op.operands).subspan(copies ? 3 : 0));
+}
+
+}  // namespace safecuda::ir

@@ -1,0 +1,38 @@
+// The instructions of ir/nvidia/machine.def.
+#pragma once
+
+#include <string_view>
+
+#include "ir/build/builder.h"
+
+namespace safecuda::ir {
+
+enum class Instruction : uint8_t {
+#define INSTRUCTION(kind, name, performer, memory) kind,
+#include "ir/nvidia/machine.def"
+#undef INSTRUCTION
+};
+
+enum class Performer : uint8_t { Thread, Warp, Warpgroup };
+
+std::string_view name_of(Instruction instruction);
+Performer performer_of(Instruction instruction);
+
+bool is_instruction(const Op& op, Instruction instruction);
+
+// Whether it only computes its values, so that it may go if they are not used.
+bool is_removable(Instruction instruction);
+
+// The types of the values of a Split or a Machine.
+std::vector<Type> result_types(const Function& function, const Op& op);
+
+// Appends a Result for each of those values.
+std::vector<OpId> add_results(Builder& builder, OpId op);
+
+// Appends an instruction, and gives its values.
+std::vector<OpId> add_instruction(Builder& builder, const MachineInfo& info, std::vector<OpId> operands = {});
+
+// The access of a LoadWide, a StoreWide or a CopyAsync.
+std::optional<AccessParts> machine_access(const Function& function, const Op& op);
+
+}  // namespace safecuda::ir

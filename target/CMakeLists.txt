@@ -1,0 +1,1 @@
+safecuda_component(target)
