@@ -93,6 +93,7 @@ struct Diagnostic {
   std::optional<Example> example{};
   Severity severity = Severity::Error;
   std::optional<Repair> repair{};
+  std::string unchecked{};  // For the warning that a function was not checked: its name.
 };
 
 class Diagnostics {

@@ -1,11 +1,15 @@
 // The choices that affect how a program is compiled.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "target/target.h"
 
 namespace safecuda {
+
+// Takes each question that the checker puts to its solver, as SMT-LIB that records the answer.
+using QuerySink = std::function<void(std::string_view)>;
 
 struct Options {
   const Target* target = &default_target();
@@ -13,6 +17,7 @@ struct Options {
   bool auto_sync = true;
   bool deny_runtime_checks = false;
   bool deny_unsafe = false;
+  QuerySink on_query{};
 };
 
 }  // namespace safecuda

@@ -58,7 +58,7 @@ void analyse(ir::Function& function, const PositionFlow& flow, const Options& op
 }
 
 void analyse(ir::Module& module, const Options& options, Diagnostics& diagnostics, const Step& step) {
-  Solver solver;
+  Solver solver(options.on_query);
   Reporter reporter(diagnostics);
   PositionOperands kernels;
   for (ir::Function& function : module.functions) {

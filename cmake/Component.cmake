@@ -1,3 +1,5 @@
+include(${CMAKE_CURRENT_LIST_DIR}/Layers.cmake)
+
 # Under CMAKE_UNITY_BUILD, the sources of one folder share their anonymous namespace.
 function(safecuda_group_by_folder target)
   get_target_property(sources ${target} SOURCES)
@@ -11,21 +13,24 @@ function(safecuda_group_by_folder target)
   endforeach()
 endfunction()
 
-# safecuda_component(NAME [USES component...] [LINKS library...])
+# safecuda_component(NAME [FOLDERS folder...] [USES component...] [LINKS library...])
 #
-# Makes the library safecuda_NAME from every source under the current folder. A source that includes a
-# header of a component outside USES stops the configuration, which keeps the data flowing one way.
+# Makes the library safecuda_NAME from every source under the given subfolders, or under the current folder.
+# Sources that an earlier component holds are left to it. Including a header of any component outside USES stops
+# the configuration, which keeps the data flowing one way.
 function(safecuda_component name)
-  cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.h)
-  list(JOIN ARG_USES "|" allowed)
-  foreach(source IN LISTS sources)
-    file(STRINGS ${source} includes REGEX "^#include \"[a-z]+/")
-    list(FILTER includes EXCLUDE REGEX "\"(${name}|${allowed}|include)/")
-    if(includes)
-      message(FATAL_ERROR "${source} reaches outside what ${name} may use: ${includes}")
-    endif()
-  endforeach()
+  cmake_parse_arguments(ARG "" "" "FOLDERS;USES;LINKS" ${ARGN})
+  list(TRANSFORM ARG_FOLDERS APPEND /)
+  set(patterns *.cpp *.h *.def)
+  if(ARG_FOLDERS)
+    list(TRANSFORM ARG_FOLDERS APPEND *.cpp OUTPUT_VARIABLE patterns)
+    list(TRANSFORM ARG_FOLDERS APPEND *.h OUTPUT_VARIABLE headers)
+    list(APPEND patterns ${headers})
+  endif()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  get_property(taken GLOBAL PROPERTY SAFECUDA_SOURCES)
+  list(REMOVE_ITEM sources ${taken} "")
+  safecuda_check_includes(${name} SOURCES ${sources} USES ${ARG_USES})
 
   add_library(safecuda_${name} STATIC ${sources})
   safecuda_group_by_folder(safecuda_${name})

@@ -61,6 +61,7 @@ void run_passes(const Input& input, const Options& options, Goal goal, Compilati
   poll_interruption();
   checker::check(module, options, diagnostics);
   if (!result.accepted()) return;
+  for (ir::Function& function : module.functions) function.stage = ir::Stage::Checked;
   verify(module);
 
   for (ir::Function& function : module.functions) {

@@ -58,6 +58,7 @@ void elaborate_all(Program& program, FileId file, Elaborator& outside) {
                   symbol->name)
             : "call it from a host function that returns `void` and takes no reference");
     warning.severity = Severity::Warning;
+    warning.unchecked = symbol->name;
     program.reporter.report(std::move(warning));
   }
 }

@@ -1,5 +1,7 @@
 #include "checker/smt/solver.h"
 
+#include <array>
+
 #include "base/interruption.h"
 #include "checker/smt/encoding.h"
 
@@ -29,6 +31,18 @@ z3::solver solver_for(z3::context& context, Theory theory) {
   return solver;
 }
 
+std::string as_smt_lib(const z3::expr_vector& assertions, Theory theory, z3::check_result result) {
+  constexpr std::array kLogics = {"QF_UFLIA", "QF_UFNIA", "QF_UFBV"};
+  const z3::array<Z3_ast> asserted(assertions);
+  return Z3_benchmark_to_smtlib_string(assertions.ctx(),
+                                       "A question of safecuda's checker. Only unsat proves anything.",
+                                       kLogics.at(static_cast<size_t>(theory)),
+                                       result == z3::sat     ? "sat"
+                                       : result == z3::unsat ? "unsat"
+                                                             : "unknown",
+                                       "", asserted.size() - 1, asserted.ptr(), assertions.back());
+}
+
 }  // namespace
 
 struct Solver::State {
@@ -37,7 +51,7 @@ struct Solver::State {
   std::optional<z3::solver> linear;
 };
 
-Solver::Solver() = default;
+Solver::Solver(QuerySink on_query) : on_query_(std::move(on_query)) {}
 Solver::~Solver() = default;
 
 Solution Solver::solve(const Terms& terms, Term formula, Theory theory, unsigned effort) {
@@ -54,10 +68,12 @@ Solution Solver::solve(const Terms& terms, Term formula, Theory theory, unsigned
   solver.set("rlimit", effort);
   solver.set("ctrl_c", false);
   if (reuses) solver.push();
-  solver.add(encoding->encode(formula));
+  const z3::expr_vector assertions = encoding->encode(formula);
+  solver.add(assertions);
   const z3::check_result result = solver.check();
   poll_interruption();
   effort_spent_ = steps_taken(solver);
+  if (on_query_) on_query_(as_smt_lib(assertions, theory, result));
   if (result == z3::unknown) return {Verdict::Unknown};
   Solution solution{Verdict::Impossible};
   if (result == z3::sat) solution = {Verdict::Possible, encoding->leaf_values(solver.get_model())};

@@ -4,6 +4,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "base/options.h"
 #include "checker/logic/terms.h"
 
 namespace safecuda::checker {
@@ -23,7 +24,7 @@ struct Solution {
 
 class Solver {
  public:
-  Solver();
+  explicit Solver(QuerySink on_query = {});
   ~Solver();
   Solver(const Solver&) = delete;
   Solver& operator=(const Solver&) = delete;
@@ -36,6 +37,7 @@ class Solver {
  private:
   struct State;
   std::unique_ptr<State> state_;  // Made on first use, since many kernels never need it.
+  QuerySink on_query_;
   uint64_t effort_spent_ = 0;
 };
 

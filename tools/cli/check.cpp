@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "driver/figures.h"
 #include "report/warnings.h"
 #include "report/words.h"
@@ -32,12 +33,23 @@ void print_summary(const driver::Compilation& compilation) {
   }
 }
 
+// A file is named by its hash, so several runs can share the folder, and a question is there once.
+QuerySink writer_of_queries(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw UsageError(fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
+  return [folder](std::string_view text) {
+    write_file(folder / fmt::format("{:016x}.smt2", std::hash<std::string_view>()(text)), text);
+  };
+}
+
 }  // namespace
 
 // A file that cannot be read does not stop the others from being checked.
 Status check(const Request& request) {
   Options options = request.options;
   options.target = &driver::choose_target(request.arch);
+  if (!request.query_folder.empty()) options.on_query = writer_of_queries(request.query_folder);
   Status status = Status::Done;
   std::vector<driver::Compilation> compilations;
   for (const std::string& file : request.files) {

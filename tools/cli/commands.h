@@ -22,6 +22,7 @@ struct Request {
 
   std::string output;
   std::string emit;
+  std::string query_folder;
   std::string depfile;
   std::string variant = "aligned";
 

@@ -74,6 +74,9 @@ Status dispatch(int argc, char** argv) {
       add_compiling_command(app, "check", "Prove files safe, or say why they are not", request);
   checking.add_option("FILE", request.files, ".scu source files")->required()->type_name("");
   add_format(checking, request);
+  checking
+      .add_option("--dump-smt", request.query_folder, "Write each question to the solver there, as SMT-LIB")
+      ->type_name("FOLDER");
 
   CLI::App& building = add_compiling_command(app, "build", "Compile a file", request);
   add_file(building, request);
