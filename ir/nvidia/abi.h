@@ -1,4 +1,4 @@
-// What compiled code and the launcher agree on.
+// What PTX and the code that launches it agree on.
 //
 // A compiled kernel's parameters are, in order: for each parameter of the plan, its address or its fields;
 // the address of a CheckFailure, if it has a run-time check; the address of its state, if it has any; and,
@@ -8,9 +8,10 @@
 #pragma once
 
 #include <array>
-#include <string>
 
+#include "ir/abi.h"
 #include "ir/function.h"
+#include "target/hardware.h"
 
 namespace safecuda::ir {
 
@@ -26,37 +27,14 @@ struct CheckFailure {
 };
 inline constexpr int64_t kMaxHoldNanoseconds = 2'000'000'000;
 
-inline constexpr int kWideAccessBytes = 16;
-inline constexpr int kNamedBarriers = 16;  // Of a block. The first is the block's own.
+using safecuda::kMaxTensorRank;
+using safecuda::kNamedBarriers;
+using safecuda::kTensorAlignment;
+using safecuda::kTensorMapBytes;
+using safecuda::kWideAccessBytes;
 
-inline constexpr int kTensorMapBytes = 128;
-inline constexpr int kTensorAlignment = 128;  // Of a box in shared memory that TMA moves.
-inline constexpr size_t kMaxTensorRank = 5;
 // No box is this wide, and no array with a tensor map comes this near to 2^31 along a dimension. So a box
 // this far below 0 or below 2^31 is clipped whole, and its coordinates fit an I32.
 inline constexpr int64_t kOutOfReach = int64_t{1} << 20;
-
-// One kernel's machine code, and what its launch needs beyond the plan.
-struct CompiledKernel {
-  std::string symbol;
-  std::string ptx;
-  int64_t shared_bytes = 0;  // Dynamic: the plan's, and the barriers' own.
-  bool reports_failures = false;
-  // It may start while the stream's previous kernel ends, and waits for that itself before it touches memory.
-  bool starts_early = false;
-};
-
-// Which code is compiled. The aligned variant may assume that each base and each stride that its function's
-// `AlignmentNeeds` lists is a multiple of kWideAccessBytes.
-enum class Variant : uint8_t { Aligned, General };
-
-struct AlignmentNeeds {
-  struct Stride {
-    int parameter = 0;
-    int dimension = 0;
-  };
-  std::vector<int> bases;  // Array parameters.
-  std::vector<Stride> strides;
-};
 
 }  // namespace safecuda::ir
