@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -11,9 +12,14 @@ inline constexpr int kWarpSize = 32;
 inline constexpr int kWarpgroupSize = 128;
 inline constexpr int kMaxBlockSize = 1024;
 inline constexpr int kMaxClusterSize = 8;
+inline constexpr int kRegisterBytes = 4;
 inline constexpr int kRegistersPerBlock = 65536;
 inline constexpr int kMaxRegistersPerThread = 255;
 inline constexpr int kRegisterUnit = 8;  // A thread is given a multiple of this.
+inline constexpr int kMaxBytesInRegisters = kRegisterBytes * kMaxRegistersPerThread;
+// What a warpgroup may ask for, for each thread, when registers move.
+inline constexpr int kLeastMovedRegisters = 24;
+inline constexpr int kMostMovedRegisters = 256;
 
 struct Target {
   std::string_view name;       // As `--arch` spells it: "sm_90".
@@ -51,5 +57,21 @@ const Target* target_for(int gpu_capability);
 // may have 168 each, as 384 may.
 int most_registers(int threads);
 int blocks_by_registers(int threads, int registers);
+
+// The most that a thread's code may use. `declared` is the kernel's own limit, if it has one.
+inline int register_limit(int threads, std::optional<int> declared) {
+  return declared.value_or(most_registers(threads));
+}
+
+// What each thread has when a block starts whose groups move registers among them.
+inline int launch_registers(int threads, std::optional<int> declared) {
+  return register_limit(threads, declared) / kRegisterUnit * kRegisterUnit;
+}
+
+// Whether a warpgroup may ask for that many.
+constexpr bool is_movable_register_count(int64_t registers) {
+  return registers >= kLeastMovedRegisters && registers <= kMostMovedRegisters &&
+         registers % kRegisterUnit == 0;
+}
 
 }  // namespace safecuda

@@ -111,7 +111,7 @@ class Planner {
         kernel_(lowering.kernel),
         families_(kernel_),
         assumes_staging_(assumes_staging),
-        launched_(kernel_.plan.max_registers.value_or(most_registers(kernel_.plan.threads))) {}
+        launched_(register_limit(kernel_.plan.threads, kernel_.plan.max_registers)) {}
 
   Products plan() {
     visit(kernel_.body, block_of(kernel_), launched_);

@@ -16,7 +16,9 @@ namespace {
 class Mover {
  public:
   explicit Mover(Function& kernel)
-      : kernel_(kernel), nesting_(kernel), at_entry_(kernel.plan.max_registers.value_or(0)) {}
+      : kernel_(kernel),
+        nesting_(kernel),
+        at_entry_(launch_registers(kernel.plan.threads, kernel.plan.max_registers)) {}
 
   void move() {
     std::map<int, std::vector<OpId>> teams;
@@ -97,18 +99,21 @@ class Mover {
 
   Function& kernel_;
   Nesting nesting_;
-  int at_entry_;  // The front end fixes it for a kernel whose teams have `REGS`.
+  int at_entry_;
   std::optional<int> barrier_;
   std::vector<OpId> moved_;
 };
 
 }  // namespace
 
+// The front end fixes the launch's registers in a kernel whose teams have `REGS`.
 // ptxas may find no way to give out registers that move where there is a call, and printf is always one.
 void move_registers(const Lowering& lowering) {
   Function& kernel = lowering.kernel;
   const auto prints = [&](OpId id) { return kernel[id].kind == OpKind::Printf; };
-  if (lowering.target.can_move_registers() && !contains(kernel, kernel.body, prints)) Mover(kernel).move();
+  if (lowering.target.can_move_registers() && kernel.plan.max_registers &&
+      !contains(kernel, kernel.body, prints))
+    Mover(kernel).move();
 }
 
 bool forget_unmoved_registers(const Function& lowered, Function& source) {

@@ -47,5 +47,14 @@ TEST(Targets, TheMostRegistersAreTheMostWithWhichABlockFits) {
   }
 }
 
+TEST(Targets, ABlockThatMovesRegistersStartsWithWholeUnits) {
+  EXPECT_EQ(register_limit(128, std::nullopt), 255);
+  EXPECT_EQ(launch_registers(128, std::nullopt), 248);
+  EXPECT_EQ(launch_registers(288, std::nullopt), 168);
+  EXPECT_EQ(launch_registers(384, 100), 96);
+  for (const int count : {24, 40, 256}) EXPECT_TRUE(is_movable_register_count(count)) << count;
+  for (const int count : {16, 41, 264}) EXPECT_FALSE(is_movable_register_count(count)) << count;
+}
+
 }  // namespace
 }  // namespace safecuda
