@@ -19,6 +19,11 @@ std::vector<std::string_view> pass_names();
 ir::Function lower(const ir::Function& checked, const Target& target, ir::Variant variant,
                    Diagnostics& diagnostics, std::vector<PassResult>* results = nullptr);
 
+// Runs one of those passes, and verifies what it leaves. Throws UsageError if there is no such pass, or if
+// the kernel is not at the stage that it needs.
+void run_pass(std::string_view name, ir::Function& kernel, const Target& target, ir::Variant variant,
+              Diagnostics& diagnostics);
+
 // The rest take a lowered kernel, and may run on several threads at once.
 
 ir::AlignmentNeeds alignment_needs(const ir::Function& kernel);

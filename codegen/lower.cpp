@@ -1,7 +1,11 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "base/error.h"
 #include "codegen/analysis/resources.h"
 #include "codegen/codegen.h"
 #include "codegen/nvidia/barrier_plan.h"
@@ -14,13 +18,19 @@
 namespace safecuda::codegen {
 namespace {
 
+using ir::Stage;
+
+enum class Applies : uint8_t { Always, ToTiles };  // Or to pipelines and teams.
+
 // More slots than these hide no more latency.
 constexpr std::array kRingDepths = {6, 5, 4, 3, 2, 0};
 
 struct Pass {
   std::string_view name;
   void (*run)(const Lowering&);
-  bool is_for_tiles = false;  // It has nothing to do in a kernel with no tile, pipeline or team.
+  Stage needs;
+  Stage leaves;
+  Applies applies = Applies::Always;
 };
 
 template <void (*Run)(ir::Function&)>
@@ -34,34 +44,56 @@ void tidy(const Lowering& lowering) {
 }
 
 constexpr std::array kPasses = {
-    Pass{"drop_markers", on_kernel<drop_markers>},
-    Pass{"simplify", tidy},
-    Pass{"pipeline_loops", pipeline_loops, true},
-    Pass{"stage_operands", stage_operands, true},
-    Pass{"arrange_shared", arrange_shared, true},
-    Pass{"assign_layouts", assign_layouts, true},
-    Pass{"lower_mma", lower_mma, true},
-    Pass{"lower_pipelines", lower_pipelines, true},
-    Pass{"expand_tiles", expand_tiles, true},
-    Pass{"flatten_swizzles", flatten_swizzles, true},
-    Pass{"place_shared_memory", place_shared_memory, true},
-    Pass{"clear_shared", on_kernel<clear_shared>},
-    Pass{"simplify_registers", tidy, true},
-    Pass{"split_full_trips", on_kernel<split_full_trips>},
-    Pass{"choose_unrolling", on_kernel<choose_unrolling>},
-    Pass{"remove_dead_code", on_kernel<remove_dead_code>},
+    // First, so that no other pass need know of proofs.
+    Pass{"drop_markers", on_kernel<drop_markers>, Stage::Checked, Stage::Tiles},
+    // The passes for tiles learn alignment and clipping from the shape of an index, so that must be plain.
+    Pass{"simplify", tidy, Stage::Tiles, Stage::Tiles},
+    // It takes the loads that are worth a ring, before `stage_operands` would give them one buffer.
+    Pass{"pipeline_loops", pipeline_loops, Stage::Tiles, Stage::Tiles, Applies::ToTiles},
+    // It decides which operands are in shared memory,
+    Pass{"stage_operands", stage_operands, Stage::Tiles, Stage::Tiles, Applies::ToTiles},
+    // this how they lie there, and the two together which engine can multiply them.
+    Pass{"arrange_shared", arrange_shared, Stage::Tiles, Stage::Tiles, Applies::ToTiles},
+    // Layouts spread from the products, whose engines are now settled.
+    Pass{"assign_layouts", assign_layouts, Stage::Tiles, Stage::LaidOut, Applies::ToTiles},
+    // While rings are still operations, so that a product in flight can keep its slot.
+    Pass{"lower_mma", lower_mma, Stage::LaidOut, Stage::LaidOut, Applies::ToTiles},
+    // A ring's protocol depends on what reads its slots, and a store by TMA on its tile's layout.
+    Pass{"lower_pipelines", lower_pipelines, Stage::LaidOut, Stage::LaidOut, Applies::ToTiles},
+    // It takes every tile operation that no engine has taken.
+    Pass{"expand_tiles", expand_tiles, Stage::LaidOut, Stage::Lowered, Applies::ToTiles},
+    // After the last pass that writes accesses to swizzled arrays,
+    Pass{"flatten_swizzles", flatten_swizzles, Stage::Lowered, Stage::Lowered, Applies::ToTiles},
+    // and after the last that adds shared memory.
+    Pass{"place_shared_memory", place_shared_memory, Stage::Lowered, Stage::Lowered, Applies::ToTiles},
+    // It clears whole storages, whose sizes are now final.
+    Pass{"clear_shared", on_kernel<clear_shared>, Stage::Lowered, Stage::Lowered},
+    // The passes above leave a variable for each register, and compute many an index twice.
+    Pass{"simplify_registers", tidy, Stage::Lowered, Stage::Lowered, Applies::ToTiles},
+    // It makes loops with a constant number of trips,
+    Pass{"split_full_trips", on_kernel<split_full_trips>, Stage::Lowered, Stage::Lowered},
+    // which this may then unroll.
+    Pass{"choose_unrolling", on_kernel<choose_unrolling>, Stage::Lowered, Stage::Lowered},
+    // Last, so that no pass need clear up after itself.
+    Pass{"remove_dead_code", on_kernel<remove_dead_code>, Stage::Lowered, Stage::Lowered},
 };
+
+std::string_view stage_in_words(Stage stage) {
+  constexpr std::array kNames = {"source", "checked", "tiles", "laid_out", "lowered"};
+  return kNames.at(static_cast<size_t>(stage));
+}
 
 // False if shared memory ran out.
 bool run_passes(const Lowering& lowering, std::vector<PassResult>* results) {
   const bool has_tiles = ir::has_tiles_or_teams(lowering.kernel);
   for (const Pass& pass : kPasses) {
-    if (has_tiles || !pass.is_for_tiles) pass.run(lowering);
+    if (has_tiles || pass.applies == Applies::Always) pass.run(lowering);
     if (lowering.diagnostics.error_count() > 0) return pass.run != place_shared_memory;
-    if (results != nullptr) results->push_back({pass.name, ir::print(lowering.kernel)});
-    if (has_tiles && pass.is_for_tiles) ir::verify(lowering.kernel);
+    lowering.kernel.stage = pass.leaves;
+    if (results == nullptr) continue;
+    ir::verify(lowering.kernel);
+    results->push_back({pass.name, ir::print(lowering.kernel)});
   }
-  ir::verify(lowering.kernel);
   check_barrier_memory(lowering.kernel, lowering.target, lowering.diagnostics);
   return lowering.diagnostics.error_count() == 0;
 }
@@ -72,6 +104,23 @@ std::vector<std::string_view> pass_names() {
   std::vector<std::string_view> names(kPasses.size());
   std::ranges::transform(kPasses, names.begin(), &Pass::name);
   return names;
+}
+
+void run_pass(std::string_view name, ir::Function& kernel, const Target& target, ir::Variant variant,
+              Diagnostics& diagnostics) {
+  const auto* pass = std::ranges::find(kPasses, name, &Pass::name);
+  if (pass == kPasses.end())
+    throw UsageError(
+        fmt::format("there is no pass `{}`; the passes are {}", name, fmt::join(pass_names(), ", ")));
+  if (kernel.stage != pass->needs) {
+    throw UsageError(fmt::format("`{}` needs a function at the stage `{}`, and `{}` is at `{}`", name,
+                                 stage_in_words(pass->needs), kernel.name, stage_in_words(kernel.stage)));
+  }
+  const auto errors = diagnostics.error_count();
+  pass->run({kernel, target, variant, diagnostics, kRingDepths.front()});
+  if (diagnostics.error_count() > errors) return;
+  kernel.stage = pass->leaves;
+  ir::verify(kernel);
 }
 
 ir::Function lower(const ir::Function& checked, const Target& target, ir::Variant variant,
@@ -94,6 +143,7 @@ ir::Function lower(const ir::Function& checked, const Target& target, ir::Varian
       if (parameter_bytes(kernel.plan) > kLongParameterBytes && std::exchange(makes_tensor_maps, false))
         continue;
       if (target.has_wgmma() && forget_unmoved_registers(kernel, source)) continue;
+      ir::verify(kernel);
       check_launch(kernel, target, attempt);
     }
     for (const Diagnostic& diagnostic : attempt.all()) diagnostics.report(diagnostic);

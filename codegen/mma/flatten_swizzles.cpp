@@ -57,9 +57,7 @@ void flatten_swizzles(const Lowering& lowering) {
     op.operands.erase(first + 1, first + std::ssize(access->coordinates));
     return id;
   });
-  // Nothing uses a Box any more.
-  erase_ops(kernel, kernel.body,
-            [&](OpId id) { return flat.contains(id) || kernel[id].kind == OpKind::Box; });
+  erase_ops(kernel, kernel.body, [&](OpId id) { return flat.contains(id); });
 }
 
 }  // namespace safecuda::codegen

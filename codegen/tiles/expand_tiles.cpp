@@ -179,10 +179,8 @@ class Expander {
   Replacements scalars_;  // For the regions that `rewrite_ops` does not enter.
 };
 
-}  // namespace
-
 // The code depends on the size of its scratch, so where the best does not fit, it is written a second time.
-void expand_tiles(const Lowering& lowering) {
+void expand_within_budgets(const Lowering& lowering) {
   Function& kernel = lowering.kernel;
   if (std::ranges::none_of(kernel.ops, &Op::is_tile)) return;
   Function original = kernel;
@@ -199,6 +197,14 @@ void expand_tiles(const Lowering& lowering) {
   if (!has_shrunk) return;
   kernel = std::move(original);
   Expander(lowering, second).expand();
+}
+
+}  // namespace
+
+void expand_tiles(const Lowering& lowering) {
+  Function& kernel = lowering.kernel;
+  expand_within_budgets(lowering);
+  erase_ops(kernel, kernel.body, [&](OpId id) { return kernel[id].kind == OpKind::Box; });
 }
 
 }  // namespace safecuda::codegen
