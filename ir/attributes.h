@@ -127,6 +127,7 @@ struct InvokeInfo {
   // The members of a team have one number, which is not 0. They are adjacent, with no Gap between them.
   int team = 0;
   std::optional<int> registers{};  // From `REGS` on the name.
+  bool of_call = false;            // The front end made it around a call, and no pattern names it.
 };
 
 struct ExitInfo {

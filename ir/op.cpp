@@ -31,8 +31,8 @@ bool may_stand_in(OpKind kind, Stage stage) {
     case Stages::All: return true;
     case Stages::Proof: return stage <= Stage::Checked;
     case Stages::High: return stage != Stage::Lowered;
-    case Stages::Midway: return stage == Stage::Tiles || stage == Stage::LaidOut;
-    case Stages::Low: return stage >= Stage::Tiles;
+    case Stages::LaidOut: return stage == Stage::LaidOut;
+    case Stages::Low: return stage >= Stage::LaidOut;
   }
   return false;
 }

@@ -67,10 +67,10 @@ enum class Stage : uint8_t {
 // The stages in which an operation may stand.
 enum class Stages : uint8_t {
   All,
-  Proof,   // Source and Checked.
-  High,    // All but Lowered.
-  Midway,  // Tiles and LaidOut.
-  Low,     // From Tiles on.
+  Proof,  // Source and Checked.
+  High,   // All but Lowered.
+  LaidOut,
+  Low,  // LaidOut and Lowered.
 };
 
 enum class Effect : uint8_t {

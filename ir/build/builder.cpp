@@ -78,6 +78,12 @@ OpId Builder::variable(std::string name, OpId initial) {
                 Named{std::move(name)});
 }
 
+OpId Builder::get(OpId variable) {
+  const OpId id = shaped(OpKind::Get, (*this)[variable].type, (*this)[variable].shape, {variable});
+  (*this)[id].layout = (*this)[variable].layout;
+  return id;
+}
+
 void Builder::branch(OpId condition, const Fill& then, const Fill& otherwise) {
   const OpId id = add(OpKind::If, Type::Void, {condition});
   within(id, 0, then);

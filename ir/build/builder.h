@@ -21,6 +21,9 @@ class Builder {
   // With no pool, a constant is appended where it is asked for.
   Builder(Function& function, Region& region, Span span = {}, ConstantPool* pool = nullptr)
       : function_(&function), region_(&region), span_(span), pool_(pool) {}
+  Builder(const Builder&) = default;
+  Builder& operator=(const Builder&) = default;
+  virtual ~Builder() = default;
 
   Function& function() const { return *function_; }
   Op& operator[](OpId id) const { return (*function_)[id]; }
@@ -38,7 +41,7 @@ class Builder {
   // The same, for a Box, a tile or a tile's variable.
   OpId shaped(OpKind kind, Type type, Shape shape, std::vector<OpId> operands = {}, Attribute attribute = {});
 
-  OpId constant(Scalar value);
+  virtual OpId constant(Scalar value);
   OpId integer(Type type, Wide value) { return constant(integer_scalar(type, value)); }
   OpId i32(Wide value) { return integer(Type::I32, value); }
   OpId i64(Wide value) { return integer(Type::I64, value); }
@@ -50,7 +53,7 @@ class Builder {
   std::optional<Wide> integer_of(OpId value) const { return constant_integer(*function_, value); }
 
   // These may give an existing value or a constant.
-  OpId primitive(OpKind kind, Type type, std::vector<OpId> operands, Attribute attribute = {});
+  virtual OpId primitive(OpKind kind, Type type, std::vector<OpId> operands, Attribute attribute = {});
   OpId binary(OpKind kind, OpId left, OpId right);
   OpId binary(OpKind kind, OpId left, Wide right) {
     return binary(kind, left, integer((*this)[left].type, right));
@@ -66,9 +69,7 @@ class Builder {
   OpId select(OpId condition, OpId then, OpId otherwise);
 
   OpId variable(std::string name, OpId initial);
-  OpId get(OpId variable) {
-    return shaped(OpKind::Get, (*this)[variable].type, (*this)[variable].shape, {variable});
-  }
+  OpId get(OpId variable);
   void set(OpId variable, OpId value) { add(OpKind::Set, Type::Void, {variable, value}); }
   void exit(OpId target) { add(OpKind::Exit, Type::Void, {}, ExitInfo{target}); }
 
@@ -78,7 +79,7 @@ class Builder {
   void when(OpId condition, const Fill& then, const Fill& otherwise = [] {});
 
   // Appends to the end of another region while `fill` runs.
-  void within(Region& region, const Fill& fill);
+  virtual void within(Region& region, const Fill& fill);
   void within(OpId owner, size_t region, const Fill& fill) { within((*this)[owner].regions[region], fill); }
   void within(OpId owner, const Fill& fill) { within(owner, 0, fill); }
   // Code can be made in a region of its own, and appended where it turns out to belong.
