@@ -6,4 +6,4 @@ find_program(SAFECUDA_PTXAS ptxas DOC "Makes cubins, where no ptxas is on the PA
 set_source_files_properties(ptxas.cpp PROPERTIES COMPILE_DEFINITIONS SAFECUDA_PTXAS="${SAFECUDA_PTXAS}")
 
 safecuda_shared_library(compiler NAME safecuda EXPORTS exports.map
-                        HOLDS report driver frontend checker codegen runtime emulator ir base target)
+                        HOLDS report driver frontend checker proof codegen runtime emulator ir base target)

@@ -57,11 +57,9 @@ void run_passes(const Input& input, const Options& options, Goal goal, Compilati
 
   // The front end leaves out what has an error, and the rest is still worth checking.
   ir::Module module = frontend::elaborate(sources, file, options, diagnostics);
-  verify(module);
   poll_interruption();
   checker::check(module, options, diagnostics);
   if (!result.accepted()) return;
-  for (ir::Function& function : module.functions) function.stage = ir::Stage::Checked;
   verify(module);
 
   for (ir::Function& function : module.functions) {

@@ -5,15 +5,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/nvidia/abi.h"
+#include "base/numbers.h"
+#include "target/hardware.h"
 
 namespace safecuda::ir {
 namespace {
 
 // Where memory is plentiful, a use this small keeps its bytes to itself, which saves a barrier.
 constexpr int64_t kSmallUseBytes = 1024;
-
-int64_t padded(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 // Who sees to it that a barrier stands between two uses of the same bytes.
 enum class Reuse : uint8_t {
@@ -114,7 +113,7 @@ std::vector<int64_t> place(const std::vector<Use>& uses, Amount Total::* amount,
     std::ranges::sort(rivals, {}, [&](size_t j) { return offsets[j]; });
     for (const size_t j : rivals) {
       if (offsets[j] < offsets[i] + sizes[i] && offsets[i] < offsets[j] + sizes[j]) {
-        offsets[i] = padded(offsets[j] + sizes[j], alignment);
+        offsets[i] = round_up(offsets[j] + sizes[j], alignment);
         below[i] = j;
       }
     }
@@ -161,7 +160,7 @@ class Placer {
 
   // Offsets come out relative to the start of the group's own share.
   Total of_group(const Region& region, bool repeats) {
-    Group group;
+    Timeline group;
     if (repeats) group.loops.push_back(0);
     collect(region, group, {});
     Total total;
@@ -197,7 +196,8 @@ class Placer {
     return false;
   }
 
-  struct Group {
+  // The uses of one group, in order.
+  struct Timeline {
     std::vector<Use> uses;
     int gaps = 0;
     int time = 0;
@@ -221,7 +221,7 @@ class Placer {
     }
   }
 
-  void collect(const Region& region, Group& group, Approach approach) {
+  void collect(const Region& region, Timeline& group, Approach approach) {
     std::vector<size_t> declared;
     std::vector<size_t> brief;
     const auto add = [&](Total total, const InvokeInfo* sibling, bool is_lowerings = false) {
@@ -274,16 +274,16 @@ class Placer {
                     fmt::format("{} for {}", bytes, name),
                     {{function_[id].span, fmt::format("{} bytes", bytes)}}};
     };
-    Amount actual = amount(padded(info.bytes, kWideAccessBytes));
+    Amount actual = amount(round_up(info.bytes, kWideAccessBytes));
     actual.alignment = info.alignment;
     return {info.budgeted ? amount(info.bytes - info.padding) : Amount{}, std::move(actual), {id}};
   }
 
   Total of_invoke(Op& op, bool in_loop) {
     InvokeInfo& info = op.info<InvokeInfo>();
-    Total total = of_group(op.regions[0], in_loop);
+    Total total = of_group(op.body(), in_loop);
     const bool repeats = info.unit == Unit::Thread && info.repetitions > 1;
-    if (repeats) total.actual.bytes = padded(total.actual.bytes, total.actual.alignment);
+    if (repeats) total.actual.bytes = round_up(total.actual.bytes, total.actual.alignment);
     info.shared_stride = repeats ? total.actual.bytes : 0;
     for (Amount* amount : {&total.budgeted, &total.actual}) {
       if (!repeats || amount->bytes == 0) continue;
@@ -296,7 +296,7 @@ class Placer {
   Total of_call(const Op& op, bool in_loop) {
     const CallInfo& info = op.info<CallInfo>();
     const SharedBudget budget = info.shared_budget.value_or(SharedBudget{});
-    Total total = of_group(op.regions[0], in_loop);
+    Total total = of_group(op.body(), in_loop);
     count_against(budget, total.budgeted, info.name);
     total.budgeted = {budget.bytes,
                       fmt::format("{} for the budget of `{}`", budget.bytes, info.name),

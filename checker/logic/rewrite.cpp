@@ -34,6 +34,20 @@ Term substitute(Terms& terms, Term term, Term from, Term to) {
   return rewriter(term);
 }
 
+Term goes_on_after(Terms& terms, const ExitRule& rule, const std::vector<Term>& args, Term iteration) {
+  Rewriter instance(terms, kIteration | kPlaceholder);
+  instance.replace(rule.iteration, iteration);
+  for (size_t i = 0; i < args.size(); i++) instance.replace(rule.inputs[i], args[i]);
+  return instance(rule.goes_on);
+}
+
+Term addend_of(Terms& terms, const SumRule& rule, const std::vector<Term>& args, Term iteration) {
+  Rewriter instance(terms, kIteration);
+  instance.replace(rule.iteration, iteration);
+  for (size_t i = 0; i < rule.inputs.size(); i++) instance.replace(rule.inputs[i], args[i + 1]);
+  return instance(rule.addend);
+}
+
 void visit_subterms(const Terms& terms, Term root, const std::function<bool(Term)>& visit) {
   std::unordered_set<Term> seen{root};
   std::vector<Term> stack{root};

@@ -33,6 +33,10 @@ class Rewriter {
 
 Term substitute(Terms& terms, Term term, Term from, Term to);
 
+// Given the arguments of a defined leaf: whether its loop goes on after the iteration, or what that one adds.
+Term goes_on_after(Terms& terms, const ExitRule& rule, const std::vector<Term>& args, Term iteration);
+Term addend_of(Terms& terms, const SumRule& rule, const std::vector<Term>& args, Term iteration);
+
 // Visits each subterm once, outermost first, and looks into those for which `visit` is true.
 void visit_subterms(const Terms& terms, Term root, const std::function<bool(Term)>& visit);
 

@@ -1,6 +1,8 @@
 // The store of terms, and polynomials.
 #include "checker/logic/terms.h"
 
+#include <numeric>
+
 #include "base/error.h"
 
 namespace safecuda::checker {
@@ -150,6 +152,16 @@ Term Terms::mul(Term a, Term b) {
   return sum(product);
 }
 
+Term Terms::total(const std::vector<Term>& addends) {
+  return std::accumulate(addends.begin(), addends.end(), constant(0),
+                         [&](Term a, Term b) { return add(a, b); });
+}
+
+Term Terms::product(const std::vector<Term>& factors) {
+  return std::accumulate(factors.begin(), factors.end(), constant(1),
+                         [&](Term a, Term b) { return mul(a, b); });
+}
+
 Term Terms::monomial(Term a, Term b) {
   if (nodes_[a].tabular || nodes_[b].tabular) return mul(a, b);
   Node node{.kind = Kind::Product, .args = factors(a), .range = {1, 1}, .traits = kNonlinear};
@@ -171,11 +183,7 @@ Term Terms::rebuild(Term term, const std::vector<Term>& args) {
       for (size_t i = 0; i < args.size(); i++) polynomial.parts.emplace_back(args[i], node.coefficients[i]);
       return sum(polynomial);
     }
-    case Kind::Product: {
-      Term product = constant(1);
-      for (const Term arg : args) product = mul(product, arg);
-      return product;
-    }
+    case Kind::Product: return product(args);
     case Kind::Div: return div(args[0], node.value);
     case Kind::Mod: return mod(args[0], node.value);
     case Kind::Quotient: return quotient(args[0], args[1]);

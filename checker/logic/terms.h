@@ -4,6 +4,8 @@
 // the checker's questions are therefore answered as they are built, and never reach the solver.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -37,6 +39,25 @@ struct Leaf {
   Interval range;
   std::string name{};
   ir::OpId op{};
+};
+
+// No loop gets this far in any real run, so it stands for never ending.
+inline constexpr Wide kEndless = Wide{1} << 62;
+
+// Defines a leaf of (`inputs`...) as the first `iteration` in which `goes_on` is false, or else the greatest
+// that the leaf can be.
+struct ExitRule {
+  std::vector<Term> inputs;
+  Term iteration;
+  Term goes_on;
+};
+
+// Defines a leaf of (count, `inputs`...) as the sum of `addend`, which is not negative, over each `iteration`
+// below the count.
+struct SumRule {
+  std::vector<Term> inputs;
+  Term iteration;
+  Term addend;
 };
 
 // What occurs somewhere in a term.
@@ -122,6 +143,12 @@ class Terms {
   Term apply(LeafId leaf, std::vector<Term> args = {});
   Term symbol(Leaf leaf) { return apply(declare(std::move(leaf))); }
 
+  // What the axioms know of some leaves. A term that is no application of such a leaf has a null rule.
+  void define(LeafId leaf, ExitRule rule) { exits_.try_emplace(leaf, std::move(rule)); }
+  void define(LeafId leaf, SumRule rule) { sums_.try_emplace(leaf, std::move(rule)); }
+  const ExitRule* exit_rule(Term term) const { return rule_in(exits_, term); }
+  const SumRule* sum_rule(Term term) const { return rule_in(sums_, term); }
+
   // Polynomials.
   Term constant(Wide value);
   Term sum(const Polynomial& polynomial);
@@ -130,6 +157,8 @@ class Terms {
   Term sub(Term a, Term b) { return sum({0, {{a, 1}, {b, -1}}}); }
   Term scale(Term a, Wide factor) { return sum({0, {{a, factor}}}); }
   Term mul(Term a, Term b);
+  Term total(const std::vector<Term>& addends);
+  Term product(const std::vector<Term>& factors);
 
   // Division and bits.
   Term div(Term a, Wide divisor);
@@ -158,6 +187,7 @@ class Terms {
   Term lt(Term a, Term b) { return not_negative(sum({-1, {{b, 1}, {a, -1}}})); }
   Term eq(Term a, Term b) { return zero(sub(a, b)); }
   Term inside(Term a, Interval interval);
+  Term side_of(Term test);  // What an inequality says is not negative. Nothing for another condition.
   Term negation(Term a);
   Term all(const std::vector<Term>& conditions);
   Term any(std::vector<Term> conditions);
@@ -170,6 +200,11 @@ class Terms {
   Term rebuild(Term term, const std::vector<Term>& args);
 
  private:
+  template <typename Rule>
+  const Rule* rule_in(const std::map<LeafId, Rule>& rules, Term term) const {
+    const auto found = nodes_[term].kind == Kind::Apply ? rules.find(nodes_[term].leaf()) : rules.end();
+    return found == rules.end() ? nullptr : &found->second;
+  }
   Term intern(Node node);
   Term monomial(Term a, Term b);
   std::optional<Term> first_table(Term term) const;
@@ -181,6 +216,8 @@ class Terms {
 
   Store<LeafId, Leaf> leaves_;
   Store<Term, Node> nodes_;
+  std::map<LeafId, ExitRule> exits_;
+  std::map<LeafId, SumRule> sums_;
   std::unordered_multimap<size_t, Term> by_hash_;
   Term true_;
   Term false_;

@@ -119,6 +119,14 @@ Term Terms::inside(Term a, Interval interval) {
   return all({le(constant(interval.low), a), le(a, constant(interval.high))});
 }
 
+Term Terms::side_of(Term test) {
+  const bool is_negated = nodes_[test].kind == Kind::Not;
+  const Node& node = nodes_[is_negated ? negation(test) : test];
+  return node.kind != Kind::NotNegative ? Term{}
+         : is_negated                   ? sum({-1, {{node.args[0], -1}}})
+                                        : node.args[0];
+}
+
 Term Terms::negation(Term a) {
   return nodes_[a].kind == Kind::Not ? nodes_[a].args[0] : intern({.kind = Kind::Not, .args = {a}});
 }

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "checker/trace/trace.h"
+#include "ir/counted_loop.h"
+
 namespace safecuda::checker {
 namespace {
 
@@ -22,17 +25,14 @@ std::vector<OpId> ClippedAccess::position() const {
 }
 
 OpId stored_value(const ir::Function& function, const ir::Op& op) {
-  if (op.kind == OpKind::Store || op.kind == OpKind::Atomic) {
-    const std::span<const OpId> values = ir::access_parts(function, op).values;
-    return values.empty() ? OpId{} : values.back();
-  }
-  const bool stores_tile =
-      op.kind == OpKind::StoreTile || op.kind == OpKind::AtomicTile || op.kind == OpKind::Scatter;
-  return stores_tile ? op.operands[1] : OpId{};
+  if (ir::is_tile_access(op.kind))
+    return op.type == ir::Type::Void ? ir::tile_access_parts(function, op).value : OpId{};
+  const ir::Operands values = ir::is_access(op.kind) ? ir::access_parts(function, op).values : ir::Operands{};
+  return values.empty() ? OpId{} : values.back();
 }
 
 // A device function that is checked alone is left out, since each of its calls is checked.
-PositionFlow::PositionFlow(const ir::Function& function, const PositionOperands& kernels)
+PositionFlow::PositionFlow(const ir::Function& function, const PositionParameters& kernels)
     : function_(function) {
   if (function.kind == ir::FunctionKind::Definition) return;
   std::vector<OpId> ends;
@@ -40,97 +40,76 @@ PositionFlow::PositionFlow(const ir::Function& function, const PositionOperands&
     survey(id);
     const auto* launch = std::get_if<ir::LaunchInfo>(&function[id].attribute);
     if (launch == nullptr || !kernels.contains(launch->kernel)) return;
-    for (const size_t operand : kernels.at(launch->kernel)) {
-      launches_[id].push_back(function[id].operands[operand]);
-      ends.push_back(function[id].operands[operand]);
-    }
+    const auto& [plan, fields] = kernels.at(launch->kernel);
+    const std::vector<ir::LaunchArgument> arguments = ir::launch_parts(function[id], plan->parameters);
+    for (const auto [parameter, field] : fields)
+      ends.push_back(launches_[id].emplace_back(arguments[parameter].operands[field]));
   });
   for (const auto& [id, access] : accesses_) std::ranges::copy(access.position(), std::back_inserter(ends));
   all_ = upstream(std::move(ends));
 }
 
-std::vector<size_t> PositionFlow::launch_operands() const {
-  std::vector<size_t> firsts = {0};
-  for (const ir::Parameter& parameter : function_.plan.parameters) {
-    firsts.push_back(firsts.back() +
-                     (parameter.is_array() ? 2 + 2 * parameter.extents.size() : parameter.fields.size()));
-  }
-  std::vector<size_t> operands;
+PositionParameters::mapped_type PositionFlow::parameters() const {
+  std::vector<ir::ParamRef> fields;
   for (const OpId id : all_) {
-    if (function_[id].kind != OpKind::Param) continue;
-    const auto [parameter, field] = function_[id].info<ir::ParamRef>();
-    operands.push_back(firsts[parameter] + field);
+    if (function_[id].kind == OpKind::Param) fields.push_back(function_[id].info<ir::ParamRef>());
   }
-  return operands;
+  return {&function_.plan, fields};
 }
 
-std::optional<PositionFlow::Place> PositionFlow::place_of(OpId memory) const {
-  const ir::Op& named = function_[memory];
-  const ir::Op& array = named.kind == OpKind::Box ? function_[named.operands[0]] : named;
-  OpId storage = ir::array_parts(array).storage;
-  const OpKind kind = function_[storage].kind;
-  if (kind != OpKind::Local && kind != OpKind::Shared && kind != OpKind::Slot) return std::nullopt;
-  if (kind == OpKind::Slot) storage = function_[storage].operands[0];
-  return Place{storage, array.info<ir::ArrayInfo>().offset};
-}
-
-std::vector<OpId> PositionFlow::stores_to(OpId memory) const {
-  const std::optional<Place> place = place_of(memory);
-  return place && stores_.contains(*place) ? stores_.at(*place) : std::vector<OpId>{};
+// Nothing in global memory.
+std::optional<PositionFlow::Place> PositionFlow::place_of(const ir::MemoryAccess& memory) const {
+  const OpId storage = backing_storage(function_, memory.storage);
+  if (function_[storage].kind != OpKind::Local && function_[storage].kind != OpKind::Shared)
+    return std::nullopt;
+  return Place{storage, function_[memory.array].info<ir::ArrayInfo>().offset};
 }
 
 void PositionFlow::survey(OpId id) {
   const ir::Op& op = function_[id];
-  if (op.kind == OpKind::Set) assigned_[op.operands[0]].push_back(op.operands[1]);
-  if (op.kind == OpKind::Copy || stored_value(function_, op)) {
-    if (const std::optional<Place> place = place_of(op.operands[0])) stores_[*place].push_back(id);
-  }
+  if (op.kind == OpKind::Set) assigned_[ir::set_parts(op).variable].push_back(ir::set_parts(op).value);
   if (op.kind == OpKind::Map || op.kind == OpKind::Reduce || op.kind == OpKind::Scan) {
-    ir::walk(function_, op.regions[0], [&](OpId inner) {
+    ir::walk(function_, op.body(), [&](OpId inner) {
       if (function_[inner].kind == OpKind::Element) owners_[inner] = id;
     });
   }
-  if (ir::is_tile_access(op.kind) && !op.info<ir::AccessInfo>().unsafe) {
-    const size_t first = op.kind == OpKind::Gather ? 1 : 2;
-    add_box(id, op.operands[0], std::span(op.operands).subspan(first));
-  } else if (op.kind == OpKind::Copy && !op.info<ir::CopyInfo>().unsafe) {
-    add_box(id, op.operands[1], {});
-  } else if ((op.kind == OpKind::Load || op.kind == OpKind::Store) && !op.info<ir::AccessInfo>().unsafe &&
-             function_.kind == ir::FunctionKind::Kernel) {
-    add_guarded(id);
+  for (const ir::MemoryAccess& memory : ir::accesses_of(function_, op)) {
+    const std::optional<Place> place = place_of(memory);
+    if (place && memory.may_write() && (memory.box || stored_value(function_, op)))
+      stores_[*place].push_back(id);
+    if (is_unsafe(op) || function_.kind != ir::FunctionKind::Kernel) continue;
+    if (is_clipped(op, memory)) add_box(id, memory);
+    if (op.kind == OpKind::Load || op.kind == OpKind::Store) add_guarded(id);
   }
 }
 
-void PositionFlow::add_box(OpId id, OpId box, std::span<const OpId> offsets) {
-  const ir::BoxParts parts = ir::box_parts(function_, function_[box]);
-  ClippedAccess access{id, {parts.guard}, {}, function_[box].shape};
+void PositionFlow::add_box(OpId id, const ir::MemoryAccess& memory) {
+  const ir::BoxParts parts = ir::box_parts(function_, function_[memory.box]);
+  ClippedAccess& access = accesses_[id] = {memory.box, {parts.guard}, {}, function_[memory.box].shape};
   for (size_t i = 0; i < parts.origin.size(); i++)
     access.axes.push_back({parts.origin[i], parts.low[i], parts.high[i]});
-  for (size_t i = 0; i < offsets.size(); i++)
-    access.axes[access.axes.size() - offsets.size() + i].offsets = offsets[i];
-  accesses_[id] = std::move(access);
+  for (size_t i = 0; i < memory.offsets.size(); i++)
+    std::span(access.axes).last(memory.offsets.size())[i].offsets = memory.offsets[i];
 }
 
 // A tile of a local array is read by element, under a guard that compares the coordinates with no Check.
 void PositionFlow::add_guarded(OpId id) {
   const ir::AccessParts parts = ir::access_parts(function_, function_[id]);
   std::map<OpId, ClippedAccess::Axis> axes;
-  ClippedAccess access{id};
+  ClippedAccess access;
   std::set<OpId> seen;
   for (std::vector<OpId> waiting = {parts.guard}; !waiting.empty();) {
     const OpId conjunct = waiting.back();
     const ir::Op& test = function_[conjunct];
     waiting.pop_back();
     if (!seen.insert(conjunct).second) continue;
-    const auto compares = [&](OpKind kind, size_t side) {
-      return test.kind == kind && std::ranges::count(parts.coordinates, test.operands[side]) > 0;
-    };
+    const auto is_coordinate = [&](OpId side) { return std::ranges::count(parts.coordinates, side) > 0; };
     if (test.kind == OpKind::And) {
       waiting.insert(waiting.end(), test.operands.begin(), test.operands.end());
-    } else if (compares(OpKind::Le, 1) && !axes[test.operands[1]].low) {
-      axes[test.operands[1]].low = test.operands[0];
-    } else if (compares(OpKind::Lt, 0) && !axes[test.operands[0]].high) {
-      axes[test.operands[0]].high = test.operands[1];
+    } else if (test.kind == OpKind::Le && is_coordinate(test.right()) && !axes[test.right()].low) {
+      axes[test.right()].low = test.left();
+    } else if (test.kind == OpKind::Lt && is_coordinate(test.left()) && !axes[test.left()].high) {
+      axes[test.left()].high = test.right();
     } else {
       access.guards.push_back(conjunct);
     }
@@ -141,21 +120,26 @@ void PositionFlow::add_guarded(OpId id) {
   if (!access.axes.empty()) accesses_[id] = std::move(access);
 }
 
+// What it writes, and then the stores that it may read.
+std::vector<OpId> PositionFlow::sources_in_memory(const ir::Op& op) const {
+  std::vector<OpId> sources;
+  for (const ir::MemoryAccess& memory : ir::accesses_of(function_, op)) {
+    const std::optional<Place> place = place_of(memory);
+    if (!place || memory.mode == ir::MemoryAccess::Mode::Any) continue;
+    if (const OpId value = stored_value(function_, op)) sources.push_back(value);
+    const bool reads = !memory.may_write() || op.kind == OpKind::Atomic;
+    if (reads && op.type != ir::Type::Bool && stores_.contains(*place))
+      std::ranges::copy(stores_.at(*place), std::back_inserter(sources));
+  }
+  return sources;
+}
+
 std::vector<OpId> PositionFlow::sources_of(OpId id) const {
   const ir::Op& op = function_[id];
   const OpKind kind = op.kind;
-  if (kind == OpKind::Atomic) {
-    std::vector<OpId> sources = stores_to(op.operands[0]);
-    const OpId value = stored_value(function_, op);
-    if (value && place_of(op.operands[0])) sources.insert(sources.begin(), value);
-    return sources;
-  }
-  if (const OpId value = stored_value(function_, op)) return {value};
-  if (kind == OpKind::Copy) return stores_to(op.operands[1]);
+  if (ir::touches_memory(kind) && kind != OpKind::Mma) return sources_in_memory(op);
   if (kind == OpKind::Split) return op.operands;
   if (!is_number(op)) return {};
-  if (kind == OpKind::Load || kind == OpKind::LoadTile || kind == OpKind::Gather)
-    return stores_to(op.operands[0]);
   std::vector<OpId> sources = op.operands;
   if (kind == OpKind::Var) {
     if (assigned_.contains(id)) std::ranges::copy(assigned_.at(id), std::back_inserter(sources));
@@ -164,15 +148,14 @@ std::vector<OpId> PositionFlow::sources_of(OpId id) const {
     if (owner.kind == OpKind::Map) sources = {owner.operands.at(op.info<ir::Index>().value)};
   } else if (kind == OpKind::Map || kind == OpKind::Reduce || kind == OpKind::Scan) {
     if (kind == OpKind::Map) sources.clear();
-    sources.push_back(function_[op.regions[0].back()].operands[0]);
+    sources.push_back(yield_of(function_, op.body()));
   } else if (kind == OpKind::For) {
-    sources.erase(sources.begin() + 1);
+    sources = {ir::CountedLoop(op).start, ir::CountedLoop(op).step};
   } else if (kind == OpKind::Shl || kind == OpKind::Shr || kind == OpKind::Shuffle ||
              kind == OpKind::Relayed || kind == OpKind::Extract) {
     sources.resize(1);
-  } else if (kind == OpKind::Address || kind == OpKind::Vote || kind == OpKind::Mma ||
-             kind == OpKind::Unknown || kind == OpKind::Popcount || kind == OpKind::CountlZero ||
-             kind == OpKind::CountrZero) {
+  } else if (kind == OpKind::Vote || kind == OpKind::Mma || kind == OpKind::Unknown ||
+             ir::is_of(kind, ir::OpClass::BitCount)) {
     sources.clear();
   }
   std::erase_if(sources, [&](OpId source) {

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "ir/function.h"
+#include "ir/effects.h"
 
 namespace safecuda::checker {
 
@@ -21,7 +21,7 @@ struct ClippedAccess {
     ir::OpId offsets{};  // A tile, for a gather or a scatter.
   };
 
-  ir::OpId op;
+  ir::OpId box{};  // None for one element.
   std::vector<ir::OpId> guards{};
   std::vector<Axis> axes{};
   ir::Shape shape{};  // What it spans from there, along the last axes.
@@ -29,20 +29,19 @@ struct ClippedAccess {
   std::vector<ir::OpId> position() const;
 };
 
-// By kernel, which operands of its Launch flow into a position.
-using PositionOperands = std::map<std::string, std::vector<size_t>>;
+// By kernel: its parameters, and those of their fields that flow into a position.
+using PositionParameters = std::map<std::string, std::pair<const ir::Plan*, std::vector<ir::ParamRef>>>;
 
 class PositionFlow {
  public:
   using Ops = std::set<ir::OpId>;
 
-  explicit PositionFlow(const ir::Function& function, const PositionOperands& kernels = {});
+  explicit PositionFlow(const ir::Function& function, const PositionParameters& kernels = {});
 
   const std::map<ir::OpId, ClippedAccess>& accesses() const { return accesses_; }
   // A host function's Launches, each with the arguments that its kernel makes positions of.
   const std::map<ir::OpId, std::vector<ir::OpId>>& launches() const { return launches_; }
-  // A kernel's entry in PositionOperands.
-  std::vector<size_t> launch_operands() const;
+  PositionParameters::mapped_type parameters() const;
   // All that flows into a position of the function.
   const Ops& all() const { return all_; }
 
@@ -60,11 +59,10 @@ class PositionFlow {
  private:
   using Place = std::pair<ir::OpId, int64_t>;  // A storage, and the offset of an Array in it.
 
-  // These take an Array or a Box.
-  std::optional<Place> place_of(ir::OpId memory) const;
-  std::vector<ir::OpId> stores_to(ir::OpId memory) const;
+  std::optional<Place> place_of(const ir::MemoryAccess& memory) const;
+  std::vector<ir::OpId> sources_in_memory(const ir::Op& op) const;
   void survey(ir::OpId id);
-  void add_box(ir::OpId id, ir::OpId box, std::span<const ir::OpId> offsets);
+  void add_box(ir::OpId id, const ir::MemoryAccess& memory);
   void add_guarded(ir::OpId id);
 
   const ir::Function& function_;

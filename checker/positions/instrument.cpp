@@ -1,8 +1,10 @@
-#include "checker/positions/instrument.h"
-
+// Adds the run-time checks that no wrap reaches a position.
 #include <algorithm>
 
+#include "checker/positions/positions.h"
 #include "checker/positions/shadow.h"
+#include "ir/build/edit.h"
+#include "ir/counted_loop.h"
 
 namespace safecuda::checker {
 namespace {
@@ -63,7 +65,7 @@ class Instrumenter {
 
   OpId shadow_or_same(OpId value) {
     if (const OpId shadow = shadow_of(value)) return shadow;
-    const OpId same = b_.integer(ir::Type::I64, kSame);
+    const OpId same = b_.i64(kSame);
     return function_[value].is_tile() ? map(function_[value].shape, {}, [&](const auto&) { return same; })
                                       : same;
   }
@@ -83,11 +85,8 @@ class Instrumenter {
     return id;
   }
 
-  OpId both(OpId one, OpId other) { return b_.binary(OpKind::And, one, other); }
-  OpId either(OpId one, OpId other) { return b_.binary(OpKind::Or, one, other); }
-
   OpId refuse_where(OpId fault, std::string message) {
-    return b_.add(OpKind::Check, ir::Type::Bool, {b_.primitive(OpKind::Not, ir::Type::Bool, {fault})},
+    return b_.add(OpKind::Check, ir::Type::Bool, {b_.negation(fault)},
                   ir::CheckInfo{.message = {std::move(message)},
                                 .fix = "compute it in a wider type, as in `(long)a * b`, or in an unsigned "
                                        "one if it is meant to wrap",
@@ -121,11 +120,11 @@ class Instrumenter {
       const size_t from_end = access.axes.size() - i;
       const int length = from_end <= access.shape.size() ? access.shape[access.shape.size() - from_end] : 1;
       const Inside own = reaches_inside(b_, coordinate, length, axis.low, axis.high);
-      inside = {both(inside.as_it_is, own.as_it_is), both(inside.unwrapped, own.unwrapped)};
-      wrapped = either(wrapped, has_wrapped(b_, coordinate.shadow));
+      inside = {b_.both(inside.as_it_is, own.as_it_is), b_.both(inside.unwrapped, own.unwrapped)};
+      wrapped = b_.either(wrapped, has_wrapped(b_, coordinate.shadow));
     }
-    OpId fault = both(wrapped, either(inside.as_it_is, inside.unwrapped));
-    for (const OpId guard : access.guards) fault = both(fault, guard);
+    OpId fault = b_.both(wrapped, b_.either(inside.as_it_is, inside.unwrapped));
+    for (const OpId guard : access.guards) fault = b_.both(fault, guard);
     return refuse_where(fault, "an integer overflows and wraps on its way to the position of this access");
   }
 
@@ -150,7 +149,7 @@ class Instrumenter {
       if (const std::vector<OpId> sources = flow_.sources_of(id); !sources.empty())
         refuse_any_wrap(sources[0]);
     }
-    if (op.kind == OpKind::Yield && is_in_fold_) refuse_any_wrap(op.operands[0]);
+    if (op.kind == OpKind::Yield && is_in_fold_) refuse_any_wrap(op.operand());
   }
 
   void inside(OpId id) {
@@ -161,8 +160,8 @@ class Instrumenter {
       // The shadow of the counter is needed in the body, and is made there, where the counter is in sight.
       ir::Region first;
       b_.within(first, [&] { shadows_[id] = shadow_of_counter(id); });
-      run(op.regions[0]);
-      op.regions[0].insert(op.regions[0].begin(), first.begin(), first.end());
+      run(op.body());
+      op.body().insert(op.body().begin(), first.begin(), first.end());
     } else {
       for (ir::Region& region : op.regions) run(region);
     }
@@ -170,18 +169,19 @@ class Instrumenter {
   }
 
   OpId shadow_of_counter(OpId loop) {
-    const std::vector<OpId>& header = function_[loop].operands;
-    const OpId has_moved = b_.binary(OpKind::Ne, loop, header[0]);
-    const OpId wrapped =
-        either(has_wrapped(b_, shadow_of(header[0])), both(has_moved, has_wrapped(b_, shadow_of(header[2]))));
-    return b_.primitive(OpKind::Select, ir::Type::I64,
-                        {wrapped, b_.integer(ir::Type::I64, kLost), b_.integer(ir::Type::I64, kSame)});
+    const ir::CountedLoop header(function_[loop]);
+    const OpId has_moved = b_.binary(OpKind::Ne, loop, header.start);
+    const OpId wrapped = b_.either(has_wrapped(b_, shadow_of(header.start)),
+                                   b_.both(has_moved, has_wrapped(b_, shadow_of(header.step))));
+    return b_.primitive(OpKind::Select, ir::Type::I64, {wrapped, b_.i64(kLost), b_.i64(kSame)});
   }
 
   void after(OpId id) {
     const ir::Op& op = function_[id];
-    if (op.kind == OpKind::Set && shadowed_.contains(op.operands[0]))
-      b_.add(OpKind::Set, ir::Type::Void, {shadows_.at(op.operands[0]), shadow_or_same(op.operands[1])});
+    if (op.kind == OpKind::Set) {
+      const auto [variable, value] = ir::set_parts(op);
+      if (shadowed_.contains(variable)) b_.set(shadows_.at(variable), shadow_or_same(value));
+    }
     if (shadowed_.contains(id) && op.kind != OpKind::For) shadows_[id] = make_shadow(id);
   }
 
@@ -208,28 +208,22 @@ class Instrumenter {
 
   // A Map gives one tile, so a copy of it gives the shadows.
   OpId shadow_of_map(OpId id) {
-    std::map<OpId, OpId> copies;
-    const OpId copy = duplicate(id, copies);
-    const OpId shadow = shadows_.at(function_[function_[id].regions[0].back()].operands[0]);
+    ir::Replacements copies;
+    const OpId copy = ir::clone(function_, id, copies);
+    ir::Region& body = function_[copy].body();
     function_[copy].type = ir::Type::I64;
-    function_[function_[copy].regions[0].back()].operands = {copies.contains(shadow) ? copies.at(shadow)
-                                                                                     : shadow};
-    return copy;
-  }
-
-  OpId duplicate(OpId id, std::map<OpId, OpId>& copies) {
-    ir::Op op = function_[id];
-    const auto copy_of = [&](OpId old) { return copies.contains(old) ? copies.at(old) : old; };
-    std::ranges::transform(op.operands, op.operands.begin(), copy_of);
+    function_[body.back()].operands = {shadows_.at(yield_of(function_, function_[id].body()))};
+    ir::replace_operands(function_[body.back()], copies);
     // The original has made its checks.
-    if (op.kind == OpKind::Check) return copies[id] = op.operands[0];
-    if (op.kind == OpKind::Exit) op.attribute = ir::ExitInfo{copy_of(op.info<ir::ExitInfo>().target)};
-    const OpId copy = copies[id] = b_.shaped(op.kind, op.type, op.shape, op.operands, op.attribute);
-    for (size_t i = 0; i < op.regions.size(); i++) {
-      b_.within(copy, i, [&] {
-        for (const OpId inner : op.regions[i]) duplicate(inner, copies);
-      });
-    }
+    ir::Replacements conditions;
+    ir::walk(function_, body, [&](OpId inner) {
+      function_[inner].span = function_[id].span;
+      ir::replace_operands(function_[inner], conditions);
+      if (function_[inner].kind == OpKind::Check)
+        conditions[inner] = ir::obligation_parts(function_[inner]).condition;
+    });
+    ir::erase_ops(function_, body, [&](OpId inner) { return conditions.contains(inner); });
+    b_.append({copy});
     return copy;
   }
 

@@ -1,9 +1,8 @@
 #include "checker/positions/positions.h"
 
+#include "checker/explain/examples.h"
+#include "checker/explain/witness.h"
 #include "checker/logic/rewrite.h"
-#include "checker/obligations.h"
-#include "checker/positions/instrument.h"
-#include "checker/witness.h"
 
 namespace safecuda::checker {
 namespace {
@@ -39,8 +38,7 @@ class Unwrapper {
 
  private:
   bool may_hide_a_wrap(const Leaf& leaf) const {
-    if (leaf.role == Role::Loaded)
-      return a_.function[ir::array_parts(a_.function[leaf.op]).storage].kind != ir::OpKind::Buffer;
+    if (leaf.role == Role::Loaded) return space_of(a_.function, leaf.op) != ir::OpKind::Buffer;
     return leaf.role == Role::Opaque && (!leaf.op || reached_.contains(leaf.op));
   }
 
@@ -52,66 +50,77 @@ class Unwrapper {
 };
 
 // The element is another for a wrap, and is inside the array either as it is or as it would have been.
-Term misplacement(Terms& t, const Position& position, Unwrapper& unwrapped) {
+Term misplacement(const Analysis& a, const Touch& touch, const ClippedAccess& access, Unwrapper& unwrapped) {
+  Terms& t = a.terms;
+  std::vector<Term> runs{touch.at.condition};
+  for (const ir::OpId guard : access.guards) runs.push_back(t.truth(a.trace.value(guard)));
   std::vector<Term> same;
   std::vector<Term> is_inside;
   std::vector<Term> would_be_inside;
-  for (const auto& [coordinate, low, high] : position.axes) {
+  for (size_t i = 0; i < access.axes.size(); i++) {
+    const Term coordinate = access.box ? touch.coordinates[i] : a.trace.value(access.axes[i].origin);
+    const Term low = a.trace.value(access.axes[i].low);
+    const Term high = a.trace.value(access.axes[i].high);
     if (t[coordinate].size > kMaxPositionSize) return {};
     const Term meant = unwrapped(coordinate);
     same.push_back(t.eq(coordinate, meant));
     is_inside.push_back(t.all({t.le(low, coordinate), t.lt(coordinate, high)}));
     would_be_inside.push_back(t.all({t.le(low, meant), t.lt(meant, high)}));
   }
-  return t.all(
-      {position.at.condition, t.negation(t.all(same)), t.any({t.all(is_inside), t.all(would_be_inside)})});
+  return t.all({t.all(runs), t.negation(t.all(same)), t.any({t.all(is_inside), t.all(would_be_inside)})});
 }
 
 // Possible means that it has been reported.
-Verdict settle_position(const Analysis& a, const Position& position, const PositionFlow::Ops& reached) {
+Verdict settle_position(const Analysis& a, const Touch& touch, const ClippedAccess& access,
+                        const PositionFlow::Ops& reached, Reporter& reporter) {
   Unwrapper unwrapped(a, reached);
   Term fault;
   try {
-    fault = misplacement(a.terms, position, unwrapped);
+    fault = misplacement(a, touch, access, unwrapped);
   } catch (const TooLarge&) {
     // A chain of products, as in a hash, outgrows the numbers that terms hold.
     return Verdict::Unknown;
   }
   if (!fault) return Verdict::Unknown;
-  const std::vector<Term> facts = a.trace.facts_at(position.at.facts);
+  const std::vector<Term> facts = a.trace.facts_at(touch.at.facts);
   const Verdict ruled_out = unwrapped.shows_all() ? Verdict::Impossible : Verdict::Unknown;
-  if (a.prover.decide(fault, facts, Effort::Full) == Verdict::Impossible) return ruled_out;
+  if (a.prover.rules_out(fault, facts, Effort::Full)) return ruled_out;
 
   const Term certain = whatever_the_data(a.terms, fault, true);
   if (a.prover.decide(certain, facts, Effort::Full) != Verdict::Possible) return Verdict::Unknown;
-  Witness witness(a, certain, facts);
-  if (witness.verdict() == Verdict::Impossible && certain == fault) return ruled_out;
-  if (witness.verdict() != Verdict::Possible) return Verdict::Unknown;
+  const Answer answer = examine(a, {certain, facts});
+  if (answer.verdict == Verdict::Impossible && certain == fault) return ruled_out;
+  if (answer.verdict != Verdict::Possible) return Verdict::Unknown;
   Diagnostic diagnostic{.code = Code::Overflow,
-                        .span = a.function[position.at.op].span,
+                        .span = a.function[touch.at.op].span,
                         .message = "this access goes to another place than was meant"};
-  witness.illustrate(diagnostic);
-  a.reporter.report(a.function, position.at, std::move(diagnostic));
+  Witness(a, {certain, facts}, answer.model).illustrate(diagnostic);
+  reporter.report(a.function, touch.at, std::move(diagnostic));
   return Verdict::Possible;
 }
 
 }  // namespace
 
-void check_positions(const Analysis& analysis, const PositionFlow& flow) {
+void check_positions(ir::Function& function, const Analysis& analysis, const PositionFlow& flow,
+                     Reporter& reporter) {
   const PositionFlow::Ops reached = flow.downstream(analysis.trace.may_wrap);
   if (reached.empty()) return;
   PositionFlow::Ops unsettled;
-  for (const Position& position : analysis.trace.positions) {
+  for (const Touch& touch : analysis.trace.touches) {
+    const auto found = flow.accesses().find(touch.at.op);
+    if (found == flow.accesses().end() || found->second.box != touch.memory.box) continue;
     const auto is_reached = [&](ir::OpId part) { return reached.contains(part); };
-    if (std::ranges::none_of(flow.accesses().at(position.at.op).position(), is_reached)) continue;
-    const Verdict verdict = settle_position(analysis, position, reached);
+    if (std::ranges::none_of(found->second.position(), is_reached)) continue;
+    const Verdict verdict = settle_position(analysis, touch, found->second, reached, reporter);
     // One that was reported gets its check too, which a replay of the example then fails.
-    if (verdict != Verdict::Impossible) unsettled.insert(position.at.op);
+    if (verdict != Verdict::Impossible) unsettled.insert(touch.at.op);
     if (verdict == Verdict::Unknown && analysis.options.deny_runtime_checks)
-      deny_runtime_check(analysis, position.at, "an integer may wrap on its way to this position");
+      reporter.report(
+          function, touch.at,
+          denied_check(function[touch.at.op].span, "an integer may wrap on its way to this position"));
   }
   if (!unsettled.empty() || !flow.launches().empty())
-    check_positions_at_run_time(analysis.function, flow, unsettled, analysis.trace.may_wrap);
+    check_positions_at_run_time(function, flow, unsettled, analysis.trace.may_wrap);
 }
 
 }  // namespace safecuda::checker

@@ -13,9 +13,10 @@ std::vector<Term> LoopSummary::candidate_invariants(size_t variable) const {
                                t_.le(x, t_.add(start, k))};
   if (const auto& counter = probe_.counter) {
     // As the index of the best element so far is.
-    const Term low = counter->down ? counter->bound : counter->start;
-    const Term high = counter->down ? counter->start : counter->bound;
-    const Term top = counter->down || counter->inclusive ? t_.le(x, high) : t_.lt(x, high);
+    const auto [low, high] = counter->rule.in_order(counter->start, counter->bound);
+    const bool stays_below =
+        counter->rule.test() == ir::OpKind::Lt && counter->rule.advance() == ir::OpKind::Add;
+    const Term top = stays_below ? t_.lt(x, high) : t_.le(x, high);
     candidates.push_back(t_.any({t_.eq(x, start), t_.all({t_.le(low, x), top})}));
   }
   // As a place in a heap is.

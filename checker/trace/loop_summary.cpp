@@ -26,6 +26,32 @@ Term unwrapped(Terms& terms, Term term, ir::Type type) {
 
 }  // namespace
 
+Term Counter::value(Terms& terms, Term iteration) const {
+  const Term moved = terms.mul(iteration, step);
+  const Term exact = rule.advance() == ir::OpKind::Add ? terms.add(start, moved) : terms.sub(start, moved);
+  if (advances) return exact;
+  return terms.choice(terms.lt(terms.constant(0), step), exact, terms.wrap(Kind::Wrap, exact, rule.type));
+}
+
+Term Counter::admits(Terms& terms, Term iteration) const {
+  const auto [low, high] = rule.in_order(value(terms, iteration), bound);
+  return terms.not_negative(terms.add(terms.sub(high, low), rule.slack()));
+}
+
+Term Counter::trips(Terms& terms) const {
+  const auto [low, high] = rule.in_order(start, bound);
+  const Term room = terms.add(terms.sub(high, low), rule.slack() + 1);
+  return terms.quotient(terms.add(terms.max(room, terms.constant(0)), terms.add(step, -1)), step);
+}
+
+Wide Counter::most_trips(const Terms& terms) const {
+  const auto [first, last] = rule.in_order(start, bound);
+  const Wide low = std::max(terms.range(first).low, ir::min_of(rule.type));
+  const Wide high = std::min(terms.range(last).high, ir::max_of(rule.type));
+  const Wide least_step = std::max<Wide>(terms.range(step).low, 1);
+  return (std::max<Wide>(high - low + rule.slack() + 1, 0) + least_step - 1) / least_step;
+}
+
 LoopSummary::LoopSummary(Terms& terms, Trace& trace, Recurrences& recurrences, Probe probe, Proves proves)
     : t_(terms),
       trace_(trace),
@@ -203,10 +229,8 @@ void LoopSummary::find_saturating() {
     if (update.args[moves_if_true ? 2 : 1] != variable.placeholder ||
         unwrapped(t_, update.args[moves_if_true ? 1 : 2], variable.type) != t_.add(variable.placeholder, 1))
       continue;
-    const Term test = t_[moves].kind == Kind::Not ? t_[moves].args[0] : moves;
-    if (t_[test].kind != Kind::NotNegative) continue;
-    const Term room = test == moves ? t_.add(t_[test].args[0], 1) : t_.scale(t_[test].args[0], -1);
-    const Term end = t_.add(room, variable.placeholder);
+    if (!t_.side_of(moves)) continue;
+    const Term end = t_.add(t_.add(t_.side_of(moves), 1), variable.placeholder);
     if (varies(end) || t_.range(end).high > variable.range.high) continue;
     const Term value = t_.max(variable.start, t_.min(t_.add(variable.start, probe_.iteration), end));
     forms_[i] = {value, value};
@@ -322,7 +346,7 @@ void LoopSummary::find_last() {
     abstract.replace(input, is_boolean ? t_.truth(rule.inputs.back()) : rule.inputs.back());
   }
   rule.goes_on = abstract(condition);
-  trace_.exits.try_emplace(leaf, std::move(rule));
+  t_.define(leaf, std::move(rule));
   last_ = t_.apply(leaf, std::move(args));
 }
 

@@ -16,17 +16,16 @@
 
 #include "checker/trace/recurrences.h"
 #include "checker/trace/trace.h"
+#include "ir/counted_loop.h"
 
 namespace safecuda::checker {
 
 // The header of a For.
 struct Counter {
-  ir::Type type = ir::Type::I32;
+  ir::CountedLoop rule;
   Term start;
   Term bound;
   Term step;
-  bool down = false;
-  bool inclusive = false;
   bool advances = false;  // The step is positive.
 
   Term value(Terms& terms, Term iteration) const;

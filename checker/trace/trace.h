@@ -7,16 +7,13 @@
 #include <set>
 
 #include "checker/logic/terms.h"
-#include "ir/function.h"
+#include "ir/effects.h"
 
 namespace safecuda::checker {
 
 using LoopId = Id<struct LoopTag>;
 using ScopeId = Id<struct ScopeTag>;
 using FactId = Id<struct FactTag>;
-
-// No loop gets this far in any real run, so it stands for never ending.
-inline constexpr Wide kEndless = Wide{1} << 62;
 
 // Something true of every thread that has come this far, on whatever path.
 struct Fact {
@@ -36,14 +33,6 @@ struct Loop {
   Term admits{};           // Where only the header ends the loop: it lets this iteration begin.
   size_t calls = 0;        // How many it stands in.
   bool may_stall = false;  // It holds a loop that may never end.
-};
-
-// An application of an Exit leaf to (`inputs`...) is the first `iteration` in which `goes_on` is false, or
-// else the greatest that the leaf can be.
-struct ExitRule {
-  std::vector<Term> inputs;
-  Term iteration;
-  Term goes_on;
 };
 
 // A variable that a loop assigns.
@@ -66,7 +55,7 @@ struct VariableRule {
 };
 
 // `size` threads of one block, or blocks of the grid, from `first`; or the grid.
-struct Group {
+struct SymbolicGroup {
   ir::Unit unit = ir::Unit::Grid;
   Term first{};
   Term size{};
@@ -81,19 +70,19 @@ struct Context {
 };
 
 struct Point {
-  ir::OpId op;
+  ir::OpId op{};
   int position = 0;  // In program order.
   // True exactly when the thread runs the operation in the current iteration of each loop. Other terms
   // that were computed on the way mean something only where it is true.
-  Term condition;
-  FactId facts;
+  Term condition{};
+  FactId facts{};
   const Context* context = nullptr;
 };
 
 struct Scope {
   ir::OpId invoke;
   ScopeId parent;
-  Group group;
+  SymbolicGroup group;
   Term id;
   Term entry;  // The thread runs this scope.
   // In the parent: just before the Invoke, and where a thread of this scope has come to its end.
@@ -101,6 +90,14 @@ struct Scope {
   Point end{};
 };
 
+// An access as the ir states it, to any storage. A box stands for an arbitrary one of its elements.
+struct Touch {
+  Point at;
+  ir::MemoryAccess memory;
+  std::vector<Term> coordinates;
+};
+
+// One to shared or global memory, as the race proof sees it.
 struct Access {
   Point at;  // Its condition includes the guard.
   ir::OpId array;
@@ -108,17 +105,15 @@ struct Access {
   bool writes = false;
   bool atomic = false;
   std::vector<Term> coordinates;
-  Term offset;  // In bytes, within a Shared storage.
-  Span view{};
-  // Of a box: the threads that touch it together. In one run of the operation they do not race with each
-  // other.
-  std::optional<Group> holder{};
+  Term offset{};  // In bytes, within a Shared storage.
+  // Of a box or a clearing: the threads that make it together, and in one run of it do not race.
+  std::optional<SymbolicGroup> holder{};
   ir::OpId slot{};  // If it is in a Slot, `storage` is the ring's, and any byte of that may be meant.
   // It is the declaration of a Shared, which writes any byte if it has to clear them. `array` is the Shared.
   bool clears = false;
 };
 
-// A Check, Require or Admit.
+// A Check or a Require.
 struct Obligation {
   Point at;
   Term claim;
@@ -135,8 +130,14 @@ struct UniformClaim {
 // An operation that all of a group must reach together, or a Gap, where one could stand.
 struct Collective {
   Point at;
-  Group group;
+  SymbolicGroup group;
   Term agreed;  // Conjuncts of the condition on which the group is known to agree.
+};
+
+// The places on both sides of the declaration of Shared storage that starts as zero.
+struct Clearing {
+  Collective before;
+  Collective after;
 };
 
 // The life of a Pipeline. A thread that left it by a jump counts as having come to its end.
@@ -147,35 +148,26 @@ struct Ring {
 };
 
 // A Produce or a Consume.
-struct Turn {
+struct SlotUse {
   Point at;
+  ir::OpId ring;
   int end = 0;  // The position of the end of its body.
-};
 
-struct Copy {
-  Point at;
-  std::vector<Term> boxes;  // All that places its source and its destination.
+  bool holds(const Point& point) const { return at.position < point.position && point.position < end; }
 };
 
 // The first use of a host function's scratch, where that is a launch which always happens.
 struct FirstUse {
   ir::OpId scratch;
   ir::OpId launch;
-  size_t array = 0;           // Which of the kernel's array parameters gets it.
-  Term bytes;                 // Of the scratch.
-  std::vector<Term> given{};  // The launch's operands after it: the offset, and then the extents.
+  Term bytes;  // Of the scratch.
 };
 
-// An arbitrary element of an access that clips.
-struct Position {
-  struct Axis {
-    Term coordinate;
-    Term low;
-    Term high;
-  };
-
-  Point at;  // Its condition includes the guard.
-  std::vector<Axis> axes{};
+// What the tracer has proved of an operation, true wherever it runs.
+struct Learned {
+  bool exact = false;  // These two are as in ir::Op.
+  std::optional<ir::Range> range{};
+  bool passes = false;  // Of a Check.
 };
 
 struct Overflow {
@@ -195,18 +187,22 @@ struct Trace {
   Term thread;
   std::vector<Term> block;  // The symbols that tell blocks apart: none if there is one block.
   Term block_id;
+  Term block_count;
   Term block_exists;                                     // They are within the grid.
   Term chosen_blocks;                                    // Under `block >= n`.
   std::vector<std::pair<std::string, Term>> parameters;  // The integer ones.
+
+  std::vector<Term> values;      // By operation, of those that are relevant and reached.
+  std::vector<Learned> learned;  // By operation.
 
   Store<FactId, Fact> facts;
   Store<LoopId, Loop> loops;
   Store<ScopeId, Scope> scopes;
   std::deque<Context> contexts;
-  std::map<LeafId, ExitRule> exits;
   std::map<LeafId, VariableRule> opaque_variables;
 
-  std::vector<Access> accesses;                     // Of shared and global memory.
+  std::vector<Touch> touches;  // All that are not `unsafe`.
+  std::vector<Access> accesses;
   std::map<ir::OpId, const Context*> declarations;  // Of Shared storage, and of Slots.
   std::vector<Obligation> obligations;              // The Checks and Requires that are not yet proved.
   std::vector<Point> admissions;                    // After each Admit, and after the launcher's own checks.
@@ -214,28 +210,52 @@ struct Trace {
   std::vector<Collective> collectives;
   std::vector<Collective> gaps;
   std::map<ir::OpId, Ring> rings;
-  std::vector<Turn> turns;
-  std::vector<Copy> copies;
-  std::vector<Position> positions;
+  std::vector<SlotUse> slot_uses;
   std::set<ir::OpId> may_wrap;  // Signed operations and narrowing conversions that are not proved to fit.
   bool has_folded_overflows = false;  // Some term holds the result of a wrap as a plain constant.
 
   // For what starts as zero.
-  std::vector<Collective> clearings;  // The declarations of such Shared storage.
-  std::set<ir::OpId> read_unsafely;   // Storage that is read in ways that `accesses` leaves out.
+  std::vector<Clearing> clearings;
+  std::set<ir::OpId> read_unsafely;  // Storage that is read in ways that `accesses` leaves out.
   std::vector<FirstUse> first_uses;
-  std::map<ir::OpId, std::vector<Term>> extents;  // Of each Array over a Buffer.
 
   // For messages.
   std::vector<Overflow> overflows;
   std::vector<ListedOverflow> listed_overflows;
   std::unordered_map<Term, Span> origins;  // Where a conjunct of a condition was tested.
 
-  std::vector<Term> facts_at(FactId last) const {
-    std::vector<Term> claims;
-    for (; last; last = facts[last].previous) claims.push_back(facts[last].claim);
-    return claims;
-  }
+  Term value(ir::OpId id) const;  // Throws if it has none.
+  std::vector<Term> values_of(ir::Operands ids) const;
+  std::vector<Term> iterations(const Context& context) const;
+  bool is_inside(ScopeId inner, ScopeId outer) const;             // Or the same.
+  SymbolicGroup within_block(Terms& terms, ScopeId scope) const;  // Its group, or the block in a wider one.
+  std::vector<Term> facts_at(FactId last) const;
 };
+
+// The loops that both are in.
+size_t common_depth(const Point& a, const Point& b);
+
+// The ring's Shared, for a Slot. Other storage gives itself.
+ir::OpId backing_storage(const ir::Function& function, ir::OpId storage);
+
+// The kind of storage that an Array or a Box lies in.
+ir::OpKind space_of(const ir::Function& function, ir::OpId view);
+
+// Whether the access drops the elements of a Box that lie outside its bounds. Otherwise there must be none.
+bool is_clipped(const ir::Op& op, const ir::MemoryAccess& memory);
+
+// One of the ir's tile operations, or a use of a tile's variable.
+bool is_tile_operation(const ir::Function& function, const ir::Op& op);
+
+// Whether the tracer derives what it knows of this tile operation's result from its operands.
+bool follows_elements(const ir::Op& op);
+
+// What the region of a Map or a fold gives.
+ir::OpId yield_of(const ir::Function& function, const ir::Region& region);
+
+bool is_zeroed_scratch(const ir::Op& op);
+
+// Whether the proofs leave its accesses out.
+bool is_unsafe(const ir::Op& op);
 
 }  // namespace safecuda::checker

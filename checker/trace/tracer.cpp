@@ -1,20 +1,24 @@
 // The tracer's walk: control, variables and obligations.
 #include "checker/trace/tracer.h"
 
+#include "base/error.h"
+
 namespace safecuda::checker {
 
 using ir::OpKind;
 
-Tracer::Tracer(ir::Function& function, const PositionFlow& flow, Terms& terms, Prover& prover, Trace& trace)
+Tracer::Tracer(const ir::Function& function, std::vector<bool> relevant, Terms& terms, Prover& prover,
+               Trace& trace)
     : function_(function),
       t_(terms),
       prover_(prover),
       trace_(trace),
-      flow_(flow),
-      relevant_(find_relevant(function, flow_.all())),
-      values_(function.ops.size()),
+      relevant_(std::move(relevant)),
       state_{terms.boolean(true)},
-      local_store_(terms.declare({Role::Opaque, range_of(ir::Type::Void)})) {}
+      local_store_(terms.declare({Role::Opaque, range_of(ir::Type::Void)})) {
+  trace.values.resize(function.ops.size());
+  trace.learned.resize(function.ops.size());
+}
 
 void Tracer::run() {
   const ScopeId grid = trace_.scopes.add({{}, {}, {}, t_.constant(0), t_.boolean(true)});
@@ -42,87 +46,174 @@ void Tracer::run(const ir::Region& region) {
 // What no thread reaches cannot fail.
 void Tracer::skip(OpId id) {
   if (probing_) return;
-  ir::walk(function_, {id}, [&](OpId inner) {
-    if (function_[inner].kind == OpKind::Check) function_[inner].info<ir::CheckInfo>().proved = true;
-  });
+  ir::walk(function_, {id}, [&](OpId inner) { learned(inner).passes = true; });
 }
 
+// What an operation does to memory comes from its row in ir/ops.def, so no case of `dispatch` can leave it
+// out.
 void Tracer::run(OpId id) {
+  dispatch(id);
+  std::vector<ir::MemoryAccess> accesses = ir::accesses_of(function_, function_[id]);
+  std::ranges::stable_partition(accesses, std::not_fn(&ir::MemoryAccess::may_write));
+  for (const ir::MemoryAccess& access : accesses) trace_access(id, access);
+}
+
+// Each operation's value, and its part in control. There is no default: a new one does not build until it is
+// here.
+void Tracer::dispatch(OpId id) {
+  using enum OpKind;
   const Op& op = function_[id];
-  const bool relevant = relevant_[id.index];
-  if (const auto found = flow_.accesses().find(id); found != flow_.accesses().end())
-    trace_position(found->second);
-  if (is_tile_operation(function_, op)) {
-    run_tile(id);
-  } else if (ir::is_primitive(op.kind)) {
-    if (relevant) define(id, primitive(id));
-  } else if (ir::is_access(op.kind)) {
-    run_access(id);
-  } else if (ir::is_loop(op.kind)) {
-    run_loop(id);
-  } else if (op.kind == OpKind::Const) {
-    if (relevant) values_[id.index] = t_.constant(number_of({op.type, op.info<ir::Bits>()}));
-  } else if (op.kind == OpKind::Relayed) {
-    if (relevant) define(id, as_held_by(id, value(op.operands[1]), value(op.operands[2])));
-  } else if (ir::effect_of(op.kind) == ir::Effect::Pure) {
-    if (relevant) define(id, launch_value(id));
-  } else if (ir::is_of(op.kind, ir::OpClass::Ring) || op.kind == OpKind::Slot) {
-    run_pipeline_operation(id);
-  } else if (op.kind == OpKind::Var) {
-    if (relevant) declare(id, value(op.operands[0]));
-  } else if (op.kind == OpKind::Get) {
-    if (relevant) define(id, state_.variables.at(slots_.at(op.operands[0]).index));
-  } else if (op.kind == OpKind::Set) {
-    if (relevant_[op.operands[0].index]) assign(op.operands[0], value(op.operands[1]));
-  } else if (ir::effect_of(op.kind) == ir::Effect::Declares) {
-    run_storage(id);
-  } else if (op.kind == OpKind::If) {
-    run_if(op);
-  } else if (op.kind == OpKind::Block || op.kind == OpKind::Call) {
-    run_block(id);
-  } else if (op.kind == OpKind::Invoke) {
-    run_invoke(id);
-  } else if (op.kind == OpKind::Exit) {
-    jumps_.push_back({op.info<ir::ExitInfo>().target, state_});
-    state_.condition = t_.boolean(false);
-  } else if (op.kind == OpKind::Check || op.kind == OpKind::Require || op.kind == OpKind::Admit) {
-    run_obligation(id);
-  } else if (op.kind == OpKind::Uniform) {
-    run_uniform(id);
-  } else if (op.kind == OpKind::Gap || ir::effect_of(op.kind) == ir::Effect::Collective) {
-    run_collective(id);
-  } else if (op.kind == OpKind::Asm) {
-    for (int i = 0; i < op.info<ir::AsmInfo>().outputs; i++) {
-      const OpId output = op.operands[i];
-      if (!relevant_[output.index]) continue;
-      assign(output,
-             opaque(output, range_of(function_[output].type), {t_.constant(id.index), trace_.thread}));
-    }
-  } else if (op.kind == OpKind::Launch) {
-    run_kernel_launch(id);
-  } else if (op.kind != OpKind::Printf) {
-    throw TooLarge("the checker does not know the operation `" + std::string(ir::traits_of(op.kind).name) +
-                   "`");
+  const auto give = [&](auto term_of) {
+    if (relevant_[id.index] && op.type != ir::Type::Void) define(id, term_of());
+  };
+  switch (op.kind) {
+    case Const:
+      if (relevant_[id.index])
+        trace_.values[id.index] = t_.constant(number_of({op.type, op.info<ir::Bits>()}));
+      return;
+    case Param: return give([&] { return scalar_parameter(id); });
+    case Unknown: return give([&] { return unknown(id); });
+    case ThreadId: return give([&] { return trace_.thread; });
+    case BlockId: return give([&] { return trace_.block_id; });
+    case BlockCount: return give([&] { return trace_.block_count; });
+    case BlockIndex: return give([&] { return block_index_.at(static_cast<size_t>(op.info<ir::Axis>())); });
+    case GridDim: return give([&] { return grid_.at(static_cast<size_t>(op.info<ir::Axis>())); });
+    case Relayed:
+      return give([&] {
+        const ir::RelayedParts parts = ir::relayed_parts(op);
+        return as_held_by(id, value(parts.original), value(parts.thread));
+      });
+    case Add:
+    case Sub:
+    case Mul:
+    case Div:
+    case Rem:
+    case CeilDiv:
+    case Min:
+    case Max:
+    case Neg:
+    case Abs:
+    case And:
+    case Or:
+    case Xor:
+    case Not:
+    case Shl:
+    case Shr:
+    case Eq:
+    case Ne:
+    case Lt:
+    case Le:
+    case Select:
+    case Convert:
+    case BitCast:
+    case Popcount:
+    case CountlZero:
+    case CountrZero:
+    case Math: return give([&] { return primitive(id); });
+    case Var:
+    case Get:
+    case Set: return is_tile_operation(function_, op) ? run_tile(id) : run_variable(id);
+    case Buffer:
+    case State:
+    case Shared:
+    case Local:
+    case Scratch:
+    case Slot: return run_storage(id);
+    case Array: return run_array(id);
+    case Load:
+    case Store:
+    case Atomic:
+    case Address: return give([&] { return result_of_access(id); });
+    case If: return run_if(op);
+    case Loop:
+    case For: return run_loop(id);
+    case Block:
+    case Call: return run_block(id);
+    case Invoke: return run_invoke(id);
+    case Exit:
+      jumps_.push_back({op.info<ir::ExitInfo>().target, state_});
+      state_.condition = t_.boolean(false);
+      return;
+    case Gap:
+    case Barrier:
+    case Shuffle:
+    case Vote:
+    case Pipeline:
+    case Copy: return run_collective(id);
+    case Produce:
+    case Consume: return run_slot_use(id);
+    case Check:
+    case Require:
+    case Admit: return run_obligation(id);
+    case Uniform: return run_uniform(id);
+    case Asm:
+      for (const OpId output : std::span(op.operands).first(op.info<ir::AsmInfo>().outputs))
+        forget(output, id);
+      return;
+    case LoadTile:
+    case StoreTile:
+    case AtomicTile:
+    case Gather:
+    case Scatter:
+    case Map:
+    case Reduce:
+    case Scan:
+    case Sort:
+    case Permute:
+    case Reshape:
+    case Broadcast:
+    case Cat:
+    case Extract:
+    case Mma:
+    case Join:
+    case Split: return run_tile(id);
+    case Element:
+    case Coordinate:
+    case Result: return give([&] { return element(id); });
+    case Printf:
+    case Launch:
+    case Box:
+    case Yield: return;
+    case Relayout:
+    case Release:
+    case Part:
+    case Machine: break;
+  }
+  throw InternalError("the checker is given an operation that only lowering makes");
+}
+
+void Tracer::run_variable(OpId id) {
+  const Op& op = function_[id];
+  if (op.kind == OpKind::Set) {
+    const ir::SetParts parts = ir::set_parts(op);
+    if (relevant_[parts.variable.index]) held_by(parts.variable) = value(parts.value);
+  } else if (relevant_[id.index]) {
+    op.kind == OpKind::Var ? declare(id, value(op.operand())) : define(id, held_by(op.operand()));
   }
 }
 
 void Tracer::define(OpId id, Term value) {
-  values_[id.index] = value;
-  Op& op = function_[id];
+  trace_.values[id.index] = value;
+  const Op& op = function_[id];
   if (!records() || !ir::is_integer(op.type)) return;
   const Interval whole = Interval::of(op.type);
   const Interval known{std::max(t_.range(value).low, whole.low), std::min(t_.range(value).high, whole.high)};
   if (!whole.within(known) && known.low <= known.high && known.within(Interval::of(ir::Type::I64))) {
-    op.range = {static_cast<int64_t>(known.low), static_cast<int64_t>(known.high)};
+    learned(id).range = {static_cast<int64_t>(known.low), static_cast<int64_t>(known.high)};
   }
 }
 
 void Tracer::declare(OpId id, Term value) {
-  slots_[id] = {state_.variables.size(), state_.condition};
+  variables_[id] = {state_.variables.size(), state_.condition};
   state_.variables.push_back(value);
 }
 
-void Tracer::assign(OpId variable, Term value) { state_.variables.at(slots_.at(variable).index) = value; }
+// The writer has put a value there of which nothing is known.
+void Tracer::forget(OpId variable, OpId writer) {
+  if (!relevant_[variable.index]) return;
+  held_by(variable) =
+      opaque(variable, range_of(function_[variable].type), {t_.constant(writer.index), trace_.thread});
+}
 
 void Tracer::narrow(Term condition, Span origin) {
   state_.condition = t_.all({state_.condition, condition});
@@ -140,7 +231,7 @@ bool Tracer::proves(Term claim, Effort effort) {
   const Term open = t_.without(claim, state_.condition);
   if (t_.is(open, true) || probing_) return t_.is(open, true);
   const Term failure = t_.all({state_.condition, t_.negation(open)});
-  return prover_.decide(failure, trace_.facts_at(facts_), effort) == Verdict::Impossible;
+  return prover_.rules_out(failure, trace_.facts_at(facts_), effort);
 }
 
 void Tracer::within(Context context, const std::function<void()>& body) {
@@ -150,6 +241,10 @@ void Tracer::within(Context context, const std::function<void()>& body) {
 }
 
 Point Tracer::here(OpId id) { return {id, position_++, state_.condition, facts_, context_}; }
+
+Collective Tracer::here_together(OpId id, SymbolicGroup group) {
+  return {here(id), group, trace_.scopes[context_->scope].entry};
+}
 
 // Goes on from paths that exclude each other. They are `complete` if every thread at `entry` is on one.
 void Tracer::join(std::vector<State> states, Term entry, bool complete) {
@@ -182,14 +277,14 @@ std::vector<Tracer::State> Tracer::take_jumps(OpId target, size_t from) {
 void Tracer::run_if(const Op& op) {
   const State entry = state_;
   const size_t earlier_jumps = jumps_.size();
-  const Term test = truth(op.operands[0]);
+  const Term test = truth(op.operand());
   Context inner = *context_;
   inner.branches++;
   std::vector<State> ends;
   within(std::move(inner), [&] {
     for (const size_t side : {0, 1}) {
       state_ = entry;
-      narrow(side == 0 ? test : t_.negation(test), function_[op.operands[0]].span);
+      narrow(side == 0 ? test : t_.negation(test), function_[op.operand()].span);
       run(op.regions[side]);
       ends.push_back(state_);
     }
@@ -205,9 +300,9 @@ void Tracer::run_block(OpId id) {
     if (!in_setup_ && !elements_of_) run_collective(id);
     Context inner = *context_;
     inner.calls.push_back(id);
-    within(std::move(inner), [&] { run(op.regions[0]); });
+    within(std::move(inner), [&] { run(op.body()); });
   } else {
-    run(op.regions[0]);
+    run(op.body());
   }
   std::vector<State> ends = take_jumps(id, earlier_jumps);
   ends.push_back(state_);
@@ -217,30 +312,31 @@ void Tracer::run_block(OpId id) {
 void Tracer::run_invoke(OpId id) {
   const Op& op = function_[id];
   const size_t earlier_jumps = jumps_.size();
-  const Term member = truth(op.operands[0]);
+  const ir::InvokeParts parts = ir::invoke_parts(op);
+  const Term member = truth(parts.member);
   const Term entry = state_.condition;
   State outsiders = state_;
   outsiders.condition = t_.all({entry, t_.negation(member)});
   const Point start = here(probing_ ? OpId{} : id);
   narrow(member, op.span);
 
-  const Group group{op.info<ir::InvokeInfo>().unit, value(op.operands[1]), value(op.operands[2])};
+  const SymbolicGroup group{op.info<ir::InvokeInfo>().unit, value(parts.first), value(parts.size)};
   if (!probing_) {
     trace_.collectives.push_back({here(id), group, t_.all({trace_.scopes[context_->scope].entry, member})});
   }
   Context inner = *context_;
-  inner.scope =
-      trace_.scopes.add({id, context_->scope, group, value(op.operands[3]), state_.condition, start});
+  inner.scope = trace_.scopes.add({id, context_->scope, group, value(parts.id), state_.condition, start});
   Scope& scope = trace_.scopes[inner.scope];
-  within(std::move(inner), [&] { run(op.regions[0]); });
+  within(std::move(inner), [&] { run(op.body()); });
   scope.end = here(id);
   scope.end.condition = scope.entry;
   join({state_, outsiders}, entry, jumps_.size() == earlier_jumps);
 }
 
 void Tracer::run_obligation(OpId id) {
-  Op& op = function_[id];
-  const Term claim = truth(op.operands[0]);
+  const Op& op = function_[id];
+  const ir::ObligationParts parts = ir::obligation_parts(op);
+  const Term claim = truth(parts.condition);
   if (op.kind == OpKind::Admit) {
     assume(claim);
     // In its body, a host function tests one only if it gets there.
@@ -249,29 +345,26 @@ void Tracer::run_obligation(OpId id) {
     return;
   }
   const bool proved = proves(claim, Effort::Full);
-  values_[id.index] = t_.flag(proved ? t_.boolean(true) : claim);
+  trace_.values[id.index] = t_.flag(proved ? t_.boolean(true) : claim);
   if (probing_) return;
-  if (op.kind == OpKind::Check) op.info<ir::CheckInfo>().proved = proved;
+  learned(id).passes = proved;
   if (proved) return;
-  Obligation obligation{here(id), claim, {}};
-  for (const OpId shown : std::span(op.operands).subspan(1)) obligation.shown.push_back(value(shown));
-  trace_.obligations.push_back(std::move(obligation));
+  trace_.obligations.push_back({here(id), claim, trace_.values_of(parts.shown)});
   // It will be proved or reported, and what follows from it should not be reported as well.
   if (op.kind == OpKind::Require) assume(claim);
 }
 
 void Tracer::run_uniform(OpId id) {
   if (probing_) return;
-  const std::vector<OpId>& operands = function_[id].operands;
-  const Term since = operands.size() > 2 ? slots_.at(operands[2]).declared_under : state_.condition;
-  trace_.uniform_claims.push_back({here(id), value(operands[0]), value(operands[1]), since});
+  const ir::UniformParts parts = ir::uniform_parts(function_[id]);
+  const Term since = parts.variable ? variables_.at(parts.variable).declared_under : state_.condition;
+  trace_.uniform_claims.push_back({here(id), value(parts.value), value(parts.key), since});
 }
 
 void Tracer::run_collective(OpId id) {
   const Op& op = function_[id];
-  const Scope& scope = trace_.scopes[context_->scope];
-  Group group = scope.group;
-  if (op.kind == OpKind::Shuffle || op.kind == OpKind::Vote) {
+  SymbolicGroup group = trace_.scopes[context_->scope].group;
+  if (ir::is_of(op.kind, ir::OpClass::Exchange)) {
     const Term width = value(op.operands.back());
     group = {ir::Unit::Thread, t_.mul(t_.quotient(trace_.thread, width), width), width};
     if (relevant_[id.index]) define(id, op.kind == OpKind::Shuffle ? shuffle(id) : vote(id));
@@ -279,8 +372,34 @@ void Tracer::run_collective(OpId id) {
              (op.kind == OpKind::Barrier && op.info<ir::BarrierInfo>().reach == ir::BarrierReach::Block)) {
     group = {ir::Unit::Block, trace_.block_id, t_.constant(1)};
   }
-  if (!probing_)
-    (op.kind == OpKind::Gap ? trace_.gaps : trace_.collectives).push_back({here(id), group, scope.entry});
+  if (probing_) return;
+  (op.kind == OpKind::Gap ? trace_.gaps : trace_.collectives).push_back(here_together(id, group));
+  if (op.kind == OpKind::Pipeline) trace_.rings[id] = {here(id)};
+}
+
+// The tracer only notes where a pipeline's operations stand: prove/pipelines/ counts them.
+void Tracer::run_slot_use(OpId id) {
+  run_collective(id);
+  const size_t use = trace_.slot_uses.size();
+  if (!probing_) trace_.slot_uses.push_back({here(id), function_[id].operand()});
+  run(function_[id].body());
+  if (!probing_) trace_.slot_uses[use].end = here(id).position;
+}
+
+void Tracer::close_rings(const ir::Region& region) {
+  if (probing_ || trace_.rings.empty()) return;
+  for (const OpId id : region) {
+    const auto found = trace_.rings.find(id);
+    if (found == trace_.rings.end()) continue;
+    Ring& ring = found->second;
+    ring.end = here(id);
+    ring.end.condition = ring.at.condition;
+    const int blocks = function_[id].info<ir::PipelineInfo>().blocks;
+    if (blocks == 1) continue;
+    const SymbolicGroup cluster{ir::Unit::Block, t_.scale(t_.div(trace_.block_id, blocks), blocks),
+                                t_.constant(blocks)};
+    ring.barriers = {{ring.at, cluster, t_.boolean(true)}, {ring.end, cluster, t_.boolean(true)}};
+  }
 }
 
 }  // namespace safecuda::checker

@@ -4,17 +4,16 @@
 #include <array>
 #include <set>
 
-#include "checker/positions/flow.h"
-#include "checker/prover.h"
+#include "checker/smt/prover.h"
 #include "checker/trace/loop_summary.h"
-#include "checker/trace/relevance.h"
 
 namespace safecuda::checker {
 
-// Also marks the Checks that it proves, and records on the operations what it learns of their values.
 class Tracer {
  public:
-  Tracer(ir::Function& function, const PositionFlow& flow, Terms& terms, Prover& prover, Trace& trace);
+  // It follows just the `relevant` values, and throws if it needs another.
+  Tracer(const ir::Function& function, std::vector<bool> relevant, Terms& terms, Prover& prover,
+         Trace& trace);
   void run();
 
  private:
@@ -31,7 +30,7 @@ class Tracer {
     OpId target;
     State state;
   };
-  struct Slot {
+  struct Variable {
     size_t index = 0;
     Term declared_under;
   };
@@ -50,25 +49,23 @@ class Tracer {
     Term bytes{};
   };
 
-  struct BoxUse {
-    bool writes = false;
-    bool atomic = false;
-    bool unsafe = false;
-    Span view{};
-  };
-
-  // tracer.cpp: control and obligations.
+  // tracer.cpp: control, variables and obligations.
   void run(const ir::Region& region);
   void run(OpId id);
+  void dispatch(OpId id);
+  void run_variable(OpId id);
   void run_if(const Op& op);
   void run_block(OpId id);
   void run_invoke(OpId id);
   void run_obligation(OpId id);
   void run_uniform(OpId id);
   void run_collective(OpId id);
+  void run_slot_use(OpId id);
+  void close_rings(const ir::Region& region);
   void skip(OpId id);
   void declare(OpId id, Term value);
-  void assign(OpId variable, Term value);
+  Term& held_by(OpId variable) { return state_.variables.at(variables_.at(variable).index); }
+  void forget(OpId variable, OpId writer);
   void join(std::vector<State> states, Term entry, bool complete);
   std::vector<State> take_jumps(OpId target, size_t from);
   void narrow(Term condition, Span origin);
@@ -76,9 +73,11 @@ class Tracer {
   bool proves(Term claim, Effort effort);
   void within(Context context, const std::function<void()>& body);
   Point here(OpId id);
-  Term value(OpId id) const { return values_.at(id.index); }
+  Collective here_together(OpId id, SymbolicGroup group);
+  Term value(OpId id) const { return trace_.value(id); }
   Term truth(OpId id) { return t_.truth(value(id)); }
   void define(OpId id, Term value);
+  Learned& learned(OpId id) { return trace_.learned[id.index]; }
   bool records() const { return !probing_ && !elements_of_; }
 
   // tracer_launch.cpp: parameters, the grid and the launcher's guarantees.
@@ -87,7 +86,8 @@ class Tracer {
   void assume_arrays();
   void make_grid();
   void narrow_parameters();
-  Term launch_value(OpId id);
+  Term scalar_parameter(OpId id);
+  Term unknown(OpId id);
   Term parameter(OpId id, Leaf leaf, std::vector<Term> args);
 
   // tracer_values.cpp: primitives and warp collectives.
@@ -111,25 +111,21 @@ class Tracer {
   // tracer_memory.cpp
   void run_storage(OpId id);
   void run_array(OpId id);
-  void note_unsafe_read(OpId storage);
-  void run_access(OpId id);
-  void record(Access access);
-  Term byte_offset(const ir::AccessParts& parts);
+  Term result_of_access(OpId id);
+  void trace_access(OpId id, const ir::MemoryAccess& memory);
+  void note_scratch_use(OpId id, OpId storage);
   Term byte_offset(OpId array, const std::vector<Term>& coordinates);
   std::vector<Term> owner_of(OpId storage);
   Term loaded(OpId id, const ir::AccessParts& parts);
   Term taken(OpId id, const ir::AccessParts& parts);
-  std::vector<OpId> arrays_changed_by(const Op& launch) const;
+  std::vector<OpId> arrays_reached_by(const ir::MemoryAccess& memory) const;
   void renew(OpId array, int site);
 
   // tracer_locals.cpp
-  void run_local_access(OpId id, const ir::AccessParts& parts);
+  Term load_local(OpId id, const ir::AccessParts& parts);
+  void write_local(OpId id, const ir::MemoryAccess& memory);
   Term local_element(Term history, Term offset, const Op& load, int& budget);
-  Term table_element(OpId id, const ir::AccessParts& parts);
-
-  // tracer_scratch.cpp
-  void measure_scratch(const ir::ArrayParts& array);
-  void run_kernel_launch(OpId id);
+  Term load_table(OpId array, Term offset);
 
   // tracer_structs.cpp
   void merge_copies();
@@ -137,13 +133,10 @@ class Tracer {
 
   // tracer_tiles.cpp
   void run_tile(OpId id);
-  void run_tile_access(OpId id);
   void run_elements(OpId id);
-  void trace_position(const ClippedAccess& access);
   std::optional<Interval> range_of_sums(const Op& fold) const;
-  // Records that the operation touches the Box, or what these tiles of offsets name in it.
-  void trace_box(OpId id, OpId box, BoxUse use, std::span<const OpId> offsets = {});
-  Group tile_holder();  // The current group, or the block in a wider one.
+  std::vector<Term> element_of_box(const ir::MemoryAccess& memory);
+  SymbolicGroup tile_holder() { return trace_.within_block(t_, context_->scope); }
   std::vector<Term> place_among(Places& places, const ir::Shape& shape);
   std::vector<Term> place_in(const ir::Shape& shape) { return place_among(tile_places_, shape); }
   Term tile_value(OpId id);
@@ -152,31 +145,23 @@ class Tracer {
   Term element_at(OpId tile, const std::vector<Term>& place);
   Term moved_element(const Op& op);
 
-  // tracer_pipelines.cpp
-  void run_pipeline_operation(OpId id);
-  void run_turn(OpId id);
-  void run_copy(OpId id);
-  void close_rings(const ir::Region& region);
-
   // tracer_loops.cpp
   void run_loop(OpId id);
   std::optional<Counter> counter_of(OpId id);
   const Assigned& assigned_in(OpId loop);
   void run_iteration(OpId id, Term iteration, const std::optional<Counter>& counter);
-  std::vector<Term> iterations() const;
+  std::vector<Term> iterations() const { return trace_.iterations(*context_); }
 
-  ir::Function& function_;
+  const ir::Function& function_;
   Terms& t_;
   Prover& prover_;
   Trace& trace_;
-  const PositionFlow& flow_;
   std::vector<bool> relevant_;
   Recurrences recurrences_{t_};
 
-  std::vector<Term> values_;
   State state_;
   std::vector<Jump> jumps_;  // Exits whose targets have not been reached.
-  std::unordered_map<OpId, Slot> slots_;
+  std::unordered_map<OpId, Variable> variables_;
   FactId facts_;
   const Context* context_ = nullptr;
   int position_ = 0;
@@ -186,7 +171,6 @@ class Tracer {
 
   std::array<Term, 3> grid_;
   std::array<Term, 3> block_index_;
-  Term block_count_;
   std::map<std::pair<int, int>, Term> parameters_;
   std::map<OpId, Interval> parameter_ranges_;
 
@@ -203,7 +187,7 @@ class Tracer {
   Places tile_places_;
   Places member_places_;
   // The tile operation whose region is being run. A device may run that on padding too, so what is learned
-  // there is not recorded on the operations.
+  // there is not recorded.
   OpId elements_of_;
 };
 

@@ -1,5 +1,4 @@
 // What the tracer knows before the body starts: the parameters, the grid, and what the launcher has checked.
-#include "base/error.h"
 #include "checker/trace/tracer.h"
 
 namespace safecuda::checker {
@@ -30,15 +29,15 @@ void Tracer::run_setup() {
   in_setup_ = false;
   assume_arrays();
 
-  block_count_ = t_.constant(1);
-  grid_.fill(block_count_);
+  trace_.block_count = t_.constant(1);
+  grid_.fill(trace_.block_count);
   for (size_t axis = 0; axis < function_.plan.grid.size(); axis++) {
     grid_.at(axis) = value(function_.plan.grid[axis].value);
     assume(t_.not_negative(grid_.at(axis)));
-    block_count_ = t_.mul(block_count_, grid_.at(axis));
+    trace_.block_count = t_.mul(trace_.block_count, grid_.at(axis));
   }
   if (function_.kind != ir::FunctionKind::Definition)
-    assume(t_.le(block_count_, t_.constant(ir::kMaxBlocks)));
+    assume(t_.le(trace_.block_count, t_.constant(ir::kMaxBlocks)));
 }
 
 void Tracer::assume_arrays() {
@@ -89,7 +88,7 @@ void Tracer::make_grid() {
     const Wide multiple = plan.block_multiple;
     const Wide most = ir::kMaxChosenBlocks / multiple;
     const Interval rounds{std::min(most, (plan.min_blocks + multiple - 1) / multiple), most};
-    block_count_ = grid_[0] = trace_.chosen_blocks =
+    trace_.block_count = grid_[0] = trace_.chosen_blocks =
         t_.scale(t_.symbol({Role::Parameter, rounds, "blocks"}), multiple);
   }
   trace_.block_exists = t_.boolean(true);
@@ -110,9 +109,9 @@ void Tracer::make_grid() {
   });
   if (plan.grid.size() <= 1 || !uses_axes) {
     if (function_.kind == ir::FunctionKind::Definition && !uses_axes) {
-      block_count_ = t_.symbol({Role::Parameter, {1, ir::kMaxBlocks}, "blocks"});
+      trace_.block_count = t_.symbol({Role::Parameter, {1, ir::kMaxBlocks}, "blocks"});
     }
-    trace_.block_id = block_symbol(block_count_, "block");
+    trace_.block_id = block_symbol(trace_.block_count, "block");
     block_index_ = {trace_.block_id, t_.constant(0), t_.constant(0)};
     return;
   }
@@ -122,7 +121,8 @@ void Tracer::make_grid() {
   }
   trace_.block_id =
       t_.add(block_index_[0], t_.mul(grid_[0], t_.add(block_index_[1], t_.mul(grid_[1], block_index_[2]))));
-  assume(t_.all({t_.lt(trace_.block_id, block_count_), t_.le(block_count_, t_.constant(ir::kMaxBlocks))}));
+  assume(t_.all(
+      {t_.lt(trace_.block_id, trace_.block_count), t_.le(trace_.block_count, t_.constant(ir::kMaxBlocks))}));
 }
 
 Term Tracer::parameter(OpId id, Leaf leaf, std::vector<Term> args) {
@@ -134,36 +134,29 @@ Term Tracer::parameter(OpId id, Leaf leaf, std::vector<Term> args) {
   return t_.apply(known->second, std::move(args));
 }
 
-Term Tracer::launch_value(OpId id) {
+Term Tracer::scalar_parameter(OpId id) {
   const Op& op = function_[id];
-  const Role role = ir::is_float(op.type) ? Role::Opaque : Role::Parameter;
-  if (op.kind == OpKind::Param) {
-    const auto ref = op.info<ir::ParamRef>();
-    const auto [known, is_new] = parameters_.try_emplace({ref.parameter, ref.field});
-    if (!is_new) return known->second;
-    const ir::Parameter& declared = function_.plan.parameters[ref.parameter];
-    const std::string& field = declared.fields[ref.field].name;
-    const std::string name = field.empty() ? declared.name : declared.name + "." + field;
-    // A kernel can state no `requires` on what a host function's lambda captured, so that counts as data.
-    const bool is_data = role == Role::Opaque || declared.is_lambda;
-    known->second = parameter(id, {is_data ? Role::Opaque : role, range_of(op.type), name, id}, {});
-    if (!is_data) trace_.parameters.emplace_back(name, known->second);
-    return known->second;
-  }
-  if (op.kind == OpKind::Unknown) {
-    // Past the start of a Definition it is a prototype's result, which is as unknown as data.
-    const bool is_argument = function_.kind == ir::FunctionKind::Definition && context_->calls.empty();
-    std::vector<Term> keys = iterations();
-    for (const OpId key : op.operands) keys.push_back(value(key));
-    return parameter(
-        id, {is_argument ? role : Role::Opaque, range_of(op.type), op.info<ir::Named>().name, id}, keys);
-  }
-  if (op.kind == OpKind::ThreadId) return trace_.thread;
-  if (op.kind == OpKind::BlockId) return trace_.block_id;
-  if (op.kind == OpKind::BlockCount) return block_count_;
-  if (op.kind != OpKind::BlockIndex && op.kind != OpKind::GridDim)
-    throw InternalError("a value of unknown origin");
-  return (op.kind == OpKind::BlockIndex ? block_index_ : grid_).at(static_cast<size_t>(op.info<ir::Axis>()));
+  const auto ref = op.info<ir::ParamRef>();
+  const auto [known, is_new] = parameters_.try_emplace({ref.parameter, ref.field});
+  if (!is_new) return known->second;
+  const ir::Parameter& declared = function_.plan.parameters[ref.parameter];
+  const std::string& field = declared.fields[ref.field].name;
+  const std::string name = field.empty() ? declared.name : declared.name + "." + field;
+  // A kernel can state no `requires` on what a host function's lambda captured, so that counts as data.
+  const bool is_data = ir::is_float(op.type) || declared.is_lambda;
+  known->second = parameter(id, {is_data ? Role::Opaque : Role::Parameter, range_of(op.type), name, id}, {});
+  if (!is_data) trace_.parameters.emplace_back(name, known->second);
+  return known->second;
+}
+
+// Past the start of a Definition it is a prototype's result, which is as unknown as data.
+Term Tracer::unknown(OpId id) {
+  const Op& op = function_[id];
+  const bool is_argument = function_.kind == ir::FunctionKind::Definition && context_->calls.empty();
+  const Role role = is_argument && !ir::is_float(op.type) ? Role::Parameter : Role::Opaque;
+  std::vector<Term> keys = iterations();
+  for (const OpId key : op.operands) keys.push_back(value(key));
+  return parameter(id, {role, range_of(op.type), op.info<ir::Named>().name, id}, keys);
 }
 
 }  // namespace safecuda::checker

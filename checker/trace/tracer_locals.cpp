@@ -13,24 +13,22 @@ constexpr int kMaxLocalHistory = 80;
 }  // namespace
 
 // A local array is a variable whose value is 0 at first, and then `store(before, offset, value)`.
-void Tracer::run_local_access(OpId id, const ir::AccessParts& parts) {
-  const Op& op = function_[id];
-  const Term guard = truth(parts.guard);
-  const Term history = state_.variables.at(slots_.at(parts.storage).index);
-  if (op.kind == OpKind::Load) {
-    if (!relevant_[id.index]) return;
-    int budget = kMaxLocalHistory;
-    const Term element = ir::table_of(function_, parts.array).empty()
-                             ? local_element(history, byte_offset(parts), op, budget)
-                             : table_element(id, parts);
-    define(id, t_.choice(guard, element, t_.constant(0)));
-  } else if (op.kind == OpKind::Store) {
-    const Term stored = t_.apply(local_store_, {history, byte_offset(parts), value(parts.values[0])});
-    assign(parts.storage, t_.choice(guard, stored, history));
-  } else {
-    assign(parts.storage,
-           opaque(parts.storage, range_of(ir::Type::Void), {t_.constant(id.index), trace_.thread}));
-  }
+Term Tracer::load_local(OpId id, const ir::AccessParts& parts) {
+  const Term offset = byte_offset(parts.array, trace_.values_of(parts.coordinates));
+  int budget = kMaxLocalHistory;
+  return ir::table_of(function_, parts.array).empty()
+             ? local_element(held_by(parts.storage), offset, function_[id], budget)
+             : load_table(parts.array, offset);
+}
+
+void Tracer::write_local(OpId id, const ir::MemoryAccess& memory) {
+  if (function_[id].kind != OpKind::Store) return forget(memory.storage, id);
+  if (!relevant_[memory.storage.index]) return;
+  Term& history = held_by(memory.storage);
+  const Term guard = truth(memory.guard);
+  const Term offset = byte_offset(memory.array, trace_.values_of(memory.coordinates));
+  const Term stored = value(ir::access_parts(function_, function_[id]).values.front());
+  history = t_.choice(guard, t_.apply(local_store_, {history, offset, stored}), history);
 }
 
 Term Tracer::local_element(Term history, Term offset, const Op& load, int& budget) {
@@ -52,29 +50,25 @@ Term Tracer::local_element(Term history, Term offset, const Op& load, int& budge
 }
 
 // A short table is spelled out. Of a long one, only the least and the greatest element are known.
-Term Tracer::table_element(OpId id, const ir::AccessParts& parts) {
-  const auto [known, is_new] = tables_.try_emplace(parts.array);
+Term Tracer::load_table(OpId array, Term offset) {
+  const auto [known, is_new] = tables_.try_emplace(array);
   TableFacts& table = known->second;
   if (is_new) {
-    const Op& array = function_[parts.array];
-    std::vector<int64_t> offsets = {array.info<ir::ArrayInfo>().offset};
-    for (size_t d = 0; d < parts.coordinates.size(); d++) {
-      const ir::ArrayParts shape = ir::array_parts(array);
-      for (const int64_t row : std::exchange(offsets, {})) {
-        for (ir::Bits i = 0; i < function_[shape.extents[d]].info<ir::Bits>(); i++)
-          offsets.push_back(row + i * function_[shape.strides[d]].info<ir::Bits>());
-      }
-    }
+    const ir::ArrayParts parts = ir::array_parts(function_[array]);
+    std::vector<ir::Bits> at(parts.extents.size());
     std::optional<Interval> range;
-    for (const int64_t offset : offsets) {
-      const Wide element =
-          number_of(ir::load_scalar(function_[id].type, &table_of(function_, parts.array)[offset]));
+    while (const std::optional<ir::Scalar> scalar = ir::table_element(function_, array, at)) {
+      const Wide element = number_of(*scalar);
       range = hull(range.value_or(Interval{element, element}), {element, element});
-      if (element != 0) table.nonzero.emplace_back(offset, element);
+      int64_t place = function_[array].info<ir::ArrayInfo>().offset;
+      for (size_t d = 0; d < at.size(); d++) place += at[d] * function_[parts.strides[d]].info<ir::Bits>();
+      if (element != 0) table.nonzero.emplace_back(place, element);
+      if (at.empty()) break;
+      for (size_t d = at.size() - 1; ++at[d] == function_[parts.extents[d]].info<ir::Bits>() && d > 0; d--)
+        at[d] = 0;
     }
     table.function = t_.declare({Role::Opaque, range.value_or(Interval{0, 0})});
   }
-  const Term offset = byte_offset(parts);
   if (std::ssize(table.nonzero) > kMaxLocalHistory) return t_.apply(table.function, {offset});
   Term element = t_.constant(0);
   for (const auto& [place, number] : table.nonzero)

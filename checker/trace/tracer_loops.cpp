@@ -6,13 +6,6 @@ namespace safecuda::checker {
 
 using ir::OpKind;
 
-std::vector<Term> Tracer::iterations() const {
-  std::vector<Term> symbols;
-  symbols.reserve(context_->loops.size());
-  for (const LoopId loop : context_->loops) symbols.push_back(trace_.loops[loop].iteration);
-  return symbols;
-}
-
 // The relevant variables and the arrays that the loop changes, of those declared outside it.
 const Tracer::Assigned& Tracer::assigned_in(OpId loop) {
   const auto [known, is_new] = assigned_.try_emplace(loop);
@@ -23,36 +16,29 @@ const Tracer::Assigned& Tracer::assigned_in(OpId loop) {
     if (relevant_[variable.index] && !function_[variable].is_tile() && !inner.contains(variable))
       assigned.variables.insert(variable);
   };
-  ir::walk(function_, function_[loop].regions[0], [&](OpId id) {
+  ir::walk(function_, function_[loop].body(), [&](OpId id) {
     const Op& op = function_[id];
     if (ir::effect_of(op.kind) == ir::Effect::Declares) inner.insert(id);
-    if (op.kind == OpKind::Set) changes(op.operands[0]);
+    if (op.kind == OpKind::Set) changes(ir::set_parts(op).variable);
     if (op.kind == OpKind::Asm) std::for_each_n(op.operands.begin(), op.info<ir::AsmInfo>().outputs, changes);
-    if (op.kind == OpKind::Launch) {
-      for (const OpId array : arrays_changed_by(op)) assigned.arrays.insert(array);
-    }
-    if (op.kind == OpKind::StoreTile || op.kind == OpKind::AtomicTile || op.kind == OpKind::Scatter ||
-        op.kind == OpKind::Copy)
-      assigned.arrays.insert(function_[op.operands[0]].operands[0]);
-    if (!ir::is_access(op.kind) || op.kind == OpKind::Load) return;
-    const ir::AccessParts parts = ir::access_parts(function_, op);
-    if (function_[parts.storage].kind == OpKind::Local) {
-      changes(parts.storage);
-    } else {
-      assigned.arrays.insert(parts.array);
+    for (const ir::MemoryAccess& memory : ir::accesses_of(function_, op)) {
+      if (!memory.may_write()) continue;
+      if (function_[memory.storage].kind == OpKind::Local) {
+        changes(memory.storage);
+      } else {
+        for (const OpId array : arrays_reached_by(memory)) assigned.arrays.insert(array);
+      }
     }
   });
   return assigned;
 }
 
 std::optional<Counter> Tracer::counter_of(OpId id) {
-  Op& op = function_[id];
-  if (op.kind != OpKind::For) return std::nullopt;
-  const auto& info = op.info<ir::LoopInfo>();
-  Counter counter{op.type,   value(op.operands[0]), value(op.operands[1]), value(op.operands[2]),
-                  info.down, info.inclusive};
+  if (function_[id].kind != OpKind::For) return std::nullopt;
+  const ir::CountedLoop rule(function_[id]);
+  Counter counter{rule, value(rule.start), value(rule.bound), value(rule.step)};
   counter.advances = proves(t_.lt(t_.constant(0), counter.step), Effort::Quick);
-  op.exact = counter.advances && records();
+  learned(id).exact = counter.advances && records();
   return counter;
 }
 
@@ -64,7 +50,7 @@ void Tracer::run_iteration(OpId id, Term iteration, const std::optional<Counter>
   within(std::move(inner), [&] {
     for (const OpId array : assigned_in(id).arrays) renew(array, id.index);
     if (counter) define(id, counter->value(t_, iteration));
-    run(function_[id].regions[0]);
+    run(function_[id].body());
   });
   trace_.loops[loop].latch = state_.condition;
   trace_.loops[loop].latch_facts = facts_;
@@ -85,14 +71,14 @@ void Tracer::run_loop(OpId id) {
   std::vector<size_t> slots;
   for (const OpId variable : variables) {
     const ir::Type type = function_[variable].type;
-    slots.push_back(slots_.at(variable).index);
+    slots.push_back(variables_.at(variable).index);
     const Term placeholder = t_.apply(t_.declare({Role::Placeholder, range_of(type)}), self);
     probe.variables.push_back(
         {type, range_of(type), std::exchange(state_.variables[slots.back()], placeholder), placeholder});
   }
   // A counted loop that changes nothing relevant and has no way out needs no probe.
   bool exits = false;
-  ir::walk(function_, op.regions[0], [&](OpId inner) { exits |= function_[inner].kind == OpKind::Exit; });
+  ir::walk(function_, op.body(), [&](OpId inner) { exits |= function_[inner].kind == OpKind::Exit; });
   const bool was_probing = std::exchange(probing_, true);
   state_.condition = t_.boolean(true);
   if (exits || !variables.empty()) run_iteration(id, probe.iteration, counter);

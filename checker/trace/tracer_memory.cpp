@@ -1,8 +1,8 @@
 // The tracer's view of memory: accesses are recorded, and what they read is an unknown function of where.
 #include <algorithm>
 
+#include "base/error.h"
 #include "checker/trace/tracer.h"
-#include "ir/primitive.h"
 
 namespace safecuda::checker {
 
@@ -11,25 +11,38 @@ using ir::OpKind;
 void Tracer::run_storage(OpId id) {
   const Op& op = function_[id];
   if (op.kind == OpKind::Local && relevant_[id.index]) declare(id, t_.constant(0));
-  if (op.kind == OpKind::Array) run_array(id);
   if (is_zeroed_scratch(op) && !probing_) unused_scratch_[id] = {state_.condition};
   if (op.kind != OpKind::Shared && op.kind != OpKind::Slot) return;
   storage_contexts_[id] = context_;
   if (probing_) return;
   trace_.declarations[id] = context_;
   if (op.kind == OpKind::Slot || op.info<ir::StorageInfo>().start != ir::Start::Zero) return;
-  trace_.clearings.push_back({here(id), tile_holder(), trace_.scopes[context_->scope].entry});
-  trace_.accesses.push_back(
-      {.at = here(id), .array = id, .storage = id, .writes = true, .offset = t_.constant(0), .clears = true});
+  const Collective before = here_together(id, tile_holder());
+  trace_.accesses.push_back({.at = here(id),
+                             .array = id,
+                             .storage = id,
+                             .writes = true,
+                             .coordinates = {},
+                             .offset = t_.constant(0),
+                             .holder = before.group,
+                             .clears = true});
+  trace_.clearings.push_back({before, here_together(id, tile_holder())});
 }
 
+// An Array also gives the size of its scratch. A stride's term may show a wrap that a product of the extents
+// does not, so this goes in to the first constant one. That is the element's size at the latest: the axes of
+// a member would leave out padding.
 void Tracer::run_array(OpId id) {
   renew(id, id.index);
-  const ir::ArrayParts parts = ir::array_parts(function_[id]);
-  std::vector<Term> extents;
-  for (const OpId extent : parts.extents) extents.push_back(value(extent));
-  if (function_[parts.storage].kind == OpKind::Buffer) trace_.extents[id] = extents;
-  measure_scratch(parts);
+  const ir::ArrayParts array = ir::array_parts(function_[id]);
+  const auto scratch = unused_scratch_.find(array.storage);
+  if (scratch == unused_scratch_.end()) return;
+  Term count = t_.constant(1);
+  for (size_t axis = 0; axis < array.extents.size(); axis++) {
+    count = t_.mul(count, value(array.extents[axis]));
+    scratch->second.bytes = t_.mul(count, value(array.strides[axis]));
+    if (ir::constant_of(function_, array.strides[axis])) return;
+  }
 }
 
 // In a program without races, threads that load one element between the same two writes of program order
@@ -39,20 +52,14 @@ void Tracer::renew(OpId array, int site) {
   version.push_back(t_.constant(site));
 }
 
-// Of those declared so far.
-std::vector<ir::OpId> Tracer::arrays_changed_by(const Op& launch) const {
+// Its own, or else all of the storage's that are declared so far.
+std::vector<ir::OpId> Tracer::arrays_reached_by(const ir::MemoryAccess& memory) const {
+  if (memory.array) return {memory.array};
   std::vector<OpId> arrays;
   for (const auto& entry : versions_) {
-    if (std::ranges::count(launch.operands, ir::array_parts(function_[entry.first]).storage) > 0)
-      arrays.push_back(entry.first);
+    if (ir::storage_under(function_, entry.first) == memory.storage) arrays.push_back(entry.first);
   }
   return arrays;
-}
-
-Term Tracer::byte_offset(const ir::AccessParts& parts) {
-  std::vector<Term> coordinates;
-  for (const OpId coordinate : parts.coordinates) coordinates.push_back(value(coordinate));
-  return byte_offset(parts.array, coordinates);
 }
 
 Term Tracer::byte_offset(OpId array_id, const std::vector<Term>& coordinates) {
@@ -68,7 +75,7 @@ Term Tracer::byte_offset(OpId array_id, const std::vector<Term>& coordinates) {
 std::vector<Term> Tracer::owner_of(OpId storage) {
   if (!storage_contexts_.contains(storage)) return {};
   const Context& declared = *storage_contexts_.at(storage);
-  const Group& group = trace_.scopes[declared.scope].group;
+  const SymbolicGroup& group = trace_.scopes[declared.scope].group;
   std::vector<Term> owner = trace_.block;
   if (group.unit == ir::Unit::Thread) owner.push_back(group.first);
   for (const LoopId loop : declared.loops) owner.push_back(trace_.loops[loop].iteration);
@@ -84,61 +91,80 @@ Term Tracer::loaded(OpId id, const ir::AccessParts& parts) {
   return t_.apply(known->second, std::move(args));
 }
 
-// Its arguments are the amount, the number of keys that name the counter's copy, those keys, and then what
-// tells this take from the others of its place.
+// The axiom `disjoint-takes` reads its arguments.
 Term Tracer::taken(OpId id, const ir::AccessParts& parts) {
   std::vector<Term> copy = owner_of(parts.storage);
   copy.push_back(t_.constant(parts.array.index));
   for (const OpId coordinate : parts.coordinates) copy.push_back(value(coordinate));
-  std::vector<Term> keys{value(parts.values[0]), t_.constant(static_cast<Wide>(copy.size()))};
+  std::vector<Term> keys{value(parts.values.front()), t_.constant(static_cast<Wide>(copy.size()))};
   keys.insert(keys.end(), copy.begin(), copy.end());
   keys.push_back(trace_.thread);
   return opaque(id, {0, ir::kCounterLimit}, std::move(keys), Role::Taken);
 }
 
-void Tracer::run_access(OpId id) {
+Term Tracer::result_of_access(OpId id) {
   const Op& op = function_[id];
   const ir::AccessParts parts = ir::access_parts(function_, op);
-  const auto& info = op.info<ir::AccessInfo>();
-  const OpKind space = function_[parts.storage].kind;
   const Term guard = truth(parts.guard);
-  if (relevant_[id.index] && op.type != ir::Type::Void &&
-      (op.kind != OpKind::Load || space != OpKind::Local)) {
-    const Term result = op.kind == OpKind::Load ? loaded(id, parts)
-                        : op.kind == OpKind::Atomic && info.atomic == ir::AtomicKind::Take
-                            ? taken(id, parts)
-                            : opaque(id, range_of(op.type), {trace_.thread});
-    define(id, t_.choice(guard, result, t_.constant(0)));
+  Term result;
+  if (op.kind == OpKind::Load) {
+    result = function_[parts.storage].kind == OpKind::Local ? load_local(id, parts) : loaded(id, parts);
+  } else if (op.kind == OpKind::Atomic && op.info<ir::AccessInfo>().atomic == ir::AtomicKind::Take) {
+    result = taken(id, parts);
+  } else {
+    result = opaque(id, range_of(op.type), {trace_.thread});
   }
+  return t_.choice(guard, result, t_.constant(0));
+}
+
+void Tracer::note_scratch_use(OpId id, OpId storage) {
+  const auto scratch = unused_scratch_.extract(storage);
+  if (scratch && function_[id].kind == OpKind::Launch && scratch.mapped().declared_under == state_.condition)
+    trace_.first_uses.push_back({storage, id, scratch.mapped().bytes});
+}
+
+void Tracer::trace_access(OpId id, const ir::MemoryAccess& memory) {
+  using Mode = ir::MemoryAccess::Mode;
+  const Op& op = function_[id];
+  const OpKind space = function_[memory.storage].kind;
+  const auto* info = std::get_if<ir::AccessInfo>(&op.attribute);
+  const bool atomic = memory.mode == Mode::Atomic;
+  const bool writes = memory.may_write() && !(atomic && info && info->atomic == ir::AtomicKind::Load);
   if (space == OpKind::Local) {
-    if (relevant_[parts.storage.index]) run_local_access(id, parts);
+    if (memory.may_write()) write_local(id, memory);
+  } else if (writes) {
+    for (const OpId array : arrays_reached_by(memory)) renew(array, id.index);
+  }
+  if (probing_) return;
+  note_scratch_use(id, memory.storage);
+  if (op.kind == OpKind::Launch)
+    return;  // The kernel has a proof of its own, and the host tests its arguments.
+  const OpId storage = backing_storage(function_, memory.storage);
+  if (is_unsafe(op)) {
+    if (memory.mode != Mode::Write) trace_.read_unsafely.insert(storage);
     return;
   }
-  const bool atomic = op.kind == OpKind::Atomic;
-  const bool writes = op.kind != OpKind::Load && !(atomic && info.atomic == ir::AtomicKind::Load);
-  if (writes) renew(parts.array, id.index);
-  if (!probing_) unused_scratch_.erase(parts.storage);
-  if (op.kind == OpKind::Address || (info.unsafe && op.kind != OpKind::Store))
-    note_unsafe_read(parts.storage);
-  if (probing_ || info.unsafe || op.kind == OpKind::Address || function_.kind == ir::FunctionKind::Host)
-    return;
+  if (!memory.array || memory.mode == Mode::Any)
+    throw InternalError("the checker cannot tell what an access touches");
 
-  Access access{here(id), parts.array, parts.storage, writes, atomic, {}, {}, info.view};
-  access.at.condition = t_.all({state_.condition, guard});
-  for (const OpId coordinate : parts.coordinates) access.coordinates.push_back(value(coordinate));
-  record(std::move(access));
-}
+  const std::vector<Term> coordinates =
+      memory.box ? element_of_box(memory) : trace_.values_of(memory.coordinates);
+  trace_.touches.push_back({{id, position_, state_.condition, facts_, context_}, memory, coordinates});
+  if (space == OpKind::Local || function_.kind == ir::FunctionKind::Host) return;
 
-void Tracer::note_unsafe_read(OpId storage) {
-  const Op& op = function_[storage];
-  trace_.read_unsafely.insert(op.kind == OpKind::Slot ? function_[op.operands[0]].operands[0] : storage);
-}
-
-void Tracer::record(Access access) {
-  const Op& storage = function_[access.storage];
-  if (storage.kind == OpKind::Shared) access.offset = byte_offset(access.array, access.coordinates);
-  if (storage.kind == OpKind::Slot) {
-    access.slot = std::exchange(access.storage, function_[storage.operands[0]].operands[0]);
+  Access access{here(id), memory.array, storage, writes, atomic, coordinates};
+  std::vector<Term> conditions = {state_.condition, truth(memory.guard)};
+  if (memory.box) {
+    const ir::BoxParts box = ir::box_parts(function_, function_[memory.box]);
+    for (size_t i = 0; i < coordinates.size(); i++)
+      conditions.insert(conditions.end(), {t_.le(value(box.low[i]), coordinates[i]),
+                                           t_.lt(coordinates[i], value(box.high[i]))});
+    access.holder = tile_holder();
+  }
+  access.at.condition = t_.all(conditions);
+  if (space == OpKind::Shared) access.offset = byte_offset(memory.array, coordinates);
+  if (space == OpKind::Slot) {
+    access.slot = memory.storage;
     access.offset = t_.constant(0);
   }
   trace_.accesses.push_back(std::move(access));

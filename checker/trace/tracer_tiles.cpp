@@ -23,7 +23,7 @@ bool is_straight(const ir::Function& function, const ir::Region& region) {
 
 // Whether the result is always one of the two elements.
 bool picks_one(const ir::Function& function, const ir::Region& region) {
-  const ir::Op& result = function[function[region.back()].operands[0]];
+  const ir::Op& result = function[yield_of(function, region)];
   return (result.kind == OpKind::Min || result.kind == OpKind::Max) &&
          std::ranges::all_of(result.operands,
                              [&](ir::OpId id) { return function[id].kind == OpKind::Element; });
@@ -43,11 +43,6 @@ std::vector<Term> Tracer::place_among(Places& places, const ir::Shape& shape) {
   return place;
 }
 
-Group Tracer::tile_holder() {
-  const Group& group = trace_.scopes[context_->scope].group;
-  return group.unit == ir::Unit::Thread ? group : Group{ir::Unit::Block, trace_.block_id, t_.constant(1)};
-}
-
 // A tile, or a number, on which the threads that hold it agree.
 Term Tracer::opaque_tile(OpId id, Interval range) {
   const Op& op = function_[id];
@@ -57,66 +52,32 @@ Term Tracer::opaque_tile(OpId id, Interval range) {
   return opaque(id, range.within(whole) ? range : whole, std::move(keys));
 }
 
-void Tracer::trace_box(OpId id, OpId box, BoxUse use, std::span<const OpId> offsets) {
-  const ir::BoxParts parts = ir::box_parts(function_, function_[box]);
-  if (use.writes) renew(parts.array, id.index);
-  if (use.unsafe && (use.atomic || !use.writes)) note_unsafe_read(parts.storage);
-  if (probing_ || use.unsafe) return;
-  std::vector<Term> place = place_in(function_[box].shape);
-  for (size_t i = 0; i < offsets.size(); i++) place[i] = value(offsets[i]);
-  place.insert(place.begin(), parts.origin.size() - place.size(), t_.constant(0));
-
-  Access access{here(id), parts.array, parts.storage, use.writes,   use.atomic,
-                {},       {},          use.view,      tile_holder()};
-  std::vector<Term> conditions = {state_.condition, truth(parts.guard)};
-  for (size_t i = 0; i < place.size(); i++) {
-    const Term coordinate = access.coordinates.emplace_back(t_.add(value(parts.origin[i]), place[i]));
-    conditions.push_back(t_.le(value(parts.low[i]), coordinate));
-    conditions.push_back(t_.lt(coordinate, value(parts.high[i])));
-  }
-  access.at.condition = t_.all(conditions);
-  record(std::move(access));
-}
-
-void Tracer::trace_position(const ClippedAccess& access) {
-  if (probing_) return;
-  Position position{{access.op, position_, state_.condition, facts_, context_}};
-  for (const OpId guard : access.guards)
-    position.at.condition = t_.all({position.at.condition, truth(guard)});
-  std::vector<Term> place = place_in(access.shape);
-  place.insert(place.begin(), access.axes.size() - place.size(), t_.constant(0));
-  for (size_t i = 0; i < place.size(); i++) {
-    const auto& [origin, low, high, offsets] = access.axes[i];
-    position.axes.push_back(
-        {t_.add(value(origin), offsets ? value(offsets) : place[i]), value(low), value(high)});
-  }
-  trace_.positions.push_back(std::move(position));
+// An arbitrary one, or one that the tiles of offsets name.
+std::vector<Term> Tracer::element_of_box(const ir::MemoryAccess& memory) {
+  const Op& box = function_[memory.box];
+  const std::vector<Term> place =
+      memory.offsets.empty() ? place_in(box.shape) : trace_.values_of(memory.offsets);
+  std::vector<Term> coordinates = trace_.values_of(ir::box_parts(function_, box).origin);
+  const std::span<Term> spanned = std::span(coordinates).last(place.size());
+  for (size_t i = 0; i < place.size(); i++) spanned[i] = t_.add(spanned[i], place[i]);
+  return coordinates;
 }
 
 // Of every partial sum of a Reduce or Scan that adds, if none can wrap.
 std::optional<Interval> Tracer::range_of_sums(const Op& fold) const {
   if (fold.kind != OpKind::Reduce && fold.kind != OpKind::Scan) return std::nullopt;
-  const Op& sum = function_[function_[fold.regions[0].back()].operands[0]];
+  const Op& sum = function_[yield_of(function_, fold.body())];
   const auto is_element = [&](size_t i) {
     const Op& operand = function_[sum.operands[i]];
     return operand.kind == OpKind::Element && operand.info<ir::Index>().value == static_cast<int>(i);
   };
   if (sum.kind != OpKind::Add || !ir::is_integer(sum.type) || !is_element(0) || !is_element(1))
     return std::nullopt;
-  const ir::Shape& shape = function_[fold.operands[0]].shape;
+  const ir::Shape& shape = function_[fold.operand()].shape;
   const std::optional<int> axis = fold.info<ir::FoldInfo>().axis;
   const Interval sums =
-      t_.range(value(fold.operands[0])) * Interval{1, axis ? shape[*axis] : ir::element_count(shape)};
+      t_.range(value(fold.operand())) * Interval{1, axis ? shape[*axis] : ir::element_count(shape)};
   return sums.within(range_of(fold.type)) ? std::optional(sums) : std::nullopt;
-}
-
-void Tracer::run_tile_access(OpId id) {
-  const Op& op = function_[id];
-  const auto& info = op.info<ir::AccessInfo>();
-  const bool atomic = op.kind == OpKind::AtomicTile || op.kind == OpKind::Scatter;
-  const size_t offsets = op.kind == OpKind::Gather ? 1 : op.kind == OpKind::Scatter ? 2 : op.operands.size();
-  trace_box(id, op.operands[0], {atomic || op.kind == OpKind::StoreTile, atomic, info.unsafe, info.view},
-            std::span(op.operands).subspan(offsets));
 }
 
 // What is learned of one element says nothing after the region.
@@ -124,15 +85,19 @@ void Tracer::run_elements(OpId id) {
   const FactId outer_facts = facts_;
   const Term entry = state_.condition;
   elements_of_ = id;
-  run(function_[id].regions[0]);
+  run(function_[id].body());
   elements_of_ = {};
   state_.condition = entry;
   facts_ = outer_facts;
 }
 
 Term Tracer::element(OpId id) {
-  const Op& owner = function_[elements_of_];
   const Op& op = function_[id];
+  if (op.kind == OpKind::Result) {
+    const Interval held = t_.range(value(function_[op.operand()].operand()));
+    return opaque(id, held.within(range_of(op.type)) ? held : range_of(op.type), {trace_.thread});
+  }
+  const Op& owner = function_[elements_of_];
   const int index = op.info<ir::Index>().value;
   if (op.kind == OpKind::Coordinate) return place_in(owner.shape).at(index);
   if (owner.kind == OpKind::Map) return value(owner.operands.at(index));
@@ -151,7 +116,7 @@ Term Tracer::element_at(OpId tile, const std::vector<Term>& place) {
 
 Term Tracer::moved_element(const Op& op) {
   const std::vector<Term> place = place_in(op.shape);
-  const ir::Shape& shape = function_[op.operands[0]].shape;
+  const ir::Shape& shape = function_[op.operand()].shape;
   std::vector<Term> source(shape.size());
   if (op.kind == OpKind::Permute) {
     for (size_t axis = 0; axis < place.size(); axis++)
@@ -165,7 +130,7 @@ Term Tracer::moved_element(const Op& op) {
       if (shape[axis] > 1) flat = t_.div(flat, shape[axis]);
     }
   }
-  return element_at(op.operands[0], source);
+  return element_at(op.operand(), source);
 }
 
 Term Tracer::tile_value(OpId id) {
@@ -173,50 +138,31 @@ Term Tracer::tile_value(OpId id) {
   Interval range = range_of(op.type);
   if (!follows_elements(op)) return opaque_tile(id, range);
   const OpKind kind = op.kind;
-  if (kind == OpKind::Broadcast) return value(op.operands[0]);
+  if (kind == OpKind::Broadcast) return value(op.operand());
   if (kind == OpKind::Permute || kind == OpKind::Reshape) return moved_element(op);
   if (kind == OpKind::Map) {
-    const Term result =
-        is_straight(function_, op.regions[0]) ? value(function_[op.regions[0].back()].operands[0]) : Term{};
+    const Term result = is_straight(function_, op.body()) ? value(yield_of(function_, op.body())) : Term{};
     if (result && t_[result].size <= kMaxElementSize) return result;
     return opaque_tile(id, result ? t_.range(result) : range);
   }
   if (const std::optional<Interval> sums = range_of_sums(op)) {
-    trace_.may_wrap.erase(function_[op.regions[0].back()].operands[0]);
+    trace_.may_wrap.erase(yield_of(function_, op.body()));
     return opaque_tile(id, *sums);
   }
-  if (op.regions.empty() || picks_one(function_, op.regions[0])) {
-    range = kind == OpKind::Extract ? Interval{0, 0} : t_.range(value(op.operands[0]));
+  if (op.regions.empty() || picks_one(function_, op.body())) {
+    range = kind == OpKind::Extract ? Interval{0, 0} : t_.range(value(op.operand()));
     for (const OpId part : std::span(op.operands).first(kind == OpKind::Extract ? 1 : op.operands.size()))
-      range = {std::min(range.low, t_.range(value(part)).low),
-               std::max(range.high, t_.range(value(part)).high)};
+      range = hull(range, t_.range(value(part)));
   }
   return opaque_tile(id, range);
 }
 
 void Tracer::run_tile(OpId id) {
   const Op& op = function_[id];
-  const OpKind kind = op.kind;
-  if (kind == OpKind::Box || kind == OpKind::Yield) return;
-  if (kind == OpKind::Element || kind == OpKind::Coordinate) {
-    if (relevant_[id.index]) values_[id.index] = element(id);
-    return;
-  }
-  if (kind == OpKind::Result) {
-    if (!relevant_[id.index]) return;
-    const Interval held = t_.range(value(function_[op.operands[0]].operands[0]));
-    return define(id, opaque(id, held.within(range_of(op.type)) ? held : range_of(op.type), {trace_.thread}));
-  }
   // Assigning a tile may move its elements between threads, so that is a collective too.
-  if (!probing_ && kind != OpKind::Get)
-    trace_.collectives.push_back({here(id), tile_holder(), trace_.scopes[context_->scope].entry});
-  if (ir::is_tile_access(kind)) run_tile_access(id);
+  if (!probing_ && op.kind != OpKind::Get) trace_.collectives.push_back(here_together(id, tile_holder()));
   if (!op.regions.empty()) run_elements(id);
-  for (const OpId operand : op.operands) {
-    if (kind == OpKind::Mma && function_[operand].kind == OpKind::Box) trace_box(id, operand, {});
-  }
-  if (!relevant_[id.index] || op.type == ir::Type::Void) return;
-  values_[id.index] = tile_value(id);
+  if (relevant_[id.index] && op.type != ir::Type::Void) trace_.values[id.index] = tile_value(id);
 }
 
 }  // namespace safecuda::checker

@@ -60,10 +60,7 @@ Term Tracer::opaque_function(OpId id) {
     known->second = t_.declare(
         {Role::Opaque, counts_bits ? Interval{0, Wide{8} * ir::size_of(operand)} : range_of(op.type)});
   }
-  std::vector<Term> args;
-  args.reserve(op.operands.size());
-  for (const OpId arg : op.operands) args.push_back(value(arg));
-  return t_.apply(known->second, std::move(args));
+  return t_.apply(known->second, trace_.values_of(op.operands));
 }
 
 // A value of one place, which is fixed by the keys, the block and the iterations.
@@ -77,10 +74,10 @@ Term Tracer::opaque(OpId id, Interval range, std::vector<Term> keys, Role role) 
 
 Term Tracer::primitive(OpId id) {
   const Op& op = function_[id];
-  const Term a = value(op.operands[0]);
+  const Term a = value(op.left());
   const Term b = value(op.operands.back());
-  if (op.kind == OpKind::Select) return t_.choice(t_.truth(a), value(op.operands[1]), b);
-  if (ir::is_float(op.type) || ir::is_float(function_[op.operands[0]].type) ||
+  if (op.kind == OpKind::Select) return t_.choice(t_.truth(a), value(ir::select_parts(op).then), b);
+  if (ir::is_float(op.type) || ir::is_float(function_[op.operand()].type) ||
       ir::is_of(op.kind, ir::OpClass::BitCount, ir::OpClass::Math)) {
     return opaque_function(id);
   }
@@ -101,8 +98,8 @@ Term Tracer::primitive(OpId id) {
 Term Tracer::product_test(const Op& op) {
   const OpId product = ir::tested_product(function_, op);
   if (!product) return {};
-  const Term a = value(function_[product].operands[0]);
-  const Term b = value(function_[product].operands[1]);
+  const Term a = value(function_[product].left());
+  const Term b = value(function_[product].right());
   if (!can_multiply(t_, a, b)) return {};
   const Term fits = t_.inside(t_.mul(a, b), Interval::of(function_[product].type));
   const Term wraps_back =
@@ -112,7 +109,7 @@ Term Tracer::product_test(const Op& op) {
 
 Term Tracer::integer_primitive(OpId id) {
   const Op& op = function_[id];
-  const Term a = value(op.operands[0]);
+  const Term a = value(op.left());
   const Term b = value(op.operands.back());
   const bool is_signed = ir::is_signed_integer(op.type);
   const auto fit = [&](Term exact) { return fitted(id, exact, is_signed ? Kind::Overflow : Kind::Wrap); };
@@ -143,7 +140,7 @@ Term Tracer::opaque_product(OpId id) {
 
 // The machine's result, given the mathematical one.
 Term Tracer::fitted(OpId id, Term exact, Kind wrap) {
-  Op& op = function_[id];
+  const Op& op = function_[id];
   const Term fits = t_.inside(exact, Interval::of(op.type));
   if (in_setup_ && wrap == Kind::Overflow && function_.kind != ir::FunctionKind::Definition) {
     assume(fits);  // The launcher refuses the launch otherwise.
@@ -153,14 +150,14 @@ Term Tracer::fitted(OpId id, Term exact, Kind wrap) {
     if (t_[wrapped].kind == Kind::Overflow) trace_.overflows.push_back({id, wrapped});
     return wrapped;
   }
-  op.exact |= records();
+  learned(id).exact |= records();
   return exact;
 }
 
 Term Tracer::division(OpId id) {
-  Op& op = function_[id];
-  const Term a = value(op.operands[0]);
-  const Term b = value(op.operands[1]);
+  const Op& op = function_[id];
+  const Term a = value(op.left());
+  const Term b = value(op.right());
   const Term zero = t_.constant(0);
   if (in_setup_ && function_.kind != ir::FunctionKind::Definition) assume(t_.negation(t_.zero(b)));
   const bool positive = proves(t_.lt(zero, b), Effort::Quick);
@@ -178,18 +175,18 @@ Term Tracer::division(OpId id) {
     const Term up = positive ? t_.lt(zero, r) : t_.choice(t_.lt(zero, b), r, t_.scale(r, -1));
     exact = t_.add(t_.quotient(a, b), t_.flag(positive ? up : t_.lt(zero, up)));
   }
-  op.exact = positive && records();
+  learned(id).exact = positive && records();
   if (positive || op.kind == OpKind::Rem || !ir::is_signed_integer(op.type)) return exact;
   const Term result = fitted(id, exact, Kind::Overflow);
-  op.exact = false;
+  learned(id).exact = false;
   return result;
 }
 
 Term Tracer::shift(OpId id) {
   const Op& op = function_[id];
-  const Term a = value(op.operands[0]);
+  const Term a = value(op.left());
   const Wide width = Wide{8} * ir::size_of(op.type);
-  const Term given = value(op.operands[1]);
+  const Term given = value(op.right());
   const Term count = t_.range(given).within({0, width - 1}) ? given : t_.mod(given, width);
   const bool left = op.kind == OpKind::Shl;
   std::vector<Term> entries;
@@ -204,9 +201,9 @@ Term Tracer::shift(OpId id) {
 }
 
 Term Tracer::conversion(OpId id) {
-  Op& op = function_[id];
-  const ir::Type from = function_[op.operands[0]].type;
-  const Term a = value(op.operands[0]);
+  const Op& op = function_[id];
+  const ir::Type from = function_[op.operand()].type;
+  const Term a = value(op.left());
   if (op.type == ir::Type::Bool) return t_.flag(t_.negation(t_.zero(a)));
   if (op.kind == OpKind::BitCast) return t_.wrap(Kind::Wrap, a, op.type);
   if (Interval::of(from).within(Interval::of(op.type))) return a;
@@ -227,8 +224,9 @@ Term Tracer::as_held_by(OpId id, Term value, Term thread) {
 
 Term Tracer::shuffle(OpId id) {
   const Op& op = function_[id];
-  const Term amount = value(op.operands[1]);
-  const Term width = value(op.operands[2]);
+  const ir::ShuffleParts parts = ir::shuffle_parts(op);
+  const Term amount = value(parts.lane);
+  const Term width = value(parts.width);
   const Term lane = t_.remainder(trace_.thread, width);
   Term source;
   switch (op.info<ir::ShuffleKind>()) {
@@ -239,13 +237,13 @@ Term Tracer::shuffle(OpId id) {
   }
   const Term exists = t_.all({t_.not_negative(source), t_.lt(source, width)});
   const Term first = t_.mul(t_.quotient(trace_.thread, width), width);
-  return as_held_by(id, value(op.operands[0]), t_.choice(exists, t_.add(first, source), trace_.thread));
+  return as_held_by(id, value(parts.value), t_.choice(exists, t_.add(first, source), trace_.thread));
 }
 
 Term Tracer::vote(OpId id) {
   const Op& op = function_[id];
-  const Term own = value(op.operands[0]);
-  const Term width = value(op.operands[1]);
+  const Term own = value(ir::vote_parts(op).value);
+  const Term width = value(ir::vote_parts(op).width);
   const Term warp = t_.quotient(trace_.thread, width);
   const Interval masks{0, (Wide{1} << std::clamp<Wide>(t_.range(width).high, 1, 32)) - 1};
   const ir::VoteKind kind = op.info<ir::VoteKind>();

@@ -4,9 +4,9 @@
 #include <array>
 #include <random>
 
-#include "checker/logic/lemmas.h"
+#include "checker/logic/axioms/lemmas.h"
 #include "checker/logic/rewrite.h"
-#include "checker/prover.h"
+#include "checker/smt/prover.h"
 
 namespace safecuda::checker {
 namespace {

@@ -17,6 +17,8 @@ add_test(NAME soundness.pipelines COMMAND soundness generate --pipelines --count
                                           --least-accepted 0.33)
 add_test(NAME soundness.floats COMMAND soundness generate --floats --count 40 --sizes 3 --least-accepted 1)
 add_test(NAME soundness.short COMMAND soundness generate --short --count 200 --sizes 3 --least-accepted 0.33)
+add_test(NAME soundness.every_axiom COMMAND soundness files ${CMAKE_CURRENT_SOURCE_DIR}/axioms/kernels --audit 1
+                                            --every-axiom --least-accepted 1)
 add_test(NAME soundness.well_formed COMMAND soundness generate --form --count 4000)
 add_test(NAME soundness.weakenings_match COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/weaken.py check)
 add_test(NAME soundness.mutated COMMAND soundness mutate ${programs} --count 100 --least-accepted 0.1)

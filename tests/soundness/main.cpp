@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/files.h"
+#include "checker/logic/axioms/axioms.h"
 #include "tests/soundness/trial.h"
 
 namespace safecuda::soundness {
@@ -35,6 +36,7 @@ struct Campaign {
   double least_accepted = 0;
   int most_compared = 0;
   int least_replayed = 0;
+  bool needs_every_axiom = false;
 };
 
 struct Totals {
@@ -43,6 +45,7 @@ struct Totals {
   int compared_kernels = 0;
   int audited_kernels = 0;
   int64_t claims = 0;
+  std::set<std::string_view> axioms;
   int gpu_kernels = 0;
   int gpu_launches = 0;
   int examples_replayed = 0;
@@ -116,6 +119,7 @@ class Fuzzer {
     totals_.compared_kernels += trial.compared_launches > 0 ? 1 : 0;
     totals_.audited_kernels += trial.claims > 0 ? 1 : 0;
     totals_.claims += trial.claims;
+    totals_.axioms.merge(trial.axioms);
     totals_.gpu_kernels += trial.gpu_launches > 0 ? 1 : 0;
     totals_.gpu_launches += trial.gpu_launches;
     totals_.examples_replayed += trial.examples_replayed;
@@ -170,6 +174,7 @@ void add_options(CLI::App& app, Campaign& campaign) {
       ->needs("--gpu");
   app.add_option("--audit", campaign.trial.audit_period, "Test the axioms on one seed in so many; 0 for none")
       ->check(CLI::NonNegativeNumber);
+  app.add_flag("--every-axiom", campaign.needs_every_axiom, "Each axiom of the registry must be tested");
   app.add_flag("--examples", campaign.trial.examples, "Replay the examples in errors");
   app.add_flag("--rejections", campaign.trial.rejections, "Report right kernels that are rejected");
   app.add_flag("--shrink", campaign.shrinks, "Shrink each program that has a finding");
@@ -198,6 +203,11 @@ int fuzz(const Campaign& campaign) {
       totals.of(Verdict::Malformed), totals.launches, totals.compared_kernels, totals.gpu_kernels,
       totals.gpu_launches, totals.claims, totals.audited_kernels, totals.examples_replayed, totals.findings);
   if (totals.findings > 0) return 1;
+  for (const checker::Axiom& axiom : checker::axioms()) {
+    if (!campaign.needs_every_axiom || totals.axioms.contains(axiom.name)) continue;
+    fmt::print("no run tested the axiom `{}`\n", axiom.name);
+    return 2;
+  }
   const bool tested_enough = totals.of(Verdict::Accepted) >= campaign.least_accepted * totals.programs() &&
                              totals.gpu_kernels >= campaign.most_compared &&
                              totals.examples_replayed >= campaign.least_replayed;

@@ -241,7 +241,9 @@ class Judge {
       if (gpu && (!kernel.plan.grid.empty() || trial_.gpu_launches == 0))
         compare_with_gpu(*gpu, kernel, *inputs, before);
     }
-    if (audit) trial_.claims += audit->claims();
+    if (!audit) return;
+    trial_.claims += audit->claims();
+    trial_.axioms.insert(audit->axioms().begin(), audit->axioms().end());
   }
 
   void test_axioms(Audit& audit, const Inputs& inputs) {

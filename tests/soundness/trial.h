@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "tests/soundness/specimen.h"
 
@@ -30,7 +31,8 @@ struct Trial {
   int launches = 0;
   int compared_launches = 0;  // Whose results were held against those after lowering.
   int gpu_launches = 0;
-  int64_t claims = 0;  // Of the checker's, that a run bore out.
+  int64_t claims = 0;                 // Of the checker's, that a run bore out.
+  std::set<std::string_view> axioms;  // That some of those came from.
   int examples_replayed = 0;
   std::optional<Finding> finding{};
 };

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 
-#include "checker/logic/lemmas.h"
-#include "checker/pipelines/counts.h"
-#include "checker/races/hazards.h"
+#include "checker/place/place.h"
+#include "checker/positions/flow.h"
+#include "checker/prove/pipelines/counts.h"
+#include "checker/prove/proofs.h"
+#include "checker/prove/races/hazards.h"
 #include "checker/trace/tracer.h"
 #include "tests/soundness/axioms/interpretation.h"
 #include "tests/soundness/axioms/recording.h"
@@ -24,8 +26,11 @@ struct Audit::Theory {
   Theory(const ir::Function& checked, const Options& options)
       : kernel(checked),
         probed(with_markers(checked)),
-        analysis{probed.function, options, terms, prover, trace, threads, reporter} {
-    checker::Tracer(probed.function, checker::PositionFlow(probed.function), terms, prover, trace).run();
+        analysis{probed.function, options, advisor, terms, prover, trace, threads, failures} {
+    checker::Tracer(probed.function,
+                    checker::find_relevant(probed.function, checker::PositionFlow(probed.function).all()),
+                    terms, prover, trace)
+        .run();
     std::map<OpId, const checker::UniformClaim*> by_marker;
     for (const checker::UniformClaim& claim : trace.uniform_claims) by_marker[claim.at.op] = &claim;
     for (const ProbePlace& probe : probed.probes) {
@@ -34,11 +39,7 @@ struct Audit::Theory {
         loops[probe.subject] = &trace.loops[claim->at.context->loops.back()];
     }
     for (const checker::Access& access : trace.accesses) accesses[access.at.op] = &access;
-    for (const checker::Collective& place : trace.collectives) {
-      const ir::Op& op = probed.function[place.at.op];
-      if (op.kind == OpKind::Barrier)
-        barriers.push_back({&place, op.info<ir::BarrierInfo>().reach == ir::BarrierReach::Warp});
-    }
+    barriers = checker::written_barriers(analysis);
     networks = checker::find_networks(probed.function);
     std::erase_if(networks, [&](const checker::Network& all) { return !trace.rings.contains(all.rings[0]); });
   }
@@ -54,8 +55,8 @@ struct Audit::Theory {
   checker::Prover prover{terms, solver};
   checker::Trace trace;
   checker::TwoThreads threads{terms, trace};
-  Diagnostics unused;
-  checker::Reporter reporter{unused};
+  checker::Advisor advisor{};  // Nothing here searches.
+  checker::Failures failures;
   checker::Analysis analysis;
 
   std::vector<const checker::UniformClaim*> places;  // For each probe. Null if no thread should get there.
@@ -65,6 +66,7 @@ struct Audit::Theory {
   std::vector<checker::Network> networks;
   std::map<std::pair<const checker::Network*, checker::Guards>, checker::Counts> counts;
   int64_t claims = 0;
+  std::set<std::string_view> axioms;
 };
 
 namespace {
@@ -72,13 +74,14 @@ namespace {
 constexpr int kPairsOfAccesses = 60;
 constexpr int kPairsOfTakes = 8;
 constexpr int kPairsOfExits = 2;
-constexpr int kPlacesForLemmas = 3;
+constexpr int kPlacesForAxioms = 3;
+constexpr int kEarlyIterations = 3;
 constexpr size_t kJointCounts = 8;
 
 // One launch.
-class Hearing {
+class LaunchAudit {
  public:
-  Hearing(Audit::Theory& theory, const Inputs& inputs, Dice& dice)
+  LaunchAudit(Audit::Theory& theory, const Inputs& inputs, Dice& dice)
       : theory_(theory),
         t_(theory.terms),
         trace_(theory.trace),
@@ -96,7 +99,7 @@ class Hearing {
     for (const Event& event : run_.events) learn(event);
     for (const Event& event : run_.events) test_place(event);
     if (run_.is_whole) test_skipped_places();
-    for (int i = 0; i < kPlacesForLemmas && !found_; i++) test_lemmas(dice_.among(run_.events));
+    for (int i = 0; i < kPlacesForAxioms && !found_; i++) test_terms_at(dice_.among(run_.events));
     if (!found_) test_pairs();
     for (const checker::Network& network : theory_.networks) {
       if (!found_) test_counts(network);
@@ -112,7 +115,7 @@ class Hearing {
     const int size = theory_.kernel.plan.threads;
     std::set<int> threads = {0, 1, size - 1, dice_.below(size), dice_.below(size), dice_.below(size)};
     for (const checker::Network& network : theory_.networks) {
-      for (const checker::End& end : network.ends) threads.insert(end.group.first);
+      for (const checker::Endpoint& end : network.ends) threads.insert(end.group.first);
     }
     return threads;
   }
@@ -223,14 +226,36 @@ class Hearing {
     }
   }
 
-  void test_lemmas(const Event& event) {
+  // Evaluates each axiom of the registry on the term. Gives what the run leaves open of their instances.
+  Term test_axioms(Term formula, const Event& event) {
+    std::vector<Term> open;
+    for (const checker::Axiom& axiom : checker::axioms()) {
+      const std::string message =
+          fmt::format("the axiom `{}` is false, which says: {}", axiom.name, axiom.reason);
+      for (const Term instance :
+           t_.conjuncts(axiom.instances(t_, {formula, dice_.below(kEarlyIterations)}))) {
+        expect_true(instance, event, message);
+        const Term residue = known_.value(instance) ? t_.boolean(true) : known_.residue(instance);
+        // The solver would take long over these.
+        if (t_.has(residue, checker::kNonlinear | checker::kBitwise)) continue;
+        theory_.axioms.insert(axiom.name);
+        open.push_back(residue);
+      }
+    }
+    return t_.all(open);
+  }
+
+  void test_axioms_together(Term formula, const Event& event) {
+    expect_possible(test_axioms(formula, event), event,
+                    "no values for what the run did not show satisfy the axioms");
+  }
+
+  void test_terms_at(const Event& event) {
     const checker::UniformClaim& place = *place_of(event);
     const Term formula = t_.all({place.at.condition, t_.all(trace_.facts_at(place.at.facts)),
                                  t_.not_negative(t_.sub(place.value, trace_.thread))});
-    if (!t_.has(formula, checker::kNonlinear | checker::kBitwise)) return;
     known_.set(symbols_of(event));
-    for (const Term lemma : t_.conjuncts(checker::lemmas_for(t_, formula, checker::Breadth::Joint)))
-      expect_true(lemma, event, "a lemma about the terms here is false");
+    test_axioms_together(formula, event);
   }
 
   void test_pairs() {
@@ -246,24 +271,24 @@ class Hearing {
                     theory_.accesses.contains(probe.subject) &&
                     (function[probe.subject].kind != OpKind::Atomic || dice_.one_in(8));
            }),
-           theory_.barriers.empty() ? 0 : kPairsOfAccesses, &Hearing::test_order);
+           theory_.barriers.empty() ? 0 : kPairsOfAccesses, &LaunchAudit::test_order);
     sample(events_where([&](const Event& event, const ProbePlace& probe) {
              return probe.moment == Moment::Value && t_.has(place_of(event)->value, checker::kTaken);
            }),
-           kPairsOfTakes, &Hearing::test_takes);
+           kPairsOfTakes, &LaunchAudit::test_takes);
     sample(events_where(
                [](const Event&, const ProbePlace& probe) { return probe.moment == Moment::BeforeLoop; }),
-           trace_.exits.empty() ? 0 : kPairsOfExits, &Hearing::test_exits);
+           kPairsOfExits, &LaunchAudit::test_exits);
   }
 
-  // A term in which all these occur, for the functions that give the axioms of a formula.
+  // A term in which all these occur, for the axioms to speak of.
   Term bundle(std::vector<Term> parts) { return t_.apply(t_.declare({}), std::move(parts)); }
 
   void test_takes(const Event& first, const Event& second) {
     const checker::Apart apart = set_both(first, second);
     const Term both =
         bundle({place_of(first)->value, theory_.threads.second(place_of(second)->value, apart)});
-    expect_true(theory_.threads.take_axioms(both), first, "an axiom about two takes is false");
+    test_axioms_together(both, first);
   }
 
   // A question may name any loop's end, also where the thread does not enter that loop.
@@ -272,8 +297,7 @@ class Hearing {
     std::vector<Term> ends;
     for (const auto& [op, loop] : theory_.loops)
       ends.insert(ends.end(), {loop->last, theory_.threads.second(loop->last, apart)});
-    expect_possible(known_.residue(theory_.threads.exit_axioms(bundle(ends), checker::Loops::Any)), first,
-                    "the axioms about the ends of loops are false");
+    test_axioms_together(bundle(ends), first);
   }
 
   void test_order(const Event& one, const Event& other) {
@@ -309,7 +333,7 @@ class Hearing {
       if (!is_barrier_of(mine, first)) continue;
       for (const Event& theirs : std::span(run_.events.data(), &second)) {
         if (theirs.probe == mine.probe && theirs.iterations == mine.iterations &&
-            is_barrier_of(theirs, second) && party_at(mine) == party_at(theirs))
+            is_barrier_of(theirs, second) && group_at(mine) == group_at(theirs))
           return true;
       }
     }
@@ -317,22 +341,22 @@ class Hearing {
   }
 
   // The same for just those threads that a barrier holds together.
-  std::array<Wide, 3> party_at(const Event& event) {
+  std::array<Wide, 3> group_at(const Event& event) {
     const auto barrier = std::ranges::find(theory_.barriers, probe_of(event).subject,
                                            [](const checker::Barrier& each) { return each.place->at.op; });
-    const checker::Group& group = barrier->place->group;
+    const checker::SymbolicGroup& group = barrier->place->group;
     known_.set(symbols_of(event));
     return {group.unit == ir::Unit::Thread ? event.block : 0,
             group.unit == ir::Unit::Grid ? 0 : known_.value(group.first).value_or(0),
             barrier->within_warps ? event.thread / kWarpSize : 0};
   }
 
-  // Each end has finished as many turns as its count says, at each turn and at the ring's end.
+  // Each end has finished as many uses as its count says, at each use and at the ring's end.
   void test_counts(const checker::Network& network) {
     checker::Counts& counts =
         theory_.counts_of(network, dice_.among({checker::Guards::Kept, checker::Guards::Lifted}));
     std::vector<Term> residues;
-    for (const checker::End& end : network.ends) {
+    for (const checker::Endpoint& end : network.ends) {
       const Event* declaration = nullptr;
       int finished = 0;
       const auto test_total = [&] {
@@ -348,10 +372,10 @@ class Hearing {
           declaration = event;
           finished = 0;
         }
-        for (const checker::Turn* turn : counts.turns_of(end)) {
-          if (turn->at.op != probe.subject) continue;
-          if (probe.moment == Moment::Turn) test_count(counts, end, turn->at, *event, finished, residues);
-          if (probe.moment == Moment::TurnEnd) finished++;
+        for (const checker::SlotUse* use : counts.uses_of(end)) {
+          if (use->at.op != probe.subject) continue;
+          if (probe.moment == Moment::SlotUse) test_count(counts, end, use->at, *event, finished, residues);
+          if (probe.moment == Moment::SlotUseEnd) finished++;
         }
       }
       if (run_.is_whole) test_total();
@@ -363,9 +387,9 @@ class Hearing {
     expect_possible(all, run_.events[0], "the counts of a pipeline contradict the axioms of their sums");
   }
 
-  void test_count(checker::Counts& counts, const checker::End& end, const checker::Point& at,
+  void test_count(checker::Counts& counts, const checker::Endpoint& end, const checker::Point& at,
                   const Event& event, int finished, std::vector<Term>& residues) {
-    // A long run has many turns, and those of the first iterations are enough.
+    // A long run has many uses, and those of the first iterations are enough.
     if (found_ || (finished > 4 && at.op != end.ring && !dice_.one_in(finished))) return;
     const Term count = t_.eq(counts.before(end, at), t_.constant(finished));
     const Term claim = t_.all({count, counts.reaches(end.group, at)});
@@ -374,7 +398,7 @@ class Hearing {
     if (known_.value(claim)) return;
     expect(!known_.is(counts.series().unrolled(t_.negation(count)).formula, true), event,
            "a pipeline's count is wrong here, with its sums written out");
-    residues.push_back(known_.residue(t_.all({claim, counts.series().axioms(claim, true)})));
+    residues.push_back(t_.all({known_.residue(claim), test_axioms(claim, event)}));
   }
 
   Audit::Theory& theory_;
@@ -397,12 +421,14 @@ Audit::~Audit() = default;
 
 std::optional<Falsehood> Audit::test(const Inputs& inputs, Dice& dice) {
   try {
-    return Hearing(*theory_, inputs, dice).run();
+    return LaunchAudit(*theory_, inputs, dice).run();
   } catch (const checker::TooLarge&) {
     return std::nullopt;  // A run's numbers can outgrow a term, which says nothing of the axioms.
   }
 }
 
 int64_t Audit::claims() const { return theory_->claims; }
+
+const std::set<std::string_view>& Audit::axioms() const { return theory_->axioms; }
 
 }  // namespace safecuda::soundness

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "base/options.h"
 #include "tests/soundness/inputs.h"
@@ -29,6 +30,8 @@ class Audit {
 
   // How many claims the launches so far have borne out.
   int64_t claims() const;
+  // The names of the registry's axioms that some of those were instances of.
+  const std::set<std::string_view>& axioms() const;
 
   struct Theory;
 

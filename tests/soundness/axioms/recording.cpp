@@ -7,8 +7,8 @@
 #include <map>
 #include <utility>
 
+#include "checker/place/place.h"
 #include "checker/positions/flow.h"
-#include "checker/trace/relevance.h"
 #include "emulator/emulator.h"
 #include "ir/build/builder.h"
 #include "ir/primitive.h"
@@ -68,7 +68,8 @@ class Prober {
     ir::walk(function_, body, [&](OpId id) {
       const ir::Op& op = function_[id];
       if (op.kind == OpKind::Var) declared.insert(id);
-      if (op.kind == OpKind::Set && !declared.contains(op.operands[0])) carried.insert(op.operands[0]);
+      if (op.kind == OpKind::Set && !declared.contains(ir::set_parts(op).variable))
+        carried.insert(ir::set_parts(op).variable);
     });
     for (const OpId variable : carried) {
       if (!relevant_[variable.index] || function_[variable].is_tile()) continue;
@@ -82,19 +83,19 @@ class Prober {
     ir::Builder builder(function_, to);
     for (const OpId id : from) {
       const ir::Op& op = function_[id];
-      const bool is_turn = op.kind == OpKind::Produce || op.kind == OpKind::Consume;
-      if (ir::is_access(op.kind)) add(builder, Moment::Access, id, op.operands[1]);
+      const bool is_slot_use = op.kind == OpKind::Produce || op.kind == OpKind::Consume;
+      if (ir::is_access(op.kind)) add(builder, Moment::Access, id, ir::access_parts(function_, op).guard);
       if (op.kind == OpKind::Barrier) add(builder, Moment::Barrier, id);
       if (op.kind == OpKind::Pipeline) add(builder, Moment::Ring, id);
       if (ir::is_loop(op.kind)) add(builder, Moment::BeforeLoop, id);
-      if (is_turn) add(builder, Moment::Turn, id);
+      if (is_slot_use) add(builder, Moment::SlotUse, id);
       to.push_back(id);
-      if (!checker::is_tile_operation(function_, op)) enter(id, is_turn);
+      if (!checker::is_tile_operation(function_, op)) enter(id, is_slot_use);
       if (is_followed(id)) add(builder, Moment::Value, id, id);
     }
   }
 
-  void enter(OpId id, bool is_turn) {
+  void enter(OpId id, bool is_slot_use) {
     const bool is_loop = ir::is_loop(function_[id].kind);
     for (ir::Region& region : function_[id].regions) {
       const ir::Region old = std::exchange(region, {});
@@ -105,7 +106,7 @@ class Prober {
         add_variables(builder, id, old);
       }
       copy(old, region);
-      if (is_loop || is_turn) add(builder, is_loop ? Moment::Latch : Moment::TurnEnd, id);
+      if (is_loop || is_slot_use) add(builder, is_loop ? Moment::Latch : Moment::SlotUseEnd, id);
       if (is_loop) loops_.pop_back();
     }
   }

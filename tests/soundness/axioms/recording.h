@@ -19,8 +19,8 @@ enum class Moment : uint8_t {
   Top,         // Of an iteration.
   Latch,       // At its end.
   Ring,        // Before a declaration.
-  Turn,        // Before a Produce or a Consume.
-  TurnEnd,
+  SlotUse,     // Before a Produce or a Consume.
+  SlotUseEnd,
 };
 
 struct ProbePlace {

@@ -226,6 +226,7 @@ class Generator {
   Scripts prefetch(Schedule schedule, const Ring& ring);
   Scripts one_step_apart(Schedule schedule, const Ring& keys, const Ring& values);
   Scripts by_step(Schedule schedule);
+  Scripts uneven_items(Schedule schedule, const Ring& ring);
   Scripts schedule_step(Schedule schedule);
   Scripts schedule_steps(const Schedule& schedule);
   Schedule choose_rings();

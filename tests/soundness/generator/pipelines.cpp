@@ -189,6 +189,22 @@ Scripts Generator::by_step(Schedule schedule) {
   return scripts;
 }
 
+// Work items of different lengths. A group that slips takes as many of them, but from the second on.
+Scripts Generator::uneven_items(Schedule schedule, const Ring& ring) {
+  const Text item = fresh("s");
+  const Text steps = spell(dice_.among({"({0} + 1)", "(key[{0} & 7] & 3)", "({0} / 2 + n)"}), item);
+  schedule.counters.push_back(item);
+  Scripts scripts = produce(schedule, ring);
+  append(scripts, consume(ring, Scripts(schedule.members)));
+  for (Text& part : scripts) {
+    if (part.empty()) continue;
+    part = block_of(spell("for (int {0} = 0; {0} < {1}; {0}++)", fresh("s"), steps), part);
+    part = slip() ? block_of(spell("for (int {0} = 1; {0} < m + 1; {0}++)", item), part)
+                  : counted_loop(item, "0", "m", part);
+  }
+  return scripts;
+}
+
 Scripts Generator::schedule_step(Schedule schedule) {
   const bool may_nest = --statements_left_ > 0;
   std::swap(schedule.rings[dice_.below(std::ssize(schedule.rings))], schedule.rings.back());
@@ -196,6 +212,7 @@ Scripts Generator::schedule_step(Schedule schedule) {
   const int choice = dice_.below(may_nest ? 11 : 4);
   if (choice == 0) return prefetch(schedule, ring);
   if (choice == 1 && schedule.rings.size() > 1) return one_step_apart(schedule, schedule.rings[0], ring);
+  if (choice == 2 && schedule.counters.size() < 2) return uneven_items(schedule, ring);
   if (choice == 4) return guarded(condition_in(schedule), schedule_steps(schedule));
   if (choice == 10 && schedule.counters.size() < 3) return by_step(schedule);
   if (choice > 5 && schedule.counters.size() < 3) {

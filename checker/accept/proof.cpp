@@ -1,0 +1,55 @@
+#include "checker/accept/proof.h"
+
+#include "checker/accept/annotate.h"
+#include "checker/prove/proofs.h"
+#include "checker/trace/tracer.h"
+
+namespace safecuda::checker {
+
+Proof::Proof(ir::Function& function, const Options& options, const Advisor& advisor, Solver& solver)
+    : function_(function),
+      prover_(terms_, solver),
+      analysis_{function, options, advisor, terms_, prover_, trace_, threads_, failures_} {}
+
+void Proof::run(const std::vector<bool>& relevant, ScratchClearing& scratch) {
+  try {
+    prove(relevant, scratch);
+  } catch (const TooLarge& limit) {
+    failures_.add({claim::Tractable{limit}});
+  }
+  if (is_complete_ && failures_.empty()) function_.stage = ir::Stage::Checked;
+}
+
+void Proof::survey(const std::vector<bool>& relevant) {
+  Tracer(function_, relevant, terms_, prover_, trace_).run();
+  lay_out_shared_memory(function_, analysis_);
+}
+
+// A Definition is never run, and its pointers have no extents: each inlined call has its bounds proved.
+void Proof::prove(const std::vector<bool>& relevant, ScratchClearing& scratch) {
+  const bool is_run = function_.kind != ir::FunctionKind::Definition;
+  if (is_run) prove_arrays(function_, failures_);
+  if (!failures_.empty()) return;
+  survey(relevant);
+  if (!prove_satisfiable(analysis_)) return;
+
+  Results results;
+  if (prove_uniformity(analysis_)) results.pipelines = prove_pipelines(analysis_);
+  results.checks = prove_obligations(analysis_);
+  const std::set<ir::OpId> cleared = shared_to_clear(analysis_);
+  results.barriers = prove_races(analysis_, cleared);
+  results.overwritten = scratch.overwritten(analysis_);
+  for (const Clearing& clearing : trace_.clearings) {
+    if (!cleared.contains(clearing.before.at.op)) results.overwritten.push_back(clearing.before.at.op);
+  }
+  // A front end's own obligations have better words for these faults, so they come first.
+  if (is_run && failures_.empty()) prove_bounds(analysis_);
+
+  // In a rejected kernel, the barriers around a clearing could hide the race from a replay of its example.
+  if (!failures_.empty())
+    std::erase_if(results.barriers, [](const Barrier& barrier) { return !barrier.cause; });
+  annotate(function_, trace_, results);
+  is_complete_ = true;
+}
+
+}  // namespace safecuda::checker

@@ -1,0 +1,23 @@
+// The search for examples of a fault.
+#pragma once
+
+#include "checker/prove/analysis.h"
+
+namespace safecuda::checker {
+
+// These two are as in Advisor.
+std::optional<Occasion> review_example(const Analysis& analysis, Term formula, Model& model, int round);
+Term refutation(const Analysis& analysis, const Obligation& check, const Question& fails);
+
+// A condition without data that implies this one, or if not `wanted` is implied by it.
+Term whatever_the_data(Terms& t, Term condition, bool wanted);
+
+// Whether an example may give the term a value that no run does, by choosing a loop's variable or what a
+// slot holds.
+bool has_untracked_value(const Analysis& analysis, Term term);
+
+// The formula with such loops written out, for runs in which they end early. So it may lose models, and is
+// of no use in a proof.
+Term in_first_trips(const Analysis& analysis, Term formula);
+
+}  // namespace safecuda::checker

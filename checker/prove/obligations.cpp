@@ -1,0 +1,45 @@
+// Settles what the tracer could not prove: each Check or Require is proved after all, fails, or is left to
+// run time.
+#include "checker/prove/proofs.h"
+
+namespace safecuda::checker {
+bool prove_satisfiable(const Analysis& analysis) {
+  Terms& t = analysis.terms;
+  const std::vector<Point>& points = analysis.trace.admissions;
+  const auto impossible = [&](const Point& point) {
+    const Term reached = t.all({point.condition, t.all(analysis.trace.facts_at(point.facts))});
+    return analysis.prover.solve(reached, Effort::Full).verdict == Verdict::Impossible;
+  };
+  if (!impossible(points.back())) return true;
+
+  // The launcher's own checks have no place, so they are shown at the last condition that was written.
+  auto culprit = std::ranges::find_if(points, impossible);
+  if (!culprit->op && culprit != points.begin()) --culprit;
+  analysis.failures.add({claim::Plain::CanRun, *culprit});
+  return false;
+}
+
+std::vector<SettledCheck> prove_obligations(const Analysis& a) {
+  Terms& t = a.terms;
+  std::vector<SettledCheck> settled;
+  for (const Obligation& obligation : a.trace.obligations) {
+    const Point& at = obligation.at;
+    const Question fails{t.all({at.condition, t.negation(obligation.claim)}), a.trace.facts_at(at.facts)};
+    if (a.function[at.op].kind == ir::OpKind::Require) {
+      require(a, claim::Holds{&obligation}, at, fails, examine(a, fails));
+      continue;
+    }
+    const Question refutes{a.advisor.refutation(a, obligation, fails), fails.facts};
+    const Answer answer = refutes.fault ? examine(a, refutes) : Answer{};
+    const bool proved = answer.verdict == Verdict::Impossible && refutes.fault == fails.fault;
+    settled.push_back({at.op, proved, t.has(fails.fault, kData)});
+    if (answer.model) {
+      require(a, claim::Holds{&obligation}, at, refutes, answer);
+    } else if (!proved && a.options.deny_runtime_checks) {
+      a.failures.add({claim::NeedsNoCheck{settled.back().on_data}, at});
+    }
+  }
+  return settled;
+}
+
+}  // namespace safecuda::checker

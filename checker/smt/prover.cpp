@@ -1,0 +1,223 @@
+#include "checker/smt/prover.h"
+
+#include <set>
+
+#include "checker/logic/rewrite.h"
+#include "checker/logic/scrambling.h"
+
+namespace safecuda::checker {
+namespace {
+
+// In Z3's steps, of which it takes about a million a second.
+constexpr unsigned kEasySteps = 25'000;
+constexpr unsigned kQuickSteps = 100'000;
+constexpr unsigned kFullSteps = 400'000;
+constexpr unsigned kBitVectorFactor = 4;  // Its steps are shorter.
+constexpr int kNarrowBits = 18;
+// For one function. What a question takes beyond kEasySteps is hard, so a long kernel of easy ones gets by.
+constexpr uint64_t kMaxHardSteps = 2'500'000;
+constexpr uint64_t kMaxSteps = 20'000'000;
+
+// A Table's index, if it is a symbol, with the length of its longest Table.
+std::optional<std::pair<Term, size_t>> table_index(const Terms& terms, Term formula) {
+  std::map<Term, size_t> lengths;
+  visit_subterms(terms, formula, [&](Term term) {
+    const Node& node = terms[term];
+    if (node.kind == Kind::Table && terms[node.args[0]].kind == Kind::Apply) {
+      lengths[node.args[0]] = std::max(lengths[node.args[0]], node.args.size() - 1);
+    }
+    return terms.has(term, kTable);
+  });
+  if (lengths.empty()) return std::nullopt;
+  return *lengths.begin();
+}
+
+// Whether its leaves are as small as thread numbers and shared indices are.
+bool is_narrow(const Terms& terms, Term formula) {
+  return std::ranges::all_of(applications(terms, formula, ~Traits{0}),
+                             [&](Term leaf) { return terms.range(leaf).signed_width() <= kNarrowBits; });
+}
+
+bool all_bounded(const Terms& terms, Term formula) {
+  bool bounded = true;
+  visit_subterms(terms, formula, [&](Term term) {
+    bounded &= terms[term].is_boolean() || terms.range(term).bounded();
+    return bounded;
+  });
+  return bounded;
+}
+
+// The symbol that occurs in the most divisors and factors, parameters before others.
+std::optional<Term> busiest_factor(const Terms& terms, Term formula) {
+  std::map<Term, int> weights;
+  visit_subterms(terms, formula, [&](Term term) {
+    const Node& node = terms[term];
+    const bool divides = node.kind == Kind::Quotient || node.kind == Kind::Remainder;
+    if (divides || node.kind == Kind::Product) {
+      for (const Term factor : std::span(node.args).subspan(divides ? 1 : 0)) {
+        for (const Term leaf : applications(terms, factor, ~Traits{0})) {
+          if (terms[leaf].args.empty()) weights[leaf] += terms.has(leaf, kParameter) ? 3 : 1;
+        }
+      }
+    }
+    return terms.has(term, kNonlinear);
+  });
+  if (weights.empty()) return std::nullopt;
+  return std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
+// How the bounds of loops come about rarely matters to the order of a pipeline's waits, and it is what takes
+// the solver's time.
+Term outline_of(Terms& t, Term formula) {
+  std::vector<Term> names;
+  std::map<Term, LeafId> functions;
+  Rewriter outline(t, ~Traits{0});
+  visit_subterms(t, formula, [&](Term term) {
+    if (t[term].kind < Kind::Product || t[term].kind > Kind::Overflow) return true;
+    std::vector<Term> indices = applications(t, term, kIteration);
+    std::erase_if(indices, [&](Term leaf) { return !t[leaf].args.empty(); });
+    Rewriter named(t, kIteration);
+    for (size_t i = 0; i < indices.size(); i++) {
+      if (i == names.size()) names.push_back(t.symbol({Role::Iteration, {0, kEndless}}));
+      named.replace(indices[i], names[i]);
+    }
+    const Term shape = named(term);
+    const auto [function, is_new] = functions.try_emplace(shape);
+    if (is_new) function->second = t.declare({Role::Opaque, t.range(shape)});
+    outline.replace(term, t.apply(function->second, std::move(indices)));
+    return false;
+  });
+  return outline(formula);
+}
+
+}  // namespace
+
+bool Prover::rules_out_in_outline(Term goal, Topic topic) {
+  return rules_out(outline_of(terms_, with_axioms(goal, topic)), {}, Effort::Quick);
+}
+
+const std::vector<LeafId>& Prover::leaves_of(Term term) {
+  const auto [found, is_new] = leaves_.try_emplace(term);
+  if (is_new) {
+    for (const Term leaf : applications(terms_, term, ~Traits{0}))
+      found->second.push_back(terms_[leaf].leaf());
+  }
+  return found->second;
+}
+
+Verdict Prover::decide(Term goal, const std::vector<Term>& facts, Effort effort, Topic topic) {
+  goal = with_axioms(goal, topic);
+  if (terms_.is(goal, false)) return Verdict::Impossible;
+  std::set<LeafId> reached(leaves_of(goal).begin(), leaves_of(goal).end());
+  std::vector<Term> chosen{goal};
+  std::vector<Term> rest = facts;
+  const auto choose = [&](Term fact) {
+    const std::vector<LeafId>& leaves = leaves_of(fact);
+    if (std::ranges::none_of(leaves, [&](LeafId leaf) { return reached.contains(leaf); })) return false;
+    reached.insert(leaves.begin(), leaves.end());
+    chosen.push_back(fact);
+    return true;
+  };
+  while (std::erase_if(rest, choose) > 0) {
+  }
+  const Term formula = terms_.all(chosen);
+  const auto [found, is_new] = verdicts_.try_emplace({formula, effort});
+  if (is_new) found->second = solve(formula, effort).verdict;
+  return found->second;
+}
+
+Answer Prover::solve(Term formula, Effort effort) {
+  if (terms_.is(formula, false)) return {Verdict::Impossible};
+  if (Model trivial(terms_, {}); trivial.holds(formula)) return {Verdict::Possible, trivial};
+  const bool full = effort == Effort::Full;
+  const unsigned steps = full ? kFullSteps : kQuickSteps;
+  const bool bitwise = terms_.has(formula, kBitwise);
+  const bool nonlinear = terms_.has(formula, kNonlinear);
+  const bool plain = !terms_.has(formula, kBitwise | kNonlinear | kTable);
+
+  const bool suits_bits = !nonlinear && (bitwise || is_narrow(terms_, formula));
+
+  Answer answer = attempt(formula, formula, Theory::Linear, plain && !suits_bits ? steps : kEasySteps);
+  const auto open = [&] { return answer.verdict == Verdict::Unknown; };
+  const auto try_bits = [&] {
+    if (!open() || !all_bounded(terms_, formula)) return;
+    answer =
+        attempt(formula, formula, Theory::BitVectors, holds_scrambled(terms_, formula) ? kEasySteps : steps);
+  };
+  if (suits_bits) try_bits();
+  if (const auto index = open() && full ? table_index(terms_, formula) : std::nullopt) {
+    return by_cases(formula, index->first, index->second);
+  }
+  Term helped = formula;
+  for (const Topic topic : {Topic::Products, Topic::JointProducts}) {
+    if (!open() || plain || is_exhausted() || (topic == Topic::JointProducts && !nonlinear)) break;
+    helped = with_axioms(formula, topic);
+    answer = attempt(formula, helped, Theory::Linear, steps);
+    if (open() && nonlinear && answer.model && topic == Topic::Products)
+      answer = pin_factors(formula, *answer.model);
+  }
+  if (open() && full && nonlinear) answer = attempt(formula, helped, Theory::Nonlinear, kQuickSteps);
+  if (full && nonlinear && (bitwise || is_narrow(terms_, formula))) try_bits();
+  if (open()) answer.model.reset();
+  return answer;
+}
+
+// With the index fixed, a Table is a constant, and what was made of it is plain arithmetic.
+Answer Prover::by_cases(Term formula, Term index, size_t length) {
+  const Interval range = terms_.range(index);
+  for (size_t i = 0; i < length; i++) {
+    const Interval values{i == 0 ? range.low : static_cast<Wide>(i),
+                          i + 1 == length ? range.high : static_cast<Wide>(i)};
+    if (values.low > values.high || !values.within(range)) continue;
+    Rewriter fix(terms_, terms_[index].traits,
+                 [&](Term term, const std::vector<Term>& args) -> std::optional<Term> {
+                   if (terms_[term].kind != Kind::Table || args[0] != index) return std::nullopt;
+                   return args[std::min(i + 1, args.size() - 1)];
+                 });
+    if (values.low == values.high) fix.replace(index, terms_.constant(values.low));
+    Answer answer = solve(terms_.all({fix(formula), terms_.inside(index, values)}), Effort::Full);
+    if (answer.verdict != Verdict::Impossible) return answer;
+  }
+  return {Verdict::Impossible};
+}
+
+bool Prover::is_exhausted() const { return hard_steps_ > kMaxHardSteps; }
+
+// `helped` is the formula with lemmas. A model of an abstraction counts only if the formula holds in it;
+// otherwise it comes back as a near miss, with no verdict.
+Answer Prover::attempt(Term formula, Term helped, Theory theory, unsigned steps) {
+  const uint64_t before = solver_.effort_spent();
+  if (before - start_ > kMaxSteps) throw TooLarge("its proof takes too many steps");
+  if (is_exhausted() && (theory != Theory::Linear || helped != formula)) return {};
+  const unsigned factor = theory == Theory::BitVectors ? kBitVectorFactor : 1;
+  Solution solution = solver_.solve(terms_, helped, theory, is_exhausted() ? kEasySteps : steps * factor);
+  hard_steps_ += std::max<uint64_t>((solver_.effort_spent() - before) / factor, kEasySteps) - kEasySteps;
+  if (solution.verdict != Verdict::Possible) return {solution.verdict};
+  Model model(terms_, std::move(solution.values));
+  try {
+    if (!model.holds(formula)) return {Verdict::Unknown, std::move(model)};
+  } catch (const TooLarge&) {
+    return {};  // The solver chose numbers whose product no term can hold, which says nothing of the formula.
+  }
+  return {Verdict::Possible, std::move(model)};
+}
+
+// Looks for a model by giving values to enough symbols to make the formula linear: those of a near miss,
+// then small ones, then large ones.
+Answer Prover::pin_factors(Term formula, Model near_miss) {
+  for (const std::optional<Wide> wanted : {std::optional<Wide>{}, {3}, {Wide{1} << 16}}) {
+    Term pinned = formula;
+    while (const std::optional<Term> symbol = busiest_factor(terms_, pinned)) {
+      const Interval range = terms_.range(*symbol);
+      const Term value =
+          terms_.constant(std::clamp(wanted.value_or(near_miss.value(*symbol)), range.low, range.high));
+      pinned = terms_.all({substitute(terms_, pinned, *symbol, value), terms_.eq(*symbol, value)});
+    }
+    if (terms_.is(pinned, false)) continue;
+    Answer answer = attempt(pinned, pinned, Theory::Linear, kEasySteps);
+    if (answer.model && answer.model->holds(formula)) return {Verdict::Possible, std::move(answer.model)};
+  }
+  return {};
+}
+
+}  // namespace safecuda::checker

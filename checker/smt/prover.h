@@ -1,0 +1,56 @@
+// Decides formulas, trying the cheapest method first.
+#pragma once
+
+#include <map>
+
+#include "checker/logic/axioms/axioms.h"
+#include "checker/logic/model.h"
+#include "checker/smt/solver.h"
+
+namespace safecuda::checker {
+
+enum class Effort : uint8_t {
+  Quick,  // For a question whose answer only sharpens another.
+  Full,
+};
+
+struct Answer {
+  Verdict verdict = Verdict::Unknown;
+  std::optional<Model> model{};  // Where it is Possible: one in which the formula truly holds.
+};
+
+class Prover {
+ public:
+  Prover(Terms& terms, Solver& solver) : terms_(terms), solver_(solver), start_(solver.effort_spent()) {}
+
+  // Whether the goal is proved impossible, given the axioms of its topic and those facts that bear on it.
+  bool rules_out(Term goal, const std::vector<Term>& facts, Effort effort, Topic topic = Topic::None) {
+    return decide(goal, facts, effort, topic) == Verdict::Impossible;
+  }
+  // The same with no facts, and with each quotient and product taken for an unknown function of its
+  // iterations.
+  bool rules_out_in_outline(Term goal, Topic topic);
+  // Possible may be wrong, but only where the facts that it leaves out contradict each other.
+  Verdict decide(Term goal, const std::vector<Term>& facts, Effort effort, Topic topic = Topic::None);
+
+  Term with_axioms(Term goal, Topic topic) { return terms_.all({goal, axioms_for(terms_, {goal}, topic)}); }
+  Answer solve(Term formula, Effort effort);
+
+  // It has spent all that one function may on hard questions, and now answers only easy ones.
+  bool is_exhausted() const;
+
+ private:
+  Answer by_cases(Term formula, Term index, size_t length);
+  Answer attempt(Term formula, Term helped, Theory theory, unsigned steps);
+  Answer pin_factors(Term formula, Model near_miss);
+  const std::vector<LeafId>& leaves_of(Term term);
+
+  Terms& terms_;
+  Solver& solver_;
+  uint64_t start_;
+  uint64_t hard_steps_ = 0;
+  std::map<std::pair<Term, Effort>, Verdict> verdicts_;
+  std::unordered_map<Term, std::vector<LeafId>> leaves_;
+};
+
+}  // namespace safecuda::checker

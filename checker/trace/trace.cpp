@@ -1,0 +1,84 @@
+#include "checker/trace/trace.h"
+
+#include "base/error.h"
+
+namespace safecuda::checker {
+
+Term Trace::value(ir::OpId id) const {
+  if (!values.at(id.index)) throw InternalError("a proof needs a value that the tracer did not follow");
+  return values[id.index];
+}
+
+std::vector<Term> Trace::values_of(ir::Operands ids) const {
+  std::vector<Term> terms;
+  for (const ir::OpId id : ids) terms.push_back(value(id));
+  return terms;
+}
+
+std::vector<Term> Trace::iterations(const Context& context) const {
+  std::vector<Term> symbols(context.loops.size());
+  std::ranges::transform(context.loops, symbols.begin(), [&](LoopId loop) { return loops[loop].iteration; });
+  return symbols;
+}
+
+bool Trace::is_inside(ScopeId inner, ScopeId outer) const {
+  while (inner && inner != outer) inner = scopes[inner].parent;
+  return inner == outer;
+}
+
+SymbolicGroup Trace::within_block(Terms& terms, ScopeId scope) const {
+  const SymbolicGroup& group = scopes[scope].group;
+  return group.unit == ir::Unit::Thread ? group : SymbolicGroup{ir::Unit::Block, block_id, terms.constant(1)};
+}
+
+std::vector<Term> Trace::facts_at(FactId last) const {
+  std::vector<Term> claims;
+  for (; last; last = facts[last].previous) claims.push_back(facts[last].claim);
+  return claims;
+}
+
+size_t common_depth(const Point& a, const Point& b) {
+  const std::vector<LoopId>& loops = a.context->loops;
+  return std::ranges::mismatch(loops, b.context->loops).in1 - loops.begin();
+}
+
+ir::OpId backing_storage(const ir::Function& function, ir::OpId storage) {
+  return function[storage].kind == ir::OpKind::Slot ? function[function[storage].operand()].operand()
+                                                    : storage;
+}
+
+ir::OpKind space_of(const ir::Function& function, ir::OpId view) {
+  return function[ir::storage_under(function, view)].kind;
+}
+
+bool is_tile_operation(const ir::Function& function, const ir::Op& op) {
+  return op.kind == ir::OpKind::Box || ir::is_tile_collective(op.kind) ||
+         ir::is_of(op.kind, ir::OpClass::TilePart, ir::OpClass::Result) || op.is_tile() ||
+         (op.kind == ir::OpKind::Set && function[ir::set_parts(op).variable].is_tile());
+}
+
+bool follows_elements(const ir::Op& op) {
+  return ir::is_of(op.kind, ir::OpClass::TileValue, ir::OpClass::TileMove, ir::OpClass::TilePart,
+                   ir::OpClass::Result) &&
+         op.kind != ir::OpKind::Mma && !ir::is_float(op.type);
+}
+
+ir::OpId yield_of(const ir::Function& function, const ir::Region& region) {
+  return function[region.back()].operand();
+}
+
+bool is_zeroed_scratch(const ir::Op& op) {
+  return op.kind == ir::OpKind::Scratch && op.info<ir::StorageInfo>().start == ir::Start::Zero;
+}
+
+bool is_clipped(const ir::Op& op, const ir::MemoryAccess& memory) {
+  return ir::is_tile_access(op.kind) || (op.kind == ir::OpKind::Copy && !memory.may_write());
+}
+
+bool is_unsafe(const ir::Op& op) {
+  const auto* access = std::get_if<ir::AccessInfo>(&op.attribute);
+  const auto* copy = std::get_if<ir::CopyInfo>(&op.attribute);
+  return (access && access->unsafe) || (copy && copy->unsafe);
+}
+
+}  // namespace safecuda::checker
