@@ -1,5 +1,5 @@
 // The one function of the C API that needs the compiler.
-#include "runtime/c_api.h"
+#include "runtime/c_api/c_api.h"
 
 #include "base/render.h"
 #include "driver/compile.h"

@@ -9,7 +9,7 @@
 #include <span>
 
 #include "base/files.h"
-#include "runtime/archive.h"
+#include "runtime/image/archive.h"
 
 // The linker's name for the header of the library that holds this code.
 extern "C" const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));

@@ -2,10 +2,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/files.h"
 #include "driver/compile.h"
-#include "runtime/archive.h"
+#include "runtime/image/archive.h"
 
 namespace safecuda::driver {
 namespace {
@@ -75,12 +76,19 @@ Compilation compile(const Input& input, const Options& options, const Cache& cac
 
 runtime::Program load(runtime::Image image, const Cache& cache) {
   if (!cache.is_on()) return runtime::Program(std::move(image), compile_variant);
-  return runtime::Program(std::move(image), [cache](const ir::Function& lowered, const Sources& sources,
-                                                    const Target& target, ir::Variant variant) {
+  // Of the program's sources. Most programs never reach a GPU, so it is made with the first variant.
+  struct Digest {
+    std::once_flag once;
+    std::string text;
+  };
+  const auto digest = std::make_shared<Digest>();
+  return runtime::Program(std::move(image), [cache, digest](const ir::Function& lowered,
+                                                            const Sources& sources, const Target& target,
+                                                            ir::Variant variant) {
+    std::call_once(digest->once, [&] { digest->text = runtime::digest_of(runtime::to_archive(sources)); });
     // Two instances of a template may share their name and their place, so the ir itself is in the key.
-    const std::string key =
-        fmt::format("variant {} {} {} {}", target.name, static_cast<int>(variant),
-                    runtime::digest_of(runtime::to_archive(sources)), runtime::to_archive(lowered));
+    const std::string key = fmt::format("variant {} {} {} {}", target.name, static_cast<int>(variant),
+                                        digest->text, runtime::to_archive(lowered));
     if (auto found = find_intact<ir::CompiledKernel>(cache, key)) return std::move(*found);
     ir::CompiledKernel code = compile_variant(lowered, sources, target, variant);
     cache.store(key, runtime::to_archive(code));

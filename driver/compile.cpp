@@ -11,29 +11,29 @@
 #include "frontend/frontend.h"
 #include "ir/shared_memory.h"
 #include "ir/verify/verifier.h"
-#include "runtime/cuda/gpu.h"
+#include "runtime/devices.h"
 
 namespace safecuda::driver {
 namespace {
 
-std::vector<ir::OpId> calls_without_body(const ir::Function& function) {
-  std::vector<ir::OpId> calls;
+// Says whether the function calls any prototype. That is an error only if it is to run.
+bool calls_a_prototype(const ir::Function& function, Goal goal, Diagnostics& diagnostics) {
+  bool found = false;
   for (const ir::Region* region : {&function.setup, &function.body}) {
     ir::walk(function, *region, [&](ir::OpId id) {
-      const ir::Op& op = function[id];
-      if (op.kind == ir::OpKind::Call && !op.info<ir::CallInfo>().has_body) calls.push_back(id);
+      const auto* call = std::get_if<ir::CallInfo>(&function[id].attribute);
+      if (call == nullptr || call->has_body) return;
+      found = true;
+      if (goal == Goal::Check) return;
+      diagnostics.report(
+          {.code = Code::Name,
+           .span = function[id].span,
+           .message = fmt::format("`{}` is declared, but has no body", call->name),
+           .remarks = {"a prototype is enough only to check a call: define the function, or import "
+                       "the file that does"}});
     });
   }
-  return calls;
-}
-
-void report_missing_body(const ir::Op& call, Diagnostics& diagnostics) {
-  diagnostics.report(
-      {.code = Code::Name,
-       .span = call.span,
-       .message = fmt::format("`{}` is declared, but has no body", call.info<ir::CallInfo>().name),
-       .remarks = {"a prototype is enough only to check a call: define the function, or import "
-                   "the file that does"}});
+  return found;
 }
 
 void verify(const ir::Module& module) {
@@ -65,11 +65,7 @@ void run_passes(const Input& input, const Options& options, Goal goal, Compilati
   for (ir::Function& function : module.functions) {
     if (function.kind == ir::FunctionKind::Definition) continue;
     runtime::EntryImage& entry = result.image.entries.emplace_back(runtime::EntryImage{std::move(function)});
-    if (const std::vector<ir::OpId> calls = calls_without_body(entry.checked); !calls.empty()) {
-      if (goal == Goal::Check) continue;
-      for (const ir::OpId call : calls) report_missing_body(entry.checked[call], diagnostics);
-      continue;
-    }
+    if (calls_a_prototype(entry.checked, goal, diagnostics)) continue;
     if (entry.checked.kind == ir::FunctionKind::Host) continue;
     poll_interruption();
     lower(entry, *options.target, diagnostics);
@@ -103,7 +99,7 @@ const runtime::Entry& selected_entry(const runtime::Program& program, const Opti
 }
 
 const Target& choose_target(std::string_view arch) {
-  const Target* target = arch.empty() ? runtime::cuda::present_target() : find_target(arch);
+  const Target* target = arch.empty() ? runtime::present_target() : find_target(arch);
   if (target != nullptr) return *target;
   if (arch.empty()) return default_target();
   std::vector<std::string_view> names;

@@ -19,37 +19,42 @@ std::string text_by(decltype(codegen::ptx_text) generate, const runtime::Image& 
   return text;
 }
 
-std::string after_pass(const ir::Function& checked, const Target& target, ir::Variant variant,
-                       std::string_view pass) {
-  std::vector<codegen::PassResult> results;
-  Diagnostics none;
-  on_deep_stack([&] { codegen::lower(checked, target, variant, none, &results); });
+// A host function is never lowered.
+template <typename TextOf>
+std::string ir_by(const runtime::Image& image, const TextOf& text_of_kernel) {
   std::string text;
-  for (const codegen::PassResult& result : results) {
-    if (pass == result.pass) return result.ir;
-    text += fmt::format("// After {}\n{}", result.pass, result.ir);
+  for (const runtime::EntryImage& entry : image.entries) {
+    if (!text.empty()) text += '\n';
+    text += entry.checked.kind == ir::FunctionKind::Kernel ? text_of_kernel(entry) : ir::print(entry.checked);
   }
   return text;
 }
 
 }  // namespace
 
-std::vector<std::string> pass_choices() {
-  const std::vector<std::string_view> names = codegen::pass_names();
-  std::vector<std::string> choices(names.begin(), names.end());
-  choices.emplace_back("all");
-  return choices;
+std::vector<std::string_view> pass_names() { return codegen::pass_names(); }
+
+std::string emit_checked_ir(const runtime::Image& image) {
+  return ir_by(image, [](const runtime::EntryImage& entry) { return ir::print(entry.checked); });
 }
 
-std::string emit_ir(const runtime::Image& image, ir::Variant variant, std::string_view pass) {
-  std::string text;
-  for (const runtime::EntryImage& entry : image.entries) {
-    if (!text.empty()) text += '\n';
-    text += pass.empty() || entry.checked.kind != ir::FunctionKind::Kernel
-                ? ir::print(entry.checked)
-                : after_pass(entry.checked, *find_target(image.arch), variant, pass);
-  }
-  return text;
+std::string emit_lowered_ir(const runtime::Image& image, ir::Variant variant) {
+  return ir_by(image, [&](const runtime::EntryImage& entry) { return ir::print(entry.lowered_as(variant)); });
+}
+
+std::string emit_ir_after(const runtime::Image& image, ir::Variant variant,
+                          std::optional<std::string_view> pass) {
+  return ir_by(image, [&](const runtime::EntryImage& entry) {
+    std::vector<codegen::PassResult> results;
+    Diagnostics none;
+    on_deep_stack([&] { codegen::lower(entry.checked, *find_target(image.arch), variant, none, &results); });
+    std::string text;
+    for (const codegen::PassResult& result : results) {
+      if (pass == result.pass) return result.ir;
+      text += fmt::format("// After {}\n{}", result.pass, result.ir);
+    }
+    return text;
+  });
 }
 
 std::string emit_llvm(const runtime::Image& image, ir::Variant variant) {
@@ -58,10 +63,6 @@ std::string emit_llvm(const runtime::Image& image, ir::Variant variant) {
 
 std::string emit_ptx(const runtime::Image& image, ir::Variant variant) {
   return text_by(codegen::ptx_text, image, variant);
-}
-
-Assembled emit_cubin(const runtime::Image& image, ir::Variant variant) {
-  return assemble(emit_ptx(image, variant), *find_target(image.arch));
 }
 
 }  // namespace safecuda::driver

@@ -24,7 +24,7 @@ void collect_checks(const ir::Function& function, const ir::Region& region, Plac
 }  // namespace
 
 Figures figures_of(const ir::Function& checked) {
-  Figures figures{checked.name, checked.plan.threads, checked.plan.budgeted_shared_bytes};
+  Figures figures;
   ir::walk(checked, checked.body, [&](ir::OpId id) {
     const auto* barrier = std::get_if<ir::BarrierInfo>(&checked[id].attribute);
     figures.barriers += barrier != nullptr && !barrier->for_clearing;

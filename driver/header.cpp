@@ -1,12 +1,12 @@
-#include "driver/header.h"
-
+// A program as a header for C and C++.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <set>
 
 #include "driver/compile.h"
-#include "runtime/archive.h"
+#include "driver/emit.h"
+#include "runtime/image/archive.h"
 
 namespace safecuda::driver {
 namespace {
@@ -64,31 +64,20 @@ static inline safecuda_status {function}(
 
 // How C spells a scalar type. Its floats narrower than `float` are passed as one, and rounded.
 struct CType {
-  std::string_view name;
-  std::string_view code;
+  std::string name;
+  std::string code;
   bool is_exact = true;
 };
 
 CType c_type_of(Type type) {
-  switch (type) {
-    case Type::Void: return {"void", "SAFECUDA_STRUCT", false};
-    case Type::Bool: return {"bool", "SAFECUDA_BOOL"};
-    case Type::I8: return {"int8_t", "SAFECUDA_INT8"};
-    case Type::U8: return {"uint8_t", "SAFECUDA_UINT8"};
-    case Type::I16: return {"int16_t", "SAFECUDA_INT16"};
-    case Type::U16: return {"uint16_t", "SAFECUDA_UINT16"};
-    case Type::I32: return {"int32_t", "SAFECUDA_INT32"};
-    case Type::U32: return {"uint32_t", "SAFECUDA_UINT32"};
-    case Type::I64: return {"int64_t", "SAFECUDA_INT64"};
-    case Type::U64: return {"uint64_t", "SAFECUDA_UINT64"};
-    case Type::E4M3:
-    case Type::E5M2:
-    case Type::F16:
-    case Type::BF16: return {"float", "SAFECUDA_FLOAT", false};
-    case Type::F32: return {"float", "SAFECUDA_FLOAT"};
-    case Type::F64: return {"double", "SAFECUDA_DOUBLE"};
-  }
-  throw InternalError("unknown type");
+  if (type == Type::Void) return {"void", "SAFECUDA_STRUCT", false};
+  if (type == Type::Bool) return {"bool", "SAFECUDA_BOOL"};
+  if (type == Type::F64) return {"double", "SAFECUDA_DOUBLE"};
+  if (ir::is_float(type)) return {"float", "SAFECUDA_FLOAT", type == Type::F32};
+  const bool is_signed = ir::is_signed_integer(type);
+  const int bits = 8 * ir::size_of(type);
+  return {fmt::format("{}int{}_t", is_signed ? "" : "u", bits),
+          fmt::format("SAFECUDA_{}INT{}", is_signed ? "" : "U", bits)};
 }
 
 std::string identifier_of(std::string_view text) {

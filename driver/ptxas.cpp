@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <charconv>
 #include <sstream>
 #include <vector>
 
@@ -63,7 +64,21 @@ bool succeeds(std::vector<std::string> command, const std::string& log) {
   return status == 0;
 }
 
+// The number that stands before those words.
+int number_before(std::string_view log, std::string_view words) {
+  const size_t end = log.find(words);
+  int number = 0;
+  if (end != std::string_view::npos)
+    std::from_chars(&log[log.find_last_not_of("0123456789", end - 1) + 1], &log[end], number);
+  return number;
+}
+
 }  // namespace
+
+Registers Assembled::registers() const {
+  return {number_before(log, " registers,"), number_before(log, " bytes spill stores"),
+          number_before(log, " bytes stack frame")};
+}
 
 std::string Assembled::complaints() const {
   std::string found;

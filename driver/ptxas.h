@@ -7,12 +7,20 @@
 
 namespace safecuda::driver {
 
+// Of one thread.
+struct Registers {
+  int count = 0;
+  int spilled_bytes = 0;
+  int local_bytes = 0;  // Spills, and arrays that could not stay in registers.
+};
+
 struct Assembled {
   std::string cubin;
   std::string log;  // With each kernel's registers and spills.
 
   // The lines of the log that warn, or say that ptxas had to slow the code down.
   std::string complaints() const;
+  Registers registers() const;  // Of the first kernel.
 };
 
 bool has_ptxas();

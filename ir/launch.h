@@ -6,14 +6,12 @@
 
 #include "ir/type.h"
 
-namespace safecuda {
+namespace safecuda::ir {
 
 struct BoundArgument {
-  std::vector<ir::Bits> fields;  // A scalar parameter's.
-  void* data = nullptr;          // An array's first element, in the device's memory,
-  int64_t bytes = 0;             // and how far it reaches.
-  // For scratch memory on the CPU device: a flag for each of those bytes, set once something has written it.
-  uint8_t* written = nullptr;
+  std::vector<Bits> fields;  // A scalar parameter's.
+  void* data = nullptr;      // An array's first element, in the device's memory,
+  int64_t bytes = 0;         // and how far it reaches.
 };
 
 struct Launch {
@@ -21,4 +19,4 @@ struct Launch {
   std::array<int64_t, 3> grid = {1, 1, 1};
 };
 
-}  // namespace safecuda
+}  // namespace safecuda::ir

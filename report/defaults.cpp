@@ -8,8 +8,7 @@
 #include <random>
 #include <set>
 
-#include "runtime/inference.h"
-#include "runtime/number.h"
+#include "runtime/launch/inference.h"
 
 namespace safecuda::report {
 namespace {
@@ -77,16 +76,7 @@ class Search {
 
   std::set<int> slots_in(const std::vector<Expression>& expressions) const {
     std::set<int> slots;
-    std::set<OpId> seen;
-    std::vector<OpId> pending;
-    for (const Expression& expression : expressions) pending.push_back(expression.value);
-    while (!pending.empty()) {
-      const OpId id = pending.back();
-      pending.pop_back();
-      if (!seen.insert(id).second) continue;
-      if (function_[id].kind == OpKind::Param) slots.insert(setup_.slot_of(id));
-      pending.insert(pending.end(), function_[id].operands.begin(), function_[id].operands.end());
-    }
+    for (const OpId id : runtime::parameters_in(function_, expressions)) slots.insert(setup_.slot_of(id));
     return slots;
   }
 
@@ -200,10 +190,6 @@ class Search {
 };
 
 }  // namespace
-
-Argument Default::argument() {
-  return {.kind = Argument::Kind::Bytes, .data = bytes.data(), .bytes = std::ssize(bytes)};
-}
 
 std::optional<std::vector<Default>> choose_defaults(const Function& function,
                                                     std::span<const Argument> arguments) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/function.h"
-#include "runtime/argument.h"
+#include "runtime/launch/argument.h"
 
 namespace safecuda::report {
 
@@ -11,7 +11,7 @@ struct Default {
   std::string bytes;  // As C lays it out.
   std::string text;   // "n = 8192"
 
-  runtime::Argument argument();
+  runtime::Argument argument() { return runtime::Argument::of_bytes(bytes); }
 };
 
 // Gives what the arrays' shapes do not determine, such that the launcher admits it: sizes that make the

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/render.h"
-#include "report/text.h"
 #include "report/words.h"
 
 namespace safecuda::report {
@@ -226,13 +225,15 @@ class Writer {
   }
 
   Json of(const Bar& bar) {
-    return at(bar.span, {{"kind", bar.kind},
+    constexpr std::array kKinds = {"read",    "write", "update",  "copy",   "compute",
+                                   "barrier", "group", "produce", "consume"};
+    return at(bar.span, {{"kind", kKinds.at(static_cast<size_t>(bar.kind))},
                          {"label", bar.label},
                          {"warps", bar.warps},
                          {"start", bar.start},
                          {"end", bar.end},
                          {"pipeline", bar.pipeline},
-                         {"turn", bar.turn}});
+                         {"turn", bar.item}});
   }
 
   const Report& report_;

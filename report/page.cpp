@@ -1,7 +1,5 @@
-#include "report/page.h"
-
+// A report as one HTML page.
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "report/json.h"
 
@@ -14,21 +12,9 @@ constexpr std::string_view kFrame =
 constexpr std::string_view kStyle =
 #include "style.css.inc"
     ;
-constexpr auto kScripts = std::to_array<std::string_view>({
-#include "dom.js.inc"
-    ,
-#include "source.js.inc"
-    ,
-#include "elements.js.inc"
-    ,
-#include "launch.js.inc"
-    ,
-#include "timeline.js.inc"
-    ,
-#include "fault.js.inc"
-    ,
-#include "main.js.inc"
-});
+constexpr std::string_view kScript =
+#include "script.inc"
+    ;
 
 }  // namespace
 
@@ -38,7 +24,7 @@ std::string page_of(const Report& report) {
   for (const char c : json_for_page(report))
     data += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
   return fmt::format(fmt::runtime(kFrame), fmt::arg("style", kStyle), fmt::arg("data", data),
-                     fmt::arg("script", fmt::to_string(fmt::join(kScripts, "\n"))));
+                     fmt::arg("script", kScript));
 }
 
 }  // namespace safecuda::report

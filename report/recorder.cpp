@@ -4,17 +4,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <set>
 #include <utility>
 
 #include "base/error.h"
 #include "codegen/nvidia/barrier_plan.h"
-#include "driver/ptxas.h"
 #include "report/words.h"
-#include "runtime/kernel.h"
-#include "runtime/number.h"
+#include "runtime/launch/kernel.h"
 
 namespace safecuda::report {
 namespace {
@@ -38,28 +35,6 @@ int64_t offset_of(ir::Bits address) {
   return static_cast<int64_t>(address % (ir::Bits{1} << kAllocationBits));
 }
 ir::Bits bits_of(const void* address) { return reinterpret_cast<uintptr_t>(address); }
-
-// The number that stands before those words.
-int number_before(std::string_view log, std::string_view words) {
-  const size_t end = log.find(words);
-  int number = 0;
-  if (end != std::string_view::npos)
-    std::from_chars(&log[log.find_last_not_of("0123456789", end - 1) + 1], &log[end], number);
-  return number;
-}
-
-std::vector<std::string> scalars_of(const ir::Plan& plan, const Launch& launch) {
-  std::vector<std::string> scalars;
-  for (size_t i = 0; i < plan.parameters.size(); i++) {
-    const ir::Parameter& parameter = plan.parameters[i];
-    for (size_t f = 0; !parameter.is_array() && f < parameter.fields.size(); f++) {
-      const ir::Field& field = parameter.fields[f];
-      scalars.push_back(fmt::format("{}{}{} = {}", parameter.name, field.name.empty() ? "" : ".", field.name,
-                                    ir::to_string({field.type, launch.arguments[i].fields[f]})));
-    }
-  }
-  return scalars;
-}
 
 // Lowering makes branches of its own.
 void keep_the_sources_branches(std::vector<Branch>& branches, const ir::Function& checked) {
@@ -109,18 +84,6 @@ bool EntryReport::is_whole() const {
   });
 }
 
-double EntryReport::bound_seconds() const {
-  double seconds = 0;
-  for (const KernelReport& kernel : kernels) seconds += kernel.estimate.bound.seconds * kernel.launches;
-  return seconds;
-}
-
-double EntryReport::predicted_seconds() const {
-  double seconds = 0;
-  for (const KernelReport& kernel : kernels) seconds += kernel.estimate.seconds * kernel.launches;
-  return seconds;
-}
-
 void* imaginary_address(size_t allocation) {
   return std::bit_cast<void*>((allocation + 1) << kAllocationBits);
 }
@@ -144,6 +107,8 @@ EntryReport Recorder::record(const runtime::Entry& entry, const std::function<vo
   report.kernels = std::exchange(kernels_, {});
   report.is_guessed = guesses_ > 0;
   for (KernelReport& kernel : report.kernels) {
+    report.bound_seconds += kernel.estimate.bound.seconds * kernel.launches;
+    report.predicted_seconds += kernel.estimate.seconds * kernel.launches;
     if (report.is_guessed)
       kernel.remarks.push_back(
           fmt::format("`{}` reads elements that are not known here, for which 0 stands.", report.name));
@@ -197,7 +162,7 @@ std::optional<ir::Bits> Recorder::element_at(ir::Bits address, int bytes) const 
 // What a kernel may have written is no longer known.
 void Recorder::submit(const runtime::Kernel& kernel, runtime::Binding& binding) {
   const ir::Plan& plan = kernel.function().plan;
-  const std::vector<std::string> scalars = scalars_of(plan, binding.launch);
+  const std::vector<std::string> scalars = kernel.launcher().scalars(binding);
   const auto same = std::ranges::find_if(kernels_, [&](const KernelReport& report) {
     return report.name == kernel.function().name && report.arguments == scalars;
   });
@@ -210,7 +175,7 @@ void Recorder::submit(const runtime::Kernel& kernel, runtime::Binding& binding) 
     kernels_.back().arguments = scalars;
   }
   for (size_t i = 0; i < plan.parameters.size(); i++) {
-    const BoundArgument& argument = binding.launch.arguments[i];
+    const ir::BoundArgument& argument = binding.launch.arguments[i];
     if (plan.parameters[i].writable && argument.bytes != 0)
       allocations_[allocation_of(bits_of(argument.data))] = {};
   }
@@ -233,7 +198,7 @@ KernelReport Recorder::report_on(const runtime::Kernel& kernel, runtime::Binding
         kernel.launcher().choose_blocks(report.occupancy.blocks() * gpu_.multiprocessors);
   report.grid = binding.launch.grid;
 
-  const Reader read = [this](ir::Bits address, ir::Type type) -> std::optional<ir::Bits> {
+  const ElementReader read = [this](ir::Bits address, ir::Type type) -> std::optional<ir::Bits> {
     const std::optional<ir::Bits> bytes = element_at(address, ir::size_of(type));
     return bytes ? std::optional(ir::load_scalar(type, &*bytes).bits) : std::nullopt;
   };
@@ -256,15 +221,11 @@ KernelReport Recorder::report_on(const runtime::Kernel& kernel, runtime::Binding
   return report;
 }
 
-std::optional<Registers> Recorder::registers_of(const runtime::Kernel& kernel, ir::Variant variant) {
+driver::Registers Recorder::registers_of(const runtime::Kernel& kernel, ir::Variant variant) {
   const ir::CompiledKernel& code = kernel.code(variant);
-  std::optional<Registers>& registers = registers_[&code];
-  if (!registers) {
-    const std::string log = driver::assemble(code.ptx, kernel.target()).log;
-    registers = {number_before(log, " registers,"), number_before(log, " bytes spill stores"),
-                 number_before(log, " bytes stack frame")};
-  }
-  return registers;
+  if (!registers_.contains(&code))
+    registers_[&code] = driver::assemble(code.ptx, kernel.target()).registers();
+  return registers_[&code];
 }
 
 }  // namespace safecuda::report

@@ -1,18 +1,12 @@
-// A report on an entry point, as data. A Recorder makes one, and text.h, json.h and page.h show it.
+// A report on an entry point, as data. A Recorder makes one.
 #pragma once
 
-#include "report/estimate.h"
+#include "driver/ptxas.h"
+#include "report/cost/estimate.h"
 #include "report/structure.h"
 #include "report/timeline.h"
 
 namespace safecuda::report {
-
-// From ptxas, for one thread.
-struct Registers {
-  int count = 0;
-  int spilled_bytes = 0;
-  int local_bytes = 0;  // Spills, and arrays that could not stay in registers.
-};
 
 struct KernelReport {
   std::string name;
@@ -24,7 +18,7 @@ struct KernelReport {
   int launches = 1;  // With these arguments, by a host function.
 
   Structure structure{};
-  std::optional<Registers> registers{};
+  std::optional<driver::Registers> registers{};
   Occupancy occupancy{};
   Profile profile{};
   Estimate estimate{};
@@ -41,10 +35,10 @@ struct EntryReport {
   std::vector<KernelReport> kernels{};
   bool is_cut = false;      // A host function launches more than is reported.
   bool is_guessed = false;  // It reads elements that are not known.
+  double bound_seconds = 0;
+  double predicted_seconds = 0;
 
   bool is_whole() const;  // Its totals are those of a real run.
-  double bound_seconds() const;
-  double predicted_seconds() const;
 };
 
 struct Report {
@@ -54,5 +48,8 @@ struct Report {
   std::span<const Diagnostic> diagnostics{};
   std::vector<EntryReport> entries{};
 };
+
+std::string text_of(const Report& report);  // For a terminal, and without the diagnostics.
+std::string page_of(const Report& report);  // One HTML page, which needs no other file.
 
 }  // namespace safecuda::report

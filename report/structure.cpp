@@ -8,11 +8,10 @@
 #include <set>
 
 #include "codegen/nvidia/barrier_plan.h"
-#include "ir/nvidia/abi.h"
 #include "ir/shared_memory.h"
 #include "report/sample/flow.h"
-#include "report/text.h"
 #include "report/words.h"
+#include "target/hardware.h"
 
 namespace safecuda::report {
 
@@ -37,9 +36,9 @@ std::string describe_invoke(const InvokeInfo& info) {
   return text;
 }
 
-class Survey {
+class Outliner {
  public:
-  explicit Survey(const Function& checked) : kernel_(checked), flow_(checked) {}
+  explicit Outliner(const Function& checked) : kernel_(checked), flow_(checked) {}
 
   Structure run() {
     std::vector<std::string_view> extents;
@@ -74,9 +73,9 @@ class Survey {
   std::optional<Scope> scope_of(const Op& op) const {
     if (op.kind == OpKind::Invoke) return Scope{"group", describe_invoke(op.info<InvokeInfo>()), op.span};
     if (op.kind == OpKind::Call) {
-      const auto& [name, budget, checked_alone, has_body] = op.info<CallInfo>();
+      const auto& budget = op.info<CallInfo>().shared_budget;
       return Scope{"call",
-                   fmt::format("`{}`{}", name,
+                   fmt::format("`{}`{}", op.info<CallInfo>().name,
                                budget ? ", with a budget of " + counted(budget->bytes, "shared byte") : ""),
                    op.span};
     }
@@ -96,7 +95,7 @@ class Survey {
     if (op.kind != OpKind::Produce && op.kind != OpKind::Consume) return std::nullopt;
     const std::string_view verb = traits_of(op.kind).name;
     return Scope{verb,
-                 fmt::format("{}s slots of `{}`", verb, kernel_[op.operands[0]].info<PipelineInfo>().name),
+                 fmt::format("{}s slots of `{}`", verb, kernel_[op.operand()].info<PipelineInfo>().name),
                  op.span};
   }
 
@@ -170,7 +169,7 @@ Budget register_budget(const Function& kernel, std::optional<int> registers) {
           .owner = "a thread",
           .span = kernel.span,
           .used = registers,
-          .limit = kernel.plan.max_registers.value_or(most_registers(kernel.plan.threads)),
+          .limit = register_limit(kernel.plan.threads, kernel.plan.max_registers),
           .is_declared = kernel.plan.max_registers.has_value(),
           .users = list_users(kernel, [](const Op& op) {
             const auto* info = std::get_if<InvokeInfo>(&op.attribute);
@@ -258,7 +257,7 @@ bool is_threads_call(const Op& op) {
 
 Structure structure_of(const Function& checked, const Function& lowered, const Sources& sources,
                        const Target& target, std::optional<int> registers) {
-  Structure structure = Survey(checked).run();
+  Structure structure = Outliner(checked).run();
   const codegen::BarrierPlan barriers = codegen::plan_barriers(lowered);
   add_barriers_of_lowering(lowered, sources, barriers, structure.barriers);
   structure.budgets = {thread_budget(checked), register_budget(checked, registers)};

@@ -1,21 +1,14 @@
-#include "report/text.h"
-
+// A report as text for a terminal.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/utf8.h"
+#include "report/report.h"
 #include "report/words.h"
 
 namespace safecuda::report {
 namespace {
 
-constexpr size_t kMaxExcerpt = 44;
-
 using Row = std::vector<std::string>;
-
-size_t characters(std::string_view text) {
-  return text.size() - std::ranges::count_if(text, is_continuation_byte);
-}
 
 std::string table(const std::vector<Row>& rows) {
   std::vector<size_t> widths;
@@ -53,7 +46,7 @@ class TextWriter {
     } else if (entry.is_host) {
       text += fmt::format("`{}`{}: bound {}, predicted {}\n\n", entry.name,
                           entry.is_cut ? " launches more than these, which together have" : " in all",
-                          duration(entry.bound_seconds()), duration(entry.predicted_seconds()));
+                          duration(entry.bound_seconds), duration(entry.predicted_seconds));
     }
     return text;
   }
@@ -222,17 +215,6 @@ class TextWriter {
 };
 
 }  // namespace
-
-std::string excerpt(Span span, const Sources& sources) {
-  if (!span.file) return "";
-  const std::string_view text = sources.text(span);
-  std::string shown;
-  for (const char c : text.substr(0, text.find('\n'))) {
-    if (!is_continuation_byte(c) && characters(shown) == kMaxExcerpt) break;
-    shown += std::iscntrl(static_cast<unsigned char>(c)) != 0 ? ' ' : c;
-  }
-  return shown.size() < text.size() ? shown + "..." : shown;
-}
 
 std::string text_of(const Report& report) {
   std::string text;

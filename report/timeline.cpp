@@ -12,6 +12,8 @@ using namespace ir;
 
 namespace {
 
+using Kind = Bar::Kind;
+
 constexpr Effort kEffort{.steps = 4'000'000, .whole_trips = 10};
 constexpr int kMaxLength = 72;
 constexpr int kMaxStepsOfWarp = 400;
@@ -25,9 +27,9 @@ struct Step {
 };
 
 // Lists each group's steps as the sampler meets them, which is one member of a team after another.
-class Scribe final : public Observer {
+class StepLister final : public Observer {
  public:
-  Scribe(const Sampler& sampler, Timeline& timeline)
+  StepLister(const Sampler& sampler, Timeline& timeline)
       : sampler_(sampler), kernel_(sampler.subject().kernel), timeline_(timeline) {}
 
   const std::vector<Step>& steps() const { return steps_; }
@@ -36,7 +38,7 @@ class Scribe final : public Observer {
     const Op& op = kernel_[id];
     if (op.kind == OpKind::Barrier) {
       const auto& info = op.info<BarrierInfo>();
-      add({"barrier", info.after.file ? "" : info.what, op.span}, 1, groups(info.reach));
+      add({Kind::Barrier, info.after.file ? "" : info.what, op.span}, 1, groups(info.reach));
       since_barrier_.clear();
     } else if (const std::optional<Bar> work = work_of(op);
                work && since_barrier_.insert({op.span, work->kind}).second) {
@@ -48,13 +50,14 @@ class Scribe final : public Observer {
     const Op& op = kernel_[id];
     if (!is_drawn(op)) return;
     since_barrier_.clear();
-    Bar bar{.kind = op.kind == OpKind::Invoke ? "group" : traits_of(op.kind).name, .span = op.span};
+    Bar bar{.kind = op.kind == OpKind::Produce ? Kind::Produce : Kind::Consume, .span = op.span};
     if (op.kind == OpKind::Invoke) {
       invokes_.push_back(id);
+      bar.kind = Kind::Group;
       bar.label = op.info<InvokeInfo>().what;
     } else {
-      const auto [entry, is_new] = pipelines_.try_emplace(op.operands[0], timeline_.pipelines.size());
-      if (is_new) timeline_.pipelines.push_back(kernel_[op.operands[0]].info<PipelineInfo>());
+      const auto [entry, is_new] = pipelines_.try_emplace(op.operand(), timeline_.pipelines.size());
+      if (is_new) timeline_.pipelines.push_back(kernel_[op.operand()].info<PipelineInfo>());
       bar.pipeline = entry->second;
       bar.label = timeline_.pipelines[bar.pipeline].name;
     }
@@ -65,7 +68,7 @@ class Scribe final : public Observer {
       step.closes = false;
       bars.push_back(step.bar);
       Bar& added = timeline_.bars[step.bar];
-      if (bar.pipeline >= 0) added.turn = turns_[{bar.pipeline, traits_of(op.kind).name, added.warps}]++;
+      if (bar.pipeline >= 0) added.item = items_[{bar.pipeline, bar.kind, added.warps}]++;
     }
   }
 
@@ -86,18 +89,17 @@ class Scribe final : public Observer {
   std::optional<Bar> work_of(const Op& op) const {
     const OpKind kind = op.kind;
     if (kind == OpKind::Mma || kind == OpKind::Reduce || kind == OpKind::Scan || kind == OpKind::Sort ||
-        kind == OpKind::Shuffle || kind == OpKind::Vote) {
-      return Bar{"compute", std::string(traits_of(kind).name), op.span};
+        is_of(kind, OpClass::Exchange)) {
+      return Bar{Kind::Compute, std::string(traits_of(kind).name), op.span};
     }
-    if (!is_access(kind) && !is_tile_access(kind) && kind != OpKind::Copy) return std::nullopt;
-    const Op& array = kernel_[is_access(kind) ? op.operands[0] : kernel_[op.operands[0]].operands[0]];
-    if (kernel_[array.operands[0]].kind == OpKind::Local) return std::nullopt;
-    const std::string_view verb = kind == OpKind::Copy ? "copy"
-                                  : kind == OpKind::Load || kind == OpKind::LoadTile || kind == OpKind::Gather
-                                      ? "read"
-                                  : kind == OpKind::Store || kind == OpKind::StoreTile ? "write"
-                                                                                       : "update";
-    return Bar{verb, array.info<ArrayInfo>().name, op.span};
+    const std::vector<MemoryAccess> accesses = accesses_of(kernel_, op);
+    if (accesses.empty() || kernel_[accesses[0].storage].kind == OpKind::Local) return std::nullopt;
+    const Memory memory = traits_of(kind).memory;
+    const Kind verb = memory == Memory::Copies   ? Kind::Copy
+                      : memory == Memory::Reads  ? Kind::Read
+                      : memory == Memory::Writes ? Kind::Write
+                                                 : Kind::Update;
+    return Bar{verb, kernel_[accesses[0].array].info<ArrayInfo>().name, op.span};
   }
 
   // The active warps, as a mask for each group.
@@ -108,7 +110,8 @@ class Scribe final : public Observer {
       if (lanes == 0) continue;
       Bits key = reach == BarrierReach::Warp ? warp : 0;
       if (reach == BarrierReach::Group && !invokes_.empty())
-        key = sampler_[kernel_[invokes_.back()].operands[1]][warp * kWarpSize + std::countr_zero(lanes)];
+        key = sampler_[invoke_parts(kernel_[invokes_.back()]).first]
+                      [warp * kWarpSize + std::countr_zero(lanes)];
       groups[key] |= 1U << warp;
     }
     std::vector<uint32_t> masks;
@@ -132,9 +135,9 @@ class Scribe final : public Observer {
   std::array<int, kMaxWarps> steps_of_warp_{};
   std::vector<OpId> invokes_;
   std::vector<std::vector<size_t>> open_;
-  std::set<std::pair<Span, std::string_view>> since_barrier_;  // A loop with no barrier shows one trip.
+  std::set<std::pair<Span, Kind>> since_barrier_;  // A loop with no barrier shows one trip.
   std::map<OpId, int> pipelines_;
-  std::map<std::tuple<int, std::string_view, uint32_t>, int> turns_;
+  std::map<std::tuple<int, Kind, uint32_t>, int> items_;
 };
 
 // Starts each step once its warps are free, and its slot has been handed to them.
@@ -143,7 +146,7 @@ class Scheduler {
   explicit Scheduler(Timeline& timeline) : timeline_(timeline), is_done_(timeline.bars.size()) {
     for (size_t i = 0; i < timeline.bars.size(); i++) {
       const Bar& bar = timeline.bars[i];
-      if (bar.pipeline >= 0) holders_.emplace(std::tuple(bar.pipeline, bar.kind, bar.turn), i);
+      if (bar.pipeline >= 0) holders_.emplace(std::tuple(bar.pipeline, bar.kind, bar.item), i);
     }
   }
 
@@ -173,10 +176,11 @@ class Scheduler {
   std::optional<int> handed_at(const Step& step) const {
     const Bar& bar = timeline_.bars[step.bar];
     if (bar.pipeline < 0 || !step.opens) return 0;
-    const bool produces = bar.kind == "produce";
-    const int turn = bar.turn - (produces ? timeline_.pipelines[bar.pipeline].depth : 0);
+    const bool produces = bar.kind == Kind::Produce;
+    const int item = bar.item - (produces ? timeline_.pipelines[bar.pipeline].depth : 0);
     int time = 0;
-    for (auto [holder, end] = holders_.equal_range({bar.pipeline, produces ? "consume" : "produce", turn});
+    for (auto [holder, end] =
+             holders_.equal_range({bar.pipeline, produces ? Kind::Consume : Kind::Produce, item});
          holder != end; ++holder) {
       if (!is_done_[holder->second]) return std::nullopt;
       time = std::max(time, timeline_.bars[holder->second].end);
@@ -196,7 +200,7 @@ class Scheduler {
 
   Timeline& timeline_;
   std::vector<bool> is_done_;
-  std::multimap<std::tuple<int, std::string_view, int>, size_t> holders_;
+  std::multimap<std::tuple<int, Kind, int>, size_t> holders_;
   std::array<int, kMaxWarps> clocks_{};
 };
 
@@ -205,9 +209,9 @@ class Scheduler {
 Timeline timeline_of(const Subject& subject) {
   Timeline timeline;
   Sampler sampler(subject, kEffort);
-  Scribe scribe(sampler, timeline);
-  sampler.run(0, 1, scribe);
-  Scheduler(timeline).run(scribe.steps());
+  StepLister lister(sampler, timeline);
+  sampler.run(0, 1, lister);
+  Scheduler(timeline).run(lister.steps());
   for (Bar& bar : timeline.bars) {
     timeline.is_cut |= bar.end > kMaxLength;
     bar.end = std::min(bar.end, kMaxLength);

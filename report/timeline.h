@@ -7,16 +7,17 @@ namespace safecuda::report {
 
 // Time counts steps of the source, and not cycles.
 struct Bar {
-  // "read", "write", "update", "copy" or "compute"; "barrier"; or, around those, "group", "produce",
-  // "consume".
-  std::string_view kind;
+  // The last three stand around others.
+  enum class Kind : uint8_t { Read, Write, Update, Copy, Compute, Barrier, Group, Produce, Consume };
+
+  Kind kind;
   std::string label;
   Span span;
   uint32_t warps = 0;  // A bit for each.
   int start = 0;
   int end = 0;
-  int pipeline = -1;  // For "produce" and "consume": which one, and the number of the turn.
-  int turn = 0;
+  int pipeline = -1;  // For a Produce or a Consume: which one, and how many the group has made before.
+  int item = 0;
 };
 
 struct Timeline {

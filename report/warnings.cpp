@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "base/library.h"
+#include "report/cost/traffic.h"
 #include "report/defaults.h"
 #include "report/recorder.h"
-#include "report/sample/traffic.h"
 #include "report/words.h"
 
 namespace safecuda::report {
@@ -162,7 +162,7 @@ void warn_of(const runtime::EntryImage& entry, const Sources& sources, Diagnosti
       values.push_back(chosen.text);
   }
   const runtime::Launcher launcher(entry.checked, {std::shared_ptr<void>(), &sources});
-  Launch launch = launcher.measure(arguments).launch;
+  ir::Launch launch = launcher.measure(arguments).launch;
   if (entry.checked.plan.grid.empty()) launch.grid[0] = launcher.choose_blocks(kChosenBlocks);
   for (size_t i = 0; i < launch.arguments.size(); i++) launch.arguments[i].data = imaginary_address(i);
   if (std::ranges::count(launch.grid, 0) != 0) return;

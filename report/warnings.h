@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/diagnostic.h"
-#include "runtime/image.h"
+#include "runtime/image/image.h"
 
 namespace safecuda::report {
 

@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "base/utf8.h"
+
 namespace safecuda::report {
 
 std::string counted(int64_t count, std::string_view noun) {
@@ -25,6 +29,22 @@ std::string duration(double seconds) {
   return seconds < 1 ? rounded(seconds * 1e3) + " ms" : rounded(seconds) + " s";
 }
 
+size_t characters(std::string_view text) {
+  return text.size() - std::ranges::count_if(text, is_continuation_byte);
+}
+
+std::string excerpt(Span span, const Sources& sources) {
+  constexpr size_t kMaxExcerpt = 44;
+  if (!span.file) return "";
+  const std::string_view text = sources.text(span);
+  std::string shown;
+  for (const char c : text.substr(0, text.find('\n'))) {
+    if (!is_continuation_byte(c) && characters(shown) == kMaxExcerpt) break;
+    shown += std::iscntrl(static_cast<unsigned char>(c)) != 0 ? ' ' : c;
+  }
+  return shown.size() < text.size() ? shown + "..." : shown;
+}
+
 std::string quoted_name(std::string_view name) {
   return name.find(' ') == std::string_view::npos ? fmt::format("`{}`", name) : std::string(name);
 }
@@ -32,12 +52,7 @@ std::string quoted_name(std::string_view name) {
 std::string_view name_of(Space space) { return space == Space::Global ? "global" : "shared"; }
 
 std::string_view name_of(Action action) {
-  switch (action) {
-    case Action::Load: return "read";
-    case Action::Store: return "write";
-    case Action::Atomic: return "update";
-  }
-  return {};
+  return action == Action::Load ? "read" : action == Action::Store ? "write" : "update";
 }
 
 }  // namespace safecuda::report

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "report/profile.h"
+#include "report/cost/profile.h"
 
 namespace safecuda::report {
 
@@ -13,6 +13,9 @@ std::string rounded(double number);                             // "4", "3.25", 
 std::string with_prefix(double number, std::string_view unit);  // "537 MB"
 std::string duration(double seconds);                           // "175 us"
 
+size_t characters(std::string_view text);
+// The start of a span's text, on one line.
+std::string excerpt(Span span, const Sources& sources);
 // In backticks, unless it is the compiler's own, which is a phrase.
 std::string quoted_name(std::string_view name);
 

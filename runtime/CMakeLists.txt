@@ -12,14 +12,15 @@ target_link_options(safecuda_runtime INTERFACE LINKER:-z,nodelete)
 # An archive's format is whatever these files say, so its version is their hash.
 file(GLOB format_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/ir/*.h ${PROJECT_SOURCE_DIR}/ir/*.def
      ${PROJECT_SOURCE_DIR}/ir/nvidia/*.h ${PROJECT_SOURCE_DIR}/ir/nvidia/*.def
-     ${PROJECT_SOURCE_DIR}/base/diagnostic.h ${PROJECT_SOURCE_DIR}/base/source.h archive.h image.h)
+     ${PROJECT_SOURCE_DIR}/target/hardware.h
+     ${PROJECT_SOURCE_DIR}/base/diagnostic.h ${PROJECT_SOURCE_DIR}/base/source.h ${PROJECT_SOURCE_DIR}/base/id.h image/*.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${format_files})
 foreach(file IN LISTS format_files)
   file(MD5 ${file} hash)
   string(MD5 format "${format}${hash}")
 endforeach()
-set_property(SOURCE archive.cpp APPEND PROPERTY COMPILE_DEFINITIONS SAFECUDA_FORMAT="${format}")
-set_property(SOURCE archive.cpp c_api.cpp APPEND PROPERTY COMPILE_DEFINITIONS SAFECUDA_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE image/archive.cpp APPEND PROPERTY COMPILE_DEFINITIONS SAFECUDA_FORMAT="${format}")
+set_property(SOURCE image/archive.cpp c_api/c_api.cpp APPEND PROPERTY COMPILE_DEFINITIONS SAFECUDA_VERSION="${PROJECT_VERSION}")
 
 safecuda_shared_library(launcher NAME safecuda_runtime EXPORTS exports.map HOLDS runtime emulator ir base target)
 target_link_options(safecuda_launcher PRIVATE -static-libstdc++)

@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
 #include "base/error.h"
-#include "runtime/host_function.h"
+#include "runtime/devices.h"
+#include "runtime/host/host_function.h"
 
 namespace safecuda::runtime {
 
@@ -14,32 +13,28 @@ Program::Program(Image image, const CompileVariant& compile)
     : image_(std::make_shared<const Image>(std::move(image))), target_(find_target(image_->arch)) {
   if (target_ == nullptr) throw UsageError(fmt::format("unknown architecture `{}`", image_->arch));
   const std::shared_ptr<const Sources> sources(image_, &image_->sources);
+  std::multimap<std::string_view, const Entry*> kernels;
   for (const EntryImage& entry : image_->entries) {
     const ir::Function& function = entry.checked;
     if (function.kind == ir::FunctionKind::Kernel) {
-      functions_.push_back(std::make_unique<Kernel>(entry, sources, *target_, compile));
+      functions_.push_back(std::make_unique<Kernel>(entry, sources, *target_, compile, gpu_backend()));
+      kernels.emplace(function.name, functions_.back().get());
       continue;
     }
     HostFunction::Callees callees;
     ir::walk(function, function.body, [&](ir::OpId id) {
       if (function[id].kind != ir::OpKind::Launch) return;
-      callees[id] = &kernel_named(function[id].info<ir::LaunchInfo>().kernel);
+      const std::string& name = function[id].info<ir::LaunchInfo>().kernel;
+      if (const size_t count = kernels.count(name); count != 1)
+        throw InternalError(
+            fmt::format("a host function launches `{}`, which names {} kernels", name, count));
+      callees[id] = kernels.find(name)->second;
     });
     functions_.push_back(std::make_unique<HostFunction>(function, sources, std::move(callees)));
   }
   for (const auto& entry : functions_) {
     if (!entry->function().is_private) entries_.push_back(entry.get());
   }
-}
-
-const Entry& Program::kernel_named(std::string_view name) const {
-  const auto is_it = [&](const auto& entry) {
-    return entry->function().kind == ir::FunctionKind::Kernel && entry->function().name == name;
-  };
-  if (const auto count = std::ranges::count_if(functions_, is_it); count != 1) {
-    throw InternalError(fmt::format("a host function launches `{}`, which names {} kernels", name, count));
-  }
-  return **std::ranges::find_if(functions_, is_it);
 }
 
 const Entry& Program::entry(std::string_view name) const {
@@ -62,7 +57,7 @@ const Entry& Program::entry(std::string_view name) const {
 void Program::wait(Queue& queue) const {
   queue.wait();
   throw_failed_check();
-  if (queue.memory() != kHostMemory) LaunchFault::throw_together(cuda::Failures::of_process().take(nullptr));
+  if (queue.memory() != kHostMemory) LaunchFault::throw_together(gpu_backend().failures().take_orphans());
 }
 
 void Program::throw_failed_check() const {

@@ -1,7 +1,7 @@
 // A loaded program: the entry points of an image.
 #pragma once
 
-#include "runtime/kernel.h"
+#include "runtime/launch/kernel.h"
 
 namespace safecuda::runtime {
 
@@ -15,7 +15,6 @@ class Program {
 
   // In the image's order, without the kernels that only its host functions can launch.
   const std::vector<const Entry*>& entries() const { return entries_; }
-  const std::vector<std::unique_ptr<Entry>>& functions() const { return functions_; }  // With those kernels.
   // A template's arguments may be left out where one entry point has the name, and the whole name where the
   // program has one entry point. Throws UsageError, listing the names.
   const Entry& entry(std::string_view name) const;
@@ -26,8 +25,6 @@ class Program {
   void throw_failed_check() const;
 
  private:
-  const Entry& kernel_named(std::string_view name) const;
-
   std::shared_ptr<const Image> image_;
   const Target* target_;
   std::vector<std::unique_ptr<Entry>> functions_;

@@ -4,9 +4,7 @@
 #include <deque>
 #include <unordered_map>
 
-#include "emulator/core/tile_values.h"
-#include "emulator/races/async_shadow.h"
-#include "emulator/races/shadow.h"
+#include "emulator/core/bytecode.h"
 
 namespace safecuda::emulator {
 
@@ -21,16 +19,18 @@ constexpr uint64_t mix(uint64_t hash, uint64_t number) {
 // loop around it.
 using Occasion = uint64_t;
 
+struct Run;
+
 struct Thread {
   int id = 0;
   uint32_t position = 0;  // Of its next instruction.
   int patience = 0;       // It gives way to other threads when this runs out.
   std::vector<ir::Bits> registers;
-  std::vector<uint64_t>
-      iterations;  // For each depth, a hash of the iteration numbers of the loops down to it.
+  std::vector<uint64_t> iterations;  // For each depth, a hash of the iterations of the loops down to it.
   std::vector<std::byte> local;
   std::vector<std::shared_ptr<const Tile>> tiles;  // The threads of a group share each.
 
+  int64_t block() const { return static_cast<int64_t>(registers[kBlockId]); }
   Occasion occasion(const Instruction& instruction) const {
     return mix(iterations[instruction.depth], reinterpret_cast<uintptr_t>(&instruction));
   }
@@ -46,7 +46,7 @@ struct Members {
 };
 
 // A collective at which some of its threads, or of its blocks, wait.
-struct Meeting {
+struct Rendezvous {
   const Instruction* instruction = nullptr;
   Occasion occasion = 0;
   Members members;
@@ -57,18 +57,18 @@ struct Meeting {
 
 struct Block {
   int64_t id = 0;
+  size_t seat = 0;  // Numbers the Block itself, which serves one block of the grid after another.
   std::vector<Thread> threads;
   int unfinished = 0;
-  std::deque<int> ready;     // To run in this turn.
+  std::deque<int> ready;     // To run in this timeslice.
   std::deque<int> deferred;  // To run in the next.
-  std::vector<Meeting> meetings;
+  std::vector<Rendezvous> meetings;
   std::vector<std::optional<Occasion>> waits_at;  // For each thread.
   BlockOrder order;
 
   std::vector<std::byte> shared;
   std::vector<uint64_t> shared_names;  // For each cell, that of the Shared storage that last wrote it.
   std::optional<Shadow> shadow;
-  std::optional<AsyncShadow> async;   // In a program with signals.
   std::optional<Shadow> slot_shadow;  // Of what producers have done to the slots that they hold.
 
   std::unordered_map<uint64_t, ir::Bits> uniform_values;

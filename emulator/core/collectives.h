@@ -23,16 +23,9 @@ struct Condition {
 
 class Collectives {
  public:
-  Collectives(const ir::Plan& plan, const Program& program, int64_t block_count, const Blocks& resident,
-              Order& order, FaultLog& faults)
-      : plan_(plan),
-        program_(program),
-        block_count_(block_count),
-        resident_(resident),
-        order_(order),
-        faults_(faults) {}
+  explicit Collectives(Run& run) : run_(run) {}
 
-  // The thread waits at a Barrier, a ClusterSync or an Exchange. The last to come makes them all ready.
+  // The thread waits at a barrier or an Exchange. The last to come makes them all ready.
   void arrive(Block& block, const Thread& thread, const Instruction& instruction);
 
   // The thread waits for the others of `threads`, which orders nothing. True for the last, who must wake
@@ -47,7 +40,7 @@ class Collectives {
   void notify(Condition& condition);
 
   // An invoke makes nobody wait, so its threads are only counted.
-  void count_invoke(const Block& block, const Thread& thread, const Instruction& instruction);
+  void count_invoke(const Thread& thread, const Instruction& instruction);
 
   // For when no thread can go on, and for when all have finished.
   void report_stuck();
@@ -55,21 +48,18 @@ class Collectives {
 
  private:
   Members threads_of(const Thread& thread, const Instruction& instruction) const;
-  Members blocks_of(const Block& block, const Thread& thread, const Instruction& barrier) const;
+  Members blocks_of(const Thread& thread, const Instruction& barrier) const;
   void arrive_as_block(Block& block, const Thread& thread, const Instruction& barrier);
+  std::string name_of(const Instruction& instruction) const;
+  Fault partly_reached(const Rendezvous& meeting, std::string_view units) const;
   bool sleepers_explain_all() const;
   void report_sleepers();
-  void report_threads_apart(const Block& block, const Meeting& meeting);
+  void report_threads_apart(const Block& block, const Rendezvous& meeting);
 
-  const ir::Plan& plan_;
-  const Program& program_;
-  int64_t block_count_;
-  const Blocks& resident_;
-  Order& order_;
-  FaultLog& faults_;
+  Run& run_;
   std::vector<const Condition*> conditions_;  // Those with sleepers.
-  std::vector<Meeting> block_meetings_;
-  std::unordered_map<uint64_t, Meeting> invokes_;  // Their members are numbered across the grid.
+  std::vector<Rendezvous> block_meetings_;
+  std::unordered_map<uint64_t, Rendezvous> invokes_;  // Their members are numbered across the grid.
 };
 
 }  // namespace safecuda::emulator

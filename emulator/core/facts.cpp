@@ -17,63 +17,61 @@ Bits first_value(std::unordered_map<uint64_t, Bits>& values, uint64_t key, Bits 
 
 }  // namespace
 
-void Facts::report_failed_check(const Block& block, const Thread& thread, const Instruction& instruction) {
+void report_failed_check(Run& run, const Thread& thread, const Instruction& instruction) {
   const ir::Op& op = *instruction.op;
   const auto* const check = std::get_if<ir::CheckInfo>(&op.attribute);
   const FaultKind kind = check == nullptr ? FaultKind::FalseFact
                          : check->proved  ? FaultKind::OutOfBounds
                                           : FaultKind::FailedCheck;
-  faults_.add(kind, op, block, thread, [&] {
+  run.faults.add(kind, op, thread, [&] {
+    const ir::ObligationParts parts = obligation_parts(op);
     std::vector<ir::Wide> shown;
-    for (const Register value : program_.register_lists[instruction.index]) {
-      shown.push_back(
-          ir::integer_value({kernel_[op.operands[shown.size() + 1]].type, thread.registers[value]}));
-    }
-    return ir::format_message(check != nullptr ? check->message : op.info<ir::RequireInfo>().message, shown);
+    for (const ir::OpId value : parts.shown) shown.push_back(ir::integer_value(run.scalar(thread, value)));
+    return ir::format_message(parts.message, shown);
   });
 }
 
-void Facts::test_exact(const Block& block, const Thread& thread, const Instruction& instruction) {
+void test_exact(Run& run, const Thread& thread, const Instruction& instruction) {
   const ir::Op& op = *instruction.op;
   const auto type = static_cast<ir::Type>(instruction.index);
   const Bits left = thread.registers[instruction.a];
   const Bits right = thread.registers[instruction.b];
   if (ir::is_exact({op.kind, op.type, type}, left, right)) return;
-  faults_.add(FaultKind::FalseFact, op, block, thread, [&] {
+  run.faults.add(FaultKind::FalseFact, op, thread, [&] {
     return fmt::format("`{}` was proved exact in {}, but is not on {}{}", ir::traits_of(op.kind).name,
                        ir::name_of(op.type), ir::to_string({type, left}),
                        op.operands.size() > 1 ? " and " + ir::to_string({type, right}) : "");
   });
 }
 
-void Facts::test_range(const Block& block, const Thread& thread, const Instruction& instruction) {
+void test_range(Run& run, const Thread& thread, const Instruction& instruction) {
   const ir::Op& op = *instruction.op;
   const ir::Wide value = ir::integer_value({op.type, thread.registers[instruction.a]});
   if (value >= op.range->low && value <= op.range->high) return;
-  faults_.add(FaultKind::FalseFact, op, block, thread, [&] {
+  run.faults.add(FaultKind::FalseFact, op, thread, [&] {
     return fmt::format("`{}` was proved to give {} to {}, but gives {}", ir::traits_of(op.kind).name,
                        op.range->low, op.range->high, value);
   });
 }
 
-void Facts::test_uniform(Block& block, const Thread& thread, const Instruction& instruction) {
+void test_uniform(Run& run, Block& block, const Thread& thread, const Instruction& instruction) {
   const ir::Op& op = *instruction.op;
   const auto& info = op.info<ir::UniformInfo>();
   if (info.level == ir::Level{ir::Unit::Thread, 1}) return;
   const bool within_block = info.level <= ir::Level{ir::Unit::Block, 1};
   const Bits value = thread.registers[instruction.a];
-  const Bits first = first_value(within_block ? block.uniform_values : uniform_values_,
+  const Bits first = first_value(within_block ? block.uniform_values : run.uniform_values,
                                  mix(thread.occasion(instruction), thread.registers[instruction.b]), value);
   if (first == value) return;
-  faults_.add(FaultKind::FalseFact, op, block, thread, [&] {
-    const ir::Type type = kernel_[op.operands[0]].type;
+  run.faults.add(FaultKind::FalseFact, op, thread, [&] {
+    const ir::Type type = run.kernel[uniform_parts(op).value].type;
     return fmt::format("{} must be uniform, but is both {} and {} in one group", info.what,
                        ir::to_string({type, first}), ir::to_string({type, value}));
   });
 }
 
 // All that name one thread must agree, and so must that thread's original.
-void Facts::test_relayed(Block& block, const Thread& thread, const Instruction& instruction) {
+void test_relayed(Run& run, Block& block, const Thread& thread, const Instruction& instruction) {
   const Occasion occasion = thread.occasion(instruction);
   const auto agrees = [&](Bits source, Bits value) {
     return first_value(block.uniform_values, mix(occasion, source), value) == value;
@@ -82,8 +80,8 @@ void Facts::test_relayed(Block& block, const Thread& thread, const Instruction& 
       agrees(thread.id, thread.registers[instruction.b])) {
     return;
   }
-  faults_.add(FaultKind::FalseFact, *instruction.op, block, thread,
-              [] { return "a broadcast gives a value that its thread does not hold"; });
+  run.faults.add(FaultKind::FalseFact, *instruction.op, thread,
+                 [] { return "a broadcast gives a value that its thread does not hold"; });
 }
 
 }  // namespace safecuda::emulator

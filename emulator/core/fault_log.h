@@ -1,8 +1,8 @@
 // Keeps the first fault of each kind.
 #pragma once
 
+#include "emulator/common/fault.h"
 #include "emulator/core/block.h"
-#include "emulator/fault.h"
 
 namespace safecuda::emulator {
 
@@ -18,8 +18,8 @@ class FaultLog {
 
   // A fault may repeat in every thread, so its message is made only if it is kept.
   template <typename MakeMessage>
-  void add(FaultKind kind, const ir::Op& op, const Block& block, const Thread& thread, MakeMessage message) {
-    if (!has(kind)) add({kind, op.span, message(), block.id, thread.id});
+  void add(FaultKind kind, const ir::Op& op, const Thread& thread, MakeMessage message) {
+    if (!has(kind)) add({kind, op.span, message(), thread.block(), thread.id});
   }
 
   const std::vector<Fault>& all() const { return faults_; }

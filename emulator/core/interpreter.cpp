@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
-#include "emulator/core/printf.h"
+#include "emulator/core/facts.h"
+#include "emulator/core/tiles.h"
 #include "emulator/core/trace.h"
+#include "emulator/values/scalars.h"
 
 namespace safecuda::emulator {
 namespace {
@@ -18,25 +20,9 @@ constexpr int64_t kStepsPerProgress = 1024;
 
 }  // namespace
 
-Interpreter::Interpreter(const ir::Function& kernel, const Program& program, const Launch& launch,
-                         const Settings& settings, Memory& memory, Collectives& collectives, Machine& machine,
-                         FaultLog& faults)
-    : kernel_(kernel),
-      program_(program),
-      launch_(launch),
-      settings_(settings),
-      memory_(memory),
-      collectives_(collectives),
-      machine_(machine),
-      faults_(faults),
-      facts_(kernel, program, faults),
-      tiles_(kernel, program, memory, faults,
-             [this](Block& block, Thread& thread) { run_to_stop(block, thread); }),
-      rings_(program, memory, collectives, faults) {}
-
 void Interpreter::count_step() {
-  if (++steps_ > settings_.step_limit) throw StepLimitReached(faults_.all());
-  if (steps_ % kStepsPerProgress == 0 && settings_.progress) settings_.progress(finished_blocks_);
+  if (++steps_ > run_.settings.step_limit) throw StepLimitReached(run_.faults.all());
+  if (steps_ % kStepsPerProgress == 0 && run_.settings.progress) run_.settings.progress(finished_blocks_);
 }
 
 void Interpreter::start(Thread& thread, uint32_t position) {
@@ -46,71 +32,67 @@ void Interpreter::start(Thread& thread, uint32_t position) {
 }
 
 Bits Interpreter::access(Block& block, Thread& thread, const Instruction& instruction) {
-  const int64_t changes = memory_.changes();
-  const Bits old = memory_.access(block, thread, instruction.index);
-  if (instruction.op->kind == ir::OpKind::Atomic && instruction.depth > 0 && memory_.changes() == changes) {
+  const int64_t changes = run_.memory.changes();
+  const Bits old = run_.memory.access(block, thread, instruction.index);
+  if (instruction.depth > 0 && run_.bytecode.sites[instruction.index].combine != nullptr &&
+      run_.memory.changes() == changes) {
     thread.patience -= kPatiencePerPoll;
     poll_ = {instruction.op, block.id, thread.id};
   }
   return old;
 }
 
-void Interpreter::run_to_stop(Block& block, Thread& thread) {
-  while (resume(block, thread) == Pause::GivesWay) continue;
-}
-
 void Interpreter::join_group(Block& block, const Thread& thread, const Instruction& instruction) {
-  const GroupCode& code = program_.group_codes[instruction.index];
+  const GroupCode& code = run_.bytecode.group_codes[instruction.index];
   const Members members{static_cast<int64_t>(thread.registers[code.first_thread]), code.threads};
   if (!Collectives::meet(block, thread, instruction, members)) return;
-  if (code.ring) return rings_.perform(block, members, instruction);
-  tiles_.perform(block, members, instruction);
+  if (!code.action) return rings_.perform(block, members, instruction);
+  TileStep(run_, block, members, instruction, [&](Thread& lent) {
+    while (resume(block, lent) == Pause::GivesWay) continue;
+  }).perform();
   Collectives::wake(block, members);
 }
 
-bool Interpreter::step_counter(const Block& block, Thread& thread, const Instruction& instruction) {
-  const ir::Op& loop = *instruction.op;
-  const ir::Wide step = ir::integer_value({kernel_[loop.operands[2]].type, thread.registers[instruction.a]});
-  if (step <= 0 && loop.exact) {
-    faults_.add(FaultKind::FalseFact, loop, block, thread,
-                [] { return "the loop's step was proved positive, but is not"; });
+bool Interpreter::step_counter(Thread& thread, const Instruction& instruction) {
+  const ir::CountedLoop& loop = run_.bytecode.loops[instruction.b];
+  const ir::Wide step = ir::integer_value({run_.kernel[loop.step].type, thread.registers[instruction.a]});
+  if (step <= 0 && instruction.op->exact) {
+    run_.faults.add(FaultKind::FalseFact, *instruction.op, thread,
+                    [] { return "the loop's step was proved positive, but is not"; });
   }
   Bits& counter = thread.registers[instruction.result];
-  const ir::Wide next =
-      ir::integer_value({loop.type, counter}) + (loop.info<ir::LoopInfo>().down ? -step : step);
-  const ir::Scalar wrapped = ir::integer_scalar(loop.type, next);
-  counter = wrapped.bits;
-  return step <= 0 || ir::integer_value(wrapped) == next;
+  const std::optional<ir::Wide> next = loop.next(ir::integer_value({loop.type, counter}), step);
+  if (next) counter = static_cast<Bits>(*next);
+  return next.has_value();
 }
 
 void Interpreter::print(const Thread& thread, const Instruction& instruction) const {
-  if (!settings_.print) return;
+  if (!run_.settings.print) return;
   const ir::Op& op = *instruction.op;
   std::vector<ir::Scalar> values;
-  for (const Register value : program_.register_lists[instruction.index]) {
-    values.push_back({kernel_[op.operands[values.size()]].type, thread.registers[value]});
-  }
-  settings_.print(format_printf(op.info<ir::PrintfInfo>().format, values));
+  for (const ir::OpId value : op.operands) values.push_back(run_.scalar(thread, value));
+  run_.settings.print(format_printf(op.info<ir::PrintfInfo>().format, values));
 }
 
-void Interpreter::trace(const Block& block, const Thread& thread, const Instruction& instruction) const {
-  const Traced traced = settings_.traced.value_or(Traced{});
-  if (block.id != traced.block ||
-      thread.id != traced.thread.value_or(speaker_of(program_, thread, instruction)))
+void Interpreter::trace(const Thread& thread, const Instruction& instruction) const {
+  const Traced traced = run_.settings.traced.value_or(Traced{});
+  if (thread.block() != traced.block ||
+      thread.id != traced.thread.value_or(speaker_of(run_.bytecode, thread, instruction)))
     return;
-  const std::string step = describe_step(kernel_, program_, thread, instruction);
-  if (!step.empty()) settings_.trace(instruction.op->span, thread.id, step);
+  const std::string step = describe_step(run_.kernel, run_.bytecode, thread, instruction);
+  if (!step.empty()) run_.settings.trace(instruction.op->span, thread.id, step);
 }
 
-void Interpreter::end_block(const Block& block) {
+void Interpreter::end_block(Block& block) {
   rings_.end_block(block);
   finished_blocks_++;
-  if (settings_.progress) settings_.progress(finished_blocks_);
+  if (run_.settings.progress) run_.settings.progress(finished_blocks_);
+  machine_.exit(block);
 }
 
 Pause Interpreter::resume(Block& block, Thread& thread) {
   Bits* const r = thread.registers.data();
-  const Instruction* const code = program_.code.data();
+  const Instruction* const code = run_.bytecode.code.data();
   const Instruction* next = code + thread.position;
   const auto save_position = [&] { thread.position = static_cast<uint32_t>(next - code); };
   while (true) {
@@ -118,15 +100,10 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
     switch (now.opcode) {
       case Opcode::Evaluate: r[now.result] = now.evaluator(r[now.a], r[now.b], r[now.c]); break;
       case Opcode::Copy: r[now.result] = r[now.a]; break;
-      case Opcode::Param: {
-        const auto& [parameter, field] = now.op->info<ir::ParamRef>();
-        r[now.result] = launch_.arguments.at(parameter).fields.at(field);
-        break;
-      }
       case Opcode::AddScaled: r[now.result] = r[now.a] + r[now.b] * r[now.c]; break;
       case Opcode::ClearLocal: std::fill_n(thread.local.data() + r[now.a], r[now.b], std::byte{}); break;
       case Opcode::NameShared:
-        r[now.result] = mix(thread.occasion(now), block.id / kernel_.plan.cluster_size);
+        r[now.result] = mix(thread.occasion(now), block.id / run_.plan.cluster_size);
         break;
       case Opcode::Access: r[now.result] = access(block, thread, now); break;
       case Opcode::Jump: next = code + now.index; break;
@@ -138,7 +115,7 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
         if (now.evaluator(r[now.b], r[now.c], 0) == 0) next = code + now.index;
         break;
       case Opcode::StepCounter:
-        if (!step_counter(block, thread, now)) break;
+        if (!step_counter(thread, now)) break;
         [[fallthrough]];
       case Opcode::Repeat:
         count_step();
@@ -148,14 +125,15 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
         thread.patience = kPatience;
         save_position();
         return Pause::GivesWay;
-      case Opcode::Invoke: collectives_.count_invoke(block, thread, now); break;
+      case Opcode::Invoke: run_.collectives.count_invoke(thread, now); break;
       case Opcode::Barrier:
+      case Opcode::BlocksBarrier:
       case Opcode::Exchange:
         save_position();
-        collectives_.arrive(block, thread, now);
+        run_.collectives.arrive(block, thread, now);
         return Pause::Waits;
       case Opcode::CopyTile: thread.tiles[now.result] = thread.tiles[now.a]; break;
-      case Opcode::Together:
+      case Opcode::GroupOperation:
         save_position();
         join_group(block, thread, now);
         return Pause::Waits;
@@ -163,16 +141,16 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
         save_position();
         if (!machine_.execute(block, thread, now)) return Pause::Waits;
         break;
-      case Opcode::Settle: machine_.settle(block, thread, now); break;
+      case Opcode::Settle: machine_.settle(thread, now); break;
       case Opcode::Check:
-        if (r[now.a] == 0) facts_.report_failed_check(block, thread, now);
+        if (r[now.a] == 0) report_failed_check(run_, thread, now);
         break;
-      case Opcode::Uniform: facts_.test_uniform(block, thread, now); break;
-      case Opcode::Relayed: facts_.test_relayed(block, thread, now); break;
-      case Opcode::Exact: facts_.test_exact(block, thread, now); break;
-      case Opcode::InRange: facts_.test_range(block, thread, now); break;
+      case Opcode::Uniform: test_uniform(run_, block, thread, now); break;
+      case Opcode::Relayed: test_relayed(run_, block, thread, now); break;
+      case Opcode::Exact: test_exact(run_, thread, now); break;
+      case Opcode::InRange: test_range(run_, thread, now); break;
       case Opcode::Printf: print(thread, now); break;
-      case Opcode::Trace: trace(block, thread, now); break;
+      case Opcode::Trace: trace(thread, now); break;
       case Opcode::Stop: save_position(); return Pause::Finished;
     }
   }

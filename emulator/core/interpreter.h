@@ -1,13 +1,7 @@
 // Runs one thread until it finishes, waits, or gives way.
 #pragma once
 
-#include "emulator/core/collectives.h"
-#include "emulator/core/facts.h"
-#include "emulator/core/memory.h"
 #include "emulator/core/rings.h"
-#include "emulator/core/tiles.h"
-#include "emulator/emulator.h"
-#include "emulator/nvidia/machine.h"
 
 namespace safecuda::emulator {
 
@@ -22,14 +16,12 @@ struct Poll {
 
 class Interpreter {
  public:
-  Interpreter(const ir::Function& kernel, const Program& program, const Launch& launch,
-              const Settings& settings, Memory& memory, Collectives& collectives, Machine& machine,
-              FaultLog& faults);
+  Interpreter(Run& run, Machine& machine) : run_(run), machine_(machine), rings_(run) {}
 
   // Throws StepLimitReached.
   void start(Thread& thread, uint32_t position);
   Pause resume(Block& block, Thread& thread);
-  void end_block(const Block& block);
+  void end_block(Block& block);
 
   // The latest poll since the last call.
   std::optional<Poll> take_poll() { return std::exchange(poll_, std::nullopt); }
@@ -37,22 +29,13 @@ class Interpreter {
  private:
   void count_step();
   ir::Bits access(Block& block, Thread& thread, const Instruction& instruction);
-  void run_to_stop(Block& block, Thread& thread);
   void join_group(Block& block, const Thread& thread, const Instruction& instruction);
-  bool step_counter(const Block& block, Thread& thread, const Instruction& instruction);
-  void trace(const Block& block, const Thread& thread, const Instruction& instruction) const;
+  bool step_counter(Thread& thread, const Instruction& instruction);
+  void trace(const Thread& thread, const Instruction& instruction) const;
   void print(const Thread& thread, const Instruction& instruction) const;
 
-  const ir::Function& kernel_;
-  const Program& program_;
-  const Launch& launch_;
-  const Settings& settings_;
-  Memory& memory_;
-  Collectives& collectives_;
+  Run& run_;
   Machine& machine_;
-  FaultLog& faults_;
-  Facts facts_;
-  Tiles tiles_;
   Rings rings_;
   int64_t steps_ = 0;
   int64_t finished_blocks_ = 0;

@@ -16,15 +16,7 @@ void count_up(std::vector<int64_t>& counts, Members members) {
 }  // namespace
 
 const ir::PipelineInfo& Rings::info_of(const Name& name) const {
-  return program_.rings[name.code].op->info<ir::PipelineInfo>();
-}
-
-Rings::Laggard Rings::last_to_fill(const Name& name) const {
-  return laggard(name, &RingCode::producers, &Ring::filled);
-}
-
-Rings::Laggard Rings::last_to_return(const Name& name) const {
-  return laggard(name, &RingCode::consumers, &Ring::returned);
+  return run_.bytecode.rings[name.code].op->info<ir::PipelineInfo>();
 }
 
 // The rings that advance together, this one first.
@@ -38,12 +30,13 @@ std::vector<Rings::Name> Rings::cluster_of(const Name& name) const {
   return names;
 }
 
-Rings::Laggard Rings::laggard(const Name& name, std::vector<int> RingCode::* role,
-                              std::vector<int64_t> Ring::* counts) const {
+Rings::Laggard Rings::awaited_by(const Request& request) const {
+  const Name& name = request.ring;
+  const RingCode& code = run_.bytecode.rings[name.code];
   Laggard last;
   for (const Name& peer : cluster_of(name)) {
-    const std::vector<int64_t>& done = rings_.at(peer).*counts;
-    for (const int rank : program_.rings[name.code].*role) {
+    const std::vector<int64_t>& done = request.produces() ? rings_.at(peer).returned : rings_.at(peer).filled;
+    for (const int rank : request.produces() ? code.consumers : code.producers) {
       const int thread = name.first_thread + rank;
       if (!last.thread || done[thread] < last.count) last = {done[thread], peer.block, thread};
     }
@@ -52,10 +45,9 @@ Rings::Laggard Rings::laggard(const Name& name, std::vector<int> RingCode::* rol
 }
 
 void Rings::perform(Block& block, Members members, const Instruction& instruction) {
-  const GroupCode& code = program_.group_codes[instruction.index];
-  const uint32_t ring = code.ring.value_or(0);
-  const ir::Bits first = block.threads[members.first].registers[program_.rings[ring].first_thread];
-  const Request request{&block, members, &instruction, {block.id, ring, static_cast<int>(first)}};
+  const GroupCode& code = run_.bytecode.group_codes[instruction.index];
+  const ir::Bits first = block.threads[members.first].registers[run_.bytecode.rings[code.ring].first_thread];
+  const Request request{&block, members, &instruction, {block.id, code.ring, static_cast<int>(first)}};
   const ir::Op& op = *instruction.op;
   if (op.kind == OpKind::Pipeline) {
     declare(request);
@@ -73,7 +65,7 @@ void Rings::declare(const Request& request) {
   if (rings_.contains(request.ring)) test_drained(request.ring);
   const std::vector<int64_t> none(request.block->threads.size());
   rings_[request.ring] = {none, none, none};
-  const RingCode& code = program_.rings[request.ring.code];
+  const RingCode& code = run_.bytecode.rings[request.ring.code];
   if (code.storage->start != ir::Start::Zero) return;
   const ir::Bits base = request.block->threads[request.members.first].registers[code.base];
   std::fill_n(request.block->shared.data() + base, code.storage->bytes, std::byte{});
@@ -82,14 +74,10 @@ void Rings::declare(const Request& request) {
 bool Rings::lend(const Request& request) {
   Ring& ring = rings_.at(request.ring);
   const ir::PipelineInfo& info = info_of(request.ring);
-  const bool produces = request.instruction->op->kind == OpKind::Produce;
+  const bool produces = request.produces();
   const int64_t item = (produces ? ring.filled : ring.taken)[request.members.first];
-  if (item >=
-      (produces ? last_to_return(request.ring).count + info.depth : last_to_fill(request.ring).count)) {
-    return false;
-  }
-
-  const RingCode& code = program_.rings[request.ring.code];
+  if (item >= awaited_by(request).count + (produces ? info.depth : 0)) return false;
+  const RingCode& code = run_.bytecode.rings[request.ring.code];
   const std::span<Thread> threads = request.block->threads_of(request.members);
   const int64_t slot =
       static_cast<int64_t>(threads[0].registers[code.base]) + item % info.depth * info.slot_bytes;
@@ -101,7 +89,7 @@ bool Rings::lend(const Request& request) {
     count_up(ring.taken, request.members);
   } else if (item == ring.opened) {
     ring.opened++;
-    memory_.open_slot(*request.block, slot, info.slot_bytes);
+    run_.memory.open_slot(*request.block, slot, info.slot_bytes);
   }
   return true;
 }
@@ -109,25 +97,25 @@ bool Rings::lend(const Request& request) {
 // The group asks again when it is woken.
 void Rings::wait(const Request& request) {
   for (Thread& thread : request.block->threads_of(request.members)) thread.position--;
-  collectives_.sleep(*request.block, request.members, *request.instruction, rings_.at(request.ring).progress,
-                     [this, request] { return describe(request); });
+  run_.collectives.sleep(*request.block, request.members, *request.instruction,
+                         rings_.at(request.ring).progress, [this, request] { return describe(request); });
 }
 
 void Rings::hand_on(const Request& request, std::vector<int64_t> Ring::* counts) {
   count_up(rings_.at(request.ring).*counts, request.members);
-  for (const Name& peer : cluster_of(request.ring)) collectives_.notify(rings_.at(peer).progress);
+  for (const Name& peer : cluster_of(request.ring)) run_.collectives.notify(rings_.at(peer).progress);
 }
 
 void Rings::test_drained(const Name& name) {
-  const RingCode& code = program_.rings[name.code];
+  const RingCode& code = run_.bytecode.rings[name.code];
   const Ring& ring = rings_.at(name);
   int64_t taken = code.consumers.empty() ? 0 : ring.opened;
   for (const int rank : code.consumers) taken = std::min(taken, ring.taken[name.first_thread + rank]);
   if (taken == ring.opened) return;
-  faults_.add({FaultKind::Deadlock, code.op->span,
-               fmt::format("`{}` ends after `produce` number {}, but a consumer has taken only {}",
-                           info_of(name).name, ring.opened, taken),
-               name.block, name.first_thread});
+  run_.faults.add({FaultKind::Deadlock, code.op->span,
+                   fmt::format("`{}` ends after `produce` number {}, but a consumer has taken only {}",
+                               info_of(name).name, ring.opened, taken),
+                   name.block, name.first_thread});
 }
 
 void Rings::end_block(const Block& block) {
@@ -141,8 +129,8 @@ void Rings::end_block(const Block& block) {
 std::string Rings::describe(const Request& request) const {
   const Ring& ring = rings_.at(request.ring);
   const ir::PipelineInfo& info = info_of(request.ring);
-  const bool produces = request.instruction->op->kind == OpKind::Produce;
-  const Laggard last = produces ? last_to_return(request.ring) : last_to_fill(request.ring);
+  const bool produces = request.produces();
+  const Laggard last = awaited_by(request);
   const std::string_view verb = produces ? "consumed" : "produced";
   const std::string cause =
       last.thread

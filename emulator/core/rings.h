@@ -5,15 +5,13 @@
 
 #include <map>
 
-#include "emulator/core/collectives.h"
-#include "emulator/core/memory.h"
+#include "emulator/core/run.h"
 
 namespace safecuda::emulator {
 
 class Rings {
  public:
-  Rings(const Program& program, Memory& memory, Collectives& collectives, FaultLog& faults)
-      : program_(program), memory_(memory), collectives_(collectives), faults_(faults) {}
+  explicit Rings(Run& run) : run_(run) {}
 
   // The whole group waits at a pipeline's operation, and is woken when it may go on.
   void perform(Block& block, Members members, const Instruction& instruction);
@@ -51,15 +49,14 @@ class Rings {
     Members members;
     const Instruction* instruction = nullptr;
     Name ring;
+
+    bool produces() const { return instruction->op->kind == ir::OpKind::Produce; }
   };
 
   const ir::PipelineInfo& info_of(const Name& name) const;
   std::vector<Name> cluster_of(const Name& name) const;
-  Laggard last_to_fill(const Name& name) const;
-  Laggard last_to_return(const Name& name) const;
-  Laggard laggard(const Name& name, std::vector<int> RingCode::* role,
-                  std::vector<int64_t> Ring::* counts) const;
-
+  // Whom a producer waits for to return a slot, or a consumer to fill one.
+  Laggard awaited_by(const Request& request) const;
   void declare(const Request& request);
   bool lend(const Request& request);
   void wait(const Request& request);
@@ -67,10 +64,7 @@ class Rings {
   void test_drained(const Name& name);
   std::string describe(const Request& request) const;
 
-  const Program& program_;
-  Memory& memory_;
-  Collectives& collectives_;
-  FaultLog& faults_;
+  Run& run_;
   std::map<Name, Ring> rings_;
 };
 

@@ -9,224 +9,180 @@
 namespace safecuda::emulator {
 
 using ir::Bits;
-using ir::OpKind;
 
-// One execution. The group's first thread lends its registers, and its name to any fault.
-class Tiles::Operation {
- public:
-  Operation(const Tiles& unit, Block& block, Members members, const Instruction& instruction)
-      : unit_(unit),
-        block_(block),
-        threads_(block.threads_of(members)),
-        thread_(&threads_.front()),
-        op_(*instruction.op),
-        code_(unit.program_.group_codes[instruction.index]),
-        result_(instruction.result) {}
-
-  void perform() {
-    test_operands();
-    if (op_.kind == OpKind::Split) return split();
-    if (op_.kind == OpKind::Copy) return write(0, read(1, 0));
-    if (op_.kind == OpKind::StoreTile || op_.kind == OpKind::AtomicTile) return write(0, tile(1));
-    if (op_.kind == OpKind::Scatter) return scatter();
-    const auto result = std::make_shared<const Tile>(compute());
-    test_captures(*result);
-    for (Thread& thread : threads_) {
-      if (op_.is_tile()) {
-        thread.tiles[result_] = result;
-      } else {
-        thread.registers[result_] = result->elements[0];
-      }
-    }
-  }
-
- private:
-  const ir::Op& operand(size_t i) const { return unit_.kernel_[op_.operands[i]]; }
-  const Tile& tile(size_t i) const { return *thread_->tiles[code_.operands[i]]; }
-  Bits scalar(size_t i) const { return thread_->registers[code_.operands[i]]; }
-  int64_t number_in(Register place) const { return static_cast<int64_t>(thread_->registers[place]); }
-
-  Thread* first_to_differ(std::span<const Register> registers) const {
-    for (Thread& other : threads_) {
-      for (const Register place : registers) {
-        if (other.registers[place] != thread_->registers[place]) return &other;
-      }
-    }
-    return nullptr;
-  }
-
-  void report_not_uniform(std::string_view what, const Thread& other) const {
-    unit_.faults_.add(FaultKind::FalseFact, op_, block_, other, [&] {
-      return fmt::format("{} of `{}` must be uniform, but threads {} and {} differ", what,
-                         ir::traits_of(op_.kind).name, threads_.front().id, other.id);
-    });
-  }
-
-  void test_operands() const {
-    if (const Thread* const other = first_to_differ(code_.uniform)) report_not_uniform("the scalars", *other);
-    for (size_t i = 0; i < op_.operands.size(); i++) {
-      if (!operand(i).is_tile()) continue;
-      const auto other = std::ranges::find_if(threads_, [&](const Thread& thread) {
-        const Tile& held = *thread.tiles[code_.operands[i]];
-        return &held != &tile(i) && held.elements != tile(i).elements;
-      });
-      if (other != threads_.end()) report_not_uniform("the tiles", *other);
-    }
-  }
-
+void TileStep::perform() {
+  test_operands();
+  const auto result = std::make_shared<const Tile>(code_.action(*this));
+  if (result->elements.empty()) return;
   // A captured value may differ between threads and not matter, so the function is tried with another's.
-  void test_captures(const Tile& result) {
-    Thread* const other = first_to_differ(code_.function.captures);
-    if (other == nullptr) return;
+  if (Thread* const other = first_to_differ(code_.function.captures)) {
     thread_ = other;
-    if (compute().elements != result.elements) report_not_uniform("the captured values", *other);
+    if (code_.action(*this).elements != result->elements) report_not_uniform("the captured values", *other);
   }
-
-  Tile compute() const {
-    const OpKind kind = op_.kind;
-    const Combine combine = [this](Bits left, Bits right) {
-      thread_->registers[code_.function.elements] = left;
-      thread_->registers[code_.function.elements + 1] = right;
-      return call_function();
-    };
-    if (kind == OpKind::LoadTile) return read(0, scalar(1));
-    if (kind == OpKind::Gather) return gather();
-    if (kind == OpKind::Map) return map();
-    if (kind == OpKind::Reduce) return reduced(tile(0), op_.info<ir::FoldInfo>().axis, combine);
-    if (kind == OpKind::Scan) return scanned(tile(0), op_.info<ir::FoldInfo>().axis, combine);
-    if (kind == OpKind::Sort) return sorted(tile(0), op_.info<ir::Index>().value);
-    if (kind == OpKind::Permute) return permuted(tile(0), op_.info<ir::AxisOrder>().axes);
-    if (kind == OpKind::Reshape || kind == OpKind::Relayout) return {op_.type, op_.shape, tile(0).elements};
-    if (kind == OpKind::Broadcast) return broadcast(tile(0), op_.shape);
-    if (kind == OpKind::Cat) return concatenated(tile(0), tile(1), op_.info<ir::Index>().value);
-    if (kind == OpKind::Extract) return extract();
-    if (kind == OpKind::Join) return join();
-    const auto& info = op_.info<ir::MmaInfo>();
-    return multiply_add(factor(0, info.a_transposed), factor(1, info.b_transposed), tile(2));
+  for (Thread& thread : threads_) {
+    if (op.is_tile()) {
+      thread.tiles[result_] = result;
+    } else {
+      thread.registers[result_] = result->elements[0];
+    }
   }
+}
 
-  Bits call_function() const {
-    const uint32_t position = std::exchange(thread_->position, code_.function.start);
-    unit_.run_(block_, *thread_);
-    thread_->position = position;
-    return thread_->registers[code_.function.yielded];
+Thread* TileStep::first_to_differ(std::span<const Register> registers) const {
+  for (Thread& other : threads_) {
+    for (const Register place : registers) {
+      if (other.registers[place] != thread_->registers[place]) return &other;
+    }
   }
+  return nullptr;
+}
 
-  Tile map() const {
-    Tile result{op_.type, op_.shape};
-    Bits* const registers = thread_->registers.data();
-    for_each_place(op_.shape, [&](std::span<const int> place) {
-      std::ranges::copy(place, registers + code_.function.coordinates);
-      for (size_t i = 0; i < op_.operands.size(); i++) {
-        registers[code_.function.elements + i] = tile(i).elements[result.elements.size()];
-      }
-      result.elements.push_back(call_function());
+void TileStep::report_not_uniform(std::string_view what, const Thread& other) const {
+  run_.faults.add(FaultKind::FalseFact, op, other, [&] {
+    return fmt::format("{} of {} must be uniform, but threads {} and {} differ", what,
+                       run_.bytecode.name_of(op), threads_.front().id, other.id);
+  });
+}
+
+void TileStep::test_operands() const {
+  if (const Thread* const other = first_to_differ(code_.uniform)) report_not_uniform("the scalars", *other);
+  for (const ir::OpId operand : op.operands) {
+    if (!run_.kernel[operand].is_tile()) continue;
+    const Tile& first = tile(operand);
+    const auto other = std::ranges::find_if(threads_, [&](const Thread& thread) {
+      const Tile& held = *thread.tiles[run_.bytecode.of(operand)];
+      return &held != &first && held.elements != first.elements;
     });
-    return result;
+    if (other != threads_.end()) report_not_uniform("the tiles", *other);
   }
+}
 
-  Tile extract() const {
-    std::vector<int64_t> origin;
-    for (const Register coordinate : std::span(code_.operands).subspan(1))
-      origin.push_back(number_in(coordinate));
-    return extracted(tile(0), op_.shape, origin);
+Bits TileStep::call_function() const {
+  const uint32_t position = std::exchange(thread_->position, code_.function.start);
+  run_to_stop_(*thread_);
+  thread_->position = position;
+  return thread_->registers[code_.function.yielded];
+}
+
+Combine TileStep::fold_function() const {
+  return [this](Bits left, Bits right) {
+    thread_->registers[code_.function.elements] = left;
+    thread_->registers[code_.function.elements + 1] = right;
+    return call_function();
+  };
+}
+
+// Makes the box's access at these offsets from its origin, and gives the old value unless it is clipped.
+template <typename Offset>
+std::optional<Bits> TileStep::access(const BoxCode& box, std::span<const Offset> offsets, Bits value) const {
+  const auto& [array, storage, guard, origin, low, high] = box.parts;
+  const Site& site = run_.bytecode.sites[box.site];
+  if (number(guard) == 0) return std::nullopt;
+  const size_t leading = origin.size() - offsets.size();
+  for (size_t d = 0; d < origin.size(); d++) {
+    const ir::Wide coordinate = ir::Wide{number(origin[d])} + (d < leading ? 0 : offsets[d - leading]);
+    if (coordinate < number(low[d]) || coordinate >= number(high[d])) return std::nullopt;
+    thread_->registers[site.dimensions[d].coordinate] = static_cast<Bits>(coordinate);
   }
+  thread_->registers[site.values[0]] = value;
+  return run_.memory.access(block_, *thread_, box.site);
+}
 
-  Tile factor(size_t i, bool is_transposed) const {
-    const Tile matrix = operand(i).kind == OpKind::Box ? read(i, 0) : tile(i);
+// For one element of a Gather or a Scatter.
+std::optional<Bits> TileStep::access_at_offsets(size_t element, Bits value) const {
+  std::vector<int64_t> offsets;
+  for (const ir::OpId along : tile_access_parts(run_.kernel, op).offsets)
+    offsets.push_back(static_cast<int64_t>(tile(along).elements[element]));
+  return access<int64_t>(code_.boxes.front(), offsets, value);
+}
+
+Tile TileStep::read(const BoxCode& box, Bits fill) const {
+  Tile result{run_.bytecode.sites[box.site].array->element, box.op->shape};
+  for_each_place(result.shape, [&](std::span<const int> place) {
+    result.elements.push_back(access(box, place, 0).value_or(fill));
+  });
+  return result;
+}
+
+Tile TileStep::write(const BoxCode& box, const Tile& source) const {
+  const Tile values = converted(source, run_.bytecode.sites[box.site].array->element);
+  auto next = values.elements.begin();
+  for_each_place(values.shape, [&](std::span<const int> place) { access(box, place, *next++); });
+  return {};
+}
+
+Tile TileStep::load() const {
+  return read(code_.boxes.front(), number(tile_access_parts(run_.kernel, op).value));
+}
+
+Tile TileStep::store() const {
+  return write(code_.boxes.front(), tile(tile_access_parts(run_.kernel, op).value));
+}
+
+Tile TileStep::gather() const {
+  Tile result{op.type, op.shape, std::vector<Bits>(ir::element_count(op.shape))};
+  for (size_t n = 0; n < result.elements.size(); n++)
+    result.elements[n] = access_at_offsets(n, 0).value_or(0);
+  return result;
+}
+
+Tile TileStep::scatter() const {
+  const std::vector<Bits>& values = tile(tile_access_parts(run_.kernel, op).value).elements;
+  for (size_t n = 0; n < values.size(); n++) access_at_offsets(n, values[n]);
+  return {};
+}
+
+Tile TileStep::map() const {
+  Tile result{op.type, op.shape};
+  Bits* const registers = thread_->registers.data();
+  for_each_place(op.shape, [&](std::span<const int> place) {
+    std::ranges::copy(place, registers + code_.function.coordinates);
+    Bits* element = registers + code_.function.elements;
+    for (const ir::OpId operand : op.operands) *element++ = tile(operand).elements[result.elements.size()];
+    result.elements.push_back(call_function());
+  });
+  return result;
+}
+
+Tile TileStep::extract() const {
+  std::vector<int64_t> origin;
+  for (const ir::OpId coordinate : std::span(op.operands).last(op.shape.size()))
+    origin.push_back(number(coordinate));
+  return extracted(input(), op.shape, origin);
+}
+
+Tile TileStep::multiply() const {
+  const auto [a, b, accumulator] = mma_parts(op);
+  auto box = code_.boxes.begin();
+  const auto factor = [&](ir::OpId value, bool is_transposed) {
+    const Tile matrix = run_.kernel[value].is_tile() ? tile(value) : read(*box++);
     return is_transposed ? permuted(matrix, std::array{1, 0}) : matrix;
-  }
+  };
+  const Tile left = factor(a, op.info<ir::MmaInfo>().a_transposed);
+  return multiply_add(left, factor(b, op.info<ir::MmaInfo>().b_transposed), tile(accumulator));
+}
 
-  Tile join() const {
-    Tile result{op_.type, op_.shape, std::vector<Bits>(ir::element_count(op_.shape))};
-    for (int t = 0; t < std::ssize(threads_); t++) {
-      for (int r = 0; r < std::ssize(code_.operands); r++) {
-        if (const auto index = element_held(op_.info<ir::Layout>(), op_.shape, t, r)) {
-          result.elements[*index] = threads_[t].registers[code_.operands[r]];
-        }
-      }
-    }
-    return result;
-  }
-
-  void split() const {
-    const auto& layout = op_.info<ir::Layout>();
-    for (int t = 0; t < std::ssize(threads_); t++) {
-      for (int r = 0; r < ir::count_of(layout.registers); r++) {
-        const std::optional<size_t> index = element_held(layout, tile(0).shape, t, r);
-        threads_[t].registers[result_ + r] = index ? tile(0).elements[*index] : 0;
-      }
+Tile TileStep::join() const {
+  Tile result{op.type, op.shape, std::vector<Bits>(ir::element_count(op.shape))};
+  for (int t = 0; t < std::ssize(threads_); t++) {
+    for (int r = 0; r < std::ssize(op.operands); r++) {
+      if (const auto index = element_held(op.info<ir::Layout>(), op.shape, t, r))
+        result.elements[*index] = threads_[t].registers[run_.bytecode.of(op.operands[r])];
     }
   }
+  return result;
+}
 
-  // Makes operand i's access at these offsets from its origin, and gives the old value unless it is clipped.
-  template <typename Offset>
-  std::optional<Bits> access(size_t i, std::span<const Offset> offsets, Bits value = 0) const {
-    const BoxCode& box = code_.boxes[std::min(i, code_.boxes.size() - 1)];
-    const Site& site = unit_.program_.sites[box.site];
-    if (number_in(box.guard) == 0) return std::nullopt;
-    const size_t leading = box.origin.size() - offsets.size();
-    for (size_t d = 0; d < box.origin.size(); d++) {
-      const ir::Wide coordinate =
-          ir::Wide{number_in(box.origin[d])} + (d < leading ? 0 : offsets[d - leading]);
-      if (coordinate < number_in(box.low[d]) || coordinate >= number_in(box.high[d])) return std::nullopt;
-      thread_->registers[site.dimensions[d].coordinate] = static_cast<Bits>(coordinate);
+Tile TileStep::split() const {
+  const auto& layout = op.info<ir::Layout>();
+  const Tile& whole = input();
+  for (int t = 0; t < std::ssize(threads_); t++) {
+    for (int r = 0; r < ir::count_of(layout.registers); r++) {
+      const std::optional<size_t> index = element_held(layout, whole.shape, t, r);
+      threads_[t].registers[result_ + r] = index ? whole.elements[*index] : 0;
     }
-    thread_->registers[site.values[0]] = value;
-    return unit_.memory_.access(block_, *thread_, box.site);
   }
-
-  ir::Type element_of(size_t i) const {
-    return unit_.kernel_[operand(i).operands[0]].info<ir::ArrayInfo>().element;
-  }
-
-  Tile read(size_t i, Bits fill) const {
-    Tile result{element_of(i), operand(i).shape};
-    for_each_place(result.shape, [&](std::span<const int> place) {
-      result.elements.push_back(access(i, place).value_or(fill));
-    });
-    return result;
-  }
-
-  void write(size_t i, const Tile& source) const {
-    const Tile values = converted(source, element_of(i));
-    auto next = values.elements.begin();
-    for_each_place(values.shape, [&](std::span<const int> place) { access(i, place, *next++); });
-  }
-
-  // The offsets of one element of a Gather or a Scatter, which are the last operands.
-  std::vector<int64_t> offsets_of(size_t element) const {
-    std::vector<int64_t> offsets;
-    for (size_t i = op_.operands.size() - operand(0).shape.size(); i < op_.operands.size(); i++) {
-      offsets.push_back(static_cast<int64_t>(tile(i).elements[element]));
-    }
-    return offsets;
-  }
-
-  Tile gather() const {
-    Tile result{op_.type, op_.shape};
-    for (size_t n = 0; n < tile(1).elements.size(); n++) {
-      result.elements.push_back(access<int64_t>(0, offsets_of(n)).value_or(0));
-    }
-    return result;
-  }
-
-  void scatter() const {
-    for (size_t n = 0; n < tile(1).elements.size(); n++)
-      access<int64_t>(0, offsets_of(n), tile(1).elements[n]);
-  }
-
-  const Tiles& unit_;
-  Block& block_;
-  std::span<Thread> threads_;
-  Thread* thread_;
-  const ir::Op& op_;
-  const GroupCode& code_;
-  Register result_;
-};
-
-void Tiles::perform(Block& block, Members members, const Instruction& instruction) const {
-  Operation(*this, block, members, instruction).perform();
+  return {};
 }
 
 }  // namespace safecuda::emulator

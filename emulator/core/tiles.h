@@ -1,28 +1,68 @@
-// Performs a tile operation once for its whole group, when the last of the group's threads has reached it.
+// One execution of a tile operation, for its whole group, when the last of the group's threads has reached
+// it.
 #pragma once
 
-#include "emulator/core/memory.h"
+#include "emulator/core/run.h"
 
 namespace safecuda::emulator {
 
-// Runs a thread from its position to a Stop.
-using RunToStop = std::function<void(Block&, Thread&)>;
-
-class Tiles {
+// The group's first thread lends its registers, and its name to any fault.
+class TileStep {
  public:
-  Tiles(const ir::Function& kernel, const Program& program, Memory& memory, FaultLog& faults, RunToStop run)
-      : kernel_(kernel), program_(program), memory_(memory), faults_(faults), run_(std::move(run)) {}
+  // `run_to_stop` runs a thread from its position to a Stop.
+  TileStep(Run& run, Block& block, Members members, const Instruction& instruction,
+           std::function<void(Thread&)> run_to_stop)
+      : op(*instruction.op),
+        run_(run),
+        block_(block),
+        threads_(block.threads_of(members)),
+        thread_(&threads_.front()),
+        code_(run.bytecode.group_codes[instruction.index]),
+        result_(instruction.result),
+        run_to_stop_(std::move(run_to_stop)) {}
 
-  void perform(Block& block, Members members, const Instruction& instruction) const;
+  // By the operation's TileAction, which has the rest of this to work with.
+  void perform();
+
+  const Tile& tile(ir::OpId value) const { return *thread_->tiles[run_.bytecode.of(value)]; }
+  const Tile& input() const { return tile(op.operand()); }
+  int64_t number(ir::OpId value) const {
+    return static_cast<int64_t>(thread_->registers[run_.bytecode.of(value)]);
+  }
+  std::span<const BoxCode> boxes() const { return code_.boxes; }
+  Tile read(const BoxCode& box, ir::Bits fill = 0) const;
+  Tile write(const BoxCode& box, const Tile& source) const;  // Gives nothing.
+  Combine fold_function() const;
+
+  // The actions that take more than a line.
+  Tile load() const;
+  Tile store() const;
+  Tile gather() const;
+  Tile scatter() const;
+  Tile map() const;
+  Tile extract() const;
+  Tile multiply() const;
+  Tile join() const;
+  Tile split() const;
+
+  const ir::Op& op;
 
  private:
-  class Operation;
+  Thread* first_to_differ(std::span<const Register> registers) const;
+  void report_not_uniform(std::string_view what, const Thread& other) const;
+  void test_operands() const;
+  ir::Bits call_function() const;
+  template <typename Offset>
+  std::optional<ir::Bits> access(const BoxCode& box, std::span<const Offset> offsets, ir::Bits value) const;
+  std::optional<ir::Bits> access_at_offsets(size_t element, ir::Bits value) const;
 
-  const ir::Function& kernel_;
-  const Program& program_;
-  Memory& memory_;
-  FaultLog& faults_;
-  RunToStop run_;
+  Run& run_;
+  Block& block_;
+  std::span<Thread> threads_;
+  Thread* thread_;
+  const GroupCode& code_;
+  Register result_;
+  std::function<void(Thread&)> run_to_stop_;
 };
 
 }  // namespace safecuda::emulator

@@ -16,7 +16,7 @@ using ir::OpKind;
 constexpr size_t kShownElements = 6;
 
 const std::string& variable_of(const ir::Function& kernel, const Op& op) {
-  return (op.kind == OpKind::Set ? kernel[op.operands[0]] : op).info<ir::Named>().name;
+  return (op.kind == OpKind::Set ? kernel[set_parts(op).variable] : op).info<ir::Named>().name;
 }
 
 bool is_group_operation(const Op& op) {
@@ -41,22 +41,23 @@ std::string describe_access(const Site& site, const Thread& thread, Register res
     return ir::to_string({site.array->element, thread.registers[place]});
   };
   const std::string element = element_of(site, thread);
-  if (site.touch == Touch::Write) return fmt::format("writes {} = {}", element, value(site.values[0]));
-  if (site.touch != Touch::AtomicWrite) return fmt::format("reads {} = {}", element, value(result));
+  if (site.kind == AccessKind::Write) return fmt::format("writes {} = {}", element, value(site.values[0]));
+  if (site.kind != AccessKind::AtomicWrite) return fmt::format("reads {} = {}", element, value(result));
   const ir::Bits next = site.combine(thread.registers[result], thread.registers[site.values[0]],
                                      thread.registers[site.values[1]]);
   return fmt::format("changes {} from {} to {}, atomically", element, value(result),
                      ir::to_string({site.array->element, next}));
 }
 
-std::string describe_group_operation(const Program& program, const Thread& thread, const Instruction& trace) {
+std::string describe_group_operation(const Bytecode& bytecode, const Thread& thread,
+                                     const Instruction& trace) {
   const Op& op = *trace.op;
   std::string text(ir::traits_of(op.kind).name);
-  for (const BoxCode& box : program.group_codes[trace.index].boxes) {
-    const Site& site = program.sites[box.site];
-    text += fmt::format(" {} {}", site.touch == Touch::Read ? "from" : "to", site.array->name);
-    for (const Register origin : box.origin)
-      text += fmt::format("[{}]", static_cast<int64_t>(thread.registers[origin]));
+  for (const BoxCode& box : bytecode.group_codes[trace.index].boxes) {
+    const Site& site = bytecode.sites[box.site];
+    text += fmt::format(" {} {}", site.kind == AccessKind::Read ? "from" : "to", site.array->name);
+    for (const ir::OpId origin : box.parts.origin)
+      text += fmt::format("[{}]", static_cast<int64_t>(thread.registers[bytecode.of(origin)]));
   }
   return op.type == ir::Type::Void ? text : text + " gives " + value_of(op, thread, trace.a);
 }
@@ -82,12 +83,13 @@ bool is_traced(const ir::Function& kernel, const Op& op) {
          is_of(op.kind, ir::OpClass::Exchange);
 }
 
-std::string describe_step(const ir::Function& kernel, const Program& program, const Thread& thread,
+std::string describe_step(const ir::Function& kernel, const Bytecode& bytecode, const Thread& thread,
                           const Instruction& trace) {
   const Op& op = *trace.op;
-  if (ir::is_access(op.kind)) return describe_access(program.sites[trace.index], thread, trace.a);
+  if (ir::is_access(op.kind)) return describe_access(bytecode.sites[trace.index], thread, trace.a);
   if (op.kind == OpKind::Var || op.kind == OpKind::Set) {
-    return variable_of(kernel, op) + " = " + value_of(kernel[op.operands.back()], thread, trace.a);
+    return variable_of(kernel, op) + " = " +
+           value_of(op.kind == OpKind::Set ? kernel[set_parts(op).value] : op, thread, trace.a);
   }
   if (op.kind == OpKind::For) {
     return or_else(op.info<ir::LoopInfo>().counter, "the counter") + " = " + value_of(op, thread, trace.a);
@@ -97,15 +99,15 @@ std::string describe_step(const ir::Function& kernel, const Program& program, co
   if (op.kind == OpKind::Barrier) return "passes " + or_else(op.info<ir::BarrierInfo>().what, "a barrier");
   if (op.kind == OpKind::Produce || op.kind == OpKind::Consume) {
     return fmt::format("is lent a {} slot of `{}`", op.kind == OpKind::Produce ? "free" : "full",
-                       kernel[op.operands[0]].info<ir::PipelineInfo>().name);
+                       kernel[op.operand()].info<ir::PipelineInfo>().name);
   }
-  if (is_group_operation(op)) return describe_group_operation(program, thread, trace);
+  if (is_group_operation(op)) return describe_group_operation(bytecode, thread, trace);
   return fmt::format("{} gives {}", ir::traits_of(op.kind).name, value_of(op, thread, trace.a));
 }
 
-int speaker_of(const Program& program, const Thread& thread, const Instruction& trace) {
+int speaker_of(const Bytecode& bytecode, const Thread& thread, const Instruction& trace) {
   if (!is_group_operation(*trace.op)) return thread.id;
-  return static_cast<int>(thread.registers[program.group_codes[trace.index].first_thread]);
+  return static_cast<int>(thread.registers[bytecode.group_codes[trace.index].first_thread]);
 }
 
 }  // namespace safecuda::emulator

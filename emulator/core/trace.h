@@ -10,10 +10,10 @@ bool is_traced(const ir::Function& kernel, const ir::Op& op);
 bool has_body(const ir::Op& op);
 
 // For a Trace instruction. Empty if nothing happened, as where an access is skipped.
-std::string describe_step(const ir::Function& kernel, const Program& program, const Thread& thread,
+std::string describe_step(const ir::Function& kernel, const Bytecode& bytecode, const Thread& thread,
                           const Instruction& trace);
 
 // The first thread of the group that performs a Trace's operation as one, or else the thread itself.
-int speaker_of(const Program& program, const Thread& thread, const Instruction& trace);
+int speaker_of(const Bytecode& bytecode, const Thread& thread, const Instruction& trace);
 
 }  // namespace safecuda::emulator

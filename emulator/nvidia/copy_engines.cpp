@@ -5,16 +5,10 @@
 #include <cstring>
 #include <limits>
 
-#include "ir/nvidia/abi.h"
-
-namespace safecuda::emulator {
+namespace safecuda::emulator::nvidia {
 namespace {
 
 constexpr Time kEndOfTime = std::numeric_limits<Time>::max();
-constexpr int kMaxBoxSide = 256;
-constexpr int kSwizzleRows = 8;
-constexpr int64_t kMaxExtent = int64_t{1} << 32;
-constexpr int64_t kStrideLimit = int64_t{1} << 40;
 
 void move_pieces(Flight& flight) {
   for (const Flight::Piece& piece : flight.pieces) {
@@ -24,22 +18,22 @@ void move_pieces(Flight& flight) {
 }
 
 // A box of a tensor map, at the place that one instruction gives it.
-class Box {
+class TensorBox {
  public:
-  Box(Device& device, const Step& step)
-      : device_(device),
+  TensorBox(Chip& chip, const Step& step)
+      : chip_(chip),
         step_(step),
-        map_(device.plan.tensor_maps.at(step.info().map)),
-        site_(device.program.sites[step.op.access]),
-        global_(device.memory.space_of(site_, step.block, step.thread)) {}
+        map_(chip.run.plan.tensor_maps.at(step.info().map)),
+        site_(chip.site(step.op.access)),
+        global_(chip.run.memory.space_of(site_, step.block, step.thread)) {}
 
   int bytes() const { return ir::element_count(map_.box) * site_.size; }
 
   // Its place in shared memory, or -1 after a fault.
   int64_t locate() {
     if (!test_map() || !test_origin()) return -1;
-    return device_.locate(step_, step_.op.address, bytes(),
-                          std::max(ir::kTensorAlignment, kSwizzleRows * map_.swizzle));
+    return chip_.locate(step_, step_.op.address, bytes(),
+                        std::max(kTensorAlignment, kSwizzleRows * map_.swizzle));
   }
 
   // Between the array and that place in some block.
@@ -53,21 +47,21 @@ class Box {
 
  private:
   size_t last() const { return site_.dimensions.size() - 1; }
-  int64_t value(Register place) const { return static_cast<int64_t>(step_.thread.registers[place]); }
+  int64_t value(Register place) const { return static_cast<int64_t>(step_.read(place)); }
   int64_t origin(size_t d) const { return value(site_.dimensions[d].coordinate); }
   int64_t extent(size_t d) const { return value(site_.dimensions[d].extent); }
   int64_t stride(size_t d) const { return value(site_.dimensions[d].stride); }
   int row_bytes() const { return map_.box.back() * site_.size; }
-  bool stores() const { return site_.touch == Touch::Write; }
+  bool stores() const { return site_.kind == AccessKind::Write; }
 
   bool test_map() const {
     const auto expect = [&](bool holds, std::string_view what) {
-      return device_.expect(step_, holds, "has a tensor map of `{}` that cannot be encoded: {}",
-                            site_.array->name, what);
+      return chip_.expect(step_, holds, "has a tensor map of `{}` that cannot be encoded: {}",
+                          site_.array->name, what);
     };
     const auto base = reinterpret_cast<uintptr_t>(global_.data()) + site_.array->offset;
     bool is_valid =
-        expect(last() < ir::kMaxTensorRank, "its rank is over 5") &&
+        expect(last() < kMaxTensorRank, "its rank is over 5") &&
         expect(base % kChunkBytes == 0, "its base is not aligned to 16 bytes") &&
         expect(stride(last()) == site_.size || extent(last()) == 1, "its rows are not contiguous") &&
         expect(row_bytes() % kChunkBytes == 0, "the box's rows are not a multiple of 16 bytes") &&
@@ -78,9 +72,10 @@ class Box {
     int64_t end = site_.array->offset + site_.size;
     for (size_t d = 0; is_valid && d <= last(); d++) {
       is_valid =
-          expect(extent(d) >= 1 && extent(d) <= kMaxExtent, "an extent is not from 1 to 2^32") &&
+          expect(extent(d) >= 1 && extent(d) <= kMaxTensorExtent, "an extent is not from 1 to 2^32") &&
           expect(map_.box[d] >= 1 && map_.box[d] <= kMaxBoxSide, "a side of the box is not from 1 to 256") &&
-          expect(d == last() || (stride(d) % kChunkBytes == 0 && stride(d) >= 0 && stride(d) < kStrideLimit),
+          expect(d == last() ||
+                     (stride(d) % kChunkBytes == 0 && stride(d) >= 0 && stride(d) < kTensorStrideLimit),
                  "a stride is not a multiple of 16 bytes below 2^40");
       end += (extent(d) - 1) * stride(d);
     }
@@ -88,18 +83,18 @@ class Box {
   }
 
   bool test_origin() const {
-    bool is_valid = device_.expect(step_, origin(last()) * site_.size % kChunkBytes == 0,
-                                   "starts at column {} of `{}`, which is not a multiple of 16 bytes",
-                                   origin(last()), site_.array->name);
+    bool is_valid = chip_.expect(step_, origin(last()) * site_.size % kChunkBytes == 0,
+                                 "starts at column {} of `{}`, which is not a multiple of 16 bytes",
+                                 origin(last()), site_.array->name);
     if (!stores()) return is_valid;
     for (size_t d = 0; d <= last(); d++) {
-      is_valid &= device_.expect(step_, origin(d) >= 0, "starts at the negative coordinate {} of `{}`",
-                                 origin(d), site_.array->name);
+      is_valid &= chip_.expect(step_, origin(d) >= 0, "starts at the negative coordinate {} of `{}`",
+                               origin(d), site_.array->name);
     }
     const bool crosses_end =
         origin(last()) < extent(last()) && origin(last()) + map_.box.back() > extent(last());
     return is_valid &&
-           device_.expect(
+           chip_.expect(
                step_, !crosses_end || extent(last()) * site_.size % kChunkBytes == 0,
                "may overrun the rows of `{}`, whose {} elements do not end at a multiple of 16 bytes",
                site_.array->name, extent(last()));
@@ -131,27 +126,29 @@ class Box {
     }
   }
 
-  Device& device_;
+  Chip& chip_;
   const Step& step_;
   const ir::TensorMap& map_;
   const Site& site_;
   std::span<std::byte> global_;
 };
 
-AsyncAccess shared_access(const Step& step, AsyncStamp stamp) {
-  return {stamp, step.op.address, step.clock(), step.block, step.thread};
+void record_shared(Chip& chip, const Step& step, Time issued, Agent stream, Block& target, int64_t address,
+                   int bytes) {
+  chip.async.record({{issued, stream, step.instruction.op}, step.op.address, step.clock(), step.thread},
+                    target, address, bytes);
 }
 
 }  // namespace
 
-void Flights::issue(Device& device, const Step& step, Flight flight) {
+void Flights::issue(Chip& chip, const Step& step, Flight flight) {
   for (const auto& [address, bytes] : flight.stretches) {
-    device.memory.test_global_proxy(flight.global_site, address, bytes, step.block, step.thread);
-    device.memory.record(flight.global_site, address, bytes, step.block, step.thread);
+    chip.async.test_global_proxy(chip.site(flight.global_site), address, bytes, step.block, step.thread);
+    chip.run.memory.record(flight.global_site, address, bytes, step.block, step.thread);
   }
-  if (!device.memory.is_written(flight.global_site)) flight.stretches = {};
-  flight.issued = device.order.tick();
-  if (device.settings.finish == Finish::Early) move_pieces(flight);
+  if (!chip.run.memory.buffer_of(chip.site(flight.global_site)).shadow) flight.stretches = {};
+  flight.issued = chip.run.order.tick();
+  if (chip.run.settings.finish == Finish::Early) move_pieces(flight);
   flights_.push_back(std::move(flight));
 }
 
@@ -167,114 +164,100 @@ void Flights::finish_reading(Time time) {
   }
 }
 
-void Flights::finish(Device& device, const Block& block, Time time, bool through_barrier) {
+void Flights::finish(Chip& chip, const Block& block, Time time, bool through_barrier) {
   for (; !flights_.empty() && flights_.front().issued < time; flights_.pop_front()) {
     Flight& flight = flights_.front();
     const Thread& thread = block.threads[flight.thread];
     move_pieces(flight);
     for (const auto& [address, bytes] : flight.stretches) {
-      device.memory.test_untouched(flight.global_site, address, bytes, flight.issued, block, thread);
+      chip.async.test_untouched(chip.site(flight.global_site), address, bytes, flight.issued, thread);
     }
     if (through_barrier) continue;
     for (const auto& [address, bytes] : flight.stretches) {
-      device.memory.watch_global(flight.global_site, address, bytes, block, thread);
+      chip.run.memory.watch_global(flight.global_site, address, bytes, thread);
     }
   }
 }
 
-CopyEngines::Queue& CopyEngines::queue_of(const Step& step, Queues& queues, StreamKind kind) {
-  const auto [entry, is_new] = queues.try_emplace({step.block.id, step.thread.id});
-  if (is_new) entry->second.stream = device_.stream(step.block, kind, step.thread.id);
+CopyEngines::CopyQueue& CopyEngines::queue_of(const Step& step, StreamKind kind) {
+  const auto [entry, is_new] = queues_.try_emplace({step.block.id, kind, step.thread.id});
+  if (is_new) entry->second.stream = chip_.stream(step.block, kind, step.thread.id);
   return entry->second;
 }
 
 void CopyEngines::copy(const Step& step) {
   const int size = step.info().count;
-  const Site& source = device_.program.sites[step.op.access];
-  const int bytes = step.thread.registers[source.guard] != 0 ? static_cast<int>(step.operand(2)) : 0;
-  if (!device_.expect(step, bytes >= 0 && bytes <= size, "reads {} of its {} bytes", bytes, size)) return;
-  const int64_t to = device_.locate(step, step.op.address, size, size);
-  const int64_t from = bytes > 0 ? device_.locate(step, step.op.access, bytes, size) : 0;
+  const Site& source = chip_.site(step.op.access);
+  const int bytes = step.thread.registers[source.guard] != 0 ? static_cast<int>(step.number()) : 0;
+  if (!chip_.expect(step, bytes >= 0 && bytes <= size, "reads {} of its {} bytes", bytes, size)) return;
+  const int64_t to = chip_.locate(step, step.op.address, size, size);
+  const int64_t from = bytes > 0 ? chip_.locate(step, step.op.access, bytes, size) : 0;
   if (to < 0 || from < 0) return;
 
-  Queue& queue = copies_of(step);
+  CopyQueue& queue = queue_of(step, StreamKind::Copies);
   Flight flight{.op = step.instruction.op, .thread = step.thread.id, .global_site = step.op.access};
-  flight.pieces = {{device_.memory.space_of(source, step.block, step.thread).data() + from,
+  flight.pieces = {{chip_.run.memory.space_of(source, step.block, step.thread).data() + from,
                     &step.block.shared[to], bytes, size}};
   if (bytes > 0) flight.stretches = {{from, bytes}};
-  queue.flights.issue(device_, step, std::move(flight));
-  device_.memory.record_async(shared_access(step, {device_.order.now(), queue.stream, step.instruction.op}),
-                              step.block, to, size);
-}
-
-void CopyEngines::commit_copies(const Step& step) { copies_of(step).groups.commit(device_.order.tick()); }
-
-void CopyEngines::wait_for_copies(const Step& step) {
-  Queue& queue = copies_of(step);
-  const Time time = queue.groups.finished(step.info().count);
-  queue.flights.finish(device_, step.block, time);
-  Order::learn(step.block.order, step.thread.id, 1, queue.stream, time);
+  queue.flights.issue(chip_, step, std::move(flight));
+  record_shared(chip_, step, chip_.run.order.now(), queue.stream, step.block, to, size);
 }
 
 void CopyEngines::arrive_after_copies(const Step& step) {
-  barriers_.arrive_after(step, copies_of(step).flights);
+  barriers_.arrive_after(step, queue_of(step, StreamKind::Copies).flights);
 }
 
 void CopyEngines::load_box(const Step& step) {
-  Box box(device_, step);
+  TensorBox box(chip_, step);
   const int64_t address = box.locate();
   if (address < 0) return;
-  const auto own = 1U << (step.block.id % device_.plan.cluster_size);
+  const auto own = 1U << (step.block.id % chip_.run.plan.cluster_size);
   for (unsigned mask = step.info().count != 0 ? step.info().count : own; mask != 0; mask &= mask - 1) {
-    Block* const target = device_.peer(step, std::countr_zero(mask));
+    Block* const target = chip_.peer(step, std::countr_zero(mask));
     if (target == nullptr) continue;
-    const Time issued = device_.order.now();
+    const Time issued = chip_.run.order.now();
     const auto stream =
         barriers_.count_load(step, *target, box.flight(target->shared.data(), address), box.bytes());
     if (!stream) continue;
-    device_.memory.record_async(shared_access(step, {issued, *stream, step.instruction.op}), *target, address,
-                                box.bytes());
+    record_shared(chip_, step, issued, *stream, *target, address, box.bytes());
   }
 }
 
 void CopyEngines::store_box(const Step& step) {
-  Box box(device_, step);
+  TensorBox box(chip_, step);
   const int64_t address = box.locate();
   if (address < 0) return;
-  Queue& queue = stores_of(step);
-  queue.flights.issue(device_, step, box.flight(step.block.shared.data(), address));
-  device_.memory.record_async(shared_access(step, {device_.order.now(), queue.stream, step.instruction.op}),
-                              step.block, address, box.bytes());
+  CopyQueue& queue = queue_of(step, StreamKind::StoreReads);
+  queue.flights.issue(chip_, step, box.flight(step.block.shared.data(), address));
+  record_shared(chip_, step, chip_.run.order.now(), queue.stream, step.block, address, box.bytes());
 }
 
-void CopyEngines::commit_stores(const Step& step) { stores_of(step).groups.commit(device_.order.tick()); }
+void CopyEngines::commit(const Step& step, StreamKind kind) {
+  queue_of(step, kind).groups.commit(chip_.run.order.tick());
+}
 
-void CopyEngines::wait_for_stores(const Step& step, bool only_reads) {
-  Queue& queue = stores_of(step);
+void CopyEngines::wait(const Step& step, StreamKind kind) {
+  CopyQueue& queue = queue_of(step, kind);
   const Time time = queue.groups.finished(step.info().count);
-  if (only_reads) {
+  if (step.info().instruction == ir::Instruction::TensorWaitRead) {
     queue.flights.finish_reading(time);
   } else {
-    queue.flights.finish(device_, step.block, time);
+    queue.flights.finish(chip_, step.block, time);
   }
   Order::learn(step.block.order, step.thread.id, 1, queue.stream, time);
 }
 
 // A store may go on writing after its block, but must have read its source.
 void CopyEngines::exit(const Block& block, const Clock& known) {
-  for (Queues* queues : {&copies_, &stores_}) {
-    const auto first = queues->lower_bound({block.id, 0});
-    const auto end = queues->lower_bound({block.id + 1, 0});
-    for (auto entry = first; entry != end; ++entry) {
-      Queue& queue = entry->second;
-      const Flight* const flight = queue.flights.newest();
-      if (flight != nullptr && !known.seen.covers(queue.stream, flight->issued)) {
-        device_.report(*flight->op, block, flight->thread, "is in flight when its block exits");
-      }
-      queue.flights.finish(device_, block, kEndOfTime);
-    }
-    queues->erase(first, end);
+  auto entry = queues_.lower_bound({block.id, StreamKind{}, 0});
+  for (; entry != queues_.end() && std::get<int64_t>(entry->first) == block.id;
+       entry = queues_.erase(entry)) {
+    CopyQueue& queue = entry->second;
+    const Flight* const flight = queue.flights.newest();
+    if (flight != nullptr && !known.seen.covers(queue.stream, flight->issued))
+      chip_.report(*flight->op, block, flight->thread, "is in flight when its block exits");
+    queue.flights.finish(chip_, block, kEndOfTime);
   }
 }
 
-}  // namespace safecuda::emulator
+}  // namespace safecuda::emulator::nvidia

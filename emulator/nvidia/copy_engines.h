@@ -3,41 +3,35 @@
 
 #include "emulator/nvidia/mbarriers.h"
 
-namespace safecuda::emulator {
+namespace safecuda::emulator::nvidia {
 
 class CopyEngines {
  public:
-  CopyEngines(Device& device, Mbarriers& barriers) : device_(device), barriers_(barriers) {}
+  CopyEngines(Chip& chip, Mbarriers& barriers) : chip_(chip), barriers_(barriers) {}
 
   void copy(const Step& step);
-  void commit_copies(const Step& step);
-  void wait_for_copies(const Step& step);
   void arrive_after_copies(const Step& step);
 
   void load_box(const Step& step);
   void store_box(const Step& step);
-  void commit_stores(const Step& step);
-  void wait_for_stores(const Step& step, bool only_reads);
-
+  // For Copies, or for StoreReads.
+  void commit(const Step& step, StreamKind kind);
+  void wait(const Step& step, StreamKind kind);
   void exit(const Block& block, const Clock& known);
 
  private:
   // One thread's.
-  struct Queue {
+  struct CopyQueue {
     Agent stream = 0;
     Flights flights{};
     CommitGroups groups{};
   };
-  using Queues = std::map<std::pair<int64_t, int>, Queue>;  // By block and thread.
 
-  Queue& copies_of(const Step& step) { return queue_of(step, copies_, StreamKind::Copies); }
-  Queue& stores_of(const Step& step) { return queue_of(step, stores_, StreamKind::StoreReads); }
-  Queue& queue_of(const Step& step, Queues& queues, StreamKind kind);
+  CopyQueue& queue_of(const Step& step, StreamKind kind);
 
-  Device& device_;
+  Chip& chip_;
   Mbarriers& barriers_;
-  Queues copies_;
-  Queues stores_;
+  std::map<std::tuple<int64_t, StreamKind, int>, CopyQueue> queues_;  // By block, kind and thread.
 };
 
-}  // namespace safecuda::emulator
+}  // namespace safecuda::emulator::nvidia

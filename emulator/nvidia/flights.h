@@ -3,9 +3,9 @@
 
 #include <deque>
 
-#include "emulator/nvidia/machine_step.h"
+#include "emulator/nvidia/chip.h"
 
-namespace safecuda::emulator {
+namespace safecuda::emulator::nvidia {
 
 struct Flight {
   // At most a chunk: `bytes` from the source, and then zeros up to `size`.
@@ -34,11 +34,11 @@ struct Flight {
 class Flights {
  public:
   // Records the accesses to global memory, and moves the bytes if copies finish early.
-  void issue(Device& device, const Step& step, Flight flight);
+  void issue(Chip& chip, const Step& step, Flight flight);
   // Those issued before that time let go of their sources,
   void finish_reading(Time time);
   // or finish. Unless an mbarrier tells of that, their threads then count as touching global memory again.
-  void finish(Device& device, const Block& block, Time time, bool through_barrier = false);
+  void finish(Chip& chip, const Block& block, Time time, bool through_barrier = false);
 
   const Flight* newest() const { return flights_.empty() ? nullptr : &flights_.back(); }
 
@@ -64,4 +64,4 @@ class CommitGroups {
   std::deque<Time> ends_;
 };
 
-}  // namespace safecuda::emulator
+}  // namespace safecuda::emulator::nvidia

@@ -6,17 +6,16 @@
 
 #include "emulator/nvidia/flights.h"
 
-namespace safecuda::emulator {
+namespace safecuda::emulator::nvidia {
 
 class Mbarriers {
  public:
-  explicit Mbarriers(Device& device) : device_(device) {}
+  explicit Mbarriers(Chip& chip) : chip_(chip) {}
 
   void init(const Step& step);
   void fence_inits(const Step& step);
   void expect_bytes(const Step& step);
-  void arrive(const Step& step);
-  void arrive_in(const Step& step);
+  void arrive(const Step& step, Block* target);  // Null after a fault.
   void arrive_after(const Step& step, Flights& copies);
   // False if the thread sleeps, and must then try again.
   bool wait(const Step& step);
@@ -71,8 +70,8 @@ class Mbarriers {
   void test_idle(const Barrier& barrier, const Times& seen);
   bool covers(const Barrier& barrier, const Times& seen, Agent thread, Time time) const;
 
-  Device& device_;
+  Chip& chip_;
   std::map<std::pair<int64_t, int64_t>, Barrier> barriers_;  // By block and address.
 };
 
-}  // namespace safecuda::emulator
+}  // namespace safecuda::emulator::nvidia

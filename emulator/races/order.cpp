@@ -36,10 +36,10 @@ void Order::start(int64_t number, BlockOrder& block) {
   block.clocks.assign(threads_, blank_);
 }
 
-void Order::give_turn(int64_t number, const BlockOrder& block) {
+void Order::switch_to(int64_t number, const BlockOrder& block) {
   running_ = &block;
-  if (turns_.empty() || turns_.back().block != number)
-    turns_.push_back({tick(), static_cast<int32_t>(number)});
+  if (timeslices_.empty() || timeslices_.back().block != number)
+    timeslices_.push_back({tick(), static_cast<int32_t>(number)});
 }
 
 void Order::pass_narrow_barrier(BlockOrder& block, int first, int size) {
@@ -106,18 +106,18 @@ void Order::pass_proxy_fence(BlockOrder& block, int thread) {
 
 void Order::pass_grid_barrier() {
   grid_barrier_ = tick();
-  turns_.clear();
+  timeslices_.clear();
 }
 
 int64_t Order::block_at(Time time) const {
-  return std::prev(std::ranges::upper_bound(turns_, time, {}, &Turn::began))->block;
+  return std::prev(std::ranges::upper_bound(timeslices_, time, {}, &Timeslice::began))->block;
 }
 
 Distance Order::distance(Time time) const {
-  if (time >= turns_.back().began) return Distance::Block;
+  if (time >= timeslices_.back().began) return Distance::Block;
   if (time < grid_barrier_ || (cluster_size_ == 1 && time < running_->started)) return Distance::Grid;
   const int64_t earlier = block_at(time);
-  const int64_t later = turns_.back().block;
+  const int64_t later = timeslices_.back().block;
   if (earlier == later) return Distance::Block;
   return earlier / cluster_size_ == later / cluster_size_ ? Distance::Cluster : Distance::Grid;
 }

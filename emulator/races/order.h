@@ -1,6 +1,6 @@
 // Which accesses barriers and signals have ordered.
 //
-// One clock ticks at each barrier, and whenever another block gets its turn. So the time of an access also
+// One clock ticks at each barrier, and whenever another block starts to run. So the time of an access also
 // tells its block, and the access precedes a thread's next one if a chain of barriers has linked the two
 // threads since that time. A signal links them one way only: from those that release it to those that acquire
 // it.
@@ -97,7 +97,7 @@ class Order {
   Time tick();
 
   void start(int64_t number, BlockOrder& block);
-  void give_turn(int64_t number, const BlockOrder& block);
+  void switch_to(int64_t number, const BlockOrder& block);
 
   void pass_narrow_barrier(BlockOrder& block, int first, int size);
   void pass_block_barrier(BlockOrder& block);
@@ -121,7 +121,7 @@ class Order {
   bool precedes_thread(Time time, Distance distance, int earlier, int later) const;
 
  private:
-  struct Turn {
+  struct Timeslice {
     Time began;
     int32_t block;
   };
@@ -132,7 +132,7 @@ class Order {
   SharedClock blank_ = std::make_shared<Clock>();
   Time now_ = 0;
   Time grid_barrier_ = 0;
-  std::vector<Turn> turns_;  // Since the last grid barrier.
+  std::vector<Timeslice> timeslices_;  // Since the last grid barrier.
   const BlockOrder* running_ = nullptr;
 };
 

@@ -18,15 +18,15 @@ void Shadow::keep_last_of_each_thread(std::vector<Stamp>& stamps) const {
   stamps.erase(stamps.begin(), kept.base());
 }
 
-Stamp* Shadow::find(Touch touch, size_t cell) {
-  const auto& pages = pages_[static_cast<size_t>(touch)];
+Stamp* Shadow::find(AccessKind kind, size_t cell) {
+  const auto& pages = pages_[static_cast<size_t>(kind)];
   const size_t page = cell / kPageCells;
   return page < pages.size() && pages[page] ? &(*pages[page])[cell % kPageCells] : nullptr;
 }
 
-Stamp& Shadow::at(Touch touch, size_t cell) {
-  if (Stamp* const entry = find(touch, cell)) return *entry;
-  auto& pages = pages_[static_cast<size_t>(touch)];
+Stamp& Shadow::at(AccessKind kind, size_t cell) {
+  if (Stamp* const entry = find(kind, cell)) return *entry;
+  auto& pages = pages_[static_cast<size_t>(kind)];
   const size_t page = cell / kPageCells;
   if (page >= pages.size()) pages.resize(page + 1);
   pages[page] = std::make_unique<Page>();
@@ -56,14 +56,14 @@ bool Shadow::precedes(Stamp earlier, Stamp later) const {
   return order_->precedes_thread(earlier.time, distance(earlier), earlier.thread(), later.thread());
 }
 
-std::optional<Stamp> Shadow::unordered(Touch touch, size_t cell, Stamp later) {
-  const Stamp* const entry = find(touch, cell);
+std::optional<Stamp> Shadow::unordered(AccessKind kind, size_t cell, Stamp later) {
+  const Stamp* const entry = find(kind, cell);
   if (entry == nullptr) return std::nullopt;
   if (entry->time != 0) return precedes(*entry, later) ? std::nullopt : std::optional(*entry);
-  if (const Crowd* const crowd = crowd_of(*entry)) {
-    const Stamp last = crowd->stamps.back();
-    if (!crowd->spans_blocks && order_->precedes_block(last.time, distance(last))) return std::nullopt;
-    for (const Stamp earlier : crowd->stamps) {
+  if (const Concurrent* const set = concurrent_of(*entry)) {
+    const Stamp last = set->stamps.back();
+    if (!set->spans_blocks && order_->precedes_block(last.time, distance(last))) return std::nullopt;
+    for (const Stamp earlier : set->stamps) {
       if (!precedes(earlier, later)) return earlier;
     }
   }
@@ -72,37 +72,37 @@ std::optional<Stamp> Shadow::unordered(Touch touch, size_t cell, Stamp later) {
 
 // An access that precedes the new one can be forgotten: what races with it races with the new one too.
 void Shadow::remember(Stamp& entry, Stamp stamp) {
-  if (Crowd* const crowd = crowd_of(entry)) return join(*crowd, stamp);
+  if (Concurrent* const set = concurrent_of(entry)) return join(*set, stamp);
   if (entry.time == 0 || precedes(entry, stamp)) {
     entry = stamp;
     return;
   }
-  if (forgotten_crowds_.empty()) {
-    crowds_.emplace_back();
-    forgotten_crowds_.push_back(static_cast<uint32_t>(crowds_.size()));
+  if (forgotten_sets_.empty()) {
+    sets_.emplace_back();
+    forgotten_sets_.push_back(static_cast<uint32_t>(sets_.size()));
   }
-  Crowd& crowd = crowds_[forgotten_crowds_.back() - 1];
-  crowd.stamps = {entry, stamp};
-  crowd.spans_blocks = distance(entry) != Distance::Block;
-  entry = {0, forgotten_crowds_.back()};
-  forgotten_crowds_.pop_back();
+  Concurrent& set = sets_[forgotten_sets_.back() - 1];
+  set.stamps = {entry, stamp};
+  set.spans_blocks = distance(entry) != Distance::Block;
+  entry = {0, forgotten_sets_.back()};
+  forgotten_sets_.pop_back();
 }
 
 // Blocks, clusters and the grid nest, so two unordered accesses from different ones stand for any number:
 // nothing follows both until a barrier that all the others precede too. Threads' groups do not nest.
-void Shadow::join(Crowd& crowd, Stamp stamp) const {
-  std::vector<Stamp>& stamps = crowd.stamps;
+void Shadow::join(Concurrent& set, Stamp stamp) const {
+  std::vector<Stamp>& stamps = set.stamps;
   const Stamp last = stamps.back();
   const Distance apart = distance(last);
-  const bool all_precede = crowd.spans_blocks ? precedes(stamps.front(), stamp) && precedes(last, stamp)
-                                              : order_->precedes_block(last.time, apart);
+  const bool all_precede = set.spans_blocks ? precedes(stamps.front(), stamp) && precedes(last, stamp)
+                                            : order_->precedes_block(last.time, apart);
   if (all_precede) {
     stamps.assign(1, stamp);
-    crowd.spans_blocks = false;
-  } else if (crowd.spans_blocks) {
+    set.spans_blocks = false;
+  } else if (set.spans_blocks) {
     if (distance(stamps.front()) == Distance::Grid) stamps.back() = stamp;
   } else if (apart != Distance::Block) {
-    crowd = {{last, stamp}, true};
+    set = {{last, stamp}, true};
   } else if (threads_of(stamp) > 1) {
     std::erase_if(stamps, [&](Stamp old) {
       return old.thread() >= stamp.thread() &&
@@ -111,33 +111,35 @@ void Shadow::join(Crowd& crowd, Stamp stamp) const {
     stamps.push_back(stamp);
   } else if (last.thread() == stamp.thread() && threads_of(last) == 1) {
     stamps.back() = stamp;
-  } else if (program_->has_narrow_barriers || stamps.size() < 2) {
+  } else if (sync_->has_narrow_barriers || stamps.size() < 2) {
     if (stamps.size() >= size_t{3} * kMaxBlockSize) keep_last_of_each_thread(stamps);
     stamps.push_back(stamp);
   }
 }
 
-void Shadow::forget(Touch touch, size_t cell) {
-  Stamp* const entry = find(touch, cell);
+void Shadow::forget(AccessKind kind, size_t cell) {
+  Stamp* const entry = find(kind, cell);
   if (entry == nullptr) return;
-  if (crowd_of(*entry) != nullptr) forgotten_crowds_.push_back(entry->who);
+  if (concurrent_of(*entry) != nullptr) forgotten_sets_.push_back(entry->who);
   *entry = {};
 }
 
-std::optional<Stamp> Shadow::touch(size_t cell, Touch touch, Stamp stamp) {
-  for (const Touch earlier : {Touch::Write, Touch::Read, Touch::AtomicRead, Touch::AtomicWrite}) {
-    if (pages_[static_cast<size_t>(earlier)].empty() || !conflict(earlier, touch)) continue;
+std::optional<Stamp> Shadow::touch(size_t cell, AccessKind kind, Stamp stamp) {
+  for (const AccessKind earlier :
+       {AccessKind::Write, AccessKind::Read, AccessKind::AtomicRead, AccessKind::AtomicWrite}) {
+    if (pages_[static_cast<size_t>(earlier)].empty() || !conflict(earlier, kind)) continue;
     if (const std::optional<Stamp> other = unordered(earlier, cell, stamp)) return other;
   }
   // Signals may stand in for every barrier of the block, so nothing else would thin the reads.
-  if (touch == Touch::Write && program_->has_signals) forget(Touch::Read, cell);
-  remember(at(touch, cell), stamp);
+  if (kind == AccessKind::Write && sync_->has_signals) forget(AccessKind::Read, cell);
+  remember(at(kind, cell), stamp);
   return std::nullopt;
 }
 
 void Shadow::forget(size_t first, size_t count) {
-  for (const Touch touch : {Touch::Write, Touch::Read, Touch::AtomicRead, Touch::AtomicWrite}) {
-    for (size_t cell = first; cell < first + count; cell++) forget(touch, cell);
+  for (const AccessKind kind :
+       {AccessKind::Write, AccessKind::Read, AccessKind::AtomicRead, AccessKind::AtomicWrite}) {
+    for (size_t cell = first; cell < first + count; cell++) forget(kind, cell);
   }
 }
 

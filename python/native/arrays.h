@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "python/native/tensors.h"
-#include "runtime/argument.h"
+#include "runtime/launch/argument.h"
 
 namespace safecuda::python {
 

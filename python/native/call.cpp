@@ -9,10 +9,11 @@
 #include <bit>
 
 #include "base/error.h"
-#include "ir/nvidia/abi.h"
 #include "ir/primitive.h"
-#include "runtime/cuda/gpu.h"
-#include "runtime/number.h"
+#include "runtime/cpu/cpu_queue.h"
+#include "runtime/devices.h"
+#include "runtime/launch/argument.h"
+#include "target/hardware.h"
 
 namespace safecuda::python {
 namespace {
@@ -108,7 +109,7 @@ Argument Call::read_struct(const ir::Parameter& parameter, nb::handle value) {
     throw LaunchError(fmt::format("is one {}: give its bytes, or a tuple of its {} numbers",
                                   parameter.type_name, parameter.fields.size()));
   }
-  return {.kind = Argument::Kind::Bytes, .data = bytes.data(), .bytes = std::ssize(bytes)};
+  return Argument::of_bytes(bytes);
 }
 
 Destination Call::find_gpu() const {
@@ -120,7 +121,7 @@ Destination Call::find_gpu() const {
     if (found.memory < 0 || view.argument.memory != found.memory) continue;
     if (const std::optional<void*> stream = view.current_stream()) return {found.memory, *stream, object};
   }
-  if (found.memory >= 0 || !wants_a_gpu || runtime::cuda::present_target() == nullptr) return found;
+  if (found.memory >= 0 || !wants_a_gpu || runtime::present_target() == nullptr) return found;
   const nb::object current = hooks_.current_stream();
   return {nb::cast<int>(current[0]), std::bit_cast<void*>(nb::cast<uintptr_t>(current[1]))};
 }
@@ -138,13 +139,18 @@ Destination Call::destination() const {
   return to;
 }
 
-bool Call::is_accepted_by(const runtime::Queue& queue) const {
-  try {
-    entry_.launcher().bind(arguments_, queue);
-    return true;
-  } catch (const std::runtime_error&) {
-    return false;
-  }
+bool Call::is_accepted(const Destination& to) const {
+  bool accepted = true;
+  const auto ask = [&](const runtime::Queue& queue) {
+    try {
+      entry_.launcher().bind(arguments_, queue);
+    } catch (const std::runtime_error&) {
+      accepted = false;
+    }
+  };
+  to.memory == runtime::kHostMemory ? ask(runtime::CpuQueue())
+                                    : runtime::with_gpu_queue({to.stream, to.memory}, ask);
+  return accepted;
 }
 
 void Call::ask_leave() {
@@ -167,7 +173,7 @@ std::string layouts_of(const Hooks& hooks, const nb::args& positional, const nb:
       const Argument& array = view.argument;
       layouts.push_back(fmt::format("{} {} {} {} {} {}", name, ir::name_of(array.element), array.shape,
                                     array.strides, array.memory,
-                                    std::bit_cast<uintptr_t>(array.data) % ir::kWideAccessBytes));
+                                    std::bit_cast<uintptr_t>(array.data) % kWideAccessBytes));
     } catch (const LaunchError&) {
       layouts.emplace_back("unreadable");  // The launch says why.
     }

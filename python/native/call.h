@@ -27,8 +27,8 @@ class Call {
   // one.
   Destination destination() const;
 
-  // Whether the launcher takes these arguments for that queue.
-  bool is_accepted_by(const runtime::Queue& queue) const;
+  // Whether the launcher takes these arguments there.
+  bool is_accepted(const Destination& to) const;
 
   // What PyTorch must be asked before the arrays are written, and told afterwards.
   void ask_leave();

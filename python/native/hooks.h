@@ -39,6 +39,10 @@ inline nb::object interned(const char* name) { return nb::steal(PyUnicode_Intern
 
 // The first line of what a library raised. What is not the library's to explain is thrown on: Ctrl-C, and the
 // failed check of an earlier launch. Call it only in the handler of `error`.
-std::string cause_of(const nb::python_error& error);
+inline std::string cause_of(const nb::python_error& error) {
+  if (!error.matches(PyExc_Exception) || nb::hasattr(error.value(), "_is_late")) throw;
+  const std::string cause = nb::str(error.value()).c_str();
+  return cause.substr(0, cause.find('\n'));
+}
 
 }  // namespace safecuda::python

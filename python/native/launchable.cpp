@@ -10,8 +10,8 @@
 #include "base/error.h"
 #include "base/render.h"
 #include "python/native/library_allocator.h"
-#include "runtime/cpu_queue.h"
-#include "runtime/cuda/stream_queue.h"
+#include "runtime/cpu/cpu_queue.h"
+#include "runtime/devices.h"
 
 namespace safecuda::python {
 namespace {
@@ -104,19 +104,14 @@ double median_seconds(const runtime::Entry& entry, std::span<Argument> arguments
   return times[times.size() / 2];
 }
 
-bool is_accepted(const Call& call, const Destination& to) {
-  if (to.memory == runtime::kHostMemory) return call.is_accepted_by(runtime::CpuQueue());
-  return call.is_accepted_by(runtime::cuda::StreamQueue(to.stream, to.memory));
-}
-
 }  // namespace
 
 void Launchable::submit(Call& call, const Destination& to) const {
   if (to.memory == runtime::kHostMemory) return launch_on_cpu(signature_.entry(), call.arguments());
   LibraryAllocator allocator(session_.hooks(), to.array);
   const nb::gil_scoped_release unlocked;
-  runtime::cuda::StreamQueue queue(to.stream, to.memory, &allocator);
-  signature_.entry().launch(call.arguments(), queue);
+  runtime::with_gpu_queue({to.stream, to.memory, &allocator},
+                          [&](Queue& queue) { signature_.entry().launch(call.arguments(), queue); });
 }
 
 void Launchable::call_directly(nb::handle subclass) {
@@ -153,7 +148,7 @@ void Launchable::launch_with(const Passed& passed) const {
   } catch (const std::exception&) {
     session_.withdraw_if_raised();
     // A call that was not refused may have written before it failed.
-    if (is_accepted(call, to)) call.note_writes();
+    if (call.is_accepted(to)) call.note_writes();
     throw;
   }
   call.note_writes();
@@ -162,7 +157,7 @@ void Launchable::launch_with(const Passed& passed) const {
 bool Launchable::accepts(const nb::args& positional, const nb::kwargs& named) const {
   try {
     const Call call(signature_, session_.hooks(), Flattened(positional, named).passed());
-    return is_accepted(call, call.destination());
+    return call.is_accepted(call.destination());
   } catch (const LaunchError&) {
     return false;
   }
@@ -179,19 +174,22 @@ double Launchable::time(const nb::args& positional, const nb::kwargs& named) con
   }
   session_.before_launch_on(to.memory);
   LibraryAllocator allocator(session_.hooks(), to.array);
-  runtime::cuda::StreamQueue queue(to.stream, to.memory, &allocator);
-  if (queue.is_capturing()) {
-    throw UsageError("nothing can be timed while a CUDA graph is captured: make the same call once before");
-  }
-  // An earlier launch's failed check must not pass for a trial's.
-  nb::module_::import_("safecuda._session").attr("raise_late")();
-  try {
-    const nb::gil_scoped_release unlocked;
-    return median_seconds(signature_.entry(), call.arguments(), queue);
-  } catch (const LaunchError&) {
-    session_.withdraw_if_raised();
-    throw;
-  }
+  double seconds = 0;
+  runtime::with_gpu_queue({to.stream, to.memory, &allocator}, [&](runtime::GpuQueue& queue) {
+    if (queue.is_capturing()) {
+      throw UsageError("nothing can be timed while a CUDA graph is captured: make the same call once before");
+    }
+    // An earlier launch's failed check must not pass for a trial's.
+    nb::module_::import_("safecuda._session").attr("raise_late")();
+    try {
+      const nb::gil_scoped_release unlocked;
+      seconds = median_seconds(signature_.entry(), call.arguments(), queue);
+    } catch (const LaunchError&) {
+      session_.withdraw_if_raised();
+      throw;
+    }
+  });
+  return seconds;
 }
 
 nb::dict Launchable::measure(const nb::dict& known) const {

@@ -8,10 +8,9 @@
 #include "base/error.h"
 #include "base/render.h"
 #include "driver/compile.h"
-#include "python/native/launch_bindings.h"
 #include "python/native/launchable.h"
-#include "runtime/archive.h"
-#include "runtime/cuda/gpu.h"
+#include "runtime/devices.h"
+#include "runtime/image/archive.h"
 
 namespace safecuda::python {
 namespace {
@@ -48,12 +47,12 @@ nb::list describe(const Diagnostics& diagnostics, const Sources& sources) {
     const Position position = span.file ? sources.position(span) : Position{};
     described.append(make(name_of(diagnostic.severity), name_of(diagnostic.code), text_of(diagnostic.message),
                           text_of(span.file ? sources[span.file].name : ""), position.line, position.column,
-                          text_of(render(diagnostic, sources))));
+                          text_of(render(diagnostic, sources)), text_of(diagnostic.unchecked)));
   }
   return described;
 }
 
-struct Program {
+struct LoadedProgram {
   Session* session;
   std::shared_ptr<const runtime::Program> program;
   nb::list diagnostics;
@@ -72,7 +71,7 @@ std::vector<Lookup> from_python(const std::vector<PythonLookup>& given) {
   return lookups;
 }
 
-std::vector<PythonLookup> lookups_of(const Program& loaded) {
+std::vector<PythonLookup> lookups_of(const LoadedProgram& loaded) {
   std::vector<PythonLookup> lookups;
   for (const auto& [path, identity, bytes] : loaded.program->image().sources.lookups())
     lookups.emplace_back(bytes_of(path), bytes_of(identity),
@@ -80,9 +79,10 @@ std::vector<PythonLookup> lookups_of(const Program& loaded) {
   return lookups;
 }
 
-Program compile(Session& session, const nb::bytes& path, const nb::bytes& text,
-                const std::vector<PythonLookup>& lookups, const std::string& kernel, const std::string& arch,
-                bool auto_sync, bool deny_runtime_checks, bool deny_unsafe, bool cached) {
+LoadedProgram compile(Session& session, const nb::bytes& path, const nb::bytes& text,
+                      const std::vector<PythonLookup>& lookups, const std::string& kernel,
+                      const std::string& arch, bool auto_sync, bool deny_runtime_checks, bool deny_unsafe,
+                      bool cached) {
   const driver::Input input{path.c_str(), Contents(string_of(text), from_python(lookups))};
   const driver::Cache cache = cached ? driver::Cache::from_environment() : driver::Cache();
   Diagnostics reported;
@@ -97,35 +97,38 @@ Program compile(Session& session, const nb::bytes& path, const nb::bytes& text,
   return {&session, session.adopt(std::move(program)), diagnostics};
 }
 
-nb::list entry_names(const Program& loaded) {
+nb::list entry_names(const LoadedProgram& loaded) {
   nb::list names;
   for (const auto& entry : loaded.program->entries()) names.append(entry->function().name);
   return names;
 }
 
 void bind_programs(nb::module_& module) {
-  nb::class_<Program>(module, "Program")
-      .def_ro("diagnostics", &Program::diagnostics)
+  nb::class_<LoadedProgram>(module, "Program")
+      .def_ro("diagnostics", &LoadedProgram::diagnostics)
       .def_prop_ro("names", entry_names)
       .def_prop_ro("lookups", lookups_of)
-      .def_prop_ro("arch", [](const Program& loaded) { return loaded.program->target().name; })
-      .def_prop_ro("digest", [](const Program& loaded) {
+      .def_prop_ro("arch", [](const LoadedProgram& loaded) { return loaded.program->target().name; })
+      .def_prop_ro("digest", [](const LoadedProgram& loaded) {
         return runtime::digest_of(runtime::to_archive(loaded.program->image().sources));
       });
 
   nb::class_<Launchable>(module, "Launchable")
       .def(
           "__init__",
-          [](Launchable* self, const Program& loaded, size_t index) {
+          [](Launchable* self, const LoadedProgram& loaded, size_t index) {
             new (self) Launchable(*loaded.session, loaded.program, *loaded.program->entries().at(index));
           },
           nb::keep_alive<1, 2>())
       .def("__call__", &Launchable::launch)
+      .def("accepts", &Launchable::accepts)
       .def("time", &Launchable::time)
       .def("measure", &Launchable::measure)
       .def_prop_ro("name", [](const Launchable& self) { return self.signature().entry().function().name; })
       .def_prop_ro("parameters",
                    [](const Launchable& self) { return nb::tuple(self.signature().describe()); });
+  nb::type<Launchable>().attr("__init_subclass__") =
+      nb::steal(PyClassMethod_New(nb::cpp_function(Launchable::call_directly).ptr()));
 }
 
 void bind_session(nb::module_& module) {
@@ -134,14 +137,19 @@ void bind_session(nb::module_& module) {
       .def("compile", compile, nb::keep_alive<0, 1>(), "path"_a, "text"_a, "lookups"_a, "kernel"_a, "arch"_a,
            "auto_sync"_a, "deny_runtime_checks"_a, "deny_unsafe"_a, "cache"_a)
       .def("synchronize", &Session::synchronize)
+      .def("wait", &Session::wait)
+      .def("close", &Session::close)
+      .def("tell", &Session::tell)
+      .def_static("has_failure", [] { return runtime::gpu_backend().failures().has_any(); })
+      .def_static("count_as_unraised", [] { runtime::gpu_backend().failures().count_as_untaken(); })
       .def("layouts_of", [](const Session& session, const nb::args& positional, const nb::kwargs& named) {
         return layouts_of(session.hooks(), positional, named);
       });
 }
 
 std::optional<std::string> gpu_name() {
-  if (runtime::cuda::present_target() == nullptr) return std::nullopt;
-  return runtime::cuda::name_of_gpu(0);
+  if (runtime::present_target() == nullptr) return std::nullopt;
+  return runtime::gpu_backend().name_of(0);
 }
 
 }  // namespace
@@ -155,7 +163,6 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate);
   bind_programs(module);
   bind_session(module);
-  bind_launches();
   module.attr("version") = SAFECUDA_VERSION;
   module.def("gpu_name", gpu_name);
   module.def("recall", [](std::string_view key) { return driver::Cache::from_environment().find(key); });

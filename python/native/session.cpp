@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/interruption.h"
-#include "runtime/cuda/stream_queue.h"
+#include "runtime/devices.h"
 
 namespace safecuda::python {
 namespace {
@@ -34,7 +34,7 @@ std::shared_ptr<const runtime::Program> Session::adopt(runtime::Program program)
 void Session::before_launch_on(int gpu) {
   if (used_gpus_.test(gpu)) return;
   // The driver starts first, so that a process with no GPU has no thread.
-  const runtime::cuda::StreamQueue opened(nullptr, gpu);
+  runtime::with_gpu_queue({.gpu = gpu}, [](runtime::GpuQueue&) {});
   const bool is_first = used_gpus_.none();
   used_gpus_.set(gpu);
   if (!is_first || is_closed_) return;
@@ -43,13 +43,13 @@ void Session::before_launch_on(int gpu) {
 }
 
 void Session::tell(unsigned long thread, nb::handle type) {
-  if (!runtime::cuda::Failures::of_process().has_any()) return;
+  if (!runtime::gpu_backend().failures().has_any()) return;
   PyThreadState_SetAsyncExc(thread, type.ptr());
   told_.push_back(thread);
 }
 
 void Session::withdraw_if_raised() {
-  if (told_.empty() || runtime::cuda::Failures::of_process().has_any()) return;
+  if (told_.empty() || runtime::gpu_backend().failures().has_any()) return;
   for (const unsigned long thread : std::exchange(told_, {})) PyThreadState_SetAsyncExc(thread, nullptr);
 }
 
@@ -57,7 +57,9 @@ void Session::wait() const {
   const std::bitset<kMaxGpus> gpus = used_gpus_;
   const nb::gil_scoped_release unlocked;
   for (size_t gpu = 0; gpu < kMaxGpus; gpu++) {
-    if (gpus[gpu]) runtime::cuda::StreamQueue(nullptr, static_cast<int>(gpu)).wait_for_every_stream();
+    if (gpus[gpu])
+      runtime::with_gpu_queue({.gpu = static_cast<int>(gpu)},
+                              std::mem_fn(&runtime::GpuQueue::wait_for_every_stream));
   }
 }
 
@@ -71,7 +73,7 @@ void Session::synchronize() {
   }
   const std::vector<runtime::LaunchFault> faults = [] {
     const nb::gil_scoped_release unlocked;
-    return runtime::cuda::Failures::of_process().take_all();
+    return runtime::gpu_backend().failures().take_all();
   }();
   withdraw_if_raised();
   runtime::LaunchFault::throw_together(faults);
@@ -97,7 +99,7 @@ bool Session::close() {
     std::fprintf(stderr, "%s\n", error.what());
   }
   const nb::gil_scoped_release unlocked;
-  return runtime::cuda::Failures::of_process().report_untaken();
+  return runtime::gpu_backend().failures().report_untaken();
 }
 
 }  // namespace safecuda::python

@@ -14,23 +14,16 @@ namespace {
 constexpr int kMaxFormulaDepth = 8;
 
 std::vector<bool> find_sizes(const ir::Function& function) {
-  std::vector<ir::OpId> pending;
-  for (const ir::Parameter& parameter : function.plan.parameters) {
-    for (const ir::Expression& extent : parameter.extents) pending.push_back(extent.value);
-    for (const ir::Expression& stride : parameter.strides) pending.push_back(stride.value);
+  const std::vector<ir::Parameter>& parameters = function.plan.parameters;
+  std::vector<ir::Expression> sizes;
+  for (const ir::Parameter& parameter : parameters) {
+    sizes.insert(sizes.end(), parameter.extents.begin(), parameter.extents.end());
+    sizes.insert(sizes.end(), parameter.strides.begin(), parameter.strides.end());
   }
-  std::vector<bool> is_size(function.plan.parameters.size());
-  std::vector<bool> seen(function.ops.size());
-  while (!pending.empty()) {
-    const ir::OpId id = pending.back();
-    pending.pop_back();
-    if (seen[id.index]) continue;
-    seen[id.index] = true;
-    const ir::Op& op = function[id];
-    pending.insert(pending.end(), op.operands.begin(), op.operands.end());
-    if (op.kind != ir::OpKind::Param || !ir::is_integer(op.type)) continue;
-    const int index = op.info<ir::ParamRef>().parameter;
-    is_size[index] = !runtime::is_struct(function.plan.parameters[index]);
+  std::vector<bool> is_size(parameters.size());
+  for (const ir::OpId id : runtime::parameters_in(function, sizes)) {
+    const int index = function[id].info<ir::ParamRef>().parameter;
+    is_size[index] = ir::is_integer(function[id].type) && !runtime::is_struct(parameters[index]);
   }
   return is_size;
 }
@@ -39,14 +32,14 @@ std::vector<bool> find_sizes(const ir::Function& function) {
 nb::object formula_of(const ir::Function& function, ir::OpId id, int depth = 0) {
   const ir::Op& op = function[id];
   if (!ir::is_integer(op.type) || depth > kMaxFormulaDepth) return nb::none();
-  if (const auto constant = ir::constant_of(function, id))
-    return nb::int_(static_cast<int64_t>(ir::integer_value(*constant)));
+  if (const auto constant = ir::constant_integer(function, id))
+    return nb::int_(static_cast<int64_t>(*constant));
   if (op.kind == ir::OpKind::Param)
     return nb::cast(function.plan.parameters[op.info<ir::ParamRef>().parameter].name);
-  if (op.kind == ir::OpKind::Convert) return formula_of(function, op.operands[0], depth);
+  if (op.kind == ir::OpKind::Convert) return formula_of(function, op.operand(), depth);
   if (!ir::is_primitive(op.kind) || op.operands.size() != 2) return nb::none();
-  return nb::make_tuple(ir::traits_of(op.kind).name, formula_of(function, op.operands[0], depth + 1),
-                        formula_of(function, op.operands[1], depth + 1));
+  return nb::make_tuple(ir::traits_of(op.kind).name, formula_of(function, op.left(), depth + 1),
+                        formula_of(function, op.right(), depth + 1));
 }
 
 nb::tuple formulas_of(const ir::Function& function, const std::vector<ir::Expression>& expressions) {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "python/native/hooks.h"
-#include "runtime/entry.h"
+#include "runtime/launch/entry.h"
 
 namespace safecuda::python {
 

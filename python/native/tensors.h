@@ -6,7 +6,7 @@
 #include <string>
 
 #include "python/native/hooks.h"
-#include "runtime/argument.h"
+#include "runtime/launch/argument.h"
 
 namespace safecuda::python {
 

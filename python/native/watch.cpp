@@ -7,12 +7,12 @@
 #include <csignal>
 
 #include "python/native/hooks.h"
-#include "runtime/cuda/failures.h"
+#include "runtime/devices.h"
 
 namespace safecuda::python {
 namespace {
 
-using runtime::cuda::Failures;
+using Held = runtime::GpuFailures::Held;
 
 constexpr std::chrono::milliseconds kBetweenLooks{10};
 
@@ -20,7 +20,7 @@ nb::object from_session(const char* name) { return nb::module_::import_("safecud
 
 // With no frame the interpreter is ending, and would print the exception and exit with 0.
 int raise_in_main_thread(void* launcher) {
-  if (PyEval_GetFrame() == nullptr || !Failures::of_process().has_any()) return 0;
+  if (PyEval_GetFrame() == nullptr || !runtime::gpu_backend().failures().has_any()) return 0;
   try {
     from_session("raise_in_main_thread")(std::bit_cast<intptr_t>(launcher));
     return 0;
@@ -44,10 +44,12 @@ void announce(pid_t launcher) {
 
 }  // namespace
 
-Watch::Watch() : process_(getpid()), thread_(&Watch::run, this) { Failures::of_process().set_watched(true); }
+Watch::Watch() : process_(getpid()), thread_(&Watch::run, this) {
+  runtime::gpu_backend().failures().set_watched(true);
+}
 
 Watch::~Watch() {
-  Failures::of_process().set_watched(false);
+  runtime::gpu_backend().failures().set_watched(false);
   {
     const std::scoped_lock lock(mutex_);
     stops_ = true;
@@ -64,15 +66,15 @@ void Watch::run() {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, nullptr);
-  Failures& failures = Failures::of_process();
-  std::vector<Failures::Held> seen;
+  runtime::GpuFailures& failures = runtime::gpu_backend().failures();
+  std::vector<Held> seen;
   std::unique_lock lock(mutex_);
   while (!woken_.wait_for(lock, kBetweenLooks, [&] { return stops_; })) {
-    const std::vector<Failures::Held> before = std::exchange(seen, failures.held());
-    const auto was_seen = [&](const Failures::Held& held) {
-      return std::ranges::count(before, held.failure, &Failures::Held::failure) != 0;
+    const std::vector<Held> before = std::exchange(seen, failures.held());
+    const auto was_seen = [&](const Held& held) {
+      return std::ranges::count(before, held.failure, &Held::failure) != 0;
     };
-    for (const Failures::Held& held : seen) {
+    for (const Held& held : seen) {
       if (!was_seen(held)) continue;
       announce(held.launcher);
       failures.release(held);

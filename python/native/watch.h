@@ -14,8 +14,6 @@ namespace safecuda::python {
 class Watch {
  public:
   Watch();
-  Watch(const Watch&) = delete;
-  Watch& operator=(const Watch&) = delete;
   // The caller must not hold the GIL, nor be a forked child of the process that made it.
   ~Watch();
 

@@ -17,6 +17,7 @@ class Diagnostic:
     line: int
     column: int
     text: str = field(repr=False)
+    unchecked: str = field(default="", repr=False)  # The function that a warning says was not checked.
 
 
 class Error(Exception):

@@ -2,7 +2,6 @@
 
 import numbers
 import os
-import re
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,7 +27,6 @@ class Options(TypedDict, total=False):
 
 
 DEFAULTS = Options(arch=None, auto_sync=True, deny_runtime_checks=False, deny_unsafe=False, cache=True)
-UNCHECKED_TEMPLATE = re.compile(r"`(.+)` was not checked")
 
 
 @dataclass(frozen=True)
@@ -158,8 +156,8 @@ class Module:
             # Where host functions use other instances of a template, its defaults tell which one is meant.
             self._entries[name] = Entry(source, program, index) if names.count(name) == 1 else None
         for warning in program.diagnostics:
-            if unchecked := UNCHECKED_TEMPLATE.fullmatch(warning.message):
-                self._entries[unchecked[1]] = Template(source, unchecked[1])
+            if warning.unchecked:
+                self._entries[warning.unchecked] = Template(source, warning.unchecked)
             else:
                 warnings.warn(warning.text.rstrip(), KernelWarning, stacklevel=3)
         # As plain attributes, they are found without running any Python.

@@ -11,8 +11,20 @@ using namespace ir;
 
 namespace {
 
-bool reads(const Op& access) {
-  return access.kind != OpKind::Store && !is_instruction(access, Instruction::StoreWide);
+using Mode = MemoryAccess::Mode;
+
+std::optional<ElementAccess> element_access(const Function& kernel, const Op& op) {
+  const std::optional<AccessParts> parts =
+      is_access(op.kind) ? access_parts(kernel, op) : machine_access(kernel, op);
+  const Mode mode = parts ? accesses_of(kernel, op).back().mode : Mode::Any;
+  if (!parts || mode == Mode::Any) return std::nullopt;
+  const auto is_atomic = [&](AtomicKind kind) {
+    return mode == Mode::Atomic && op.info<AccessInfo>().atomic == kind;
+  };
+  const Action action = mode == Mode::Read || is_atomic(AtomicKind::Load)     ? Action::Load
+                        : mode == Mode::Write || is_atomic(AtomicKind::Store) ? Action::Store
+                                                                              : Action::Atomic;
+  return ElementAccess{*parts, root_of(kernel, parts->storage), mode, action};
 }
 
 // The operands that say where an instruction with no `access` touches memory.
@@ -28,26 +40,24 @@ std::span<const OpId> address_operands(const Op& op) {
 }  // namespace
 
 OpId root_of(const Function& kernel, OpId storage) {
-  while (!kernel[storage].operands.empty()) storage = kernel[storage].operands[0];
+  while (!kernel[storage].operands.empty()) storage = kernel[storage].operand();
   return storage;
-}
-
-std::optional<AccessParts> element_access(const Function& kernel, const Op& op) {
-  if (op.kind == OpKind::Machine) return machine_access(kernel, op);
-  if (!is_access(op.kind) || op.kind == OpKind::Address) return std::nullopt;
-  return access_parts(kernel, op);
 }
 
 Flow::Flow(const Function& kernel)
     : kernel_(kernel),
+      accesses_(kernel.ops.size()),
       steers_(kernel.ops.size()),
       data_(kernel.ops.size()),
       declared_under_(kernel.ops.size()) {
   std::vector<OpId> ops;
   walk(kernel, kernel.body, [&](OpId id) {
     ops.push_back(id);
-    if (!kernel[id].regions.empty()) contents_[id] = survey(id);
+    accesses_[id.index] = element_access(kernel, kernel[id]);
   });
+  for (const OpId id : ops) {
+    if (!kernel[id].regions.empty()) contents_[id] = survey(id);
+  }
   for (const OpId id : kernel.setup) steers_[id.index] = kernel[id].kind != OpKind::Buffer;
   find_steering(ops);
   do {
@@ -66,20 +76,20 @@ Contents Flow::survey(OpId id) const {
   const auto visit = [&](OpId inner) {
     const Op& op = kernel_[inner];
     if (op.kind == OpKind::Var || !op.regions.empty()) inside.insert(inner);
-    if (op.kind == OpKind::Set && !inside.contains(op.operands[0])) assigned.insert(op.operands[0]);
+    if (op.kind == OpKind::Set && !inside.contains(set_parts(op).variable))
+      assigned.insert(set_parts(op).variable);
     contents.leaves |= op.kind == OpKind::Exit && !inside.contains(op.info<ExitInfo>().target);
     contents.operations += is_access(op.kind) || (is_primitive(op.kind) && op.kind != OpKind::Convert);
     contents.loops |= is_loop(op.kind) && op.info<LoopInfo>().unroll != 0;
     contents.collectives |= effect_of(op.kind) == Effect::Collective;
-    const std::optional<AccessParts> access = element_access(kernel_, op);
-    const OpId root = access ? root_of(kernel_, access->storage) : OpId{};
-    if (!root || kernel_[root].kind == OpKind::Local) return;
+    const auto& access = access_of(inner);
+    if (!access || kernel_[access->root].kind == OpKind::Local) return;
     contents.memory = true;
-    (reads(op) ? loaded : stored).insert(root);
-    if (op.kind != OpKind::Atomic) return;
+    (access->mode == Mode::Write ? stored : loaded).insert(access->root);
+    if (access->mode != Mode::Atomic) return;
     const AtomicKind atomic = op.info<AccessInfo>().atomic;
     takes |= atomic == AtomicKind::Take;
-    contents.waits_on_memory |= atomic == AtomicKind::Load && kernel_[root].kind != OpKind::Shared;
+    contents.waits_on_memory |= atomic == AtomicKind::Load && kernel_[access->root].kind != OpKind::Shared;
   };
   for (const Region& region : kernel_[id].regions) walk(kernel_, region, visit);
   contents.waits_on_memory &= contents.leaves && !takes;
@@ -97,14 +107,13 @@ void Flow::find_steering(const std::vector<OpId>& ops) {
   };
   for (const OpId id : ops) {
     const Op& op = kernel_[id];
-    if (op.kind == OpKind::Set) writers.emplace(op.operands[0], id);
+    if (op.kind == OpKind::Set) writers.emplace(set_parts(op).variable, id);
     if (op.kind == OpKind::If || op.kind == OpKind::For || op.kind == OpKind::Invoke) pending.push_back(id);
     if (op.kind == OpKind::Machine) want(address_operands(op));
-    const std::optional<AccessParts> access = element_access(kernel_, op);
+    const auto& access = access_of(id);
     if (!access) continue;
-    const OpId root = root_of(kernel_, access->storage);
-    if (!access->values.empty()) writers.emplace(root, id);
-    if (kernel_[root].kind == OpKind::Local) continue;
+    if (access->action != Action::Load) writers.emplace(access->root, id);
+    if (kernel_[access->root].kind == OpKind::Local) continue;
     want(std::array{access->array, access->guard});
     want(access->coordinates);
   }
@@ -116,14 +125,14 @@ void Flow::find_steering(const std::vector<OpId>& ops) {
     if (steers_[id.index] || op.is_tile() || (is_storage(op.kind) && op.operands.empty())) continue;
     steers_[id.index] = true;
     OpId written = id;
-    if (const std::optional<AccessParts> access = element_access(kernel_, op); access && reads(op)) {
-      written = root_of(kernel_, access->storage);
+    if (const auto& access = access_of(id); access && access->mode != Mode::Write) {
+      written = access->root;
       if (steers_[written.index]) written = {};
       if (written) steers_[written.index] = true;
     }
     for (auto [writer, end] = writers.equal_range(written); writer != end; ++writer)
       pending.push_back(writer->second);
-    if (op.kind != OpKind::Machine || element_access(kernel_, op)) want(op.operands);
+    if (op.kind != OpKind::Machine || access_of(id)) want(op.operands);
   }
 }
 
@@ -136,8 +145,8 @@ void Flow::mark_data(OpId id, OpId array) {
 // What an atomic gives depends on the order of the threads, as if it were data.
 void Flow::trace_read(OpId id, OpId array) {
   const OpId root = root_of(kernel_, array);
-  mark_data(
-      id, kernel_[root].kind == OpKind::Buffer || kernel_[id].kind == OpKind::Atomic ? array : data_of(root));
+  const bool is_atomic = traits_of(kernel_[id].kind).memory == Memory::Updates;
+  mark_data(id, kernel_[root].kind == OpKind::Buffer || is_atomic ? array : data_of(root));
 }
 
 // A storage's data is that of its contents, and a loop's that of the conditions under which it is left.
@@ -145,21 +154,21 @@ void Flow::trace_data(const Region& region, OpId control) {
   for (const OpId id : region) {
     const Op& op = kernel_[id];
     if (op.kind == OpKind::Array || is_storage(op.kind) || op.kind == OpKind::Pipeline) continue;
-    const std::optional<AccessParts> access = element_access(kernel_, op);
-    if (access || op.kind == OpKind::Box) trace_read(id, access ? access->array : op.operands[0]);
+    const auto& access = access_of(id);
+    if (access || op.kind == OpKind::Box)
+      trace_read(id, access ? access->array : box_parts(kernel_, op).array);
     const size_t used = op.kind == OpKind::For ? 1 : op.operands.size();
     for (const OpId operand : std::span(op.operands).first(used)) mark_data(id, data_of(operand));
     if (op.kind == OpKind::Var) declared_under_[id.index] = control;
     if (op.kind == OpKind::Exit) mark_data(op.info<ExitInfo>().target, control);
     if (op.kind == OpKind::Set) {
-      const OpId variable = op.operands[0];
+      const OpId variable = set_parts(op).variable;
       mark_data(variable, data_of(id));
       if (control != declared_under_[variable.index]) mark_data(variable, control);
     }
-    if (access) {
-      for (const OpId value : access->values) mark_data(root_of(kernel_, access->storage), data_of(value));
-    }
-    if (is_instruction(op, Instruction::CopyAsync)) mark_data(root_of(kernel_, op.operands[0]), data_of(id));
+    for (const OpId value : access ? access->values : Operands()) mark_data(access->root, data_of(value));
+    if (is_instruction(op, Instruction::CopyAsync))
+      mark_data(root_of(kernel_, address_parts(op).storage), data_of(id));
     for (const Region& inner : op.regions) trace_data(inner, data_of(id) ? data_of(id) : control);
   }
 }

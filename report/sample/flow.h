@@ -3,15 +3,24 @@
 
 #include <unordered_map>
 
-#include "ir/function.h"
+#include "ir/effects.h"
 
 namespace safecuda::report {
 
 // The Buffer, State, Shared or Local that a storage is, or lies in.
 ir::OpId root_of(const ir::Function& kernel, ir::OpId storage);
 
-// Of a Load, a Store, an Atomic, or an instruction that has an `access`.
-std::optional<ir::AccessParts> element_access(const ir::Function& kernel, const ir::Op& op);
+enum class Action : uint8_t { Load, Store, Atomic };
+
+// An access by coordinates: to one element, or from it on for a wide one.
+struct ElementAccess : ir::AccessParts {
+  ir::OpId root;
+  ir::MemoryAccess::Mode mode;
+  Action action;  // What it costs as: an atomic load is a Load.
+};
+
+// The `address` that an instruction of ir/nvidia/machine.def starts with.
+inline ir::PartParts address_parts(const ir::Op& machine) { return {machine.left(), machine.right()}; }
 
 // What an operation's regions hold, at any depth.
 struct Contents {
@@ -29,6 +38,7 @@ class Flow {
  public:
   explicit Flow(const ir::Function& kernel);
 
+  const std::optional<ElementAccess>& access_of(ir::OpId id) const { return accesses_[id.index]; }
   // Whether an address or a branch depends on the value, the variable or what the root storage holds.
   bool steers(ir::OpId id) const { return steers_[id.index]; }
 
@@ -45,6 +55,7 @@ class Flow {
   void mark_data(ir::OpId id, ir::OpId array);
 
   const ir::Function& kernel_;
+  std::vector<std::optional<ElementAccess>> accesses_;
   std::vector<bool> steers_;
   std::vector<ir::OpId> data_;
   std::vector<ir::OpId> declared_under_;  // The data that controls a variable's declaration.

@@ -1,6 +1,8 @@
 // The sampler's control: branches, scopes and loops.
 #include "report/sample/sampler.h"
 
+#include "ir/counted_loop.h"
+
 namespace safecuda::report {
 
 using namespace ir;
@@ -19,9 +21,10 @@ constexpr int kPatienceWithExits = 16;
 }  // namespace
 
 // A round is one pass through the loop's machine code: `unrolled` trips.
-struct Sampler::CountedLoop {
+struct Sampler::LoopRun {
   OpId id;
   const Op& op;
+  CountedLoop rule{op};
   Lanes trips{};
   int64_t most = 0;
   int unrolled = 1;
@@ -42,7 +45,7 @@ void Sampler::run(int64_t block, double weight, Observer& observer) {
   block_ = block;
   weight_ = weight;
   steps_ = 0;
-  doubt_ = 0;
+  undecided_ = 0;
   written_.clear();
   activate(Threads::first(threads_));
   for (const OpId id : kernel_.setup) evaluate(id, kernel_[id]);
@@ -51,11 +54,11 @@ void Sampler::run(int64_t block, double weight, Observer& observer) {
 
 void Sampler::activate(const Threads& threads) {
   active_ = threads;
-  census_ = Census::of(threads);
+  tally_ = Tally::of(threads);
 }
 
 bool Sampler::can_go_on() {
-  if (census_.threads == 0) return false;
+  if (tally_.threads == 0) return false;
   shortcuts_.stopped |= steps_ > effort_.steps;
   return steps_ <= effort_.steps;
 }
@@ -78,12 +81,12 @@ void Sampler::run(const Region& region) {
     if (op.kind == OpKind::Exit) {
       exited_[op.info<ExitInfo>().target] |= active_;
       activate({});
-    } else if (op.regions.empty() || op.kind == OpKind::Map || op.kind == OpKind::Reduce ||
-               op.kind == OpKind::Scan) {
+    } else if (op.regions.empty() || is_of(op.kind, OpClass::TileValue)) {
       if (flow_.steers(id) || is_storage(op.kind)) evaluate(id, op);
       observer_->perform(id);
-      if (is_access(op.kind) && kernel_[root_of(kernel_, op.operands[0])].kind == OpKind::Local) continue;
-      if (is_access(op.kind) || op.kind == OpKind::Machine) steps_ += kStepsPerAccess * census_.threads;
+      const auto& access = flow_.access_of(id);
+      if (op.kind == OpKind::Machine || (access && kernel_[access->root].kind != OpKind::Local))
+        steps_ += kStepsPerAccess * tally_.threads;
     } else {
       run_compound(id, op);
     }
@@ -91,7 +94,7 @@ void Sampler::run(const Region& region) {
 }
 
 void Sampler::run_compound(OpId id, const Op& op) {
-  const int doubt = doubt_;
+  const int undecided = undecided_;
   if (op.kind == OpKind::If) {
     run_if(id, op);
   } else if (op.kind == OpKind::Invoke) {
@@ -104,13 +107,13 @@ void Sampler::run_compound(OpId id, const Op& op) {
     run_scope(id);
   }
   if (auto waiting = exited_.extract(id)) activate(waiting.mapped() |= active_);
-  if (op.kind != OpKind::If || !flow_.contents(id).leaves) doubt_ = doubt;
+  if (op.kind != OpKind::If || !flow_.contents(id).leaves) undecided_ = undecided;
 }
 
 void Sampler::run_scope(OpId id) {
   const Threads entering = active_;
   observer_->enter(id);
-  run(kernel_[id].regions[0]);
+  run(kernel_[id].body());
   const Threads remaining = active_;
   activate(entering);
   observer_->leave(id);
@@ -120,7 +123,7 @@ void Sampler::run_scope(OpId id) {
 // A side with no access becomes selects, and parts nothing.
 void Sampler::run_side(OpId id, const Region& region, const Threads& threads, bool is_certain) {
   activate(threads);
-  if (census_.threads == 0) return;
+  if (tally_.threads == 0) return;
   const Contents& contents = flow_.contents(id);
   const bool jumps =
       !is_certain && (contents.memory || contents.leaves || contents.loops || contents.collectives);
@@ -130,32 +133,32 @@ void Sampler::run_side(OpId id, const Region& region, const Threads& threads, bo
 }
 
 void Sampler::run_if(OpId id, const Op& op) {
-  const bool is_certain = values_[op.operands[0].index].is_constant();
-  const Threads taken = where(op.operands[0]);
+  const bool is_certain = of(op.operand()).is_constant();
+  const Threads taken = where(op.operand());
   const Threads others = active_.without(taken);
   if (!is_certain) {
     observer_->choose(id, taken);
-    doubt_++;
+    undecided_++;
   }
-  run_side(id, op.regions[0], taken, is_certain);
+  run_side(id, op.regions.front(), taken, is_certain);
   Threads after = active_;
-  run_side(id, op.regions[1], others, is_certain);
+  run_side(id, op.regions.back(), others, is_certain);
   activate(after |= active_);
 }
 
 void Sampler::run_invoke(OpId id, const Op& op) {
-  const bool is_certain = values_[op.operands[0].index].is_constant();
-  const Threads members = where(op.operands[0]);
+  const bool is_certain = of(invoke_parts(op).member).is_constant();
+  const Threads members = where(invoke_parts(op).member);
   Threads after = active_.without(members);
-  doubt_ += is_certain ? 0 : 1;
+  undecided_ += is_certain ? 0 : 1;
   invokes_.push_back(id);
-  run_side(id, op.regions[0], members, is_certain);
+  run_side(id, op.body(), members, is_certain);
   invokes_.pop_back();
   activate(after |= active_);
 }
 
 void Sampler::begin_rolled(OpId id) {
-  doubt_++;
+  undecided_++;
   for (const OpId variable : flow_.contents(id).assigned) values_[variable.index].known = 0;
 }
 
@@ -168,31 +171,28 @@ void Sampler::run_loop(OpId id, const Op& op) {
   const std::optional<int> asked = op.info<LoopInfo>().unroll;
   const bool may_unroll = asked ? asked != 1 : flow_.contents(id).operations <= kMaxUnrolledOperations;
   const int unrolled = may_unroll ? kMaxUnrolledTrips : 0;
-  const int doubt = doubt_;
+  const int undecided = undecided_;
   int64_t trip = 0;
-  for (; trip < std::min<int64_t>(most, unrolled) && doubt_ == doubt && can_go_on(); trip++)
-    run(op.regions[0]);
-  if (census_.threads > 0) begin_rolled(id);
+  for (; trip < std::min<int64_t>(most, unrolled) && undecided_ == undecided && can_go_on(); trip++)
+    run(op.body());
+  if (tally_.threads > 0) begin_rolled(id);
   for (; trip < most && can_go_on(); trip++) {
     observer_->open_jump(id);
-    run(op.regions[0]);
+    run(op.body());
     observer_->close_jump(id);
     steps_ += kStepsPerOperation;
   }
 }
 
-void Sampler::count_trips(CountedLoop& loop) const {
-  const Op& op = loop.op;
-  const auto& info = op.info<LoopInfo>();
+void Sampler::count_trips(LoopRun& loop) const {
   const auto trips_of = [&](int thread) {
-    const auto operand = [&](int i) {
-      return integer_value({kernel_[op.operands[i]].type, values_[op.operands[i].index][thread]});
-    };
-    const Wide room = (operand(1) - operand(0)) * (info.down ? -1 : 1) - (info.inclusive ? 0 : 1);
-    const Wide trips = room < 0 ? 0 : operand(2) <= 0 ? 1 : room / operand(2) + 1;
-    return static_cast<int64_t>(std::min<Wide>(trips, kCounterLimit));
+    const auto integer = [&](OpId value) { return integer_value({kernel_[value].type, of(value)[thread]}); };
+    const Wide step = integer(loop.rule.step);
+    const Wide all =
+        loop.rule.trips(integer(loop.rule.bound) - integer(loop.rule.start), std::max<Wide>(step, 1));
+    return static_cast<int64_t>(std::min<Wide>(all, step > 0 ? kCounterLimit : 1));
   };
-  if (std::ranges::all_of(op.operands, [&](OpId operand) { return values_[operand.index].is_uniform(); })) {
+  if (std::ranges::all_of(loop.op.operands, [&](OpId operand) { return of(operand).is_uniform(); })) {
     loop.trips.bits[0] = loop.most = trips_of(0);
     return;
   }
@@ -205,12 +205,12 @@ void Sampler::count_trips(CountedLoop& loop) const {
 }
 
 void Sampler::run_for(OpId id, const Op& op) {
-  CountedLoop loop{id, op};
+  LoopRun loop{id, op};
   count_trips(loop);
   const Contents& contents = flow_.contents(id);
   const std::optional<int> unroll = op.info<LoopInfo>().unroll;
   const bool is_constant =
-      std::ranges::all_of(op.operands, [&](OpId operand) { return values_[operand.index].is_constant(); });
+      std::ranges::all_of(op.operands, [&](OpId operand) { return of(operand).is_constant(); });
   const bool unrolls = is_constant && (unroll == 0 || loop.most <= unroll.value_or(kMaxUnrolledTrips));
   if (contents.waits_on_memory && !unrolls) {
     shortcuts_.skipped_waits = true;
@@ -222,15 +222,15 @@ void Sampler::run_for(OpId id, const Op& op) {
   for (int64_t trip = 0; trip < loop.most && can_go_on(); trip++) run_trip(loop, trip);
 }
 
-void Sampler::run_rolled(CountedLoop& loop) {
+void Sampler::run_rolled(LoopRun& loop) {
   const Contents& contents = flow_.contents(loop.id);
-  const Lanes& step = values_[loop.op.operands[2].index];
+  const Lanes& step = of(loop.rule.step);
   // With an unknown step, each trip's loads must wait for the stores before them.
   const bool is_plain = !contents.loops && !contents.collectives && !contents.leaves &&
                         (step.is_constant() || !contents.updates);
   const int asked = loop.op.info<LoopInfo>().unroll.value_or(0);
   loop.unrolled = asked > 0 ? asked : is_plain ? kUnrolledBy : 1;
-  loop.known = std::min(values_[loop.op.operands[0].index].known,
+  loop.known = std::min(of(loop.rule.start).known,
                         known_zeros(step) + std::countr_zero(static_cast<unsigned>(loop.unrolled)));
   loop.known = std::min(loop.known, kAllBits - 1);
   begin_rolled(loop.id);
@@ -249,8 +249,7 @@ void Sampler::run_rolled(CountedLoop& loop) {
 }
 
 // Integers go on changing as in the last round. The final round is often short, so it stands for itself.
-void Sampler::sample_rounds(CountedLoop& loop, int64_t first, int64_t rounds,
-                            const std::vector<Lanes>& before) {
+void Sampler::sample_rounds(LoopRun& loop, int64_t first, int64_t rounds, const std::vector<Lanes>& before) {
   shortcuts_.sampled_loops = true;
   const std::vector<OpId>& variables = flow_.contents(loop.id).assigned;
   std::vector<std::pair<OpId, Lanes>> changes;
@@ -281,14 +280,14 @@ void Sampler::sample_rounds(CountedLoop& loop, int64_t first, int64_t rounds,
   run_at(rounds - 1);
 }
 
-void Sampler::run_round(CountedLoop& loop, int64_t round) {
+void Sampler::run_round(LoopRun& loop, int64_t round) {
   observer_->open_jump(loop.id);
   const int64_t end = std::min(loop.most, (round + 1) * loop.unrolled);
   for (int64_t trip = round * loop.unrolled; trip < end && can_go_on(); trip++) run_trip(loop, trip);
   observer_->close_jump(loop.id);
 }
 
-void Sampler::run_trip(CountedLoop& loop, int64_t trip) {
+void Sampler::run_trip(LoopRun& loop, int64_t trip) {
   steps_ += kStepsPerOperation;
   if (!loop.trips.is_uniform()) {
     Threads going;
@@ -299,9 +298,9 @@ void Sampler::run_trip(CountedLoop& loop, int64_t trip) {
     exited_[loop.id] |= active_.without(going);
     activate(going);
   }
-  const Lanes& start = values_[loop.op.operands[0].index];
-  const Lanes& step = values_[loop.op.operands[2].index];
-  const Bits distance = loop.op.info<LoopInfo>().down ? -trip : trip;
+  const Lanes& start = of(loop.rule.start);
+  const Lanes& step = of(loop.rule.step);
+  const Bits distance = loop.rule.advance() == OpKind::Sub ? -trip : trip;
   const auto counter_of = [&](int thread) {
     return integer_scalar(loop.op.type, start[thread] + step[thread] * distance).bits;
   };
@@ -314,7 +313,7 @@ void Sampler::run_trip(CountedLoop& loop, int64_t trip) {
   counter.known = loop.known;
   const int repeats = loop.known == kAllBits ? trip > 0 : trip % loop.unrolled > 0;
   repeats_ += repeats;
-  run(loop.op.regions[0]);
+  run(loop.op.body());
   repeats_ -= repeats;
 }
 

@@ -5,11 +5,11 @@
 // goes what the code generator can know of it, which decides how accesses merge.
 #pragma once
 
+#include "ir/abi.h"
 #include "ir/launch.h"
-#include "ir/nvidia/abi.h"
-#include "ir/primitive.h"
 #include "report/sample/flow.h"
 #include "report/sample/threads.h"
+#include "target/hardware.h"
 
 namespace safecuda::report {
 
@@ -26,15 +26,15 @@ struct Lanes {
 };
 
 // The element of global memory at an address, if its value was given.
-using Reader = std::function<std::optional<ir::Bits>(ir::Bits address, ir::Type)>;
+using ElementReader = std::function<std::optional<ir::Bits>(ir::Bits address, ir::Type)>;
 
 // What is run.
 struct Subject {
   const ir::Function& kernel;
   const Flow& flow;
-  const Launch& launch;
+  const ir::Launch& launch;
   ir::AlignmentNeeds aligned{};
-  Reader read{};
+  ElementReader read{};
 };
 
 // A step is one operation in one thread.
@@ -81,7 +81,7 @@ class Sampler {
 
   // The rest are for the observer.
   const Threads& active() const { return active_; }
-  const Census& census() const { return census_; }
+  const Tally& tally() const { return tally_; }
   double weight() const { return weight_; }        // How many executions in the launch this one stands for.
   bool is_repeat() const { return repeats_ > 0; }  // In a copy of an unrolled loop's body.
   const Lanes& operator[](ir::OpId value) const { return values_[value.index]; }
@@ -92,9 +92,9 @@ class Sampler {
  private:
   struct Variable {
     Threads owners;
-    int doubt = 0;
+    int undecided = 0;
   };
-  struct CountedLoop;
+  struct LoopRun;
 
   // sampler.cpp
   void run(const ir::Region& region);
@@ -105,11 +105,11 @@ class Sampler {
   void run_scope(ir::OpId id);
   void run_loop(ir::OpId id, const ir::Op& op);
   void run_for(ir::OpId id, const ir::Op& op);
-  void count_trips(CountedLoop& loop) const;
-  void run_rolled(CountedLoop& loop);
-  void run_round(CountedLoop& loop, int64_t round);
-  void run_trip(CountedLoop& loop, int64_t trip);
-  void sample_rounds(CountedLoop& loop, int64_t first, int64_t rounds, const std::vector<Lanes>& before);
+  void count_trips(LoopRun& loop) const;
+  void run_rolled(LoopRun& loop);
+  void run_round(LoopRun& loop, int64_t round);
+  void run_trip(LoopRun& loop, int64_t trip);
+  void sample_rounds(LoopRun& loop, int64_t first, int64_t rounds, const std::vector<Lanes>& before);
   void begin_rolled(ir::OpId id);
   void activate(const Threads& threads);
   bool can_go_on();
@@ -123,10 +123,10 @@ class Sampler {
   Lanes storage_base(const ir::Op& op);
   void assign(ir::OpId variable, const Lanes& value);
   void exchange(ir::OpId id, const ir::Op& op);
-  void access(ir::OpId id, const ir::Op& op, const ir::AccessParts& parts);
-  ir::Bits update(const ir::Op& atomic, const ir::AccessParts& parts, ir::Bits address, int thread);
+  void access(ir::OpId id, const ir::Op& op, const ElementAccess& parts);
   void take(ir::OpId id, const ir::AccessParts& parts, const Threads& taking);
   void read_result(ir::OpId id, const ir::Op& op);
+  const Lanes& of(ir::OpId value) const { return values_[value.index]; }
   ir::Bits load(ir::OpId array, ir::Bits address);
   template <typename Compute>
   void compute_each(Lanes& result, const Compute& compute);
@@ -148,10 +148,10 @@ class Sampler {
   ir::Bits next_local_ = 0;
 
   Threads active_;
-  Census census_;
+  Tally tally_;
   double weight_ = 1;
   int repeats_ = 0;
-  int doubt_ = 0;  // How many branches that the code generator cannot decide lead here.
+  int undecided_ = 0;  // How many branches that the code generator cannot decide lead here.
   int64_t steps_ = 0;
   Shortcuts shortcuts_;
 };
@@ -160,8 +160,8 @@ template <typename Compute>
 void Sampler::compute_each(Lanes& result, const Compute& compute) {
   result.bits.resize(threads_);
   ir::Bits* const bits = result.bits.data();
-  for (int thread = census_.first; thread < census_.end; thread++) bits[thread] = compute(thread);
-  steps_ += census_.end - census_.first;
+  for (int thread = tally_.first; thread < tally_.end; thread++) bits[thread] = compute(thread);
+  steps_ += tally_.end - tally_.first;
 }
 
 }  // namespace safecuda::report

@@ -1,9 +1,9 @@
 // The sampler's values and memory.
 #include <utility>
 
+#include "emulator/values/scalars.h"
 #include "ir/nvidia/machine.h"
 #include "report/sample/sampler.h"
-#include "runtime/setup.h"
 
 namespace safecuda::report {
 
@@ -25,23 +25,6 @@ Bits made_up(Type type, Bits address) {
   return bits % (type == Type::Bool ? 2 : 100);
 }
 
-std::optional<OpKind> primitive_for(AtomicKind atomic) {
-  switch (atomic) {
-    case AtomicKind::Add:
-    case AtomicKind::Take: return OpKind::Add;
-    case AtomicKind::Min: return OpKind::Min;
-    case AtomicKind::Max: return OpKind::Max;
-    case AtomicKind::And: return OpKind::And;
-    case AtomicKind::Or: return OpKind::Or;
-    case AtomicKind::Xor: return OpKind::Xor;
-    case AtomicKind::Exchange:
-    case AtomicKind::Cas:
-    case AtomicKind::Load:
-    case AtomicKind::Store: break;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 // An operation that is not named here, such as a tile's or an `asm`, gives 0.
@@ -50,24 +33,22 @@ void Sampler::evaluate(OpId id, const Op& op) {
   const OpKind kind = op.kind;
   if (is_primitive(kind)) {
     evaluate_primitive(id, op);
-  } else if (kind == OpKind::Get || kind == OpKind::Check || kind == OpKind::Relayed) {
-    result = values_[op.operands[0].index];
-  } else if (kind == OpKind::Var) {
-    result = values_[op.operands[0].index];
-    variables_[id] = {active_, doubt_};
+  } else if (kind == OpKind::Var || kind == OpKind::Get || kind == OpKind::Check || kind == OpKind::Relayed) {
+    result = of(op.operand());  // Each gives its first operand.
+    if (kind == OpKind::Var) variables_[id] = {active_, undecided_};
   } else if (kind == OpKind::Set) {
-    assign(op.operands[0], values_[op.operands[1].index]);
+    assign(set_parts(op).variable, of(set_parts(op).value));
   } else if (kind == OpKind::ThreadId) {
     compute_each(result, [](int thread) { return thread; });
   } else if (is_given(kind)) {
     result = launch_value(op);
   } else if (is_storage(kind)) {
     result = storage_base(op);
-  } else if (kind == OpKind::Shuffle || kind == OpKind::Vote) {
+  } else if (is_of(kind, OpClass::Exchange)) {
     exchange(id, op);
   } else if (kind == OpKind::Result) {
     read_result(id, op);
-  } else if (const std::optional<AccessParts> parts = element_access(kernel_, op)) {
+  } else if (const auto& parts = flow_.access_of(id)) {
     access(id, op, *parts);
   }
 }
@@ -94,29 +75,29 @@ void Sampler::evaluate_primitive(OpId id, const Op& op) {
 }
 
 int Sampler::known_zeros(const Lanes& value) const {
-  return std::min(value.known, std::countr_zero(value[census_.first]));
+  return std::min(value.known, std::countr_zero(value[tally_.first]));
 }
 
 int Sampler::known_bits(const Op& op) const {
   if (std::ranges::all_of(op.operands, [&](OpId operand) { return values_[operand.index].is_constant(); }))
     return kAllBits;
   const OpKind kind = op.kind;
-  const Lanes& a = values_[op.operands.front().index];
-  const Lanes& b = values_[op.operands.back().index];
+  const Lanes& a = of(op.operands.front());
+  const Lanes& b = of(op.operands.back());
   if (kind == OpKind::Select) {
-    const Lanes& then = values_[op.operands[1].index];
-    return a.is_constant() ? (a[census_.first] != 0 ? then : b).known
+    const Lanes& then = of(select_parts(op).then);
+    return a.is_constant() ? (a[tally_.first] != 0 ? then : b).known
                            : std::min({known_zeros(then), known_zeros(b), kAllBits - 1});
   }
   if (op.type == Type::Bool) {
     const Bits decides = kind == OpKind::Or ? 1 : 0;
-    const auto is_decided = [&](const Lanes& x) { return x.is_constant() && x[census_.first] == decides; };
+    const auto is_decided = [&](const Lanes& x) { return x.is_constant() && x[tally_.first] == decides; };
     return (kind == OpKind::And || kind == OpKind::Or) && (is_decided(a) || is_decided(b)) ? kAllBits : 0;
   }
-  if (!is_integer(op.type) || !is_integer(kernel_[op.operands[0]].type)) return 0;
+  if (!is_integer(op.type) || !is_integer(kernel_[op.left()].type)) return 0;
   const int both = std::min(a.known, b.known);
   const int most = kAllBits - 1;
-  const Bits right = b[census_.first];
+  const Bits right = b[tally_.first];
   if (kind == OpKind::Add || kind == OpKind::Sub || kind == OpKind::Or || kind == OpKind::Xor ||
       kind == OpKind::Neg || kind == OpKind::Not || kind == OpKind::Convert) {
     return both;
@@ -165,8 +146,8 @@ Lanes Sampler::storage_base(const Op& op) {
     compute_each(base, [&](int thread) { return kLocalBase + next_local_ + thread * apart; });
     next_local_ += threads_ * bytes;
   } else if (op.kind == OpKind::Part) {
-    const Lanes& whole = values_[op.operands[0].index];
-    const Lanes& offset = values_[op.operands[1].index];
+    const Lanes& whole = of(part_parts(op).storage);
+    const Lanes& offset = of(part_parts(op).offset);
     compute_each(base, [&](int thread) { return whole[thread] + offset[thread]; });
     base.known = std::min(whole.known, offset.known);
   } else if (op.kind == OpKind::Shared) {
@@ -174,7 +155,7 @@ Lanes Sampler::storage_base(const Op& op) {
       Bits offset = op.info<StorageInfo>().offset;
       for (const OpId id : invokes_) {
         const Op& invoke = kernel_[id];
-        offset += values_[invoke.operands[3].index][thread] * invoke.info<InvokeInfo>().shared_stride;
+        offset += of(invoke_parts(invoke).id)[thread] * invoke.info<InvokeInfo>().shared_stride;
       }
       return offset;
     });
@@ -191,29 +172,22 @@ void Sampler::assign(OpId variable, const Lanes& value) {
     held.bits.resize(threads_, held.bits[0]);
     active_.for_each([&](int thread) { held.bits[thread] = value[thread]; });
   }
-  held.known = doubt_ > declared.doubt ? 0 : value.known;
+  held.known = undecided_ > declared.undecided ? 0 : value.known;
   steps_ += std::ssize(held.bits);
 }
 
 void Sampler::exchange(OpId id, const Op& op) {
-  const Lanes& value = values_[op.operands[0].index];
-  const int width = std::max(static_cast<int>(values_[op.operands.back().index][census_.first]), 1);
-  compute_each(values_[id.index], [&](int thread) -> Bits {
-    const int64_t lane = thread % width;
+  const bool votes = op.kind == OpKind::Vote;
+  const ShuffleParts parts =
+      votes ? ShuffleParts{vote_parts(op).value, {}, vote_parts(op).width} : shuffle_parts(op);
+  const int width = std::max(static_cast<int>(of(parts.width)[tally_.first]), 1);
+  compute_each(values_[id.index], [&](int thread) {
     const int first = thread / width * width;
     const int lanes = std::min(width, threads_ - first);
-    if (op.kind == OpKind::Shuffle) {
-      const auto given = static_cast<int64_t>(values_[op.operands[1].index][thread]);
-      const int64_t source = std::array{given, lane - given, lane + given,
-                                        lane ^ given}[static_cast<size_t>(op.info<ShuffleKind>())];
-      return value[source >= 0 && source < lanes ? first + static_cast<int>(source) : thread];
-    }
-    const VoteKind vote = op.info<VoteKind>();
-    const Bits wanted = vote == VoteKind::MatchAny ? value[thread] : 1;
-    Bits ayes = 0;
-    for (int other = 0; other < lanes; other++) ayes |= Bits{value[first + other] == wanted} << other;
-    if (vote == VoteKind::All) return std::popcount(ayes) == lanes ? 1 : 0;
-    return vote == VoteKind::Any ? Bits{ayes != 0} : ayes;
+    const auto value_of = [&](int lane) { return of(parts.value)[first + lane]; };
+    if (votes) return emulator::voted(op.info<VoteKind>(), thread - first, lanes, value_of);
+    const auto argument = static_cast<int64_t>(of(parts.lane)[thread]);
+    return emulator::shuffled(op.info<ShuffleKind>(), thread - first, lanes, argument, value_of);
   });
 }
 
@@ -221,14 +195,14 @@ Lanes Sampler::address_of(const AccessParts& access) const {
   const Op& array = kernel_[access.array];
   const Op& storage = kernel_[access.storage];
   const std::span<const OpId> strides = array_parts(array).strides;
-  const Lanes& base = values_[access.storage.index];
+  const Lanes& base = of(access.storage);
   Lanes address = base;
   address.bits.resize(threads_, base.bits[0]);
   Bits* const bits = address.bits.data();
   Bits common = array.info<ArrayInfo>().offset;
   for (size_t d = 0; d < strides.size(); d++) {
-    const Lanes& coordinate = values_[access.coordinates[d].index];
-    const Lanes& stride = values_[strides[d].index];
+    const Lanes& coordinate = of(access.coordinates[d]);
+    const Lanes& stride = of(strides[d]);
     const bool is_wide = std::ranges::any_of(subject_.aligned.strides, [&](const auto& aligned) {
       return storage.kind == OpKind::Buffer && aligned.parameter == storage.info<ParamRef>().parameter &&
              aligned.dimension == static_cast<int>(d);
@@ -237,15 +211,15 @@ Lanes Sampler::address_of(const AccessParts& access) const {
       address.known = std::min(
           {address.known, coordinate.known + known_zeros(stride), stride.known + known_zeros(coordinate)});
     }
-    const Bits pitch = stride[census_.first];
+    const Bits pitch = stride[tally_.first];
     if (coordinate.is_uniform()) {
       common += coordinate[0] * pitch;
       continue;
     }
     const Bits* const along = coordinate.bits.data();
-    for (int thread = census_.first; thread < census_.end; thread++) bits[thread] += along[thread] * pitch;
+    for (int thread = tally_.first; thread < tally_.end; thread++) bits[thread] += along[thread] * pitch;
   }
-  for (int thread = census_.first; thread < census_.end; thread++) bits[thread] += common;
+  for (int thread = tally_.first; thread < tally_.end; thread++) bits[thread] += common;
   return address;
 }
 
@@ -253,10 +227,10 @@ Bits Sampler::load(OpId array, Bits address) {
   if (const auto found = written_.find(address); found != written_.end()) return found->second;
   const Type type = kernel_[array].info<ArrayInfo>().element;
   if (const std::string_view table = table_of(kernel_, array); !table.empty()) {
-    const Bits offset = address - values_[kernel_[array].operands[0].index][0];
+    const Bits offset = address - of(storage_under(kernel_, array))[0];
     return offset <= table.size() - size_of(type) ? load_scalar(type, &table[offset]).bits : 0;
   }
-  if (kernel_[root_of(kernel_, kernel_[array].operands[0])].kind != OpKind::Buffer) return 0;
+  if (kernel_[root_of(kernel_, array)].kind != OpKind::Buffer) return 0;
   if (const std::optional<Bits> given = subject_.read ? subject_.read(address, type) : std::nullopt)
     return *given;
   if (std::ranges::count(shortcuts_.made_up, array) == 0) shortcuts_.made_up.push_back(array);
@@ -265,11 +239,11 @@ Bits Sampler::load(OpId array, Bits address) {
 
 // The blocks take from a grid's counter in turn, and each as much as this one.
 void Sampler::take(OpId id, const AccessParts& parts, const Threads& taking) {
-  const Lanes& count = values_[parts.values[0].index];
+  const Lanes& count = of(parts.values.front());
   const auto& [x, y, z] = subject_.launch.grid;
   Bits total = 0;
   taking.for_each([&](int thread) { total += count[thread]; });
-  Bits& counter = written_[values_[parts.storage.index][0]];
+  Bits& counter = written_[of(parts.storage)[0]];
   Bits next = counter + total * block_;
   counter += total * x * y * z;
   compute_each(values_[id.index], [&](int thread) {
@@ -277,54 +251,47 @@ void Sampler::take(OpId id, const AccessParts& parts, const Threads& taking) {
   });
 }
 
-// Gives the old value.
-Bits Sampler::update(const Op& atomic, const AccessParts& parts, Bits address, int thread) {
-  const AtomicKind kind = atomic.info<AccessInfo>().atomic;
-  const Type type = kernel_[parts.array].info<ArrayInfo>().element;
-  const Bits old = load(parts.array, address);
-  if (kind == AtomicKind::Load) return old;
-  const Bits operand = values_[parts.values.back().index][thread];
-
-  if (const std::optional<OpKind> primitive = primitive_for(kind)) {
-    written_[address] = evaluator_of({*primitive, type, type})(old, operand, 0);
-  } else if (kind != AtomicKind::Cas || old == values_[parts.values[0].index][thread]) {
-    written_[address] = operand;
-  }
-  return old;
-}
-
 // A LoadWide's value is its address, from which its Results are read.
-void Sampler::access(OpId id, const Op& op, const AccessParts& parts) {
+void Sampler::access(OpId id, const Op& op, const ElementAccess& parts) {
   constexpr int kStepsPerElement = 8;
   const Lanes address = address_of(parts);
   const Threads touching = where(parts.guard);
-  if (op.kind == OpKind::Atomic && op.info<AccessInfo>().atomic == AtomicKind::Take &&
-      kernel_[parts.storage].kind == OpKind::State)
+  const bool is_atomic = parts.mode == MemoryAccess::Mode::Atomic;
+  if (is_atomic && op.info<AccessInfo>().atomic == AtomicKind::Take &&
+      kernel_[parts.root].kind == OpKind::State)
     return take(id, parts, touching);
-  const int size = size_of(kernel_[parts.array].info<ArrayInfo>().element);
+  const Type type = kernel_[parts.array].info<ArrayInfo>().element;
+  const Evaluator combine = is_atomic ? emulator::arithmetic_of(op.info<AccessInfo>().atomic, type) : nullptr;
   const bool is_wide_load = is_instruction(op, Instruction::LoadWide);
-  steps_ += census_.threads * kStepsPerElement;
+  steps_ += tally_.threads * kStepsPerElement;
   compute_each(values_[id.index], [&](int thread) -> Bits {
     if (!touching.has(thread)) return is_wide_load ? kNoAddress : 0;
-    if (is_wide_load) return address[thread];
-    if (op.kind == OpKind::Load) return load(parts.array, address[thread]);
-    if (op.kind == OpKind::Atomic) return update(op, parts, address[thread], thread);
-    for (size_t i = 0; i < parts.values.size(); i++)
-      written_[address[thread] + i * size] = values_[parts.values[i].index][thread];
-    return 0;
+    const Bits at = address[thread];
+    if (is_wide_load) return at;
+    if (parts.mode == MemoryAccess::Mode::Write) {
+      for (size_t i = 0; i < parts.values.size(); i++)
+        written_[at + i * size_of(type)] = of(parts.values[i])[thread];
+      return 0;
+    }
+    const Bits old = load(parts.array, at);
+    if (parts.action != Action::Load)
+      written_[at] = combine(old, of(parts.values.front())[thread], of(parts.values.back())[thread]);
+    return old;
   });
 }
 
 void Sampler::read_result(OpId id, const Op& op) {
-  const Op& source = kernel_[op.operands[0]];
+  const Op& source = kernel_[op.operand()];
   if (is_instruction(source, Instruction::Elect)) {
     compute_each(values_[id.index], [](int thread) { return thread % kWarpSize == 0 ? 1 : 0; });
   }
   if (!is_instruction(source, Instruction::LoadWide)) return;
-  const Lanes& address = values_[op.operands[0].index];
+  const Lanes& address = of(op.operand());
   const Bits offset = op.info<Index>().value * size_of(op.type);
   compute_each(values_[id.index], [&](int thread) {
-    return address[thread] == kNoAddress ? 0 : load(source.operands[0], address[thread] + offset);
+    return address[thread] == kNoAddress
+               ? 0
+               : load(access_parts(kernel_, source).array, address[thread] + offset);
   });
 }
 

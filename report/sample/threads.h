@@ -47,22 +47,22 @@ struct Threads {
 };
 
 // What is often asked of a set.
-struct Census {
+struct Tally {
   int threads = 0;
   int warps = 0;
   int first = 0;
   int end = 0;  // One past the last.
 
-  static Census of(const Threads& set) {
-    Census census;
+  static Tally of(const Threads& set) {
+    Tally tally;
     for (int warp = 0; warp < kMaxWarps; warp++) {
       const uint32_t lanes = set.warps[warp];
       if (lanes == 0) continue;
-      if (census.warps++ == 0) census.first = warp * kWarpSize + std::countr_zero(lanes);
-      census.threads += std::popcount(lanes);
-      census.end = warp * kWarpSize + static_cast<int>(std::bit_width(lanes));
+      if (tally.warps++ == 0) tally.first = warp * kWarpSize + std::countr_zero(lanes);
+      tally.threads += std::popcount(lanes);
+      tally.end = warp * kWarpSize + static_cast<int>(std::bit_width(lanes));
     }
-    return census;
+    return tally;
   }
 };
 

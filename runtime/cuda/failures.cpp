@@ -27,17 +27,31 @@ void settle_exit_status(int status, void* /*unused*/) {
 }
 
 // Where the context is gone or broken, its launches are over too.
-void wait_for_contexts_of(const std::vector<Record*>& records) {
+void wait_for_contexts_of(const std::vector<FailureRecord*>& records) {
   std::set<unsigned long long> waited;
-  for (const Record* record : records) {
+  for (const FailureRecord* record : records) {
     if (!waited.insert(record->context.id).second) continue;
-    if (const Within context(record->context, record->place.on_host); context) api().cuCtxSynchronize();
+    if (const ContextScope context(*record); context) api().cuCtxSynchronize();
   }
 }
 
 }  // namespace
 
-bool Record::has_failed() const { return std::atomic_ref(place.on_host->check).load() != 0; }
+ContextScope::ContextScope(const FailureRecord& record) {
+  CUcontext owner = nullptr;
+  CUpointer_attribute name = CU_POINTER_ATTRIBUTE_CONTEXT;
+  void* value = static_cast<void*>(&owner);
+  entered_ =
+      api().cuPointerGetAttributes(1, &name, &value, address_of(record.place.on_host)) == CUDA_SUCCESS &&
+      owner != nullptr && api().cuCtxPushCurrent(record.context.handle) == CUDA_SUCCESS;
+}
+
+ContextScope::~ContextScope() {
+  CUcontext left = nullptr;
+  if (entered_) api().cuCtxPopCurrent(&left);
+}
+
+bool FailureRecord::has_failed() const { return std::atomic_ref(place.on_host->check).load() != 0; }
 
 // Never destroyed: a program that is itself static may be dropped later.
 Failures& Failures::of_process() {
@@ -49,9 +63,9 @@ bool Failures::is_inherited() const { return process_ != 0 && process_ != getpid
 
 // The memory is not the driver's, which would unmap it with the context. It is shared so that a fork does not
 // move the parent to a copy.
-Record::Place Failures::vacant_place(const Context& context) {
+FailureRecord::Place Failures::vacant_place(const Context& context) {
   std::unique_lock lock(mutex_);
-  std::vector<Record::Place>& vacant = vacant_[context.id];
+  std::vector<FailureRecord::Place>& vacant = vacant_[context.id];
   if (vacant.empty()) {
     lock.unlock();
     void* memory = mmap(nullptr, kRegisteredBytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -65,13 +79,13 @@ Record::Place Failures::vacant_place(const Context& context) {
     for (size_t offset = 0; offset < kRegisteredBytes; offset += kPlaceBytes)
       vacant.push_back({new (static_cast<char*>(memory) + offset) ir::CheckFailure, on_gpu + offset});
   }
-  const Record::Place place = vacant.back();
+  const FailureRecord::Place place = vacant.back();
   vacant.pop_back();
   return place;
 }
 
-Record& Failures::open(const Context& context, const void* owner, DescribeFailure describe) {
-  const Record::Place place = vacant_place(context);
+FailureRecord& Failures::open(const Context& context, const void* owner, DescribeFailure describe) {
+  const FailureRecord::Place place = vacant_place(context);
   // Handlers run last to first, so this one comes before the driver's own.
   if (process_.exchange(getpid()) == 0) on_exit(settle_exit_status, nullptr);
   const std::scoped_lock lock(mutex_);
@@ -79,7 +93,7 @@ Record& Failures::open(const Context& context, const void* owner, DescribeFailur
   return records_.emplace_back(context, place, std::move(describe), owner);
 }
 
-void Failures::close(Record& record) {
+void Failures::close(FailureRecord& record) {
   std::unique_lock taking(taking_);
   std::unique_lock lock(mutex_);
   record.owner = nullptr;
@@ -87,19 +101,19 @@ void Failures::close(Record& record) {
   retire_if_done(record);
   lock.unlock();
   taking.unlock();
-  if (reports_now) report(take_where([&](const Record& other) { return &other == &record; }));
+  if (reports_now) report(take_where([&](const FailureRecord& other) { return &other == &record; }));
 }
 
-void Failures::retire_if_done(Record& record) {
+void Failures::retire_if_done(FailureRecord& record) {
   if (record.owner != nullptr || record.captured || record.has_failed()) return;
   vacant_[record.context.id].push_back(record.place);
-  records_.remove_if([&](const Record& other) { return &other == &record; });
+  records_.remove_if([&](const FailureRecord& other) { return &other == &record; });
 }
 
-std::vector<Record*> Failures::select(const Filter& filter) {
-  std::vector<Record*> selected;
+std::vector<FailureRecord*> Failures::select(const Filter& filter) {
+  std::vector<FailureRecord*> selected;
   const std::scoped_lock lock(mutex_);
-  for (Record& record : records_) {
+  for (FailureRecord& record : records_) {
     if (filter(record)) selected.push_back(&record);
   }
   return selected;
@@ -107,15 +121,15 @@ std::vector<Record*> Failures::select(const Filter& filter) {
 
 std::vector<LaunchFault> Failures::take_where(const Filter& filter) {
   if (is_inherited()) return {};
-  const auto failed = [&](const Record& record) { return filter(record) && record.has_failed(); };
+  const auto failed = [&](const FailureRecord& record) { return filter(record) && record.has_failed(); };
   if (select(failed).empty()) return {};
   const std::scoped_lock taking(taking_);
-  const std::vector<Record*> records = select(failed);
+  const std::vector<FailureRecord*> records = select(failed);
   // The thread that claimed a record may still be filling it, and the launch's others would claim it again.
   wait_for_contexts_of(records);
   std::vector<LaunchFault> faults;
   const std::scoped_lock lock(mutex_);
-  for (Record* record : records) {
+  for (FailureRecord* record : records) {
     faults.push_back(record->describe(std::exchange(*record->place.on_host, {.hold = watched_})));
     retire_if_done(*record);
   }
@@ -123,26 +137,26 @@ std::vector<LaunchFault> Failures::take_where(const Filter& filter) {
 }
 
 std::vector<LaunchFault> Failures::take(const void* owner) {
-  return take_where([&](const Record& record) { return record.owner == owner; });
+  return take_where([&](const FailureRecord& record) { return record.owner == owner; });
 }
 
 std::vector<LaunchFault> Failures::take_all() {
-  return take_where([](const Record&) { return true; });
+  return take_where([](const FailureRecord&) { return true; });
 }
 
-bool Failures::has_any() { return !is_inherited() && !select(&Record::has_failed).empty(); }
+bool Failures::has_any() { return !is_inherited() && !select(&FailureRecord::has_failed).empty(); }
 
 void Failures::set_watched(bool watched) {
   if (is_inherited()) return;
   const std::scoped_lock lock(mutex_);
   watched_ = watched;
-  for (const Record& record : records_) std::atomic_ref(record.place.on_host->hold) = watched;
+  for (const FailureRecord& record : records_) std::atomic_ref(record.place.on_host->hold) = watched;
 }
 
 std::vector<Failures::Held> Failures::held() {
   std::vector<Held> launches;
   const std::scoped_lock lock(mutex_);
-  for (const Record& record : records_) {
+  for (const FailureRecord& record : records_) {
     if (record.has_failed() && record.place.on_host->hold != 0)
       launches.push_back({record.place.on_host, record.launcher});
   }
@@ -152,7 +166,8 @@ std::vector<Failures::Held> Failures::held() {
 // A failure that has been taken meanwhile has left the record ready to hold the next.
 void Failures::release(const Held& held) {
   const std::scoped_lock lock(mutex_);
-  if (std::atomic_ref(held.failure->check) != 0) std::atomic_ref(held.failure->hold) = 0;
+  auto& failure = *static_cast<ir::CheckFailure*>(held.failure);
+  if (std::atomic_ref(failure.check) != 0) std::atomic_ref(failure.hold) = 0;
 }
 
 void Failures::report(const std::vector<LaunchFault>& faults) {
@@ -165,7 +180,8 @@ void Failures::report(const std::vector<LaunchFault>& faults) {
 void Failures::wait() {
   if (is_inherited()) return;
   const std::scoped_lock taking(taking_);
-  wait_for_contexts_of(select([](const Record& record) { return static_cast<bool>(record.describe); }));
+  wait_for_contexts_of(
+      select([](const FailureRecord& record) { return static_cast<bool>(record.describe); }));
 }
 
 bool Failures::report_untaken() {

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <map>
 #include <utility>
 
 #include "base/error.h"
 #include "runtime/cuda/api.h"
-#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/identify.h"
 #include "runtime/cuda/older_drivers.h"
-#include "runtime/kernel.h"
 
 namespace safecuda::runtime::cuda {
 namespace {
@@ -69,7 +69,8 @@ void fill(Module& module, const Kernel& kernel, int gpu) {
   const ir::Function& function = kernel.image().lowered;
   if (const int capability = capability_of(gpu); !kernel.target().runs_on(capability)) {
     throw LaunchError(fmt::format("`{}` was compiled for {}, which this GPU ({}, sm_{}) cannot run",
-                                  function.name, kernel.target().name, name_of_gpu(gpu), capability));
+                                  function.name, kernel.target().name, identify_gpu(gpu).name.data(),
+                                  capability));
   }
   const ir::CompiledKernel& code = kernel.code(module.variant);
   module.handle = assemble(ptx_for_driver(code.ptx, driver_version()), function.name);
@@ -84,9 +85,40 @@ void fill(Module& module, const Kernel& kernel, int gpu) {
   module.reports_failures = code.reports_failures;
 }
 
+struct CheckSite {
+  Span span;
+  ir::Message message;
+  std::vector<ir::Type> shown{};
+};
+
+// It keeps copies, since it may outlive the kernel.
+DescribeFailure describer_of(const Kernel& kernel, ir::Variant variant) {
+  const ir::Function& lowered = kernel.image().lowered_as(variant);
+  std::map<uint32_t, CheckSite> sites;  // By the number that the GPU reports.
+  ir::walk(lowered, lowered.body, [&](ir::OpId id) {
+    if (lowered[id].kind != ir::OpKind::Check) return;
+    const ir::ObligationParts check = obligation_parts(lowered[id]);
+    CheckSite& site = sites[id.index + 1] = {lowered[id].span, check.message};
+    for (const ir::OpId value : check.shown) site.shown.push_back(lowered[value].type);
+  });
+  return [sites = std::move(sites), name = kernel.function().name,
+          sources = kernel.sources()](const ir::CheckFailure& failure) {
+    const auto site = sites.find(failure.check);
+    // Only a stray store by `unsafe` code can leave another number.
+    if (site == sites.end())
+      return LaunchFault::of_check({}, "its record was overwritten", place_in_grid(0, 0, name), sources);
+    std::vector<ir::Wide> shown;
+    for (const ir::Type type : site->second.shown)
+      shown.push_back(ir::integer_value({type, failure.shown.at(shown.size())}));
+    return LaunchFault::of_check(site->second.span, ir::format_message(site->second.message, shown),
+                                 place_in_grid(failure.block, static_cast<int>(failure.thread), name),
+                                 sources);
+  };
+}
+
 }  // namespace
 
-Module& Modules::load(const Kernel& kernel, const Context& context, ir::Variant variant) {
+Module& Modules::load(const Context& context, ir::Variant variant) {
   const std::scoped_lock lock(mutex_);
   for (Module& module : modules_) {
     if (module.record->context.id == context.id && module.variant == variant) return module;
@@ -95,9 +127,9 @@ Module& Modules::load(const Kernel& kernel, const Context& context, ir::Variant 
   Module& module = modules_.emplace_back();
   module.variant = variant;
   try {
-    fill(module, kernel, context.gpu);
+    fill(module, kernel_, context.gpu);
     module.record = &Failures::of_process().open(
-        context, this, module.reports_failures ? kernel.failure_describer(variant) : nullptr);
+        context, this, module.reports_failures ? describer_of(kernel_, variant) : nullptr);
   } catch (...) {
     if (module.handle != nullptr) api().cuModuleUnload(module.handle);
     modules_.pop_back();
@@ -117,9 +149,9 @@ Modules::~Modules() {
   Failures& failures = Failures::of_process();
   if (modules_.empty() || failures.is_inherited()) return;
   for (const Module& module : modules_) {
-    Record& record = *module.record;
+    FailureRecord& record = *module.record;
     try {
-      if (const Within context(record.context, record.place.on_host); context && !record.captured) {
+      if (const ContextScope context(record); context && !record.captured) {
         const OutsideCapture outside;
         api().cuModuleUnload(module.handle);
       }

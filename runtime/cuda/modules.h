@@ -6,19 +6,15 @@
 #include <vector>
 
 #include "runtime/cuda/failures.h"
-#include "runtime/cuda/tensor_map_cache.h"
+#include "runtime/cuda/tensor_maps.h"
 
 struct CUfunc_st;
 struct CUmod_st;
 
-namespace safecuda::runtime {
-class Kernel;
-}
-
 namespace safecuda::runtime::cuda {
 
 struct Module {
-  Record* record = nullptr;
+  FailureRecord* record = nullptr;
   ir::Variant variant = ir::Variant::Aligned;
   CUmod_st* handle = nullptr;
   CUfunc_st* function = nullptr;
@@ -29,21 +25,21 @@ struct Module {
   TensorMapCache tensor_maps;
 };
 
-class Modules {
+class Modules final : public GpuKernel {
  public:
-  Modules() = default;
-  Modules(const Modules&) = delete;
-  Modules& operator=(const Modules&) = delete;
-  // Waits for the launches in flight. What a graph has captured stays loaded.
-  ~Modules();
+  explicit Modules(const Kernel& kernel) : kernel_(kernel) {}
+  ~Modules() override;  // What a graph has captured stays loaded.
+
+  bool can_run_aligned(const Binding& binding) const override {
+    return tensors_of(kernel_, binding).has_value();
+  }
+  std::vector<LaunchFault> take_failures() override;
 
   // The context must be current.
-  Module& load(const Kernel& kernel, const Context& context, ir::Variant variant);
-
-  // The failed checks that have not been taken yet. Waits for the context of each.
-  std::vector<LaunchFault> take_failures();
+  Module& load(const Context& context, ir::Variant variant);
 
  private:
+  const Kernel& kernel_;
   std::mutex mutex_;
   std::list<Module> modules_;
 };

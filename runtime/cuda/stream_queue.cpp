@@ -8,12 +8,10 @@
 
 #include "base/error.h"
 #include "runtime/cuda/api.h"
-#include "runtime/kernel.h"
 
 namespace safecuda::runtime::cuda {
 namespace {
 
-constexpr int64_t kMaxGridHeight = 65535;
 constexpr uintptr_t kScratchAlignment = 256;
 
 struct DestroyEvent {
@@ -42,7 +40,7 @@ void choose_grid(const Kernel& kernel, const Module& module, Binding& binding) {
 }
 
 // In the order of ir/nvidia/abi.h. The driver reads each value's own size from the start of its ir::Bits.
-std::vector<void*> parameter_addresses(const ir::Plan& plan, Launch& launch, Module& module, void*& state,
+std::vector<void*> parameter_addresses(const ir::Plan& plan, ir::Launch& launch, Module& module, void*& state,
                                        uint32_t& flat) {
   std::vector<void*> addresses;
   addresses.reserve(launch.arguments.size() + 3);
@@ -54,18 +52,6 @@ std::vector<void*> parameter_addresses(const ir::Plan& plan, Launch& launch, Mod
   if (state != nullptr) addresses.push_back(&state);
   if (plan.grid.size() > 1) addresses.push_back(&flat);
   return addresses;
-}
-
-std::vector<EncodedTensorMap> tensor_maps_of(const Kernel& kernel, Module& module, const Binding& binding) {
-  const ir::Function& function = kernel.image().lowered_as(module.variant);
-  std::vector<EncodedTensorMap> maps;
-  maps.reserve(function.plan.tensor_maps.size());
-  for (const ir::TensorMap& map : function.plan.tensor_maps) {
-    const std::optional<Tensor> tensor = tensor_of(function, map, kernel.launcher(), binding);
-    if (!tensor) throw InternalError("the general variant uses TMA");
-    maps.push_back(module.tensor_maps.encode(function, maps.size(), *tensor));
-  }
-  return maps;
 }
 
 // A context keeps its GPU, so a launch asks for that only when the thread's context is another.
@@ -198,7 +184,11 @@ void StreamQueue::submit(const Kernel& kernel, Binding& binding) {
 
 void StreamQueue::start(const Kernel& kernel, Binding& binding) {
   const ir::Plan& plan = kernel.image().lowered.plan;
-  Module& module = kernel.modules().load(kernel, context_, kernel.variant_for(binding));
+  // As Kernel::variant_for chooses, but keeping the tensors.
+  std::optional<std::vector<MappedTensor>> tensors;
+  if (kernel.is_aligned(binding)) tensors = tensors_of(kernel, binding);
+  const ir::Variant variant = tensors ? ir::Variant::Aligned : ir::Variant::General;
+  Module& module = static_cast<Modules&>(kernel.on_gpu()).load(context_, variant);
   const bool is_captured = is_capturing();
   if (is_captured) {
     module.record->captured = true;
@@ -242,8 +232,12 @@ void StreamQueue::start(const Kernel& kernel, Binding& binding) {
   }
 
   std::vector<void*> parameters = parameter_addresses(plan, binding.launch, module, state_address, flat);
-  std::vector<EncodedTensorMap> maps = tensor_maps_of(kernel, module, binding);
-  for (EncodedTensorMap& map : maps) parameters.push_back(&map);
+  const ir::Function& lowered = kernel.image().lowered_as(variant);
+  for (size_t i = 0; i < lowered.plan.tensor_maps.size(); i++) {
+    if (!tensors) throw InternalError("the general variant uses TMA");
+    module.tensor_maps.encode(lowered, (*tensors)[i]);
+    parameters.push_back((*tensors)[i].encoding.data());
+  }
   const CUresult result = api().cuLaunchKernelEx(&config, module.function, parameters.data(), nullptr);
   if (result != CUDA_SUCCESS) fail(result, fmt::format("launch `{}`", kernel.function().name));
 }

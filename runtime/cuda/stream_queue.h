@@ -1,21 +1,17 @@
 // A caller's CUDA stream as a queue.
 #pragma once
 
-#include "runtime/cuda/allocator.h"
-#include "runtime/cuda/gpu.h"
 #include "runtime/cuda/modules.h"
-#include "runtime/queue.h"
 
 struct CUstream_st;
 
 namespace safecuda::runtime::cuda {
 
-// Cheap enough to make for each launch. All that does not wait can be captured in a CUDA graph.
-class StreamQueue final : public Queue {
+// All that does not wait can be captured in a CUDA graph.
+class StreamQueue final : public GpuQueue {
  public:
   // Works in the thread's current context. If there is none, or it is not on the GPU named, it works in that
   // GPU's primary context, which PyTorch and the CUDA runtime share. Throws UsageError where there is no GPU.
-  // Without an allocator, memory comes from a pool of the runtime's own.
   explicit StreamQueue(void* stream = nullptr, int gpu = kCurrentGpu, Allocator* allocator = nullptr);
   ~StreamQueue() override;
 
@@ -31,8 +27,8 @@ class StreamQueue final : public Queue {
   void wait() override;
   double seconds_of(const std::function<void()>& submit_work) override;
 
-  bool is_capturing() const;
-  void wait_for_every_stream();  // Of the queue's context.
+  bool is_capturing() const override;
+  void wait_for_every_stream() override;  // Of the queue's context.
 
  private:
   void release(void* memory) noexcept override;

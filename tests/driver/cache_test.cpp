@@ -21,7 +21,7 @@ class CacheTest : public testing::Test {
   ~CacheTest() override { fs::remove_all(folder); }
 
   std::string ir_with(const Options& options = {}) const {
-    return emit_ir(compile({main}, options, cache).image, ir::Variant::Aligned, "");
+    return emit_checked_ir(compile({main}, options, cache).image);
   }
 
   std::vector<fs::path> entries() const { return {fs::directory_iterator(folder / "cache"), {}}; }
@@ -148,7 +148,7 @@ TEST(Image, SurvivesBeingBytes) {
   std::string bytes = serialize(image);
   const runtime::Image again = runtime::deserialize(bytes);
   ASSERT_EQ(again.entries.size(), 2);
-  EXPECT_EQ(emit_ir(again, ir::Variant::Aligned, ""), emit_ir(image, ir::Variant::Aligned, ""));
+  EXPECT_EQ(emit_checked_ir(again), emit_checked_ir(image));
   EXPECT_EQ(emit_ptx(again, ir::Variant::Aligned), emit_ptx(image, ir::Variant::Aligned));
   bytes[bytes.find("format") + 8] = 'z';
   EXPECT_TRUE(runtime::fails_with<UsageError>("another version", [&] { runtime::deserialize(bytes); }));

@@ -96,7 +96,7 @@ class Kernel : public testing::Test {
 
   ir::Function kernel;
   ir::Builder builder{kernel, kernel.body};
-  Launch launch;
+  ir::Launch launch;
   Settings settings{.step_limit = 10'000'000};
   std::deque<std::vector<int>> memory;
   std::vector<Fault> faults;

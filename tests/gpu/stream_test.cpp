@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "runtime/cuda/stream_queue.h"
+#include "runtime/devices.h"
 #include "tests/runtime/calls.h"
 
 namespace safecuda::runtime {
@@ -26,7 +27,7 @@ class GpuTest : public testing::Test {
     const cuda::StreamQueue makes_a_context_current;
     DRIVER(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
     queue.emplace(stream);
-    options.target = cuda::present_target();
+    options.target = present_target();
   }
 
   template <typename T>

@@ -19,7 +19,7 @@
 #include "emulator/emulator.h"
 #include "ir/nvidia/machine.h"
 #include "ir/primitive.h"
-#include "runtime/kernel.h"
+#include "runtime/launch/kernel.h"
 
 namespace safecuda {
 namespace {
@@ -116,16 +116,16 @@ class Removal : public testing::TestWithParam<Subject> {
       if (!plan.parameters[i].is_array() && words >> value)
         arguments[i] = runtime::Argument::of(ir::integer_scalar(ir::Type::I32, value));
     }
-    Launch& launch = launches_.emplace_back(launcher.measure(arguments).launch);
+    ir::Launch& launch = launches_.emplace_back(launcher.measure(arguments).launch);
     if (plan.grid.empty()) launch.grid[0] = launcher.choose_blocks(1);
-    for (BoundArgument& argument : launch.arguments)
+    for (ir::BoundArgument& argument : launch.arguments)
       argument.data = memory_.emplace_back(argument.bytes).data();
   }
 
   // The first fault's message, or nothing.
   std::string fault_of(const ir::Function& kernel, Finish finish,
                        const std::function<void(std::string_view)>& print = {}) const {
-    for (const Launch& launch : launches_) {
+    for (const ir::Launch& launch : launches_) {
       const auto faults =
           emulator::run(kernel, launch, {.print = print, .finish = finish, .stops_at_fault = true});
       if (!faults.empty()) return faults[0].message;
@@ -134,7 +134,7 @@ class Removal : public testing::TestWithParam<Subject> {
   }
 
  private:
-  std::vector<Launch> launches_;
+  std::vector<ir::Launch> launches_;
   std::deque<std::vector<std::byte>> memory_;
 };
 

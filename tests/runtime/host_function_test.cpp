@@ -1,4 +1,4 @@
-#include "runtime/cpu_queue.h"
+#include "runtime/cpu/cpu_queue.h"
 #include "runtime/cuda/stream_queue.h"
 #include "tests/mock_cuda/mock_cuda.h"
 #include "tests/runtime/calls.h"

@@ -1,7 +1,7 @@
 #include <random>
 #include <set>
 
-#include "runtime/cpu_queue.h"
+#include "runtime/cpu/cpu_queue.h"
 #include "tests/runtime/calls.h"
 
 namespace safecuda::runtime {
@@ -18,7 +18,7 @@ class LauncherTest : public testing::Test {
         "__global__ void k(" +
         parameters + ") " + clauses + " {}");
     std::vector<int64_t> scalars;
-    for (const BoundArgument& bound :
+    for (const ir::BoundArgument& bound :
          program.entry("k").launcher().bind(arguments_of(givens), queue).launch.arguments) {
       scalars.insert(scalars.end(), bound.fields.begin(), bound.fields.end());
     }
@@ -153,7 +153,7 @@ TEST_F(LauncherTest, TheCpuDevicePicksAFewBlocks) {
   EXPECT_EQ(blocks_under("block >= 2", "invoke(block:2) {}"), 4);
 }
 
-std::multiset<int64_t> bytes_of(int64_t start, const Layout& layout) {
+std::multiset<int64_t> bytes_of(int64_t start, const ArrayLayout& layout) {
   const std::span<const Dimension> d = layout.dimensions;
   std::multiset<int64_t> bytes;
   for (int64_t i = 0; i < d[0].extent * d[1].extent * layout.element_bytes; i++) {
@@ -164,15 +164,15 @@ std::multiset<int64_t> bytes_of(int64_t start, const Layout& layout) {
   return bytes;
 }
 
-TEST(Layout, NeverMissesAnOverlap) {
+TEST(ArrayLayout, NeverMissesAnOverlap) {
   std::mt19937 random(1);
   const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
   const std::array<char, 32> memory{};
   for (int trial = 0; trial < 20000; trial++) {
     const std::array<Dimension, 4> dimensions = {
         {{below(4), below(9)}, {below(4), below(4)}, {below(4), below(9)}, {below(4), below(4)}}};
-    const Layout first{std::span(dimensions).first(2), 1 + below(2)};
-    const Layout second{std::span(dimensions).last(2), 1 + below(2)};
+    const ArrayLayout first{std::span(dimensions).first(2), 1 + below(2)};
+    const ArrayLayout second{std::span(dimensions).last(2), 1 + below(2)};
     const int64_t start = below(32);
     const std::multiset<int64_t> own = bytes_of(16, first);
     const bool shares =

@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "runtime/devices.h"
 #include "tests/mock_cuda/mock_cuda.h"
 #include "tests/runtime/calls.h"
 
@@ -183,7 +184,7 @@ TEST_F(StreamQueueTest, NamesTheDriverThatAKernelNeeds) {
 }
 
 TEST_F(StreamQueueTest, AsksTheAllocatorForRoomWhenTheDriverHasNone) {
-  struct Hoarder : cuda::Allocator {
+  struct Hoarder : Allocator {
     void* allocate(const Request&) override { return nullptr; }
     bool release(void*) noexcept override { return false; }
     void trim() override { mock_cuda::state().is_full = false; }
@@ -221,7 +222,7 @@ TEST_F(StreamQueueTest, PicksTheBestTargetThatRuns) {
     EXPECT_EQ(driver::choose_target("").name, name);
   }
   gpu.capability = 75;
-  EXPECT_EQ(cuda::present_target(), nullptr);
+  EXPECT_EQ(present_target(), nullptr);
 }
 
 TEST_F(StreamQueueTest, ServesManyThreadsAndGpus) {

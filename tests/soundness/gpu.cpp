@@ -10,7 +10,8 @@
 #include "base/files.h"
 #include "codegen/codegen.h"
 #include "runtime/cuda/stream_queue.h"
-#include "runtime/launch_fault.h"
+#include "runtime/devices.h"
+#include "runtime/launch/launch_fault.h"
 
 namespace safecuda::soundness {
 namespace {
@@ -54,7 +55,7 @@ GpuKernel::GpuKernel(const ir::Function& checked, const ir::Function& lowered,
                      std::shared_ptr<const Sources> sources, const Target& target,
                      const std::string& assembler)
     : image_{checked, lowered, codegen::alignment_needs(lowered)},
-      kernel_(image_, std::move(sources), target, compiler_with(assembler)) {}
+      kernel_(image_, std::move(sources), target, compiler_with(assembler), runtime::gpu_backend()) {}
 
 GpuRun GpuKernel::run(const Inputs& inputs) const {
   runtime::cuda::StreamQueue queue(std::bit_cast<void*>(kOwnStream));

@@ -1,7 +1,7 @@
 // Runs a checked kernel on a GPU, on inputs made for the CPU device.
 #pragma once
 
-#include "runtime/kernel.h"
+#include "runtime/launch/kernel.h"
 #include "tests/soundness/inputs.h"
 
 namespace safecuda::soundness {

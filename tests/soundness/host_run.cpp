@@ -1,8 +1,8 @@
 #include "tests/soundness/host_run.h"
 
 #include "codegen/codegen.h"
-#include "runtime/cpu_queue.h"
-#include "runtime/launch_fault.h"
+#include "runtime/cpu/cpu_queue.h"
+#include "runtime/launch/launch_fault.h"
 
 namespace safecuda::soundness {
 
@@ -29,8 +29,7 @@ HostRun run_host(const runtime::Entry& host, const Specimen& specimen, const Inp
     host.launch(inputs.arguments_in(run.memory.data(), queue.memory()), queue);
   } catch (const runtime::LaunchFault& fault) {
     run.finished = false;
-    if (!std::string_view(fault.what()).starts_with("error: run-time check failed") &&
-        !specimen.mentions(kMayBeRefusedComment))
+    if (fault.cause() != runtime::LaunchFault::Cause::FailedCheck && !specimen.mentions(kMayBeRefusedComment))
       run.finding = {"failed launch", fault.what()};
   }
   return run;

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "ir/primitive.h"
-#include "runtime/number.h"
+#include "runtime/launch/argument.h"
 #include "tests/soundness/specimen.h"
 
 namespace safecuda::soundness {
@@ -76,7 +76,7 @@ bool allocate(Inputs& inputs, const ir::Function& kernel, const runtime::Binding
   int64_t end = 0;
   for (size_t i = 0; i < inputs.arguments.size(); i++) {
     const ir::Parameter& parameter = kernel.plan.parameters[i];
-    const BoundArgument& bound = inputs.launch.arguments[i];
+    const ir::BoundArgument& bound = inputs.launch.arguments[i];
     inputs.offsets.push_back(end + (is_aligned ? 0 : parameter.alignment));
     if (parameter.is_array()) {
       end += (bound.bytes / kGap + 2) * kGap;
@@ -148,7 +148,7 @@ void place(const Example::Element& element, Inputs& inputs, const ir::Plan& plan
     const ir::Parameter& array = plan.parameters[i];
     for (const ir::Field& field : array.fields) {
       if (element.array != array.name + (field.name.empty() ? "" : ".") + field.name) continue;
-      const runtime::Layout layout = launcher.layout(binding, i);
+      const runtime::ArrayLayout layout = launcher.layout(binding, i);
       int64_t at = 0;
       for (size_t d = 0; d < layout.dimensions.size(); d++) {
         const int64_t coordinate = element.coordinates.at(d);
@@ -163,8 +163,8 @@ void place(const Example::Element& element, Inputs& inputs, const ir::Plan& plan
 
 }  // namespace
 
-Launch Inputs::launch_in(std::byte* base) const {
-  Launch placed = launch;
+ir::Launch Inputs::launch_in(std::byte* base) const {
+  ir::Launch placed = launch;
   for (size_t i = 0; i < offsets.size(); i++) placed.arguments[i].data = base + offsets[i];
   return placed;
 }

@@ -1,14 +1,14 @@
 // Arguments that a kernel's launcher admits, with all their arrays in one stretch of host memory.
 #pragma once
 
-#include "runtime/launcher.h"
+#include "runtime/launch/launcher.h"
 #include "tests/soundness/dice.h"
 
 namespace safecuda::soundness {
 
 struct Inputs {
   std::vector<runtime::Argument> arguments;  // The scalars. Arrays are Missing.
-  Launch launch;                             // With no addresses.
+  ir::Launch launch;                         // With no addresses.
   std::vector<size_t> offsets;               // Of each array in `memory`, which has gaps between them.
   std::vector<std::byte> memory;
   std::string description;  // "n = 3, in 2 blocks"
@@ -16,7 +16,7 @@ struct Inputs {
 
   const ir::Plan* plan = nullptr;
 
-  Launch launch_in(std::byte* base) const;
+  ir::Launch launch_in(std::byte* base) const;
   std::vector<runtime::Argument> arguments_in(std::byte* base, int device) const;
 
   // These take the memory after a run.

@@ -11,7 +11,8 @@
 #include "frontend/frontend.h"
 #include "ir/shared_memory.h"
 #include "ir/verify/verifier.h"
-#include "runtime/launch_fault.h"
+#include "runtime/cpu/cpu_queue.h"
+#include "runtime/launch/launch_fault.h"
 #include "tests/soundness/axioms/audit.h"
 #include "tests/soundness/gpu.h"
 #include "tests/soundness/host_run.h"
@@ -28,10 +29,12 @@ constexpr int kAuditedLaunches = 3;
 
 struct Run {
   std::vector<std::byte> memory;
-  std::vector<Fault> faults{};
+  std::vector<emulator::Fault> faults{};
   bool finished = true;
 
-  bool has(FaultKind kind) const { return std::ranges::count(faults, kind, &Fault::kind) > 0; }
+  bool has(emulator::FaultKind kind) const {
+    return std::ranges::count(faults, kind, &emulator::Fault::kind) > 0;
+  }
 };
 
 Run run_on_cpu(const ir::Function& kernel, const Inputs& inputs, int64_t steps) {
@@ -46,19 +49,19 @@ Run run_on_cpu(const ir::Function& kernel, const Inputs& inputs, int64_t steps) 
 }
 
 // What an accepted kernel must not do, in a word. Nothing promises that a spin ends.
-std::optional<std::string> broken_promise(const Fault& fault, const ir::Function& kernel) {
+std::optional<std::string> broken_promise(const emulator::Fault& fault, const ir::Function& kernel) {
   const auto spins_there = [&](const ir::Op& op) {
     return op.kind == ir::OpKind::Atomic && op.span == fault.span;
   };
   switch (fault.kind) {
-    case FaultKind::FailedCheck:
-    case FaultKind::UnwrittenRead: return std::nullopt;
-    case FaultKind::OutOfBounds: return "bounds";
-    case FaultKind::Race: return "race";
-    case FaultKind::Divergence: return "divergence";
-    case FaultKind::FalseFact: return "false fact";
-    case FaultKind::Misuse: return "misuse";
-    case FaultKind::Deadlock:
+    case emulator::FaultKind::FailedCheck:
+    case emulator::FaultKind::UnwrittenRead: return std::nullopt;
+    case emulator::FaultKind::OutOfBounds: return "bounds";
+    case emulator::FaultKind::Race: return "race";
+    case emulator::FaultKind::Divergence: return "divergence";
+    case emulator::FaultKind::FalseFact: return "false fact";
+    case emulator::FaultKind::Misuse: return "misuse";
+    case emulator::FaultKind::Deadlock:
       return std::ranges::any_of(kernel.ops, spins_there) ? std::nullopt : std::optional("deadlock");
   }
   return std::nullopt;
@@ -269,13 +272,13 @@ class Judge {
     const Run after = run_soundly(rewritten, inputs, before.finished ? kLoweredSteps : kSteps,
                                   fmt::format(" after {}", change));
     if (!is_comparable(before) || !after.finished) return false;
-    compare(before, after.memory, after.has(FaultKind::FailedCheck), inputs, change);
+    compare(before, after.memory, after.has(emulator::FaultKind::FailedCheck), inputs, change);
     return true;
   }
 
   Run run_soundly(const ir::Function& kernel, const Inputs& inputs, int64_t steps, std::string_view stage) {
     Run run = run_on_cpu(kernel, inputs, steps);
-    for (const Fault& fault : run.faults) {
+    for (const emulator::Fault& fault : run.faults) {
       if (const std::optional<std::string> promise = broken_promise(fault, kernel)) {
         find(fmt::format("{}{}", *promise, stage),
              fmt::format("{}with {}", render_without_code(runtime::describe(fault, kernel.name), *sources_),
@@ -283,23 +286,24 @@ class Judge {
       }
     }
     // Shared memory starts as zero. Only a slot, or an array that opts out, may be read unwritten.
-    if (run.has(FaultKind::UnwrittenRead) && specimen_.is_generated && !specimen_.mentions("pipeline<") &&
-        !specimen_.mentions("= unwritten"))
+    if (run.has(emulator::FaultKind::UnwrittenRead) && specimen_.is_generated &&
+        !specimen_.mentions("pipeline<") && !specimen_.mentions("= unwritten"))
       find(fmt::format("unwritten read{}", stage), "with " + inputs.description);
     // A failed check skips an access, after which a value may be anything.
-    if (!run.has(FaultKind::FailedCheck)) test_verdict(run.memory, inputs, stage);
+    if (!run.has(emulator::FaultKind::FailedCheck)) test_verdict(run.memory, inputs, stage);
     return run;
   }
 
   bool is_comparable(const Run& run) const {
     return run.finished && specimen_.is_deterministic && !rounds_freely_ &&
-           !run.has(FaultKind::UnwrittenRead) && !run.has(FaultKind::Deadlock) && !trial_.finding;
+           !run.has(emulator::FaultKind::UnwrittenRead) && !run.has(emulator::FaultKind::Deadlock) &&
+           !trial_.finding;
   }
 
   void compare(const Run& run, const std::vector<std::byte>& memory, bool failed_a_check,
                const Inputs& inputs, std::string_view other) {
     std::string difference = inputs.difference(run.memory, memory);
-    if (difference.empty() && failed_a_check != run.has(FaultKind::FailedCheck))
+    if (difference.empty() && failed_a_check != run.has(emulator::FaultKind::FailedCheck))
       difference = "in whether a check fails";
     if (!difference.empty())
       find(fmt::format("{} differs", other), fmt::format("{} with {}", difference, inputs.description));
@@ -341,7 +345,7 @@ class Judge {
       const Run run = inputs ? run_on_cpu(*kernel, *inputs, kLongSteps) : Run{.finished = false};
       if (shows(run, error.code)) {
         trial_.examples_replayed++;
-      } else if (run.finished && !run.has(FaultKind::Divergence)) {
+      } else if (run.finished && !run.has(emulator::FaultKind::Divergence)) {
         object("untrue example", "the CPU device sees no such fault with " + inputs->description);
       } else if (!run.finished && error.code != Code::Overflow) {
         object("large example", "it is too large to run");
@@ -353,12 +357,13 @@ class Judge {
 
   // What wraps then breaks whichever obligation relied on it.
   static bool shows(const Run& run, Code code) {
-    const bool leaves_bounds = run.has(FaultKind::FailedCheck) || run.has(FaultKind::OutOfBounds);
+    const bool leaves_bounds =
+        run.has(emulator::FaultKind::FailedCheck) || run.has(emulator::FaultKind::OutOfBounds);
     if (code == Code::Overflow)
-      return leaves_bounds || run.has(FaultKind::Race) || run.has(FaultKind::FalseFact) ||
-             run.has(FaultKind::Deadlock);
-    if (code == Code::Deadlock) return run.has(FaultKind::Deadlock);
-    return code == Code::Race ? run.has(FaultKind::Race) : leaves_bounds;
+      return leaves_bounds || run.has(emulator::FaultKind::Race) || run.has(emulator::FaultKind::FalseFact) ||
+             run.has(emulator::FaultKind::Deadlock);
+    if (code == Code::Deadlock) return run.has(emulator::FaultKind::Deadlock);
+    return code == Code::Race ? run.has(emulator::FaultKind::Race) : leaves_bounds;
   }
 
   const Specimen& specimen_;

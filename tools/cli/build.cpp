@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "driver/emit.h"
-#include "driver/header.h"
+#include "driver/ptxas.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/depfile.h"
 #include "tools/cli/outputs.h"
@@ -14,30 +14,31 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string form_of(const Request& request) {
-  if (!request.emit.empty()) return request.emit;
-  if (!request.after.empty()) return "ir";
+Form form_of(const Request& request) {
+  if (request.emit != Form::ByEnding) return request.emit;
   const fs::path ending = fs::path(request.output).extension();
-  if (ending == ".cubin") return "cubin";
-  if (ending == ".ll") return "llvm";
-  if (ending == ".ir") return "ir";
-  if (ending == ".h" || ending == ".hpp" || ending == ".cuh") return "header";
-  return "ptx";
+  if (!request.after.empty() || ending == ".ir") return Form::Ir;
+  if (ending == ".cubin") return Form::Cubin;
+  if (ending == ".ll") return Form::Llvm;
+  return ending == ".h" || ending == ".hpp" || ending == ".cuh" ? Form::Header : Form::Ptx;
 }
 
-std::string emit(const runtime::Image& image, std::string_view form, const Request& request) {
-  const ir::Variant variant = request.variant == "aligned" ? ir::Variant::Aligned : ir::Variant::General;
-  if (form == "ir") {
-    const std::vector<std::string> passes = driver::pass_choices();
-    return driver::emit_ir(image, variant, request.lowered ? passes[passes.size() - 2] : request.after);
+std::string emit(const runtime::Image& image, Form form, const Request& request) {
+  const ir::Variant variant = request.variant;
+  if (form == Form::Ir) {
+    if (request.lowered) return driver::emit_lowered_ir(image, variant);
+    if (request.after.empty()) return driver::emit_checked_ir(image);
+    return request.after == kEveryPass ? driver::emit_ir_after(image, variant, std::nullopt)
+                                       : driver::emit_ir_after(image, variant, request.after);
   }
-  if (form == "header") {
+  if (form == Form::Header) {
     const bool has_name = !request.output.empty() && request.output != "-";
     return driver::emit_header(image, fs::path(has_name ? request.output : request.files[0]).stem().string());
   }
-  if (form == "llvm") return driver::emit_llvm(image, variant);
-  if (form == "ptx") return driver::emit_ptx(image, variant);
-  const driver::Assembled assembled = driver::emit_cubin(image, variant);
+  if (form == Form::Llvm) return driver::emit_llvm(image, variant);
+  if (form == Form::Ptx) return driver::emit_ptx(image, variant);
+  const driver::Assembled assembled =
+      driver::assemble(driver::emit_ptx(image, variant), *request.options.target);
   print_message(assembled.complaints());
   return assembled.cubin;
 }
@@ -45,17 +46,16 @@ std::string emit(const runtime::Image& image, std::string_view form, const Reque
 }  // namespace
 
 Status build(const Request& request) {
-  Options options = request.options;
-  options.target = &driver::choose_target(request.arch);
   const std::string& file = request.files[0];
-  const driver::Compilation compilation = driver::compile({file}, options);
+  const driver::Compilation compilation = driver::compile({file}, request.options);
   if (!report(compilation)) return Status::Rejected;
   if (compilation.image.entries.empty())
     throw UsageError(fmt::format("{} has no entry point to build", file));
 
-  const std::string form = form_of(request);
+  const Form form = form_of(request);
   std::string output = request.output;
-  if (output.empty()) output = form == "cubin" ? fs::path(file).filename().replace_extension(".cubin") : "-";
+  if (output.empty())
+    output = form == Form::Cubin ? fs::path(file).filename().replace_extension(".cubin") : "-";
   Outputs outputs(compilation.image.sources);
   output == "-" ? outputs.claim_standard_output() : outputs.claim(output, "the output " + output);
   std::string rule;

@@ -13,7 +13,7 @@ namespace {
 
 using runtime::Argument;
 
-bool is_packed(const runtime::Layout& layout) {
+bool is_packed(const runtime::ArrayLayout& layout) {
   int64_t stride = 1;
   for (size_t d = layout.dimensions.size(); d-- > 0; stride *= layout.dimensions[d].extent) {
     if (layout.dimensions[d].stride != stride) return false;
@@ -22,7 +22,7 @@ bool is_packed(const runtime::Layout& layout) {
 }
 
 // The inverse of `gather`. The gaps are zero.
-std::string scatter(std::string_view packed, const runtime::Layout& layout, int64_t bytes) {
+std::string scatter(std::string_view packed, const runtime::ArrayLayout& layout, int64_t bytes) {
   std::string memory(bytes, '\0');
   for_each_offset(layout.dimensions, [&](int64_t offset) {
     packed.remove_prefix(packed.copy(&memory[offset * layout.element_bytes], layout.element_bytes));
@@ -31,9 +31,7 @@ std::string scatter(std::string_view packed, const runtime::Layout& layout, int6
 }
 
 Argument argument_of(const ir::Parameter& parameter, HostArray& given) {
-  if (!parameter.is_array() && given.shape.empty()) {
-    return {.kind = Argument::Kind::Bytes, .data = given.bytes.data(), .bytes = std::ssize(given.bytes)};
-  }
+  if (!parameter.is_array() && given.shape.empty()) return Argument::of_bytes(given.bytes);
   const Argument::Kind kind = given.shape.empty() ? Argument::Kind::Number : Argument::Kind::Shape;
   return {.kind = kind, .element = given.element, .shape = given.shape};
 }
@@ -112,7 +110,7 @@ std::vector<std::string> Call::defaults() const {
 
 void Call::place_array(size_t index) {
   const ir::Parameter& parameter = entry_.parameters()[index];
-  const runtime::Layout layout = entry_.launcher().layout(measured_, index);
+  const runtime::ArrayLayout layout = entry_.launcher().layout(measured_, index);
   const int64_t bytes = measured_.launch.arguments[index].bytes;
   void* data = memory_.emplace_back(queue_.allocate(bytes)).get();
   arguments_[index] = {
@@ -147,7 +145,7 @@ bool Call::has_no_blocks() const {
 }
 
 HostArray Call::fetch(size_t parameter) {
-  const runtime::Layout layout = entry_.launcher().layout(measured_, parameter);
+  const runtime::ArrayLayout layout = entry_.launcher().layout(measured_, parameter);
   HostArray array{.bytes = std::string(arguments_[parameter].bytes, '\0')};
   queue_.read(array.bytes.data(), arguments_[parameter].data, arguments_[parameter].bytes);
   if (!is_packed(layout)) array.bytes = gather(array.bytes, layout);
@@ -158,7 +156,7 @@ HostArray Call::fetch(size_t parameter) {
 int64_t Call::array_bytes() const {
   int64_t bytes = 0;
   for (size_t i = 0; i < arguments_.size(); i++) {
-    const runtime::Layout layout = entry_.launcher().layout(measured_, i);
+    const runtime::ArrayLayout layout = entry_.launcher().layout(measured_, i);
     if (entry_.parameters()[i].is_array()) bytes += element_count(layout) * layout.element_bytes;
   }
   return bytes;

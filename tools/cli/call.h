@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/defaults.h"
-#include "runtime/entry.h"
+#include "runtime/launch/entry.h"
 #include "tools/cli/values.h"
 
 namespace safecuda::cli {

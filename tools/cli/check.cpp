@@ -22,12 +22,13 @@ void print_summary(const driver::Compilation& compilation) {
     if (entry.checked.is_private) continue;
     const driver::Figures figures = driver::figures_of(entry.checked);
     if (entry.checked.kind == ir::FunctionKind::Host) {
-      print_result(fmt::format("{}: `{}` is ok: {} on the host\n", file, figures.name,
+      print_result(fmt::format("{}: `{}` is ok: {} on the host\n", file, entry.checked.name,
                                counted(figures.runtime_checks, "run-time check")));
       continue;
     }
-    print_result(fmt::format("{}: `{}` is ok: {}, {} of shared memory, {}, {}\n", file, figures.name,
-                             counted(figures.threads, "thread"), counted(figures.shared_bytes, "byte"),
+    print_result(fmt::format("{}: `{}` is ok: {}, {} of shared memory, {}, {}\n", file, entry.checked.name,
+                             counted(entry.checked.plan.threads, "thread"),
+                             counted(entry.checked.plan.budgeted_shared_bytes, "byte"),
                              counted(figures.barriers, "barrier"),
                              counted(figures.runtime_checks, "run-time check")));
   }
@@ -48,7 +49,6 @@ QuerySink writer_of_queries(const std::filesystem::path& folder) {
 // A file that cannot be read does not stop the others from being checked.
 Status check(const Request& request) {
   Options options = request.options;
-  options.target = &driver::choose_target(request.arch);
   if (!request.query_folder.empty()) options.on_query = writer_of_queries(request.query_folder);
   Status status = Status::Done;
   std::vector<driver::Compilation> compilations;

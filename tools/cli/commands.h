@@ -6,31 +6,38 @@
 #include <vector>
 
 #include "base/options.h"
+#include "emulator/common/settings.h"
+#include "ir/abi.h"
 
 namespace safecuda::cli {
 
 enum class Status : uint8_t { Done = 0, Rejected = 1, BadUsage = 2, LaunchFailed = 3, Bug = 70 };
 
+enum class Format : uint8_t { Text, Json };
+enum class Form : uint8_t { Ptx, Cubin, Llvm, Ir, Header, ByEnding };
+enum class Device : uint8_t { Auto, Cpu, Gpu };
+inline constexpr std::string_view kEveryPass = "all";
+
 // The command line, whose choices have been checked against their lists.
 struct Request {
   std::vector<std::string> files;
-  Options options;
+  Options options;  // With the target that `arch` and `gpu` choose.
   std::string arch;
-  std::string format = "text";
+  Format format = Format::Text;
   bool lowered = false;
   std::string after;
 
   std::string output;
-  std::string emit;
+  Form emit = Form::ByEnding;
   std::string query_folder;
   std::string depfile;
-  std::string variant = "aligned";
+  ir::Variant variant = ir::Variant::Aligned;
 
-  std::string device = "auto";
+  Device device = Device::Auto;
   std::vector<std::string> values;   // NAME=VALUE
   std::vector<std::string> saves;    // NAME=FILE
   std::optional<std::string> trace;  // BLOCK or BLOCK:THREAD
-  std::string finish = "late";
+  emulator::Finish finish = emulator::Finish::Late;
   double seconds = 0.5;
 
   std::string gpu;
@@ -38,7 +45,7 @@ struct Request {
 
   std::string code;
 
-  bool wants_json() const { return format == "json"; }
+  bool wants_json() const { return format == Format::Json; }
 };
 
 Status check(const Request& request);

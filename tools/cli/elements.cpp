@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "ir/primitive.h"
-#include "runtime/number.h"
+#include "runtime/launch/argument.h"
 #include "tools/cli/json.h"
 
 namespace safecuda::cli {

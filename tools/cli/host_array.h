@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ir/type.h"
-#include "runtime/layout.h"
+#include "runtime/launch/layout.h"
 
 namespace safecuda::cli {
 
@@ -30,7 +30,7 @@ void for_each_offset(std::span<const runtime::Dimension> dimensions, const Visit
 }
 
 // The elements of `memory`, which has that layout, row-major and with no gaps.
-inline std::string gather(std::string_view memory, const runtime::Layout& layout) {
+inline std::string gather(std::string_view memory, const runtime::ArrayLayout& layout) {
   std::string packed;
   if (memory.empty()) return packed;
   for_each_offset(layout.dimensions, [&](int64_t offset) {

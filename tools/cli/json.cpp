@@ -9,7 +9,7 @@
 #include "driver/figures.h"
 #include "ir/primitive.h"
 #include "report/json.h"
-#include "runtime/number.h"
+#include "runtime/launch/argument.h"
 #include "tools/cli/elements.h"
 #include "tools/json_depth.h"
 
@@ -142,9 +142,9 @@ std::string json_report(std::span<const driver::Compilation> compilations) {
     for (const runtime::EntryImage& entry : compilation.image.entries) {
       if (entry.checked.kind != ir::FunctionKind::Kernel) continue;
       const driver::Figures figures = driver::figures_of(entry.checked);
-      report["kernels"].push_back({{"name", figures.name},
-                                   {"threads", figures.threads},
-                                   {"shared_bytes", figures.shared_bytes},
+      report["kernels"].push_back({{"name", entry.checked.name},
+                                   {"threads", entry.checked.plan.threads},
+                                   {"shared_bytes", entry.checked.plan.budgeted_shared_bytes},
                                    {"barriers", figures.barriers},
                                    {"runtime_checks", figures.runtime_checks}});
     }

@@ -7,8 +7,9 @@
 #include <csignal>
 
 #include "driver/emit.h"
-#include "report/gpu.h"
-#include "runtime/launch_fault.h"
+#include "runtime/devices.h"
+#include "runtime/launch/launch_fault.h"
+#include "target/gpus.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/terminal.h"
 #include "tools/lsp/server.h"
@@ -36,12 +37,20 @@ CLI::App& add_compiling_command(CLI::App& app, const char* name, const char* hel
   return command;
 }
 
-void add_choice(CLI::App& command, const char* flag, std::string& value,
-                const std::vector<std::string>& choices, const char* help) {
-  command.add_option(flag, value, help)
-      ->check(CLI::IsMember(choices).description(""))
-      ->type_name(fmt::to_string(fmt::join(choices, "|")))
-      ->capture_default_str();
+CLI::Option* among(CLI::Option* option, const std::vector<std::string>& choices) {
+  return option->check(CLI::IsMember(choices).description(""))
+      ->type_name(fmt::to_string(fmt::join(choices, "|")));
+}
+
+// The choices are in the order of the enum.
+template <typename Enum>
+void add_choice(CLI::App& command, const char* flag, Enum& value, const std::vector<std::string>& choices,
+                const char* help) {
+  const auto choose = [&value, choices](const std::string& name) {
+    value = static_cast<Enum>(std::ranges::find(choices, name) - choices.begin());
+  };
+  CLI::Option* option = among(command.add_option_function<std::string>(flag, choose, help), choices);
+  if (static_cast<size_t>(value) < choices.size()) option->default_str(choices[static_cast<size_t>(value)]);
 }
 
 void add_format(CLI::App& command, Request& request) {
@@ -62,6 +71,15 @@ void add_launch_options(CLI::App& command, Request& request) {
   add_choice(command, "--device", request.device, {"auto", "cpu", "cuda"},
              "auto is the GPU, if there is one");
   add_format(command, request);
+}
+
+const Target& target_of(const Request& request) {
+  if (request.gpu.empty()) return driver::choose_target(request.arch);
+  const Gpu& gpu = *std::ranges::find(gpus(), request.gpu, &Gpu::key);
+  const Target& target = *std::ranges::find(targets(), gpu.capability, &Target::capability);
+  if (!request.arch.empty() && &driver::choose_target(request.arch) != &target)
+    throw UsageError(fmt::format("--gpu {} is an {}, and not an {}", request.gpu, target.name, request.arch));
+  return target;
 }
 
 Status dispatch(int argc, char** argv) {
@@ -90,8 +108,12 @@ Status dispatch(int argc, char** argv) {
       ->type_name("FILE")
       ->needs("--output");
   building.add_flag("--lowered", request.lowered, "With --emit ir: show the ir after lowering");
-  add_choice(building, "--after", request.after, driver::pass_choices(),
-             "Show the ir after one pass of lowering, or after each");
+  std::vector<std::string> passes;
+  for (const std::string_view name : driver::pass_names()) passes.emplace_back(name);
+  passes.emplace_back(kEveryPass);
+  among(
+      building.add_option("--after", request.after, "Show the ir after one pass of lowering, or after each"),
+      passes);
 
   CLI::App& running =
       add_compiling_command(app, "run", "Launch an entry point and show what it wrote", request);
@@ -100,8 +122,8 @@ Status dispatch(int argc, char** argv) {
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
   running.add_flag("--lowered", request.lowered, "On the CPU device: run the ir after lowering");
-  running.add_option("--finish", request.finish, "With --lowered: when asynchronous copies finish")
-      ->check(CLI::IsMember({"early", "late"}));
+  add_choice(running, "--finish", request.finish, {"early", "late"},
+             "With --lowered: when asynchronous copies finish");
   running.add_option("--trace", request.trace, "On the CPU device: show each step of one block or thread")
       ->type_name("BLOCK[:THREAD]");
 
@@ -120,10 +142,11 @@ Status dispatch(int argc, char** argv) {
   add_file(reporting, request);
   reporting.add_option("VALUES", request.values, kValuesHelp)->type_name("");
   add_format(reporting, request);
-  std::vector<std::string> gpus;
-  for (const report::Gpu& gpu : report::gpus()) gpus.emplace_back(gpu.key);
-  add_choice(reporting, "--gpu", request.gpu, gpus,
-             "Whose speeds to assume; by default this machine's, or the target's usual one");
+  std::vector<std::string> models;
+  for (const Gpu& gpu : gpus()) models.emplace_back(gpu.key);
+  among(reporting.add_option("--gpu", request.gpu,
+                             "Whose speeds to assume; by default this machine's, or the target's usual one"),
+        models);
   reporting.add_option("--html", request.html, "Write the report as a page with pictures")
       ->type_name("OUT.html");
 
@@ -137,16 +160,15 @@ Status dispatch(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(std::string(error.what()) + " (see --help)");
   }
+  if (explaining) return explain(request);
+  if ((running || timing) && request.device != Device::Cpu) runtime::gpu_backend().start();
+  if (!app.get_subcommands().empty()) request.options.target = &target_of(request);
   if (checking) return check(request);
   if (building) return build(request);
   if (running) return run(request);
   if (timing) return bench(request);
-  if (serving) {
-    request.options.target = &driver::choose_target(request.arch);
-    return lsp::serve(request.options) ? Status::Done : Status::Rejected;
-  }
+  if (serving) return lsp::serve(request.options) ? Status::Done : Status::Rejected;
   if (reporting) return write_report(request);
-  if (explaining) return explain(request);
   print_message(app.help());
   return Status::BadUsage;
 }

@@ -1,13 +1,9 @@
-#include <fmt/format.h>
 
-#include "base/error.h"
 #include "base/files.h"
 #include "report/json.h"
-#include "report/page.h"
 #include "report/recorder.h"
-#include "report/text.h"
 #include "report/warnings.h"
-#include "runtime/cuda/gpu.h"
+#include "runtime/devices.h"
 #include "tools/cli/call.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
@@ -16,20 +12,9 @@
 namespace safecuda::cli {
 namespace {
 
-const Target& target_of(const Request& request) {
-  if (request.gpu.empty()) return driver::choose_target(request.arch);
-  const report::Gpu& gpu = *std::ranges::find(report::gpus(), request.gpu, &report::Gpu::key);
-  const Target& target = *std::ranges::find(targets(), gpu.capability, &Target::capability);
-  if (!request.arch.empty() && &driver::choose_target(request.arch) != &target)
-    throw UsageError(fmt::format("--gpu {} is an {}, and not an {}", request.gpu, target.name, request.arch));
-  return target;
-}
-
-const report::Gpu& gpu_of(const Request& request, const Target& target) {
-  const bool is_present =
-      request.gpu.empty() && request.arch.empty() && runtime::cuda::present_target() != nullptr;
-  return report::gpu_for(target,
-                         is_present ? runtime::cuda::name_of_gpu(runtime::cuda::kCurrentGpu) : request.gpu);
+const Gpu& gpu_of(const Request& request, const Target& target) {
+  const bool is_present = request.gpu.empty() && request.arch.empty() && runtime::present_target() != nullptr;
+  return gpu_for(target, is_present ? runtime::gpu_backend().name_of(runtime::kCurrentGpu) : request.gpu);
 }
 
 bool names_a_parameter(const std::string& assignment, const runtime::Entry& entry) {
@@ -50,7 +35,7 @@ std::vector<std::string> values_for(const runtime::Entry& entry, std::span<const
 }
 
 std::vector<report::EntryReport> record(const Request& request, const runtime::Program& program,
-                                        const report::Gpu& gpu) {
+                                        const Gpu& gpu) {
   std::vector<const runtime::Entry*> entries = program.entries();
   if (!request.options.kernel.empty() || entries.empty())
     entries = {&driver::selected_entry(program, request.options)};
@@ -83,9 +68,8 @@ void show(const Request& request, const report::Report& result) {
 }  // namespace
 
 Status write_report(const Request& request) {
-  Options options = request.options;
-  options.target = &target_of(request);
-  const report::Gpu& gpu = gpu_of(request, *options.target);
+  const Options& options = request.options;
+  const Gpu& gpu = gpu_of(request, *options.target);
   const driver::Cache cache = driver::Cache::from_environment();
   driver::Compilation compilation = driver::compile({request.files[0]}, options, cache);
   check_outputs(request, compilation.image.sources);

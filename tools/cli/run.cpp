@@ -11,8 +11,8 @@
 #include "base/files.h"
 #include "report/recorder.h"
 #include "report/words.h"
-#include "runtime/cpu_queue.h"
-#include "runtime/cuda/stream_queue.h"
+#include "runtime/cpu/cpu_queue.h"
+#include "runtime/devices.h"
 #include "tools/cli/call.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/elements.h"
@@ -30,7 +30,7 @@ constexpr size_t kMinBatches = 3;
 
 std::optional<emulator::Traced> parse_trace(const Request& request) {
   if (!request.trace) return std::nullopt;
-  if (request.device == "cuda") throw UsageError("--trace needs the CPU device");
+  if (request.device == Device::Gpu) throw UsageError("--trace needs the CPU device");
   const auto number = [&](std::string_view digits) {
     int value = -1;
     const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
@@ -45,13 +45,9 @@ std::optional<emulator::Traced> parse_trace(const Request& request) {
   return traced;
 }
 
-std::unique_ptr<runtime::Queue> open_queue(const Request& request) {
-  runtime::CpuSettings settings{.lowered = request.lowered, .traced = parse_trace(request)};
-  if (request.finish == "early") settings.finish = emulator::Finish::Early;
-  if (request.device == "cuda" || (request.device == "auto" && !settings.lowered && !settings.traced &&
-                                   runtime::cuda::present_target() != nullptr)) {
-    return std::make_unique<runtime::cuda::StreamQueue>();
-  }
+runtime::CpuSettings settings_of(const Request& request) {
+  runtime::CpuSettings settings{
+      .lowered = request.lowered, .finish = request.finish, .traced = parse_trace(request)};
   const auto line = std::make_shared<ProgressLine>();
   settings.progress = std::bind_front(&ProgressLine::update, line);
   const auto writer_to = [line](std::FILE* stream) {
@@ -66,24 +62,32 @@ std::unique_ptr<runtime::Queue> open_queue(const Request& request) {
     line->erase();
     print_message(render_without_code(warning, sources, message_colour()));
   };
-  return std::make_unique<runtime::CpuQueue>(settings);
+  return settings;
 }
 
-using Use = Status (*)(const Request&, const runtime::Entry&, runtime::Queue&);
+using Use = void (*)(const Request&, const runtime::Entry&, runtime::Queue&);
 
 Status with_entry(const Request& request, Use use) {
-  if (request.device != "cpu") runtime::cuda::start_driver();
-  Options options = request.options;
-  options.target = &driver::choose_target(request.arch);
   const driver::Cache cache = driver::Cache::from_environment();
-  driver::Compilation compilation = driver::compile({request.files[0]}, options, cache);
+  driver::Compilation compilation = driver::compile({request.files[0]}, request.options, cache);
   if (!report(compilation)) {
     if (request.wants_json()) print_result(json_report({&compilation, 1}) + "\n");
     return Status::Rejected;
   }
-  const std::unique_ptr<runtime::Queue> queue = open_queue(request);
-  const runtime::Program program = driver::load(std::move(compilation.image), cache);
-  return use(request, driver::selected_entry(program, options), *queue);
+  // The program goes first, and so waits for its launches while the queue is open.
+  const auto run_on = [&](runtime::Queue& queue) {
+    const runtime::Program program = driver::load(std::move(compilation.image), cache);
+    use(request, driver::selected_entry(program, request.options), queue);
+  };
+  const runtime::CpuSettings settings = settings_of(request);
+  const bool may_use_gpu = request.device == Device::Auto && !settings.lowered && !settings.traced;
+  if (request.device == Device::Gpu || (may_use_gpu && runtime::present_target() != nullptr)) {
+    runtime::with_gpu_queue({}, run_on);
+  } else {
+    runtime::CpuQueue queue(settings);
+    run_on(queue);
+  }
+  return Status::Done;
 }
 
 void launch_and_wait(Call& call, const runtime::Entry& entry, runtime::Queue& queue) {
@@ -133,7 +137,7 @@ void print_arrays(const Request& request, const runtime::Entry& entry, Call& cal
   print_result(request.wants_json() ? "{" + text + "}\n" : text);
 }
 
-Status run_entry(const Request& request, const runtime::Entry& entry, runtime::Queue& queue) {
+void run_entry(const Request& request, const runtime::Entry& entry, runtime::Queue& queue) {
   const std::vector<Assignment> saves = parse_saves(request, entry);
   Call call(entry, request.values, queue);
   {
@@ -144,7 +148,6 @@ Status run_entry(const Request& request, const runtime::Entry& entry, runtime::Q
   for (const auto& [index, path] : saves)
     write_file(path, file_of(call.fetch(index), entry.parameters()[index], path));
   print_arrays(request, entry, call);
-  return Status::Done;
 }
 
 struct Timing {
@@ -172,34 +175,34 @@ Timing time_launches(Call& call, const runtime::Entry& entry, runtime::Queue& qu
 }
 
 // In seconds. No failure here is worth the loss of the measurement.
-std::optional<double> bound_of(const Request& request, const runtime::Entry& entry, const report::Gpu& gpu) {
+std::optional<double> bound_of(const Request& request, const runtime::Entry& entry, const Gpu& gpu) {
   try {
     report::Recorder recorder(gpu, report::Detail::Bound);
     Call call(entry, request.values, recorder, Purpose::Report);
     const report::EntryReport recorded = recorder.record(entry, [&] { call.launch(); });
-    return recorded.is_whole() ? std::optional(recorded.bound_seconds()) : std::nullopt;
+    return recorded.is_whole() ? std::optional(recorded.bound_seconds) : std::nullopt;
   } catch (const std::exception&) {
     return std::nullopt;
   }
 }
 
-std::string bound_text(std::optional<double> bound, const report::Gpu& gpu, std::string_view device,
-                       double seconds) {
+std::string bound_text(std::optional<double> bound, const Gpu& gpu, std::string_view device, double seconds) {
   if (!bound) return "no roofline's bound: `report` cannot follow all of this run";
   return fmt::format("the roofline's bound on {}: {}, {}", gpu.name, report::duration(*bound),
                      device == gpu.driver_name ? fmt::format("{:.0f}% of that time", 100 * *bound / seconds)
                                                : "at that GPU's rates and not this device's");
 }
 
-Status bench_entry(const Request& request, const runtime::Entry& entry, runtime::Queue& queue) {
+void bench_entry(const Request& request, const runtime::Entry& entry, runtime::Queue& queue) {
   Call call(entry, request.values, queue);
   const Timing timing = time_launches(call, entry, queue, request.seconds);
   const double median = timing.seconds[timing.seconds.size() / 2] * 1e6;
   const double least = timing.seconds.front() * 1e6;
   const double rate = static_cast<double>(call.array_bytes()) / std::max(median, 1e-3) / 1e3;
-  const std::string device =
-      queue.memory() == runtime::kHostMemory ? "the CPU device" : runtime::cuda::name_of_gpu(queue.memory());
-  const report::Gpu& gpu = report::gpu_for(driver::choose_target(request.arch), device);
+  const std::string device = queue.memory() == runtime::kHostMemory
+                                 ? "the CPU device"
+                                 : runtime::gpu_backend().name_of(queue.memory());
+  const Gpu& gpu = gpu_for(*request.options.target, device);
   const std::optional<double> bound = bound_of(request, entry, gpu);
   if (request.wants_json()) {
     print_result(fmt::format(
@@ -214,7 +217,6 @@ Status bench_entry(const Request& request, const runtime::Entry& entry, runtime:
         entry.function().name, device, median, timing.launches, least, rate));
     print_result(bound_text(bound, gpu, device, median / 1e6) + "\n");
   }
-  return Status::Done;
 }
 
 }  // namespace

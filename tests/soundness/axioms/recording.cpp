@@ -224,9 +224,9 @@ Recording record(const ir::Function& kernel, const std::set<int>& threads, const
   };
   std::vector<std::byte> memory = inputs.memory;
   try {
-    const std::vector<Fault> faults = emulator::run(function, inputs.launch_in(memory.data()),
-                                                    {.print = take, .step_limit = kRecordedSteps});
-    return log.finish(std::ranges::count(faults, FaultKind::Deadlock, &Fault::kind) == 0);
+    const std::vector<emulator::Fault> faults = emulator::run(function, inputs.launch_in(memory.data()),
+                                                              {.print = take, .step_limit = kRecordedSteps});
+    return log.finish(std::ranges::count(faults, emulator::FaultKind::Deadlock, &emulator::Fault::kind) == 0);
   } catch (const emulator::StepLimitReached&) {
     return log.finish(false);
   }

@@ -1,0 +1,35 @@
+// A checked program as plain data: what the compiler makes, and what the runtime loads.
+#pragma once
+
+#include <optional>
+
+#include "ir/abi.h"
+#include "ir/function.h"
+
+namespace safecuda::runtime {
+
+struct EntryImage {
+  ir::Function checked;
+  // The rest are a kernel's alone.
+  ir::Function lowered{};
+  ir::AlignmentNeeds alignment{};
+  // By ir::Variant. One that is missing is compiled on first use.
+  std::array<std::optional<ir::CompiledKernel>, 2> variants{};
+  std::optional<ir::Function> general{};  // That variant's ir, where it is not `lowered`.
+
+  const ir::Function& lowered_as(ir::Variant variant) const {
+    return variant == ir::Variant::General && general ? *general : lowered;
+  }
+};
+
+struct Image {
+  Sources sources{};
+  std::string arch{};
+  std::vector<EntryImage> entries{};  // Callees come before their callers.
+};
+
+// Only the same version of safecuda reads the bytes back. `deserialize` throws UsageError for any others.
+std::string serialize(const Image& image);
+Image deserialize(std::string_view bytes);
+
+}  // namespace safecuda::runtime
