@@ -47,7 +47,7 @@ def custom_op(
 
 
 class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
-    """PyTorch turns a tensor into a scalar before any kernel of an operator can see that it was one."""
+    """Refuses a tensor for any scalar, in words that say why, and takes NumPy's numbers."""
 
     name: str
     scalars: tuple[tuple[int, str], ...]  # The place and the name of each.
@@ -59,7 +59,11 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
                     f"launch of `{self.name}` refused: `{name}` is a scalar, and a tensor there would lose its "
                     "gradient and be a constant in a trace: pass its `.item()`, or declare an array of one element"
                 )
-        return self._opoverload(*args, **kwargs)
+        return self._opoverload(*map(_plain, args), **{name: _plain(value) for name, value in kwargs.items()})
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if type(value).__module__ == "numpy" and value.ndim == 0 else value
 
 
 class _Functional:
@@ -166,7 +170,8 @@ class _Functional:
             return f"Tensor(a{index}!) {name}" if p.writable else f"Tensor {name}"
         if p.type == "bool":
             return f"bool {name}"
-        return f"float {name}" if DTYPES[p.type].is_floating_point else f"SymInt {name}"
+        # PyTorch would turn a tensor into a `float` before any kernel saw it, and drop its gradient.
+        return f"Scalar {name}" if DTYPES[p.type].is_floating_point else f"SymInt {name}"
 
     def _by_name(self, values: Sequence[Any]) -> dict[str, Any]:
         return {p.name: value for p, value in zip(self.inputs, values, strict=False) if value is not None}

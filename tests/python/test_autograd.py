@@ -1,5 +1,6 @@
 """PyTorch stays right about calls that it cannot see into, or they are refused."""
 
+import numpy as np
 import pytest
 import safecuda
 
@@ -192,6 +193,26 @@ def test_an_operator_refuses_a_tensor_for_a_scalar(axpy, new):
     ):
         with pytest.raises(safecuda.LaunchError, match="`(alpha|n)` is a scalar.*item"):
             call()
+
+
+def test_torch_ops_refuses_a_tensor_for_a_float(axpy, new):
+    x, y, alpha = new(), new(), new(True)[0]
+    want = y.clone()
+    packet = torch.ops.autograd_tests.axpy
+    for call in (
+        lambda: packet(alpha, x, y),
+        lambda: packet.default(alpha, x, y),
+        lambda: packet(x=x, y=y, alpha=alpha),
+        lambda: torch.compile(lambda alpha: packet(alpha, x, y), backend="aot_eager", fullgraph=True)(alpha),
+    ):
+        with pytest.raises(RuntimeError, match="alpha"):
+            call()
+    assert torch.equal(y, want)
+    packet(2.0, x, y)
+    packet(1, x, y)
+    axpy(np.float32(0.5), x, y)
+    axpy(alpha=np.int32(4), x=x, y=y)
+    torch.testing.assert_close(y, want + 7.5 * x)
 
 
 def test_a_write_leaves_a_lazy_clone_s_original_alone(kernels, new):
