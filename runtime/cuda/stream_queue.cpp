@@ -182,6 +182,11 @@ void StreamQueue::submit(const Kernel& kernel, Binding& binding) {
   }
 }
 
+void StreamQueue::size_grid(const Kernel& kernel, Binding& binding) const {
+  choose_grid(kernel, static_cast<Modules&>(kernel.on_gpu()).load(context_, kernel.variant_for(binding)),
+              binding);
+}
+
 void StreamQueue::start(const Kernel& kernel, Binding& binding) {
   const ir::Plan& plan = kernel.image().lowered.plan;
   // As Kernel::variant_for chooses, but keeping the tensors.

@@ -30,6 +30,9 @@ class StreamQueue final : public GpuQueue {
   bool is_capturing() const override;
   void wait_for_every_stream() override;  // Of the queue's context.
 
+  // Sets the grid as `submit` would, and starts nothing.
+  void size_grid(const Kernel& kernel, Binding& binding) const;
+
  private:
   void release(void* memory) noexcept override;
   void* ask_allocator(int64_t bytes);

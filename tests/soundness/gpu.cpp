@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include <bit>
+#include <condition_variable>
+#include <thread>
 
 #include "base/files.h"
 #include "codegen/codegen.h"
@@ -18,6 +20,19 @@ namespace {
 
 // CU_STREAM_PER_THREAD. The jobs share one context, and on these none waits for another's kernels.
 constexpr uintptr_t kOwnStream = 2;
+
+constexpr std::chrono::seconds kPatience{20};
+
+// Calls `on_hang` unless the result is dropped in time.
+std::jthread watchdog(const std::function<void()>& on_hang) {
+  return std::jthread([&on_hang](const std::stop_token& dropped) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    if (!std::condition_variable_any().wait_for(lock, dropped, kPatience,
+                                                [&] { return dropped.stop_requested(); }))
+      on_hang();
+  });
+}
 
 // The driver takes machine code wherever it takes PTX.
 std::string assembled(const std::string& ptx, const Target& target, std::string assembler) {
@@ -51,13 +66,15 @@ runtime::CompileVariant compiler_with(const std::string& assembler) {
 
 }  // namespace
 
-GpuKernel::GpuKernel(const ir::Function& checked, const ir::Function& lowered,
+GpuRunner::GpuRunner(const ir::Function& checked, const ir::Function& lowered,
                      std::shared_ptr<const Sources> sources, const Target& target,
                      const std::string& assembler)
     : image_{checked, lowered, codegen::alignment_needs(lowered)},
       kernel_(image_, std::move(sources), target, compiler_with(assembler), runtime::gpu_backend()) {}
 
-GpuRun GpuKernel::run(const Inputs& inputs) const {
+std::optional<GpuRun> GpuRunner::run(const Inputs& inputs,
+                                     const std::function<bool(std::array<int64_t, 3>)>& may_run,
+                                     const std::function<void()>& on_hang) const {
   runtime::cuda::StreamQueue queue(std::bit_cast<void*>(kOwnStream));
   GpuRun run{inputs.memory};
   const int64_t bytes = std::ssize(run.memory);
@@ -66,8 +83,10 @@ GpuRun GpuKernel::run(const Inputs& inputs) const {
 
   runtime::Binding binding = kernel_.launcher().bind(
       inputs.arguments_in(static_cast<std::byte*>(memory.get()), queue.memory()), queue);
+  queue.size_grid(kernel_, binding);
+  if (!may_run(binding.launch.grid)) return std::nullopt;
+  const std::jthread watching = watchdog(on_hang);
   queue.submit(kernel_, binding);
-  run.grid = binding.launch.grid;
   queue.read(run.memory.data(), memory.get(), bytes);
   try {
     kernel_.throw_failed_check();

@@ -8,18 +8,20 @@ namespace safecuda::soundness {
 
 struct GpuRun {
   std::vector<std::byte> memory;
-  std::array<int64_t, 3> grid{};
   bool failed_a_check = false;
 };
 
-class GpuKernel {
+class GpuRunner {
  public:
   // `assembler` is the path of ptxas. If it is empty, the driver assembles the PTX.
-  GpuKernel(const ir::Function& checked, const ir::Function& lowered, std::shared_ptr<const Sources> sources,
+  GpuRunner(const ir::Function& checked, const ir::Function& lowered, std::shared_ptr<const Sources> sources,
             const Target& target, const std::string& assembler);
 
-  // The kernel's scalar parameters must not be structs.
-  GpuRun run(const Inputs& inputs) const;
+  // `may_run` is given the grid that the GPU chooses, and nothing starts unless it agrees. `on_hang` is
+  // called, from another thread, if the launch takes 20 s. The kernel's scalar parameters must not be
+  // structs.
+  std::optional<GpuRun> run(const Inputs& inputs, const std::function<bool(std::array<int64_t, 3>)>& may_run,
+                            const std::function<void()>& on_hang) const;
 
  private:
   runtime::EntryImage image_;

@@ -55,6 +55,16 @@ struct Totals {
   int programs() const { return verdicts[0] + verdicts[1] + verdicts[2]; }
 };
 
+void print_totals(const Totals& totals) {
+  fmt::print(
+      "{} programs: {} accepted, {} rejected, {} malformed; {} launches; {} kernels compared after lowering; "
+      "{} kernels compared with a GPU, in {} launches; {} claims of the checker tested, in {} kernels; "
+      "{} examples replayed; {} findings\n",
+      totals.programs(), totals.of(Verdict::Accepted), totals.of(Verdict::Rejected),
+      totals.of(Verdict::Malformed), totals.launches, totals.compared_kernels, totals.gpu_kernels,
+      totals.gpu_launches, totals.claims, totals.audited_kernels, totals.examples_replayed, totals.findings);
+}
+
 // A signal handler can reach nothing else.
 thread_local std::array<char, 64> last_words{};
 
@@ -103,15 +113,26 @@ class Fuzzer {
     return campaign_.source == "mutate" ? mutate(files_, seed) : files_[seed - campaign_.first];
   }
 
+  // The process's end is all that stops a kernel, and an orderly one would wait for it.
+  [[noreturn]] void give_up(uint64_t seed) {
+    const std::scoped_lock lock(mutex_);
+    fmt::print("GPU hangs: seed {}\n", seed);
+    print_totals(totals_);
+    std::fflush(stdout);
+    _exit(1);
+  }
+
   void try_seed(uint64_t seed) {
     *fmt::format_to(last_words.data(), "killed by a signal: seed {}\n", seed) = '\0';
     Specimen specimen = specimen_of(seed);
     if (campaign_.prints) fmt::print("{}\n", specimen.text);
     std::fflush(stdout);
-    Trial trial = try_specimen(specimen, seed, campaign_.trial);
+    TrialSettings settings = campaign_.trial;
+    settings.on_gpu_hang = [this, seed] { give_up(seed); };
+    Trial trial = try_specimen(specimen, seed, settings);
     if (trial.finding && campaign_.shrinks) {
-      specimen = shrink(specimen, seed, campaign_.trial);
-      trial.finding = try_specimen(specimen, seed, campaign_.trial).finding;
+      specimen = shrink(specimen, seed, settings);
+      trial.finding = try_specimen(specimen, seed, settings).finding;
     }
     const std::scoped_lock lock(mutex_);
     totals_.verdicts.at(static_cast<size_t>(trial.verdict))++;
@@ -195,13 +216,7 @@ int fuzz(const Campaign& campaign) {
   mallopt(M_MMAP_THRESHOLD, kKeptBytes);
   mallopt(M_TRIM_THRESHOLD, 8 * kKeptBytes);
   const Totals totals = Fuzzer(campaign).run();
-  fmt::print(
-      "{} programs: {} accepted, {} rejected, {} malformed; {} launches; {} kernels compared after lowering; "
-      "{} kernels compared with a GPU, in {} launches; {} claims of the checker tested, in {} kernels; "
-      "{} examples replayed; {} findings\n",
-      totals.programs(), totals.of(Verdict::Accepted), totals.of(Verdict::Rejected),
-      totals.of(Verdict::Malformed), totals.launches, totals.compared_kernels, totals.gpu_kernels,
-      totals.gpu_launches, totals.claims, totals.audited_kernels, totals.examples_replayed, totals.findings);
+  print_totals(totals);
   if (totals.findings > 0) return 1;
   for (const checker::Axiom& axiom : checker::axioms()) {
     if (!campaign.needs_every_axiom || totals.axioms.contains(axiom.name)) continue;

@@ -219,7 +219,7 @@ class Judge {
       find("silent barrier",
            shown_at(*span, "a barrier was inserted before this, between uses of one array"));
     const runtime::Launcher launcher(kernel, sources_);
-    std::optional<GpuKernel> gpu;
+    std::optional<GpuRunner> gpu;
     if (settings_.on_gpu && specimen_.is_deterministic)
       gpu.emplace(kernel, lowered, sources_, *options_.target, settings_.assembler);
     std::optional<Audit> audit;
@@ -309,12 +309,18 @@ class Judge {
       find(fmt::format("{} differs", other), fmt::format("{} with {}", difference, inputs.description));
   }
 
-  void compare_with_gpu(const GpuKernel& gpu, const ir::Function& kernel, Inputs inputs, const Run& on_cpu) {
-    const GpuRun on_gpu = gpu.run(inputs);
-    const bool has_other_grid = std::exchange(inputs.launch.grid, on_gpu.grid) != on_gpu.grid;
-    const Run expected = has_other_grid ? run_soundly(kernel, inputs, kLongSteps, "") : on_cpu;
-    if (!is_comparable(expected)) return;
-    compare(expected, on_gpu.memory, on_gpu.failed_a_check, inputs, "GPU");
+  // A kernel that ends on the CPU device's few blocks may spin for ever on the GPU's thousands.
+  void compare_with_gpu(const GpuRunner& gpu, const ir::Function& kernel, const Inputs& inputs,
+                        Run expected) {
+    Inputs regridded = inputs;
+    const auto ends_on_cpu = [&](std::array<int64_t, 3> grid) {
+      if (std::exchange(regridded.launch.grid, grid) != grid)
+        expected = run_soundly(kernel, regridded, kLongSteps, "");
+      return is_comparable(expected);
+    };
+    const std::optional<GpuRun> on_gpu = gpu.run(inputs, ends_on_cpu, settings_.on_gpu_hang);
+    if (!on_gpu) return;
+    compare(expected, on_gpu->memory, on_gpu->failed_a_check, regridded, "GPU");
     trial_.gpu_launches++;
   }
 

@@ -1,6 +1,7 @@
 // Holds the checker's verdict on one program against what the devices see when they run it.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <set>
 
@@ -16,6 +17,7 @@ struct TrialSettings {
   int audit_period = 8;     // The checker's axioms are tested on one seed in so many, or on none for 0.
   bool examples = false;    // Replays the examples of a rejected program.
   bool rejections = false;  // Objects if a program that is right by construction is rejected.
+  std::function<void()> on_gpu_hang;
 };
 
 struct Finding {
