@@ -35,6 +35,7 @@ struct State {
   int modules_loaded = 0;
   int modules_live = 0;
   int waits = 0;
+  int tensors_encoded = 0;  // Each encoding starts with its array's address.
   std::map<const char*, size_t> allocations;
   std::vector<Launch> launches;
   std::function<void(void** parameters)> kernel;  // Stands for the code of every launch.

@@ -82,6 +82,41 @@ TEST_F(StreamQueueTest, FillsTheGpu) {
       fails_with("resident together", [&] { launched("__global__ void k() @ {block >= 31} { sync(); }"); }));
 }
 
+TEST_F(StreamQueueTest, SizesAGridWithoutLaunching) {
+  const Program program = program_of("__global__ void k() @ {block >= 1} {}");
+  const auto& kernel = dynamic_cast<const Kernel&>(program.entry(""));
+  Binding binding = kernel.launcher().bind({}, queue);
+  queue.size_grid(kernel, binding);
+  EXPECT_EQ(binding.launch.grid[0], kResident);
+  EXPECT_TRUE(gpu.launches.empty());
+}
+
+TEST_F(StreamQueueTest, EncodesEachTensorOnceAndRunsTheGeneralVariantWhereTmaCannot) {
+  const Program program = program_of(R"(
+    struct Stage { float v[128]; };
+    __global__ void k(int n, const float a[n][128], float b[128]) @ {block == 1, thread == 128} {
+      invoke(block) {
+        SHARED pipeline<Stage, 2> pipe;
+        produce(pipe) slot { copy(slot.v, a, 0, 0); }
+        consume(pipe) slot { b[__threadId] = slot.v[127 - __threadId]; }
+      }
+    })");
+  const auto function_for = [&](float* a, int64_t rows) {
+    launch(program, queue, {kInfer, array(a, {rows, 128}), array(x + 896, {128})});
+    return gpu.launches.back().function;
+  };
+  std::vector<float*> mapped;
+  gpu.kernel = [&](void** parameters) { mapped.push_back(parameter<float*>(parameters, 3)); };
+  CUfunction aligned = function_for(x, 2);
+  EXPECT_EQ(function_for(x + 4, 2), aligned);
+  EXPECT_EQ(function_for(x, 2), aligned);
+  EXPECT_EQ(mapped, (std::vector{x, x + 4, x}));
+  gpu.kernel = nullptr;
+  EXPECT_NE(function_for(x + 1, 2), aligned);
+  EXPECT_NE(function_for(x, 0), aligned);
+  EXPECT_EQ(gpu.tensors_encoded, 2);
+}
+
 TEST_F(StreamQueueTest, AsksForLargeSharedMemory) {
   EXPECT_GE(launched("__global__ void k() @ {block == 1} { invoke(block) { SHARED float s[20000]; "
                      "s[__threadId] = 1; } }")
