@@ -1,4 +1,5 @@
 // The assembler's part for storage, and for the accesses that ir/effects.h lists.
+#include <algorithm>
 #include <limits>
 
 #include "base/error.h"
