@@ -109,10 +109,58 @@ std::pair<const char*, Value*> shuffle_mode(Emitter& e, const ir::Op& op, const 
   return {"idx", inside_or(distance, lane)};
 }
 
-Value* match_any(Emitter& e, Value* value, const Warp& warp) {
-  const unsigned width = std::max(32U, value->getType()->getScalarSizeInBits());
-  return e.call("llvm.nvvm.match.any.sync.i" + llvm::Twine(width), e.getInt32Ty(),
-                {warp.mask, e.to_bits(value, width)});
+Value* shuffle(Emitter& e, const Warp& warp, std::string_view mode, Value* value, Value* lane) {
+  // Bits 8 to 12 are the lane bits that name the short warp, and bits 0 to 4 the limit within it.
+  Value* limits = e.CreateOr(e.CreateShl(e.CreateSub(e.getInt32(kWarpSize), warp.width), 8),
+                             mode == "up" ? 0 : kWarpSize - 1);
+  const std::string name = fmt::format("llvm.nvvm.shfl.sync.{}.i32", mode);
+  Value* bits = e.to_bits(value, 64);
+  Value* result = e.getInt64(0);
+  for (unsigned shift = 0; shift < value->getType()->getScalarSizeInBits(); shift += 32) {
+    Value* word =
+        e.call(name, e.getInt32Ty(), {warp.mask, e.to_bits(e.CreateLShr(bits, shift), 32), lane, limits});
+    result = e.CreateOr(result, e.CreateShl(e.to_bits(word, 64), shift));
+  }
+  return e.from_bits(result, value->getType());
+}
+
+Value* whole_warp_vote(Emitter& e, ir::VoteKind kind, Value* value) {
+  Value* mask = e.getInt32(-1);
+  const unsigned bits = std::max(32U, value->getType()->getScalarSizeInBits());
+  switch (kind) {
+    case ir::VoteKind::All: return e.call("llvm.nvvm.vote.all.sync", e.getInt1Ty(), {mask, value});
+    case ir::VoteKind::Any: return e.call("llvm.nvvm.vote.any.sync", e.getInt1Ty(), {mask, value});
+    case ir::VoteKind::Ballot: return e.call("llvm.nvvm.vote.ballot.sync", e.getInt32Ty(), {mask, value});
+    case ir::VoteKind::MatchAny: break;
+  }
+  return e.call("llvm.nvvm.match.any.sync.i" + llvm::Twine(bits), e.getInt32Ty(),
+                {mask, e.to_bits(value, bits)});
+}
+
+// For `vote` and `match` under masks that differ, a GPU splits the warp and runs each part alone. Where
+// ptxas 13.0 finds the result unused, it keeps the split and drops the rejoining, and the next barrier then
+// counts each part as a whole warp. Shuffles split nothing.
+Value* short_warp_vote(Emitter& e, ir::VoteKind kind, Value* value, const Warp& warp, int most_lanes) {
+  Value* last = e.CreateSub(warp.width, e.getInt32(1));
+  Value* lane = e.CreateAnd(lane_of(e), last);
+  const auto from_across = [&](Value* own, int distance) {
+    return shuffle(e, warp, "bfly", own, e.CreateAnd(last, distance));
+  };
+  if (kind == ir::VoteKind::MatchAny) {
+    Value* own = e.to_bits(value, std::max(32U, value->getType()->getScalarSizeInBits()));
+    Value* lanes = e.CreateShl(e.getInt32(1), lane);
+    for (int distance = 1; distance < most_lanes; distance++) {
+      Value* agrees = e.to_bits(e.CreateICmpEQ(from_across(own, distance), own), 32);
+      lanes = e.CreateOr(lanes, e.CreateShl(agrees, e.CreateXor(lane, e.CreateAnd(last, distance))));
+    }
+    return lanes;
+  }
+  Value* lanes = e.CreateShl(e.to_bits(value, 32), lane);
+  for (int distance = 1; distance < most_lanes; distance *= 2)
+    lanes = e.CreateOr(lanes, from_across(lanes, distance));
+  if (kind == ir::VoteKind::Ballot) return lanes;
+  return kind == ir::VoteKind::Any ? e.CreateIsNotNull(lanes)
+                                   : e.CreateICmpEQ(lanes, lanes_below(e, warp.width));
 }
 
 }  // namespace
@@ -145,33 +193,15 @@ void emit_barrier(Emitter& e, ir::OpId id) {
 Value* emit_shuffle(Emitter& e, const ir::Op& op) {
   const Warp warp = warp_of(e, op);
   const auto [mode, lane] = shuffle_mode(e, op, warp);
-  // Bits 8 to 12 are the lane bits that name the short warp, and bits 0 to 4 the limit within it.
-  Value* limits = e.CreateOr(e.CreateShl(e.CreateSub(e.getInt32(kWarpSize), warp.width), 8),
-                             mode == std::string_view("up") ? 0 : kWarpSize - 1);
-  const std::string name = fmt::format("llvm.nvvm.shfl.sync.{}.i32", mode);
-  Value* bits = e.to_bits(e.operand(op, 0), 64);
-  Value* result = e.getInt64(0);
-  for (int shift = 0; shift < 8 * size_of(op.type); shift += 32) {
-    Value* word =
-        e.call(name, e.getInt32Ty(), {warp.mask, e.to_bits(e.CreateLShr(bits, shift), 32), lane, limits});
-    result = e.CreateOr(result, e.CreateShl(e.to_bits(word, 64), shift));
-  }
-  return e.from_bits(result, e.type_of(op.type));
+  return shuffle(e, warp, mode, e.operand(op, 0), lane);
 }
 
 Value* emit_vote(Emitter& e, const ir::Op& op) {
-  const Warp warp = warp_of(e, op);
-  Value* value = e.operand(op, 0);
-  Value* lanes = nullptr;
-  switch (op.info<ir::VoteKind>()) {
-    case ir::VoteKind::All: return e.call("llvm.nvvm.vote.all.sync", e.getInt1Ty(), {warp.mask, value});
-    case ir::VoteKind::Any: return e.call("llvm.nvvm.vote.any.sync", e.getInt1Ty(), {warp.mask, value});
-    case ir::VoteKind::Ballot:
-      lanes = e.call("llvm.nvvm.vote.ballot.sync", e.getInt32Ty(), {warp.mask, value});
-      break;
-    case ir::VoteKind::MatchAny: lanes = match_any(e, value, warp); break;
-  }
-  return e.CreateLShr(e.CreateAnd(lanes, warp.mask), warp.first);
+  const auto [value, width] = vote_parts(op);
+  const std::optional<ir::Wide> lanes = constant_integer(e.kernel, width);
+  if (lanes == kWarpSize) return whole_warp_vote(e, op.info<ir::VoteKind>(), e.value(value));
+  return short_warp_vote(e, op.info<ir::VoteKind>(), e.value(value), warp_of(e, op),
+                         static_cast<int>(lanes.value_or(kWarpSize)));
 }
 
 }  // namespace safecuda::codegen::nvptx
