@@ -44,6 +44,7 @@ add_subdirectory(runtime)
 add_subdirectory(driver)
 add_subdirectory(report)
 add_subdirectory(tools/cli)
+add_subdirectory(tools/opt)
 
 # All that is installed, without the tests.
 add_custom_target(safecuda_products)

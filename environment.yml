@@ -41,3 +41,5 @@ dependencies:
   - nvim  # A real client for the language server
   - ruff
   - mypy
+  - pip:
+      - cvc5==1.4.*  # A second solver, which conda-forge lacks

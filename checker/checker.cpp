@@ -29,7 +29,7 @@ void within_limits(const Analysis& analysis, Reporter& reporter, const std::func
 }  // namespace
 
 void check(ir::Module& module, const Options& options, Diagnostics& diagnostics) {
-  for (const ir::Function& function : module.functions) ir::verify(function);
+  ir::verify(module);
   Solver solver(options.on_query);
   Reporter reporter(diagnostics);
   ScratchClearing scratch(module);

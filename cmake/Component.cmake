@@ -89,3 +89,16 @@ function(safecuda_python_tests suite)
                          ENVIRONMENT "${SAFECUDA_TEST_ENVIRONMENT};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
   endforeach()
 endfunction()
+
+# safecuda_command_tests(NAME)
+#
+# Registers each test_*.py of the current folder with CTest, to run the commands in $SAFECUDA_BUILD/bin.
+function(safecuda_command_tests suite)
+  file(GLOB files CONFIGURE_DEPENDS test_*.py)
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM name)
+    add_test(NAME ${suite}.${name} COMMAND Python::Interpreter -m pytest -q ${file})
+    set_property(TEST ${suite}.${name} PROPERTY ENVIRONMENT ${SAFECUDA_TEST_ENVIRONMENT}
+                                                            SAFECUDA_BUILD=${PROJECT_BINARY_DIR})
+  endforeach()
+endfunction()

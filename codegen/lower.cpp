@@ -78,11 +78,6 @@ constexpr std::array kPasses = {
     Pass{"remove_dead_code", on_kernel<remove_dead_code>, Stage::Lowered, Stage::Lowered},
 };
 
-std::string_view stage_in_words(Stage stage) {
-  constexpr std::array kNames = {"source", "checked", "tiles", "laid_out", "lowered"};
-  return kNames.at(static_cast<size_t>(stage));
-}
-
 // False if shared memory ran out.
 bool run_passes(const Lowering& lowering, std::vector<PassResult>* results) {
   const bool has_tiles = ir::has_tiles_or_teams(lowering.kernel);
@@ -114,7 +109,7 @@ void run_pass(std::string_view name, ir::Function& kernel, const Target& target,
         fmt::format("there is no pass `{}`; the passes are {}", name, fmt::join(pass_names(), ", ")));
   if (kernel.stage != pass->needs) {
     throw UsageError(fmt::format("`{}` needs a function at the stage `{}`, and `{}` is at `{}`", name,
-                                 stage_in_words(pass->needs), kernel.name, stage_in_words(kernel.stage)));
+                                 name_of(pass->needs), kernel.name, name_of(kernel.stage)));
   }
   const auto errors = diagnostics.error_count();
   pass->run({kernel, target, variant, diagnostics, kRingDepths.front()});

@@ -36,10 +36,6 @@ bool calls_a_prototype(const ir::Function& function, Goal goal, Diagnostics& dia
   return found;
 }
 
-void verify(const ir::Module& module) {
-  for (const ir::Function& function : module.functions) ir::verify(function);
-}
-
 void lower(runtime::EntryImage& entry, const Target& target, Diagnostics& diagnostics) {
   const int errors = diagnostics.error_count();
   entry.lowered = codegen::lower(entry.checked, target, ir::Variant::Aligned, diagnostics);

@@ -3,258 +3,168 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <array>
+#include <algorithm>
+#include <cmath>
 
-#include "ir/nvidia/machine.h"
-#include "ir/primitive.h"
+#include "ir/text/spelling.h"
 
 namespace safecuda::ir {
+namespace text {
 namespace {
 
-constexpr std::array kAxes = {"x", "y", "z"};
-constexpr std::array kUnits = {"thread", "block", "grid"};
-constexpr std::array kAtomics = {"add",      "min", "max",  "and",   "or",  "xor",
-                                 "exchange", "cas", "load", "store", "take"};
-constexpr std::array kOrders = {"", " acquire", " release", " acq_rel"};
-constexpr std::array kStarts = {"", " zero", " overwritten"};
-constexpr std::array kReaches = {"warp", "group", "block"};
-constexpr std::array kShuffles = {"index", "up", "down", "xor"};
-constexpr std::array kVotes = {"ballot", "all", "any", "match_any"};
-constexpr std::array kMathFunctions = {
-#define MATH(kind, name, operands) name,
-#include "ir/math.def"
-#undef MATH
-};
-
-template <typename Enum, size_t Size>
-std::string spelled(const std::array<const char*, Size>& names, Enum value) {
-  return names.at(static_cast<size_t>(value));
+std::string spell(const std::string& name) {
+  if (!name.empty() && std::ranges::all_of(name, is_word_byte)) return name;
+  std::string quoted = "\"";
+  for (const char c : name) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    quoted += c >= ' ' && c <= '~' ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<uint8_t>(c));
+  }
+  return quoted + '"';
 }
 
-const char* flag(bool holds, const char* text) { return holds ? text : ""; }
+std::string spell(OpId id) { return fmt::format("%{}", id.index); }
+std::string spell(const Expression& expression) { return spell(expression.value); }
+std::string spell(Span span) { return span.file ? "true" : "false"; }
 
-std::string values(std::span<const OpId> ids) {
-  std::string text;
-  for (const OpId id : ids) text += fmt::format("{}%{}", flag(!text.empty(), ", "), id.index);
-  return text;
+// Its size, and then its step along an axis: "4:2j" moves by 2 along the second.
+std::string spell(const Digit& digit) {
+  return digit.axis == kCopies ? fmt::format("{}:copies", digit.size)
+                               : fmt::format("{}:{}{:c}", digit.size, digit.step, 'i' + digit.axis);
 }
 
-std::string quoted(const Message& message) {
-  return fmt::format("{:?}", fmt::to_string(fmt::join(message, "{}")));
+template <typename Value>
+std::string spell(const Value& value);
+
+template <typename Items>
+std::string list(const Items& items) {
+  std::vector<std::string> texts;
+  texts.reserve(items.size());
+  for (const auto& item : items) texts.push_back(spell(item));
+  return fmt::to_string(fmt::join(texts, ", "));
 }
 
-// Each digit is its size, and then its step along an axis, or `copies`: "4:2j" moves by 2 along the second.
-std::string digits_text(const std::vector<Digit>& digits) {
-  std::string text;
-  for (const Digit& digit : digits) {
-    text += digit.axis == kCopies ? fmt::format(" {}:copies", digit.size)
-                                  : fmt::format(" {}:{}{:c}", digit.size, digit.step, 'i' + digit.axis);
-  }
-  return text;
+template <typename Struct>
+std::string members(const Struct& value, const Struct& usual = {}) {
+  std::vector<std::string> items;
+  visit_members(value, usual, [&](std::string_view name, const auto& member, const auto& usual_member) {
+    const std::string text = spell(member);
+    if (name == "head") return items.push_back(text);
+    if (text == spell(usual_member)) return;
+    using Member = std::decay_t<decltype(member)>;
+    const bool is_flag = (std::is_same_v<Member, bool> || std::is_same_v<Member, Span>) && text == "true";
+    items.push_back(is_flag ? std::string(name) : fmt::format("{}={}", name, text));
+  });
+  return fmt::format("<{}>", fmt::join(items, ", "));
 }
 
-std::string layout_text(const Layout& layout) {
-  return fmt::format("registers{}; threads{}", digits_text(layout.registers), digits_text(layout.threads));
+template <typename Value>
+std::string spell(const Value& value) {
+  if constexpr (std::is_integral_v<Value>) {
+    return fmt::to_string(value);
+  } else if constexpr (std::is_enum_v<Value>) {
+    return spell(std::string(word_for(value)));
+  } else if constexpr (requires { value.has_value(); }) {
+    return value ? spell(*value) : "none";
+  } else if constexpr (requires { value.size(); }) {
+    return '[' + list(value) + ']';
+  } else {
+    return members(value);
+  }
 }
 
-std::string machine_text(const MachineInfo& info) {
-  std::string text(name_of(info.instruction));
-  if (info.count != 0) text += fmt::format(" {}", info.count);
-  for (const Type type : {info.element, info.other}) {
-    if (type != Type::Void) text += fmt::format(" {}", name_of(type));
-  }
-  if (info.instruction == Instruction::TensorLoad || info.instruction == Instruction::TensorStore) {
-    text += fmt::format(" map {}", info.map);
-  }
-  if (info.descriptor != 0) text += fmt::format(" {:#x}", info.descriptor);
-  return text + flag(info.transposed, " transposed") + flag(info.other_transposed, " other_transposed") +
-         flag(info.streaming, " streaming");
+// What follows a name, unless there is nothing to say.
+std::string after_name(const std::string& members) { return members == "<>" ? "" : ' ' + members; }
+
+std::string attribute_text(const Function& function, const Op& op) {
+  return std::visit(
+      [&]<typename Info>(const Info& info) -> std::string {
+        if constexpr (std::is_same_v<Info, None>) {
+          return "<>";
+        } else if constexpr (std::is_same_v<Info, Bits>) {
+          const bool is_nan = is_float(op.type) && std::isnan(float_value({op.type, info}));
+          return is_nan ? fmt::format("<{:#x}>", info) : fmt::format("<{}>", to_string({op.type, info}));
+        } else if constexpr (std::is_same_v<Info, ParamRef>) {
+          const std::vector<Parameter>& all = function.plan.parameters;
+          const std::string& name = all.at(info.parameter).name;
+          const bool is_its_own = !name.empty() && std::ranges::count(all, name, &Parameter::name) == 1;
+          return fmt::format("<{}{}>", is_its_own ? spell(name) : spell(info.parameter),
+                             info.field != 0 ? fmt::format(", field={}", info.field) : "");
+        } else if constexpr (std::is_enum_v<Info>) {
+          return '<' + spell(info) + '>';
+        } else {
+          return members(info);
+        }
+      },
+      op.attribute);
 }
 
-// The text of an operation's attribute.
-struct AttributeText {
-  const Function& function;
-  const Op& op;
+std::string operands_text(const Function& function, const Op& op) {
+  if (is_access(op.kind)) {
+    const AccessParts parts = access_parts(function, op);
+    return fmt::format(" {}[{}]{}{} if {}", spell(parts.array), list(parts.coordinates),
+                       parts.values.empty() ? "" : ", ", list(parts.values), spell(parts.guard));
+  }
+  if (op.kind == OpKind::Box) {
+    const BoxParts parts = box_parts(function, op);
+    return fmt::format(" {}[{}] within [{}] to [{}] if {}", spell(parts.array), list(parts.origin),
+                       list(parts.low), list(parts.high), spell(parts.guard));
+  }
+  if (op.kind == OpKind::Array) {
+    const ArrayParts parts = array_parts(op);
+    return fmt::format(" {}[{}] stride [{}]", spell(parts.storage), list(parts.extents), list(parts.strides));
+  }
+  return op.operands.empty() ? "" : ' ' + list(op.operands);
+}
 
-  std::string operator()(None) const { return {}; }
-  std::string operator()(Bits bits) const { return to_string({op.type, bits}); }
-  std::string operator()(Axis axis) const { return spelled(kAxes, axis); }
-  std::string operator()(MathFunction math) const { return spelled(kMathFunctions, math); }
-  std::string operator()(ShuffleKind kind) const { return spelled(kShuffles, kind); }
-  std::string operator()(VoteKind kind) const { return spelled(kVotes, kind); }
-  std::string operator()(const Named& named) const { return named.name; }
-  std::string operator()(const ExitInfo& info) const { return fmt::format("%{}", info.target.index); }
-  std::string operator()(const GapInfo& info) const { return flag(info.uniform, "uniform"); }
-  std::string operator()(const RequireInfo& info) const { return quoted(info.message); }
-  std::string operator()(const PrintfInfo& info) const { return quoted({info.format}); }
+std::string result_text(const Op& op, OpId id) {
+  if (op.type != Type::Void || !op.shape.empty()) {
+    return fmt::format("{}: {}{} = ", spell(id), op.type == Type::Void ? "" : name_of(op.type),
+                       op.shape.empty() ? "" : fmt::format("[{}]", fmt::join(op.shape, " x ")));
+  }
+  const bool is_named = effect_of(op.kind) == Effect::Declares || op.regions.size() == 1 ||
+                        op.kind == OpKind::Split || op.kind == OpKind::Machine;
+  return is_named ? spell(id) + " = " : "";
+}
 
-  std::string operator()(const ParamRef& ref) const {
-    const Parameter& parameter = function.plan.parameters.at(ref.parameter);
-    const std::string field = op.kind == OpKind::Param ? parameter.fields.at(ref.field).name : "";
-    return parameter.name + flag(!field.empty(), ".") + field;
-  }
-  std::string operator()(const StorageInfo& info) const {
-    return fmt::format("{} {}B at {}{}{}{}{}", info.name, info.bytes, info.offset,
-                       spelled(kStarts, info.start), flag(!info.table.empty(), " table"),
-                       flag(info.internal, " internal"), flag(!info.budgeted, " unbudgeted"));
-  }
-  std::string operator()(const ArrayInfo& info) const {
-    return fmt::format("{} of {} at {}{}", info.name, name_of(info.element), info.offset,
-                       info.swizzle != 0 ? fmt::format(" swizzle {}", info.swizzle) : "");
-  }
-  std::string operator()(const AccessInfo& info) const {
-    const bool is_atomic =
-        op.kind == OpKind::Atomic || op.kind == OpKind::AtomicTile || op.kind == OpKind::Scatter;
-    const std::string atomic = is_atomic ? " " + spelled(kAtomics, info.atomic) : "";
-    const std::string text = atomic + spelled(kOrders, info.order) + flag(info.unsafe, " unsafe") +
-                             flag(info.streaming, " streaming");
-    return text.empty() ? text : text.substr(1);
-  }
-  std::string operator()(const LoopInfo& info) const {
-    return fmt::format("{}{}{}{}", info.counter, flag(info.down, " down"), flag(info.inclusive, " inclusive"),
-                       info.unroll ? fmt::format(" unroll {}", *info.unroll) : "");
-  }
-  std::string operator()(const CallInfo& info) const {
-    return info.name + (info.shared_budget ? fmt::format(" SMEM {}B", info.shared_budget->bytes) : "") +
-           flag(!info.has_body, " prototype");
-  }
-  std::string operator()(const InvokeInfo& info) const {
-    return fmt::format("{}:{} from {} of each {}, pattern {}{}", spelled(kUnits, info.unit), info.size,
-                       info.offset, info.period, info.pattern,
-                       info.shared_stride != 0 ? fmt::format(", {}B apart", info.shared_stride) : "");
-  }
-  std::string operator()(const BarrierInfo& info) const {
-    return spelled(kReaches, info.reach) + flag(info.after != Span{} || info.before != Span{}, " inserted");
-  }
-  std::string operator()(const CheckInfo& info) const {
-    return flag(info.proved, "proved ") + quoted(info.message);
-  }
-  std::string operator()(const UniformInfo& info) const {
-    return fmt::format("{}:{} {}", spelled(kUnits, info.level.unit), info.level.count, info.what);
-  }
-  std::string operator()(const Index& index) const { return fmt::to_string(index.value); }
-  std::string operator()(const AxisOrder& order) const { return fmt::to_string(fmt::join(order.axes, " ")); }
-  std::string operator()(const Layout& layout) const { return layout_text(layout); }
-  std::string operator()(const MachineInfo& info) const { return machine_text(info); }
-  std::string operator()(const ConsumeInfo& info) const { return flag(info.keeps_slot, "keeps the slot"); }
-  std::string operator()(const CopyInfo& info) const { return flag(info.multicast, "multicast"); }
-  std::string operator()(const FoldInfo& info) const {
-    return (info.axis ? fmt::format("axis {}", *info.axis) : "all") + flag(info.commutes, " commutes");
-  }
-  std::string operator()(const MmaInfo& info) const {
-    return fmt::format("a{} b{}{}", flag(info.a_transposed, "'"), flag(info.b_transposed, "'"),
-                       flag(info.tf32, " tf32"));
-  }
-  std::string operator()(const PipelineInfo& info) const {
-    return fmt::format("{} {} x {}B{}{}", info.name, info.depth, info.slot_bytes,
-                       info.blocks > 1 ? fmt::format(" block:{}", info.blocks) : "",
-                       flag(info.may_lag, " may lag"));
-  }
-  std::string operator()(const LaunchInfo& info) const { return info.kernel; }
-  std::string operator()(const AsmInfo& info) const {
-    return fmt::format("{} {}", quoted({info.text}), fmt::join(info.constraints, " "));
-  }
-};
-
-class Printer {
- public:
-  explicit Printer(const Function& function) : function_(function) {}
-
-  std::string print() {
-    const char* kind = function_.kind == FunctionKind::Kernel ? "kernel" : "definition";
-    text_ = fmt::format("{} {} {{\n", kind, function_.name);
-    print_plan();
-    text_ += "  setup";
-    print_region(function_.setup, 1);
-    text_ += "\n  body";
-    print_region(function_.body, 1);
-    return text_ + "\n}\n";
-  }
-
- private:
-  static std::string expressions(const std::vector<Expression>& list) {
-    std::vector<OpId> ids;
-    ids.reserve(list.size());
-    for (const Expression& expression : list) ids.push_back(expression.value);
-    return values(ids);
-  }
-
-  void print_plan() {
-    const Plan& plan = function_.plan;
-    for (const Parameter& parameter : plan.parameters) {
-      text_ += fmt::format("  parameter {}{} {}", flag(parameter.is_array() && !parameter.writable, "const "),
-                           parameter.type_name, parameter.name);
-      if (parameter.is_array()) text_ += fmt::format("[{}]", expressions(parameter.extents));
-      if (!parameter.strides.empty()) text_ += fmt::format(" stride({})", expressions(parameter.strides));
-      text_ += '\n';
-    }
-    text_ += plan.grid.empty() ? fmt::format("  blocks >= {} by {}", plan.min_blocks, plan.block_multiple)
-                               : fmt::format("  blocks ({})", expressions(plan.grid));
-    text_ += fmt::format(", threads {}, shared {}B", plan.threads, plan.shared_bytes);
-    if (plan.cluster_size > 1) text_ += fmt::format(", clusters of {}", plan.cluster_size);
-    text_ += flag(plan.cooperative, ", cooperative");
-    text_ += '\n';
-  }
-
-  void print_region(const Region& region, size_t depth) {
-    text_ += " {\n";
-    for (const OpId id : region) print_op(id, depth + 1);
-    text_ += std::string(2 * depth, ' ') + '}';
-  }
-
-  void print_op(OpId id, size_t depth) {
-    const Op& op = function_[id];
-    text_.append(2 * depth, ' ');
-    if (op.type != Type::Void) {
-      text_ += fmt::format("%{}: {}{} = ", id.index, name_of(op.type),
-                           op.is_tile() ? fmt::format("[{}]", fmt::join(op.shape, " x ")) : "");
-    } else if (effect_of(op.kind) == Effect::Declares || op.regions.size() == 1 || op.kind == OpKind::Split ||
-               op.kind == OpKind::Machine) {
-      text_ += fmt::format("%{} = ", id.index);
-    }
-    text_ += traits_of(op.kind).name;
-    print_operands(op);
-    const std::string attribute = std::visit(AttributeText{function_, op}, op.attribute);
-    if (!attribute.empty()) text_ += fmt::format(" <{}>", attribute);
-    if (op.layout != Layout{}) text_ += fmt::format(" ({})", layout_text(op.layout));
-    text_ += flag(op.exact, " exact");
-    if (op.range) text_ += fmt::format(" in {}..{}", op.range->low, op.range->high);
+void print_region(const Function& function, const Region& region, size_t depth, std::string& text) {
+  text += " {\n";
+  for (const OpId id : region) {
+    const Op& op = function[id];
+    text += fmt::format("{:{}}{}{}{}{}", "", 2 * depth + 2, result_text(op, id), traits_of(op.kind).name,
+                        operands_text(function, op), after_name(attribute_text(function, op)));
+    if (op.layout != Layout{}) text += " layout " + spell(op.layout);
+    if (op.exact) text += " exact";
+    if (op.range) text += fmt::format(" in [{}, {}]", op.range->low, op.range->high);
     for (size_t i = 0; i < op.regions.size(); i++) {
       if (i > 0 && op.regions[i].empty()) continue;
-      text_ += flag(i > 0, " else");
-      print_region(op.regions[i], depth);
+      if (i > 0) text += " else";
+      print_region(function, op.regions[i], depth + 1, text);
     }
-    text_ += '\n';
+    text += '\n';
   }
-
-  void print_operands(const Op& op) {
-    if (is_access(op.kind)) {
-      const AccessParts parts = access_parts(function_, op);
-      text_ += fmt::format(" %{}[{}]", parts.array.index, values(parts.coordinates));
-      if (!parts.values.empty()) text_ += ", " + values(parts.values);
-      if (constant_of(function_, parts.guard) != Scalar{Type::Bool, 1}) {
-        text_ += fmt::format(" if %{}", parts.guard.index);
-      }
-    } else if (op.kind == OpKind::Box) {
-      const BoxParts parts = box_parts(function_, op);
-      text_ += fmt::format(" {} at %{}[{}] within [{}] to [{}] if %{}", fmt::join(op.shape, " x "),
-                           parts.array.index, values(parts.origin), values(parts.low), values(parts.high),
-                           parts.guard.index);
-    } else if (op.kind == OpKind::Array) {
-      const ArrayParts parts = array_parts(op);
-      text_ += fmt::format(" %{}[{}] stride({})", parts.storage.index, values(parts.extents),
-                           values(parts.strides));
-    } else if (!op.operands.empty()) {
-      text_ += ' ' + values(op.operands);
-    }
-  }
-
-  const Function& function_;
-  std::string text_;
-};
+  text += std::string(2 * depth, ' ') + '}';
+}
 
 }  // namespace
+}  // namespace text
 
-std::string print(const Function& function) { return Printer(function).print(); }
+std::string_view name_of(Stage stage) {
+  constexpr std::array kNames = {"source", "checked", "tiles", "laid_out", "lowered"};
+  return kNames.at(static_cast<size_t>(stage));
+}
+
+std::string print(const Function& function) {
+  using namespace text;
+  std::string out = fmt::format("{} {} {} {{\n", spell(function.kind), spell(function.name), spell(function));
+  for (const Parameter& parameter : function.plan.parameters) {
+    out += fmt::format("  parameter {}: {}{}\n", spell(parameter.name), spell(parameter.type_name),
+                       after_name(members(parameter, usual_parameter(parameter.name, parameter.type_name))));
+  }
+  out += fmt::format("  plan {}\n  setup", spell(function.plan));
+  print_region(function, function.setup, 1, out);
+  out += "\n  body";
+  print_region(function, function.body, 1, out);
+  return out + "\n}\n";
+}
 
 }  // namespace safecuda::ir

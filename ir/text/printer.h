@@ -1,4 +1,4 @@
-// Writes the ir as text for people to read.
+// Writes the ir as text, which ir/text/parser.h reads back. docs/internals/ir.md gives the syntax.
 #pragma once
 
 #include <string>
@@ -6,6 +6,8 @@
 #include "ir/function.h"
 
 namespace safecuda::ir {
+
+std::string_view name_of(Stage stage);
 
 // Values are named by their ids, so `%12` is the same operation before and after a pass.
 std::string print(const Function& function);

@@ -1,6 +1,1 @@
-file(GLOB suites CONFIGURE_DEPENDS test_*.py)
-foreach(suite IN LISTS suites)
-  cmake_path(GET suite STEM name)
-  add_test(NAME cli.${name} COMMAND Python::Interpreter -m pytest -q ${suite})
-  set_property(TEST cli.${name} PROPERTY ENVIRONMENT ${SAFECUDA_TEST_ENVIRONMENT} SAFECUDA_BUILD=${PROJECT_BINARY_DIR})
-endforeach()
+safecuda_command_tests(cli)

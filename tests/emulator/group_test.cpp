@@ -252,6 +252,7 @@ TEST_F(Piped, ProducersRaceWithinABody) {
 }
 
 TEST_F(Piped, AConsumerMayNotWrite) {
+  kernel.stage = ir::Stage::Tiles;  // Before that, the verifier refuses it.
   declare(1, 1);
   produce(1, fill);
   consume(4, 1, fill);

@@ -94,7 +94,7 @@ class Kernel : public testing::Test {
     return kinds;
   }
 
-  ir::Function kernel;
+  ir::Function kernel{.stage = ir::Stage::Checked};
   ir::Builder builder{kernel, kernel.body};
   ir::Launch launch;
   Settings settings{.step_limit = 10'000'000};

@@ -11,6 +11,8 @@ using enum ir::Instruction;
 
 class MachineKernel : public Kernel {
  protected:
+  MachineKernel() { kernel.stage = ir::Stage::Lowered; }
+
   // Each lies after the last, aligned for any swizzle.
   OpId storage(const std::string& name, int bytes) {
     const ir::StorageInfo info{.name = name, .bytes = bytes, .offset = kernel.plan.shared_bytes};

@@ -1,1 +1,2 @@
 safecuda_unit_tests(ir USES ir)
+safecuda_command_tests(ir)

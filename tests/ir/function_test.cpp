@@ -39,15 +39,15 @@ TEST_F(SmallFunction, VerifiesAndPrints) {
   verify(function);
   function[sum].exact = true;
   function[sum].range = {0, 510};
-  EXPECT_EQ(print(function), R"(kernel k {
-  blocks >= 1 by 1, threads 256, shared 0B
+  EXPECT_EQ(print(function), R"(kernel k <source, block_size=%0> {
+  plan <>
   setup {
     %0: int = const <256>
   }
   body {
     %1: int = thread_id
-    %2: int = for %1, %0, %1 <i> {
-      %3: int = add %2, %1 exact in 0..510
+    %2: int = for %1, %0, %1 <counter=i> {
+      %3: int = add %2, %1 exact in [0, 510]
       exit <%2>
     }
   }

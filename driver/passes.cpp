@@ -1,0 +1,48 @@
+#include "driver/passes.h"
+
+#include <fmt/format.h>
+
+#include "checker/checker.h"
+#include "codegen/codegen.h"
+#include "driver/deep_stack.h"
+#include "ir/text/printer.h"
+#include "ir/verify/verifier.h"
+
+namespace safecuda::driver {
+namespace {
+
+void require_stage(std::string_view pass, ir::Stage stage, const ir::Function& function) {
+  if (function.stage == stage) return;
+  throw UsageError(fmt::format("`{}` needs a function at the stage `{}`, and `{}` is at `{}`", pass,
+                               name_of(stage), function.name, name_of(function.stage)));
+}
+
+}  // namespace
+
+std::vector<std::string> single_passes() {
+  std::vector<std::string> names = {"check"};
+  for (const std::string_view name : codegen::pass_names()) names.emplace_back(name);
+  names.emplace_back("lower");
+  return names;
+}
+
+void run_single_pass(std::string_view name, ir::Module& module, const Options& options, ir::Variant variant,
+                     Diagnostics& diagnostics) {
+  on_deep_stack([&] {
+    if (name == "check") {
+      for (const ir::Function& function : module.functions) require_stage(name, ir::Stage::Source, function);
+      return checker::check(module, options, diagnostics);
+    }
+    for (ir::Function& function : module.functions) {
+      if (function.kind != ir::FunctionKind::Kernel) continue;
+      if (name == "lower") {
+        require_stage(name, ir::Stage::Checked, function);
+        function = codegen::lower(function, *options.target, variant, diagnostics);
+      } else {
+        codegen::run_pass(name, function, *options.target, variant, diagnostics);
+      }
+    }
+  });
+}
+
+}  // namespace safecuda::driver

@@ -1,0 +1,172 @@
+// How the ir's text spells each enum, and names each member of a struct. The printer and the parser share it.
+#pragma once
+
+#include <array>
+#include <tuple>
+
+#include "ir/nvidia/machine.h"
+#include "ir/text/printer.h"
+
+namespace safecuda::ir::text {
+
+// In the order of the enumerators.
+template <typename Enum>
+inline constexpr std::nullptr_t kWords{};
+
+template <>
+inline constexpr std::array kWords<Axis> = {"x", "y", "z"};
+template <>
+inline constexpr std::array kWords<Unit> = {"thread", "block", "grid"};
+template <>
+inline constexpr std::array kWords<AtomicKind> = {"add",      "min", "max",  "and",   "or",  "xor",
+                                                  "exchange", "cas", "load", "store", "take"};
+template <>
+inline constexpr std::array kWords<MemoryOrder> = {"relaxed", "acquire", "release", "acq_rel"};
+template <>
+inline constexpr std::array kWords<Start> = {"unwritten", "zero", "overwritten"};
+template <>
+inline constexpr std::array kWords<BarrierReach> = {"warp", "group", "block"};
+template <>
+inline constexpr std::array kWords<ShuffleKind> = {"index", "up", "down", "xor"};
+template <>
+inline constexpr std::array kWords<VoteKind> = {"ballot", "all", "any", "match_any"};
+template <>
+inline constexpr std::array kWords<CheckKind> = {"bounds", "assert"};
+template <>
+inline constexpr std::array kWords<FunctionKind> = {"kernel", "definition", "host"};
+template <>
+inline constexpr std::array kWords<MathFunction> = {
+#define MATH(kind, name, operands) name,
+#include "ir/math.def"
+#undef MATH
+};
+
+template <typename Enum>
+inline constexpr size_t kCount = kWords<Enum>.size();
+template <>
+inline constexpr size_t kCount<Type> = static_cast<size_t>(Type::F64) + 1;
+template <>
+inline constexpr size_t kCount<Stage> = static_cast<size_t>(Stage::Lowered) + 1;
+template <>
+inline constexpr size_t kCount<Code> = static_cast<size_t>(Code::Performance) + 1;
+template <>
+inline constexpr size_t kCount<Instruction> = 0  // NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define INSTRUCTION(...) +1
+#include "ir/nvidia/machine.def"
+#undef INSTRUCTION
+    ;
+
+template <typename Enum>
+std::string_view word_for(Enum value) {
+  if constexpr (requires { name_of(value); }) {
+    return name_of(value);
+  } else {
+    return kWords<Enum>.at(static_cast<size_t>(value));
+  }
+}
+
+// A struct is written `<head, name=value, flag>`, without the members that have their defaults. Its row here
+// must bind every member, so a new one does not build until it has a name. The member called `head` comes
+// first and bare. One whose name starts with `_` is left out: it is a place in the source, a hint's wording,
+// or has syntax of its own. A Span that is not left out is a flag.
+template <typename Struct>
+struct Members;
+
+#define SAFECUDA_MEMBERS(Struct, ...)                        \
+  template <>                                                \
+  struct Members<Struct> {                                   \
+    static constexpr std::string_view kNames = #__VA_ARGS__; \
+    static auto of(auto& value) {                            \
+      auto& [__VA_ARGS__] = value;                           \
+      return std::tie(__VA_ARGS__);                          \
+    }                                                        \
+  }
+
+SAFECUDA_MEMBERS(Level, head, count);
+SAFECUDA_MEMBERS(Named, head);
+SAFECUDA_MEMBERS(StorageInfo, head, bytes, internal, budgeted, offset, start, brief, alignment, padding,
+                 table);
+SAFECUDA_MEMBERS(ArrayInfo, head, element, _rank, offset, swizzle);
+SAFECUDA_MEMBERS(AccessInfo, _view, unsafe, streaming, atomic, order);
+SAFECUDA_MEMBERS(LoopInfo, down, inclusive, counter, unroll, pingpong);
+SAFECUDA_MEMBERS(SharedBudget, head, _span);
+SAFECUDA_MEMBERS(CallInfo, head, shared_budget, checked_alone, has_body);
+SAFECUDA_MEMBERS(InvokeInfo, head, size, offset, period, repetitions, pattern, _what, shared_stride, team,
+                 registers, of_call);
+SAFECUDA_MEMBERS(ExitInfo, head);
+SAFECUDA_MEMBERS(GapInfo, uniform);
+SAFECUDA_MEMBERS(BarrierInfo, head, _what, inserted, _before, for_clearing);
+SAFECUDA_MEMBERS(CheckInfo, kind, head, _fix, _view, proved, on_data);
+SAFECUDA_MEMBERS(RequireInfo, code, head, _fix, _origin);
+SAFECUDA_MEMBERS(UniformInfo, level, head);
+SAFECUDA_MEMBERS(PrintfInfo, head);
+SAFECUDA_MEMBERS(AsmInfo, head, constraints, outputs);
+SAFECUDA_MEMBERS(LaunchInfo, head);
+SAFECUDA_MEMBERS(Index, head);
+SAFECUDA_MEMBERS(AxisOrder, head);
+SAFECUDA_MEMBERS(FoldInfo, axis, commutes);
+SAFECUDA_MEMBERS(MmaInfo, a_transposed, b_transposed, tf32);
+SAFECUDA_MEMBERS(Layout, registers, threads);
+SAFECUDA_MEMBERS(PipelineInfo, head, depth, slot_bytes, blocks, may_lag);
+SAFECUDA_MEMBERS(ConsumeInfo, keeps_slot);
+SAFECUDA_MEMBERS(CopyInfo, _view, unsafe, streaming, multicast);
+SAFECUDA_MEMBERS(MachineInfo, head, count, element, other, transposed, other_transposed, streaming, map,
+                 descriptor);
+SAFECUDA_MEMBERS(Field, head, type, offset);
+SAFECUDA_MEMBERS(Parameter, _name, _span, _type_name, element_bytes, alignment, fields, extents, strides,
+                 writable, is_lambda);
+SAFECUDA_MEMBERS(TensorMap, head, box, swizzle);
+SAFECUDA_MEMBERS(Plan, _parameters, grid, min_blocks, block_multiple, threads, max_registers, cluster_size,
+                 cooperative, state_bytes, budgeted_shared_bytes, shared_bytes, tensor_maps,
+                 reserved_barriers);
+SAFECUDA_MEMBERS(Function, _kind, head, _name, _span, is_private, _plan, shared_budget, _ops, _setup,
+                 block_size, _body);
+
+#undef SAFECUDA_MEMBERS
+
+// Calls `visit(name, member, the same member of usual)` for each member that is written, the head first.
+template <typename Struct, typename Visit>
+void visit_members(Struct& value, const std::remove_const_t<Struct>& usual, Visit visit) {
+  using Row = Members<std::remove_const_t<Struct>>;
+  const auto members = Row::of(value);
+  const auto usual_members = Row::of(usual);
+  const auto visit_one = [&]<size_t kIndex>(std::integral_constant<size_t, kIndex>, bool wants_head) {
+    constexpr std::string_view kName = [] {
+      std::string_view rest = Row::kNames;
+      for (size_t i = 0; i < kIndex; i++) rest.remove_prefix(rest.find(", ") + 2);
+      return rest.substr(0, rest.find(','));
+    }();
+    if constexpr (!kName.starts_with('_')) {
+      if ((kName == "head") == wants_head)
+        visit(kName, std::get<kIndex>(members), std::get<kIndex>(usual_members));
+    }
+  };
+  [&]<size_t... kIndices>(std::index_sequence<kIndices...>) {
+    for (const bool wants_head : {true, false})
+      (visit_one(std::integral_constant<size_t, kIndices>(), wants_head), ...);
+  }(std::make_index_sequence<std::tuple_size_v<decltype(members)>>());
+}
+
+template <typename Enum>
+std::optional<Enum> named(std::string_view word) {
+  for (size_t i = 0; i < kCount<Enum>; i++) {
+    if (word_for(static_cast<Enum>(i)) == word) return static_cast<Enum>(i);
+  }
+  return std::nullopt;
+}
+
+// What a parameter is unless its text says more: one field, if its type is a scalar's.
+inline Parameter usual_parameter(std::string name, std::string type_name) {
+  const Type type = named<Type>(type_name).value_or(Type::Void);
+  Parameter parameter{std::move(name), {}, std::move(type_name), size_of(type), size_of(type), {}};
+  if (type != Type::Void) parameter.fields = {{"", type}};
+  return parameter;
+}
+
+// A name of these needs no quotes, and a number is made of them too.
+constexpr bool is_word_byte(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '.' ||
+         c == '-' || c == '+';
+}
+
+}  // namespace safecuda::ir::text

@@ -1,0 +1,1 @@
+safecuda_command_tests(passes)

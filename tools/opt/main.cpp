@@ -1,0 +1,96 @@
+// safecuda-opt: reads ir, runs the passes that it is asked for, and prints the result.
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "base/render.h"
+#include "driver/compile.h"
+#include "driver/passes.h"
+#include "ir/text/parser.h"
+#include "ir/text/printer.h"
+#include "ir/verify/verifier.h"
+
+namespace safecuda::opt {
+namespace {
+
+// As the command's.
+enum class Status : uint8_t { Done = 0, Rejected = 1, BadUsage = 2, Bug = 70 };
+
+// The comments and blank lines between functions stay, so that text which nothing changed comes out the same.
+std::string text_of(const ir::Module& module, const Sources& sources, FileId file) {
+  const std::string_view source = sources[file].text;
+  std::string text;
+  size_t copied = 0;
+  for (const ir::Function& function : module.functions) {
+    text += source.substr(copied, function.span.begin - copied);
+    text += ir::print(function);
+    copied = std::min(source.find('\n', function.span.end), source.size() - 1) + 1;
+  }
+  return text += source.substr(copied);
+}
+
+std::optional<ir::Module> read_verified(const Sources& sources, FileId file, Diagnostics& diagnostics) {
+  std::optional<ir::Module> module = ir::parse(sources, file, diagnostics);
+  try {
+    if (module) ir::verify(*module);
+    return module;
+  } catch (const ir::Malformed& error) {
+    diagnostics.report({Code::Type, error.span, error.rule});
+    return std::nullopt;
+  }
+}
+
+Status run(int argc, char** argv) {
+  std::string path;
+  std::vector<std::string> passes;
+  std::string arch(default_target().name);
+  std::string variant = "aligned";
+  Options options;
+  CLI::App app("Read ir, run passes on it, and print the result", "safecuda-opt");
+  app.add_option("FILE", path, "What `safecuda build --emit ir` prints")->required()->type_name("");
+  app.add_option("--pass", passes, "A pass to run; repeat it for several, in order")
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember(driver::single_passes()));
+  app.add_option("--arch", arch, "The target")->capture_default_str();
+  app.add_option("--variant", variant)->capture_default_str()->check(CLI::IsMember({"aligned", "general"}));
+  app.add_flag("!--no-auto-sync", options.auto_sync, "For `check`: report a missing barrier");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? Status::Done : Status::BadUsage;
+  }
+  options.target = &driver::choose_target(arch);
+
+  Sources sources;
+  const FileId file = sources.read(path);
+  Diagnostics diagnostics;
+  std::optional<ir::Module> module = read_verified(sources, file, diagnostics);
+  for (const std::string& pass : passes) {
+    if (diagnostics.error_count() > 0) break;
+    driver::run_single_pass(pass, *module, options,
+                            variant == "aligned" ? ir::Variant::Aligned : ir::Variant::General, diagnostics);
+  }
+  std::cerr << render(diagnostics, sources);
+  if (diagnostics.error_count() > 0) return Status::Rejected;
+  if (!(std::cout << text_of(*module, sources, file) << std::flush))
+    throw UsageError("cannot write the result");
+  return Status::Done;
+}
+
+Status run_and_report(int argc, char** argv) {
+  try {
+    return run(argc, argv);
+  } catch (const UsageError& error) {
+    fmt::print(stderr, "error: {}\n", error.what());
+    return Status::BadUsage;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "error: a bug in safecuda: {}\n", error.what());
+    return Status::Bug;
+  }
+}
+
+}  // namespace
+}  // namespace safecuda::opt
+
+int main(int argc, char** argv) { return static_cast<int>(safecuda::opt::run_and_report(argc, argv)); }
