@@ -75,7 +75,7 @@ int number_before(std::string_view log, std::string_view words) {
 
 }  // namespace
 
-Registers Assembled::registers() const {
+RegisterUse Assembled::registers() const {
   return {number_before(log, " registers,"), number_before(log, " bytes spill stores"),
           number_before(log, " bytes stack frame")};
 }

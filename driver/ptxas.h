@@ -8,7 +8,7 @@
 namespace safecuda::driver {
 
 // Of one thread.
-struct Registers {
+struct RegisterUse {
   int count = 0;
   int spilled_bytes = 0;
   int local_bytes = 0;  // Spills, and arrays that could not stay in registers.
@@ -20,7 +20,7 @@ struct Assembled {
 
   // The lines of the log that warn, or say that ptxas had to slow the code down.
   std::string complaints() const;
-  Registers registers() const;  // Of the first kernel.
+  RegisterUse registers() const;  // Of the first kernel.
 };
 
 bool has_ptxas();

@@ -11,7 +11,7 @@ std::vector<Fault> run(const ir::Function& kernel, const ir::Launch& launch, con
   nvidia::Decoder decoder(kernel);
   const Bytecode bytecode = Assembler(kernel, launch, settings, decoder).assemble();
   Run state{kernel, bytecode, launch, settings};
-  nvidia::Model model(state, decoder.code());
+  nvidia::MachineModel model(state, decoder.code());
   return schedule(state, model);
 }
 

@@ -22,9 +22,9 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-class Writer {
+class JsonWriter {
  public:
-  Writer(const Report& report, bool for_page)
+  JsonWriter(const Report& report, bool for_page)
       : report_(report), sources_(report.sources), for_page_(for_page) {}
 
   Json write() {
@@ -262,8 +262,8 @@ Json json_of(const Diagnostic& diagnostic, const Sources& sources) {
   return object;
 }
 
-std::string json_of(const Report& report) { return dump(Writer(report, false).write()); }
+std::string json_of(const Report& report) { return dump(JsonWriter(report, false).write()); }
 
-std::string json_for_page(const Report& report) { return dump(Writer(report, true).write()); }
+std::string json_for_page(const Report& report) { return dump(JsonWriter(report, true).write()); }
 
 }  // namespace safecuda::report

@@ -221,7 +221,7 @@ KernelReport Recorder::report_on(const runtime::Kernel& kernel, runtime::Binding
   return report;
 }
 
-driver::Registers Recorder::registers_of(const runtime::Kernel& kernel, ir::Variant variant) {
+driver::RegisterUse Recorder::registers_of(const runtime::Kernel& kernel, ir::Variant variant) {
   const ir::CompiledKernel& code = kernel.code(variant);
   if (!registers_.contains(&code))
     registers_[&code] = driver::assemble(code.ptx, kernel.target()).registers();

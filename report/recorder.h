@@ -48,13 +48,13 @@ class Recorder final : public runtime::Queue {
   void release(void*) noexcept override {}
   std::optional<ir::Bits> element_at(ir::Bits address, int bytes) const;
   KernelReport report_on(const runtime::Kernel& kernel, runtime::Binding& binding);
-  driver::Registers registers_of(const runtime::Kernel& kernel, ir::Variant variant);
+  driver::RegisterUse registers_of(const runtime::Kernel& kernel, ir::Variant variant);
 
   const Gpu& gpu_;
   Detail detail_;
   bool assembles_;
   std::vector<Allocation> allocations_;
-  std::map<const ir::CompiledKernel*, driver::Registers> registers_;
+  std::map<const ir::CompiledKernel*, driver::RegisterUse> registers_;
   std::vector<KernelReport> kernels_;
   int launches_ = 0;
   int guesses_ = 0;  // Reads by the host of what is not known.

@@ -18,7 +18,7 @@ struct KernelReport {
   int launches = 1;  // With these arguments, by a host function.
 
   Structure structure{};
-  std::optional<driver::Registers> registers{};
+  std::optional<driver::RegisterUse> registers{};
   Occupancy occupancy{};
   Profile profile{};
   Estimate estimate{};

@@ -19,7 +19,7 @@ constexpr int kMaxLength = 72;
 constexpr int kMaxStepsOfWarp = 400;
 
 // A bar, or one end of a bar that stands around others.
-struct Step {
+struct BarEdge {
   size_t bar = 0;
   int length = 0;
   bool opens = true;
@@ -32,7 +32,7 @@ class StepLister final : public Observer {
   StepLister(const Sampler& sampler, Timeline& timeline)
       : sampler_(sampler), kernel_(sampler.subject().kernel), timeline_(timeline) {}
 
-  const std::vector<Step>& steps() const { return steps_; }
+  const std::vector<BarEdge>& steps() const { return steps_; }
 
   void perform(OpId id) override {
     const Op& op = kernel_[id];
@@ -64,7 +64,7 @@ class StepLister final : public Observer {
     const size_t first = steps_.size();
     add(bar, 0, groups(BarrierReach::Group));
     std::vector<size_t>& bars = open_.emplace_back();
-    for (Step& step : std::span(steps_).subspan(first)) {
+    for (BarEdge& step : std::span(steps_).subspan(first)) {
       step.closes = false;
       bars.push_back(step.bar);
       Bar& added = timeline_.bars[step.bar];
@@ -131,7 +131,7 @@ class StepLister final : public Observer {
   const Sampler& sampler_;
   const Function& kernel_;
   Timeline& timeline_;
-  std::vector<Step> steps_;
+  std::vector<BarEdge> steps_;
   std::array<int, kMaxWarps> steps_of_warp_{};
   std::vector<OpId> invokes_;
   std::vector<std::vector<size_t>> open_;
@@ -151,11 +151,11 @@ class Scheduler {
   }
 
   // Loops that were cut short may leave a group waiting for ever, and then the first step goes anyway.
-  void run(std::vector<Step> steps) {
+  void run(std::vector<BarEdge> steps) {
     for (bool is_stuck = false; !steps.empty();) {
-      std::vector<Step> waiting;
+      std::vector<BarEdge> waiting;
       uint32_t blocked = 0;
-      for (const Step& step : steps) {
+      for (const BarEdge& step : steps) {
         const uint32_t warps = timeline_.bars[step.bar].warps;
         const std::optional<int> ready = std::exchange(is_stuck, false) ? 0
                                          : (warps & blocked) != 0       ? std::nullopt
@@ -173,7 +173,7 @@ class Scheduler {
   }
 
  private:
-  std::optional<int> handed_at(const Step& step) const {
+  std::optional<int> handed_at(const BarEdge& step) const {
     const Bar& bar = timeline_.bars[step.bar];
     if (bar.pipeline < 0 || !step.opens) return 0;
     const bool produces = bar.kind == Kind::Produce;
@@ -188,7 +188,7 @@ class Scheduler {
     return time;
   }
 
-  void take(const Step& step, int time) {
+  void take(const BarEdge& step, int time) {
     Bar& bar = timeline_.bars[step.bar];
     for (uint32_t rest = bar.warps; rest != 0; rest &= rest - 1)
       time = std::max(time, clocks_[std::countr_zero(rest)]);

@@ -10,10 +10,9 @@ target_include_directories(safecuda_runtime SYSTEM PRIVATE ${SAFECUDA_CUDA_INCLU
 target_link_options(safecuda_runtime INTERFACE LINKER:-z,nodelete)
 
 # An archive's format is whatever these files say, so its version is their hash.
-file(GLOB format_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/ir/*.h ${PROJECT_SOURCE_DIR}/ir/*.def
-     ${PROJECT_SOURCE_DIR}/ir/nvidia/*.h ${PROJECT_SOURCE_DIR}/ir/nvidia/*.def
-     ${PROJECT_SOURCE_DIR}/target/hardware.h
-     ${PROJECT_SOURCE_DIR}/base/diagnostic.h ${PROJECT_SOURCE_DIR}/base/source.h ${PROJECT_SOURCE_DIR}/base/id.h image/*.h)
+set(shared_formats ir/*.h ir/*.def base/diagnostic.h base/id.h base/source.h target/hardware.h)
+list(TRANSFORM shared_formats PREPEND ${PROJECT_SOURCE_DIR}/)
+file(GLOB_RECURSE format_files CONFIGURE_DEPENDS ${shared_formats} image/*.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${format_files})
 foreach(file IN LISTS format_files)
   file(MD5 ${file} hash)

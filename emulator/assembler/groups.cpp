@@ -148,8 +148,8 @@ void Assembler::add_pipeline(OpId id, const Op& op) {
 }
 
 void Assembler::add_blocks_barrier(const Op& op, int blocks, std::string name) {
-  const auto number = static_cast<uint32_t>(bytecode_.names.size());
-  bytecode_.names.push_back(std::move(name));
+  const auto number = static_cast<uint32_t>(bytecode_.barrier_names.size());
+  bytecode_.barrier_names.push_back(std::move(name));
   emit({.opcode = Opcode::BlocksBarrier, .b = number, .index = static_cast<uint32_t>(blocks), .op = &op});
 }
 

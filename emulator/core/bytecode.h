@@ -24,28 +24,28 @@ inline constexpr Register kFixedRegisters = 11;
 
 // The comments name an Instruction's fields.
 enum class Opcode : uint8_t {
-  Evaluate,       // result = evaluator(a, b, c)
-  Copy,           // result = a
-  AddScaled,      // result = a + b * c
-  ClearLocal,     // Zeroes the b bytes of the thread's memory from a.
-  NameShared,     // result = a number for this execution of a Shared, the same in all its threads
-  Access,         // Of the site `index`.
-  Jump,           // To `index`,
-  JumpUnless,     // where a is false.
-  EnterLoop,      // Begins to count the iterations of the loop at `depth`.
-  Repeat,         // Jumps back to `index`.
-  TestCounter,    // Jumps to `index` unless evaluator(b, c).
-  StepCounter,    // Moves the counter in `result` of the loop b by a, and jumps back to `index` if it fits.
-  Invoke,         // Notes that the thread enters the group `index`.
-  Barrier,        // Of the group `index`.
-  BlocksBarrier,  // Of the `index` blocks around the thread's. `names` has the name b for it.
-  Exchange,       // result = the shuffle or vote of a, with b, in a warp of c lanes
-  Check,          // a must hold.
-  Uniform,        // a is the same wherever b is.
-  Relayed,        // a is the b of thread c.
-  Exact,          // The operation does not wrap on a and b, whose type is `index`.
-  InRange,        // a is within the operation's range.
-  Printf,
+  Evaluate,        // result = evaluator(a, b, c)
+  Copy,            // result = a
+  AddScaled,       // result = a + b * c
+  ClearLocal,      // Zeroes the b bytes of the thread's memory from a.
+  NameShared,      // result = a number for this execution of a Shared, the same in all its threads
+  Access,          // Of the site `index`.
+  Jump,            // To `index`,
+  JumpUnless,      // where a is false.
+  EnterLoop,       // Begins to count the iterations of the loop at `depth`.
+  Repeat,          // Jumps back to `index`.
+  TestCounter,     // Jumps to `index` unless evaluator(b, c).
+  StepCounter,     // Moves the counter in `result` of the loop b by a, and jumps back to `index` if it fits.
+  Invoke,          // Notes that the thread enters the group `index`.
+  Barrier,         // Of the group `index`.
+  BlocksBarrier,   // Of the `index` blocks around the thread's. It has the barrier name b.
+  Exchange,        // result = the shuffle or vote of a, with b, in a warp of c lanes
+  Check,           // a must hold.
+  Uniform,         // a is the same wherever b is.
+  Relayed,         // a is the b of thread c.
+  Exact,           // The operation does not wrap on a and b, whose type is `index`.
+  InRange,         // a is within the operation's range.
+  Printf,          // The operation's.
   CopyTile,        // The tile `result` = the tile a.
   GroupOperation,  // The group performs the GroupCode `index`, whose value goes to `result`.
   Trace,           // Shows the operation, whose value is a, and whose site or GroupCode is `index`.
@@ -165,7 +165,7 @@ struct Bytecode {
   std::vector<CurrentGroup> groups;
   std::vector<GroupCode> group_codes;
   std::vector<RingCode> rings;
-  std::vector<std::string> names;
+  std::vector<std::string> barrier_names;
   std::unordered_map<const ir::Op*, std::string_view> machine_names;  // For messages.
   Synchronization sync;
   uint32_t tile_count = 0;
@@ -176,8 +176,8 @@ struct Bytecode {
   Register of(ir::OpId id) const { return places[id.index]; }
   std::string name_of(const ir::Op& op) const {
     const auto known = machine_names.find(&op);
-    return "`" + std::string(known != machine_names.end() ? known->second : ir::traits_of(op.kind).name) +
-           "`";
+    const std::string_view name = known != machine_names.end() ? known->second : ir::traits_of(op.kind).name;
+    return "`" + std::string(name) + "`";
   }
 };
 

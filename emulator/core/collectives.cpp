@@ -50,7 +50,7 @@ void exchange(std::span<Thread> lanes, const Instruction& instruction) {
 }  // namespace
 
 std::string Collectives::name_of(const Instruction& instruction) const {
-  if (instruction.opcode == Opcode::BlocksBarrier) return run_.bytecode.names[instruction.b];
+  if (instruction.opcode == Opcode::BlocksBarrier) return run_.bytecode.barrier_names[instruction.b];
   const ir::Op& op = *instruction.op;
   if (op.kind == ir::OpKind::Shuffle) return "a shuffle";
   if (op.kind == ir::OpKind::Vote) return "a vote";

@@ -73,7 +73,7 @@ void Chip::report(const ir::Op& op, const Block& block, int thread, std::string_
                   thread});
 }
 
-bool Model::execute(Block& block, Thread& thread, const Instruction& instruction) {
+bool MachineModel::execute(Block& block, Thread& thread, const Instruction& instruction) {
   const Members members = performers_of(thread, instruction.op->info<ir::MachineInfo>().instruction);
   if (members.size > 1 && !Collectives::meet(block, thread, instruction, members)) return false;
   if (!perform({block, thread, instruction, chip_.code.ops[instruction.index], members})) return false;
@@ -82,7 +82,7 @@ bool Model::execute(Block& block, Thread& thread, const Instruction& instruction
 }
 
 // False if the performers sleep.
-bool Model::perform(const Step& step) {
+bool MachineModel::perform(const Step& step) {
   using enum ir::Instruction;
   const ir::Instruction instruction = step.info().instruction;
   switch (instruction) {
@@ -136,7 +136,7 @@ bool Model::perform(const Step& step) {
   return true;
 }
 
-void Model::move_wide(const Step& step, bool stores) {
+void MachineModel::move_wide(const Step& step, bool stores) {
   const Site& site = chip_.site(step.op.access);
   const ir::Type type = site.array->element;
   std::array<std::byte, kChunkBytes> bytes{};
@@ -152,7 +152,7 @@ void Model::move_wide(const Step& step, bool stores) {
   if (!stores) scatter(step, step.info().count, type, bytes.data());
 }
 
-bool Model::arrive_by_name(const Step& step, bool waits) {
+bool MachineModel::arrive_by_name(const Step& step, bool waits) {
   const int64_t id = step.number();
   const int count = step.info().count;
   chip_.expect(step, id < kNamedBarriers && id >= kNamedBarriers - chip_.run.plan.reserved_barriers,
@@ -187,7 +187,7 @@ bool Model::arrive_by_name(const Step& step, bool waits) {
   return !waits;
 }
 
-bool Model::set_registers(const Step& step, bool raises) {
+bool MachineModel::set_registers(const Step& step, bool raises) {
   const int at_entry = launch_registers(chip_.run.plan.threads, chip_.run.plan.max_registers);
   Resources& resources = resources_[step.block.id];
   Allotment& held = resources.allotments.try_emplace(step.members.first, Allotment{at_entry}).first->second;
@@ -220,7 +220,7 @@ bool Model::set_registers(const Step& step, bool raises) {
   return true;
 }
 
-void Model::exit(Block& block) {
+void MachineModel::exit(Block& block) {
   if (!chip_.run.bytecode.sync.has_signals) return;
   Signal all;
   chip_.run.order.release(block.order, 0, chip_.run.plan.threads, all);

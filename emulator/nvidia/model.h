@@ -7,9 +7,9 @@
 
 namespace safecuda::emulator::nvidia {
 
-class Model final : public Machine {
+class MachineModel final : public Machine {
  public:
-  Model(Run& run, const MachineCode& code) : chip_(run, code) {}
+  MachineModel(Run& run, const MachineCode& code) : chip_(run, code) {}
 
   bool execute(Block& block, Thread& thread, const Instruction& instruction) override;
   void settle(Thread& thread, const Instruction& instruction) override {

@@ -1,5 +1,6 @@
 #include "emulator/nvidia/products.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>

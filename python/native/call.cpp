@@ -112,8 +112,8 @@ Argument Call::read_struct(const ir::Parameter& parameter, nb::handle value) {
   return Argument::of_bytes(bytes);
 }
 
-Destination Call::find_gpu() const {
-  Destination found;
+CallDevice Call::find_gpu() const {
+  CallDevice found;
   bool wants_a_gpu = arrays_.empty();
   for (const auto& [object, view] : arrays_) {
     wants_a_gpu |= view.argument.memory == runtime::kManagedMemory;
@@ -126,8 +126,8 @@ Destination Call::find_gpu() const {
   return {nb::cast<int>(current[0]), std::bit_cast<void*>(nb::cast<uintptr_t>(current[1]))};
 }
 
-Destination Call::destination() const {
-  const Destination to = find_gpu();
+CallDevice Call::destination() const {
+  const CallDevice to = find_gpu();
   if (to.memory < 0) return to;
   for (const auto& [object, view] : arrays_) {
     const bool is_there = view.argument.memory == to.memory;
@@ -139,7 +139,7 @@ Destination Call::destination() const {
   return to;
 }
 
-bool Call::is_accepted(const Destination& to) const {
+bool Call::is_accepted(const CallDevice& to) const {
   bool accepted = true;
   const auto ask = [&](const runtime::Queue& queue) {
     try {

@@ -8,7 +8,7 @@
 
 namespace safecuda::python {
 
-struct Destination {
+struct CallDevice {
   int memory = runtime::kHostMemory;  // As Argument::memory names it.
   void* stream = nullptr;
   nb::handle array{};  // The one that chose them, if any did.
@@ -25,10 +25,10 @@ class Call {
   // The GPU of the first array that is on one, with that library's current stream, which is made to wait for
   // the other libraries'. A call with no array, or only managed ones, goes to the current GPU, if there is
   // one.
-  Destination destination() const;
+  CallDevice destination() const;
 
   // Whether the launcher takes these arguments there.
-  bool is_accepted(const Destination& to) const;
+  bool is_accepted(const CallDevice& to) const;
 
   // What PyTorch must be asked before the arrays are written, and told afterwards.
   void ask_leave();
@@ -42,7 +42,7 @@ class Call {
 
   runtime::Argument read(const ir::Parameter& parameter, nb::handle value);
   runtime::Argument read_struct(const ir::Parameter& parameter, nb::handle value);
-  Destination find_gpu() const;
+  CallDevice find_gpu() const;
 
   // Most calls fit, and a launch has no time for `malloc`.
   static constexpr size_t kArenaBytes = 4096;

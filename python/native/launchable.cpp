@@ -106,7 +106,7 @@ double median_seconds(const runtime::Entry& entry, std::span<Argument> arguments
 
 }  // namespace
 
-void Launchable::submit(Call& call, const Destination& to) const {
+void Launchable::submit(Call& call, const CallDevice& to) const {
   if (to.memory == runtime::kHostMemory) return launch_on_cpu(signature_.entry(), call.arguments());
   LibraryAllocator allocator(session_.hooks(), to.array);
   const nb::gil_scoped_release unlocked;
@@ -141,7 +141,7 @@ void Launchable::launch(const nb::args& positional, const nb::kwargs& named) con
 void Launchable::launch_with(const Passed& passed) const {
   Call call(signature_, session_.hooks(), passed);
   call.ask_leave();
-  const Destination to = call.destination();
+  const CallDevice to = call.destination();
   if (to.memory != runtime::kHostMemory) session_.before_launch_on(to.memory);
   try {
     submit(call, to);
@@ -165,7 +165,7 @@ bool Launchable::accepts(const nb::args& positional, const nb::kwargs& named) co
 
 double Launchable::time(const nb::args& positional, const nb::kwargs& named) const {
   Call call(signature_, session_.hooks(), Flattened(positional, named).passed());
-  const Destination to = call.destination();
+  const CallDevice to = call.destination();
   if (to.memory == runtime::kHostMemory) {
     const nb::gil_scoped_release unlocked;
     CpuOutput discarded;

@@ -31,7 +31,7 @@ class Launchable {
  private:
   static PyObject* vectorcall(PyObject* self, PyObject* const* values, size_t count, PyObject* names);
   void launch_with(const Passed& passed) const;
-  void submit(Call& call, const Destination& to) const;
+  void submit(Call& call, const CallDevice& to) const;
 
   [[maybe_unused]] vectorcallfunc vectorcall_ = vectorcall;  // Python finds it at the object's start.
   Session& session_;

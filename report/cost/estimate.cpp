@@ -57,12 +57,12 @@ Estimate estimate_of(const Work& work, const Gpu& gpu, int64_t blocks, int resid
                             work.double_operations / gpu.double_rate;
   const double tensor = work.tensor_time / gpu.tensor_rate;
   Estimate estimate{.fits_in_cache = bytes <= gpu.cache_bytes};
-  const Demand memory =
+  const ResourceTime memory =
       estimate.fits_in_cache
-          ? Demand{"the L2 cache", bytes / (kPeakCacheBytesPerCycle * gpu.multiprocessors * gpu.clock)}
-          : Demand{"memory", bytes / gpu.memory_rate};
-  estimate.bound =
-      std::ranges::max({memory, {"arithmetic", arithmetic}, {"tensor cores", tensor}}, {}, &Demand::seconds);
+          ? ResourceTime{"the L2 cache", bytes / (kPeakCacheBytesPerCycle * gpu.multiprocessors * gpu.clock)}
+          : ResourceTime{"memory", bytes / gpu.memory_rate};
+  estimate.bound = std::ranges::max({memory, {"arithmetic", arithmetic}, {"tensor cores", tensor}}, {},
+                                    &ResourceTime::seconds);
 
   // The busiest multiprocessor has this share of the work.
   const auto count = static_cast<double>(blocks);
@@ -83,10 +83,10 @@ Estimate estimate_of(const Work& work, const Gpu& gpu, int64_t blocks, int resid
       {"starting blocks", count / gpu.clock},
       {"latency", waves * (chains / count + kBlockCycles) / gpu.clock},
   };
-  std::erase_if(estimate.demands, [](const Demand& demand) { return demand.seconds == 0; });
-  std::ranges::stable_sort(estimate.demands, std::greater(), &Demand::seconds);
+  std::erase_if(estimate.demands, [](const ResourceTime& demand) { return demand.seconds == 0; });
+  std::ranges::stable_sort(estimate.demands, std::greater(), &ResourceTime::seconds);
   double sum = 0;
-  for (const Demand& demand : estimate.demands) sum += std::pow(demand.seconds, kOverlap);
+  for (const ResourceTime& demand : estimate.demands) sum += std::pow(demand.seconds, kOverlap);
   estimate.seconds = kLaunchSeconds + std::pow(sum, 1 / kOverlap);
   return estimate;
 }

@@ -22,14 +22,14 @@ struct Occupancy {
 Occupancy occupancy_of(const Target& target, int threads, std::optional<int> registers, int64_t shared_bytes);
 
 // How long one resource alone would take.
-struct Demand {
+struct ResourceTime {
   std::string_view resource;
   double seconds = 0;
 };
 
 struct Estimate {
-  Demand bound;                 // By device memory, the cache, arithmetic or the tensor cores, at their peak.
-  std::vector<Demand> demands;  // The greatest first.
+  ResourceTime bound;  // By device memory, the cache, arithmetic or the tensor cores, at their peak.
+  std::vector<ResourceTime> demands;  // The greatest first.
   double seconds = 0;
   bool fits_in_cache = false;  // Then the launch is taken to find its data there.
 };

@@ -56,7 +56,7 @@ Flow::Flow(const Function& kernel)
     accesses_[id.index] = element_access(kernel, kernel[id]);
   });
   for (const OpId id : ops) {
-    if (!kernel[id].regions.empty()) contents_[id] = survey(id);
+    if (!kernel[id].regions.empty()) summaries_[id] = survey(id);
   }
   for (const OpId id : kernel.setup) steers_[id.index] = kernel[id].kind != OpKind::Buffer;
   find_steering(ops);
@@ -66,8 +66,8 @@ Flow::Flow(const Function& kernel)
   } while (changed_);
 }
 
-Contents Flow::survey(OpId id) const {
-  Contents contents;
+RegionSummary Flow::survey(OpId id) const {
+  RegionSummary summary;
   std::set<OpId> inside;
   std::set<OpId> assigned;
   std::set<OpId> loaded;
@@ -78,24 +78,24 @@ Contents Flow::survey(OpId id) const {
     if (op.kind == OpKind::Var || !op.regions.empty()) inside.insert(inner);
     if (op.kind == OpKind::Set && !inside.contains(set_parts(op).variable))
       assigned.insert(set_parts(op).variable);
-    contents.leaves |= op.kind == OpKind::Exit && !inside.contains(op.info<ExitInfo>().target);
-    contents.operations += is_access(op.kind) || (is_primitive(op.kind) && op.kind != OpKind::Convert);
-    contents.loops |= is_loop(op.kind) && op.info<LoopInfo>().unroll != 0;
-    contents.collectives |= effect_of(op.kind) == Effect::Collective;
+    summary.leaves |= op.kind == OpKind::Exit && !inside.contains(op.info<ExitInfo>().target);
+    summary.operations += is_access(op.kind) || (is_primitive(op.kind) && op.kind != OpKind::Convert);
+    summary.loops |= is_loop(op.kind) && op.info<LoopInfo>().unroll != 0;
+    summary.collectives |= effect_of(op.kind) == Effect::Collective;
     const auto& access = access_of(inner);
     if (!access || kernel_[access->root].kind == OpKind::Local) return;
-    contents.memory = true;
+    summary.memory = true;
     (access->mode == Mode::Write ? stored : loaded).insert(access->root);
     if (access->mode != Mode::Atomic) return;
     const AtomicKind atomic = op.info<AccessInfo>().atomic;
     takes |= atomic == AtomicKind::Take;
-    contents.waits_on_memory |= atomic == AtomicKind::Load && kernel_[access->root].kind != OpKind::Shared;
+    summary.waits_on_memory |= atomic == AtomicKind::Load && kernel_[access->root].kind != OpKind::Shared;
   };
   for (const Region& region : kernel_[id].regions) walk(kernel_, region, visit);
-  contents.waits_on_memory &= contents.leaves && !takes;
-  contents.updates = std::ranges::any_of(stored, [&](OpId root) { return loaded.contains(root); });
-  contents.assigned.assign(assigned.begin(), assigned.end());
-  return contents;
+  summary.waits_on_memory &= summary.leaves && !takes;
+  summary.updates = std::ranges::any_of(stored, [&](OpId root) { return loaded.contains(root); });
+  summary.assigned.assign(assigned.begin(), assigned.end());
+  return summary;
 }
 
 // Marks all that addresses and branches are computed from. A write steers if what it writes to does.

@@ -23,7 +23,7 @@ struct ElementAccess : ir::AccessParts {
 inline ir::PartParts address_parts(const ir::Op& machine) { return {machine.left(), machine.right()}; }
 
 // What an operation's regions hold, at any depth.
-struct Contents {
+struct RegionSummary {
   int operations = 0;   // That become instructions.
   bool leaves = false;  // An Exit from the operation, or past it.
   bool memory = false;  // An access to global or shared memory.
@@ -45,10 +45,10 @@ class Flow {
   // An Array from whose data the value is computed, if there is one.
   ir::OpId data_of(ir::OpId id) const { return data_[id.index]; }
 
-  const Contents& contents(ir::OpId id) const { return contents_.at(id); }
+  const RegionSummary& summary_of(ir::OpId id) const { return summaries_.at(id); }
 
  private:
-  Contents survey(ir::OpId id) const;
+  RegionSummary survey(ir::OpId id) const;
   void find_steering(const std::vector<ir::OpId>& ops);
   void trace_data(const ir::Region& region, ir::OpId control);
   void trace_read(ir::OpId id, ir::OpId array);
@@ -59,7 +59,7 @@ class Flow {
   std::vector<bool> steers_;
   std::vector<ir::OpId> data_;
   std::vector<ir::OpId> declared_under_;  // The data that controls a variable's declaration.
-  std::unordered_map<ir::OpId, Contents> contents_;
+  std::unordered_map<ir::OpId, RegionSummary> summaries_;
   bool changed_ = false;
 };
 

@@ -107,7 +107,7 @@ void Sampler::run_compound(OpId id, const Op& op) {
     run_scope(id);
   }
   if (auto waiting = exited_.extract(id)) activate(waiting.mapped() |= active_);
-  if (op.kind != OpKind::If || !flow_.contents(id).leaves) undecided_ = undecided;
+  if (op.kind != OpKind::If || !flow_.summary_of(id).leaves) undecided_ = undecided;
 }
 
 void Sampler::run_scope(OpId id) {
@@ -124,9 +124,9 @@ void Sampler::run_scope(OpId id) {
 void Sampler::run_side(OpId id, const Region& region, const Threads& threads, bool is_certain) {
   activate(threads);
   if (tally_.threads == 0) return;
-  const Contents& contents = flow_.contents(id);
+  const RegionSummary& summary = flow_.summary_of(id);
   const bool jumps =
-      !is_certain && (contents.memory || contents.leaves || contents.loops || contents.collectives);
+      !is_certain && (summary.memory || summary.leaves || summary.loops || summary.collectives);
   if (jumps) observer_->open_jump(id);
   kernel_[id].kind == OpKind::Invoke ? run_scope(id) : run(region);
   if (jumps) observer_->close_jump(id);
@@ -159,17 +159,17 @@ void Sampler::run_invoke(OpId id, const Op& op) {
 
 void Sampler::begin_rolled(OpId id) {
   undecided_++;
-  for (const OpId variable : flow_.contents(id).assigned) values_[variable.index].known = 0;
+  for (const OpId variable : flow_.summary_of(id).assigned) values_[variable.index].known = 0;
 }
 
 // The blocks that a loop waits for do not run, so it is taken to find them done. A loop counts as unrolled
 // for as long as constants decide whether it goes on.
 void Sampler::run_loop(OpId id, const Op& op) {
-  const bool waits = flow_.contents(id).waits_on_memory;
+  const bool waits = flow_.summary_of(id).waits_on_memory;
   shortcuts_.skipped_waits |= waits;
   const int64_t most = waits ? 1 : effort_.samples == 0 ? effort_.whole_trips : effort_.steps;
   const std::optional<int> asked = op.info<LoopInfo>().unroll;
-  const bool may_unroll = asked ? asked != 1 : flow_.contents(id).operations <= kMaxUnrolledOperations;
+  const bool may_unroll = asked ? asked != 1 : flow_.summary_of(id).operations <= kMaxUnrolledOperations;
   const int unrolled = may_unroll ? kMaxUnrolledTrips : 0;
   const int undecided = undecided_;
   int64_t trip = 0;
@@ -207,12 +207,12 @@ void Sampler::count_trips(LoopRun& loop) const {
 void Sampler::run_for(OpId id, const Op& op) {
   LoopRun loop{id, op};
   count_trips(loop);
-  const Contents& contents = flow_.contents(id);
+  const RegionSummary& summary = flow_.summary_of(id);
   const std::optional<int> unroll = op.info<LoopInfo>().unroll;
   const bool is_constant =
       std::ranges::all_of(op.operands, [&](OpId operand) { return of(operand).is_constant(); });
   const bool unrolls = is_constant && (unroll == 0 || loop.most <= unroll.value_or(kMaxUnrolledTrips));
-  if (contents.waits_on_memory && !unrolls) {
+  if (summary.waits_on_memory && !unrolls) {
     shortcuts_.skipped_waits = true;
     loop.most = std::min<int64_t>(loop.most, 1);
   }
@@ -223,11 +223,11 @@ void Sampler::run_for(OpId id, const Op& op) {
 }
 
 void Sampler::run_rolled(LoopRun& loop) {
-  const Contents& contents = flow_.contents(loop.id);
+  const RegionSummary& summary = flow_.summary_of(loop.id);
   const Lanes& step = of(loop.rule.step);
   // With an unknown step, each trip's loads must wait for the stores before them.
-  const bool is_plain = !contents.loops && !contents.collectives && !contents.leaves &&
-                        (step.is_constant() || !contents.updates);
+  const bool is_plain =
+      !summary.loops && !summary.collectives && !summary.leaves && (step.is_constant() || !summary.updates);
   const int asked = loop.op.info<LoopInfo>().unroll.value_or(0);
   loop.unrolled = asked > 0 ? asked : is_plain ? kUnrolledBy : 1;
   loop.known = std::min(of(loop.rule.start).known,
@@ -236,12 +236,12 @@ void Sampler::run_rolled(LoopRun& loop) {
   begin_rolled(loop.id);
 
   const int64_t rounds = (loop.most + loop.unrolled - 1) / loop.unrolled;
-  const int64_t limit = steps_ + effort_.loop_steps * (contents.leaves ? kPatienceWithExits : 1);
+  const int64_t limit = steps_ + effort_.loop_steps * (summary.leaves ? kPatienceWithExits : 1);
   const bool is_long = loop.most > effort_.whole_trips;
   for (int64_t round = 0; round < rounds && can_go_on(); round++) {
     const bool samples = is_long && steps_ >= limit && rounds - round > effort_.samples + 2;
     std::vector<Lanes> before;
-    for (const OpId variable : std::span(contents.assigned).first(samples ? contents.assigned.size() : 0))
+    for (const OpId variable : std::span(summary.assigned).first(samples ? summary.assigned.size() : 0))
       before.push_back(values_[variable.index]);
     run_round(loop, round);
     if (samples) return sample_rounds(loop, round + 1, rounds, before);
@@ -251,7 +251,7 @@ void Sampler::run_rolled(LoopRun& loop) {
 // Integers go on changing as in the last round. The final round is often short, so it stands for itself.
 void Sampler::sample_rounds(LoopRun& loop, int64_t first, int64_t rounds, const std::vector<Lanes>& before) {
   shortcuts_.sampled_loops = true;
-  const std::vector<OpId>& variables = flow_.contents(loop.id).assigned;
+  const std::vector<OpId>& variables = flow_.summary_of(loop.id).assigned;
   std::vector<std::pair<OpId, Lanes>> changes;
   for (size_t i = 0; i < variables.size(); i++) {
     if (!flow_.steers(variables[i]) || !is_integer(kernel_[variables[i]].type)) continue;

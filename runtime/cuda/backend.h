@@ -19,7 +19,7 @@ class Backend final : public runtime::Backend {
   std::unique_ptr<GpuKernel> adopt(const Kernel& kernel) const override {
     return std::make_unique<Modules>(kernel);
   }
-  GpuFailures& failures() const override { return Failures::of_process(); }
+  GpuFailures& failures() const override { return FailureRecords::of_process(); }
 };
 
 }  // namespace safecuda::runtime::cuda

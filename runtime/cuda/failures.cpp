@@ -20,7 +20,7 @@ static_assert(sizeof(ir::CheckFailure) <= kPlaceBytes);
 
 // glibc lets a handler call `exit` again: it runs the remaining handlers, and takes the new status.
 void settle_exit_status(int status, void* /*unused*/) {
-  Failures& failures = Failures::of_process();
+  FailureRecords& failures = FailureRecords::of_process();
   // A process that is failing anyway may be fleeing a kernel that never ends.
   if ((status & 0xFF) == 0) failures.wait();
   if (failures.report_untaken() && (status & 0xFF) == 0) std::exit(SAFECUDA_LAUNCH_FAILED);
@@ -54,16 +54,16 @@ ContextScope::~ContextScope() {
 bool FailureRecord::has_failed() const { return std::atomic_ref(place.on_host->check).load() != 0; }
 
 // Never destroyed: a program that is itself static may be dropped later.
-Failures& Failures::of_process() {
-  static auto* const failures = new Failures;
+FailureRecords& FailureRecords::of_process() {
+  static auto* const failures = new FailureRecords;
   return *failures;
 }
 
-bool Failures::is_inherited() const { return process_ != 0 && process_ != getpid(); }
+bool FailureRecords::is_inherited() const { return process_ != 0 && process_ != getpid(); }
 
 // The memory is not the driver's, which would unmap it with the context. It is shared so that a fork does not
 // move the parent to a copy.
-FailureRecord::Place Failures::vacant_place(const Context& context) {
+FailureRecord::Place FailureRecords::vacant_place(const Context& context) {
   std::unique_lock lock(mutex_);
   std::vector<FailureRecord::Place>& vacant = vacant_[context.id];
   if (vacant.empty()) {
@@ -84,7 +84,7 @@ FailureRecord::Place Failures::vacant_place(const Context& context) {
   return place;
 }
 
-FailureRecord& Failures::open(const Context& context, const void* owner, DescribeFailure describe) {
+FailureRecord& FailureRecords::open(const Context& context, const void* owner, DescribeFailure describe) {
   const FailureRecord::Place place = vacant_place(context);
   // Handlers run last to first, so this one comes before the driver's own.
   if (process_.exchange(getpid()) == 0) on_exit(settle_exit_status, nullptr);
@@ -93,7 +93,7 @@ FailureRecord& Failures::open(const Context& context, const void* owner, Describ
   return records_.emplace_back(context, place, std::move(describe), owner);
 }
 
-void Failures::close(FailureRecord& record) {
+void FailureRecords::close(FailureRecord& record) {
   std::unique_lock taking(taking_);
   std::unique_lock lock(mutex_);
   record.owner = nullptr;
@@ -104,13 +104,13 @@ void Failures::close(FailureRecord& record) {
   if (reports_now) report(take_where([&](const FailureRecord& other) { return &other == &record; }));
 }
 
-void Failures::retire_if_done(FailureRecord& record) {
+void FailureRecords::retire_if_done(FailureRecord& record) {
   if (record.owner != nullptr || record.captured || record.has_failed()) return;
   vacant_[record.context.id].push_back(record.place);
   records_.remove_if([&](const FailureRecord& other) { return &other == &record; });
 }
 
-std::vector<FailureRecord*> Failures::select(const Filter& filter) {
+std::vector<FailureRecord*> FailureRecords::select(const Filter& filter) {
   std::vector<FailureRecord*> selected;
   const std::scoped_lock lock(mutex_);
   for (FailureRecord& record : records_) {
@@ -119,7 +119,7 @@ std::vector<FailureRecord*> Failures::select(const Filter& filter) {
   return selected;
 }
 
-std::vector<LaunchFault> Failures::take_where(const Filter& filter) {
+std::vector<LaunchFault> FailureRecords::take_where(const Filter& filter) {
   if (is_inherited()) return {};
   const auto failed = [&](const FailureRecord& record) { return filter(record) && record.has_failed(); };
   if (select(failed).empty()) return {};
@@ -136,24 +136,24 @@ std::vector<LaunchFault> Failures::take_where(const Filter& filter) {
   return faults;
 }
 
-std::vector<LaunchFault> Failures::take(const void* owner) {
+std::vector<LaunchFault> FailureRecords::take(const void* owner) {
   return take_where([&](const FailureRecord& record) { return record.owner == owner; });
 }
 
-std::vector<LaunchFault> Failures::take_all() {
+std::vector<LaunchFault> FailureRecords::take_all() {
   return take_where([](const FailureRecord&) { return true; });
 }
 
-bool Failures::has_any() { return !is_inherited() && !select(&FailureRecord::has_failed).empty(); }
+bool FailureRecords::has_any() { return !is_inherited() && !select(&FailureRecord::has_failed).empty(); }
 
-void Failures::set_watched(bool watched) {
+void FailureRecords::set_watched(bool watched) {
   if (is_inherited()) return;
   const std::scoped_lock lock(mutex_);
   watched_ = watched;
   for (const FailureRecord& record : records_) std::atomic_ref(record.place.on_host->hold) = watched;
 }
 
-std::vector<Failures::Held> Failures::held() {
+std::vector<FailureRecords::Held> FailureRecords::held() {
   std::vector<Held> launches;
   const std::scoped_lock lock(mutex_);
   for (const FailureRecord& record : records_) {
@@ -164,27 +164,27 @@ std::vector<Failures::Held> Failures::held() {
 }
 
 // A failure that has been taken meanwhile has left the record ready to hold the next.
-void Failures::release(const Held& held) {
+void FailureRecords::release(const Held& held) {
   const std::scoped_lock lock(mutex_);
   auto& failure = *static_cast<ir::CheckFailure*>(held.failure);
   if (std::atomic_ref(failure.check) != 0) std::atomic_ref(failure.hold) = 0;
 }
 
-void Failures::report(const std::vector<LaunchFault>& faults) {
+void FailureRecords::report(const std::vector<LaunchFault>& faults) {
   for (const LaunchFault& fault : faults) {
     std::fprintf(stderr, "%s\n", fault.what());
     count_as_untaken();
   }
 }
 
-void Failures::wait() {
+void FailureRecords::wait() {
   if (is_inherited()) return;
   const std::scoped_lock taking(taking_);
   wait_for_contexts_of(
       select([](const FailureRecord& record) { return static_cast<bool>(record.describe); }));
 }
 
-bool Failures::report_untaken() {
+bool FailureRecords::report_untaken() {
   if (is_inherited()) return false;
   report(take_all());
   return has_lost_one_;

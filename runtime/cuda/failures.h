@@ -58,9 +58,9 @@ class ContextScope {
   bool entered_ = false;
 };
 
-class Failures final : public GpuFailures {
+class FailureRecords final : public GpuFailures {
  public:
-  static Failures& of_process();
+  static FailureRecords& of_process();
 
   // The context must be current.
   FailureRecord& open(const Context& context, const void* owner, DescribeFailure describe);
@@ -86,7 +86,7 @@ class Failures final : public GpuFailures {
  private:
   using Filter = std::function<bool(const FailureRecord&)>;
 
-  Failures() = default;
+  FailureRecords() = default;
   FailureRecord::Place vacant_place(const Context& context);
   std::vector<FailureRecord*> select(const Filter& filter);
   std::vector<LaunchFault> take_where(const Filter& filter);

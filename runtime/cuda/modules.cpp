@@ -128,7 +128,7 @@ Module& Modules::load(const Context& context, ir::Variant variant) {
   module.variant = variant;
   try {
     fill(module, kernel_, context.gpu);
-    module.record = &Failures::of_process().open(
+    module.record = &FailureRecords::of_process().open(
         context, this, module.reports_failures ? describer_of(kernel_, variant) : nullptr);
   } catch (...) {
     if (module.handle != nullptr) api().cuModuleUnload(module.handle);
@@ -141,12 +141,12 @@ Module& Modules::load(const Context& context, ir::Variant variant) {
 std::vector<LaunchFault> Modules::take_failures() {
   const auto has_failed = [](const Module& module) { return module.record->has_failed(); };
   if (const std::scoped_lock lock(mutex_); std::ranges::none_of(modules_, has_failed)) return {};
-  return Failures::of_process().take(this);
+  return FailureRecords::of_process().take(this);
 }
 
 // The driver finishes a module's launches before it unloads it, so the record is final by then.
 Modules::~Modules() {
-  Failures& failures = Failures::of_process();
+  FailureRecords& failures = FailureRecords::of_process();
   if (modules_.empty() || failures.is_inherited()) return;
   for (const Module& module : modules_) {
     FailureRecord& record = *module.record;
