@@ -1,13 +1,15 @@
 #include "frontend/frontend.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/error.h"
-#include "frontend/elaborator.h"
-#include "frontend/inquiry.h"
-#include "frontend/loader.h"
+#include "frontend/builtins/builtins.h"
+#include "frontend/calls/overloads.h"
+#include "frontend/entry/kernels.h"
+#include "frontend/names/declarations.h"
+#include "frontend/names/loader.h"
+#include "frontend/names/lookup.h"
+#include "frontend/names/type_names.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -24,97 +26,103 @@ bool is_host_helper(const FunctionSyntax& syntax) {
          }));
 }
 
-void elaborate_entry_point(Program& program, const Callee& entry) {
+void add_entry_point(Program& program, const Callee& entry) {
   const FunctionSyntax& syntax = *entry.syntax;
   // An editor wants what can be known of half-typed code, and shows none of these errors.
-  if (syntax.is_broken && !program.inquiry) return;
+  if (syntax.is_broken && !program.listener) return;
   if (!syntax.body)
     return program.reporter.report(
         make_error(Code::Name, syntax.span, fmt::format("`{}` has no body", entry.name)));
-  if (syntax.role == FunctionRole::Host) return Elaborator(program).elaborate_entry_point(entry);
-  const KernelInstance& instance = Elaborator::instantiate_kernel(program, entry, nullptr);
-  if (instance.position) program.module.functions[*instance.position].is_private = false;
+  if (syntax.role == FunctionRole::Host) {
+    elaborate_entry_point(program, entry, nullptr);
+  } else if (const std::optional<size_t> position = instantiate_kernel(program, entry, nullptr)) {
+    program.module.functions[*position].is_private = false;
+  }
 }
 
-void elaborate_all(Program& program, FileId file, Elaborator& outside) {
-  std::vector<FunctionSymbol*> entries;
-  for (FunctionSymbol& symbol : program.functions) {
-    if (is_entry_point(symbol) && symbol.syntax->span.file == file && symbol.syntax->body)
-      entries.push_back(&symbol);
+void elaborate_all(Context& cx, FileId file) {
+  std::vector<FunctionSymbol*> left_to_calls;
+  // Elaborating declares more functions, but no entry point.
+  for (size_t i = 0, count = cx.program.functions.size(); i < count; i++) {
+    FunctionSymbol* symbol = &cx.program.functions[i];
+    const FunctionSyntax& syntax = *symbol->syntax;
+    if (!is_entry_point(*symbol) || syntax.span.file != file || !syntax.body) continue;
+    if (needs_arguments(syntax) || is_host_helper(syntax)) {
+      left_to_calls.push_back(symbol);
+    } else {
+      attempt(cx,
+              [&] { add_entry_point(cx.program, specialize(cx, Callee::of(*symbol), {}, {}, syntax.span)); });
+    }
   }
-  for (FunctionSymbol* symbol : entries) {
-    if (needs_arguments(*symbol->syntax) || is_host_helper(*symbol->syntax)) continue;
-    outside.attempt([&] {
-      elaborate_entry_point(program, outside.specialize(callee_of(*symbol), {}, {}, symbol->syntax->span));
-    });
-  }
-  for (const FunctionSymbol* symbol : entries) {
-    if (symbol->is_called || !(needs_arguments(*symbol->syntax) || is_host_helper(*symbol->syntax))) continue;
-    Diagnostic warning = make_error(
-        Code::Unproved, symbol->syntax->span, fmt::format("`{}` was not checked", symbol->name),
+  for (const FunctionSymbol* symbol : left_to_calls) {
+    if (symbol->is_called) continue;
+    const std::string fix =
         needs_arguments(*symbol->syntax)
             ? fmt::format(
                   "give its template parameters defaults, or name an instance with --kernel '{}<...>'",
                   symbol->name)
-            : "call it from a host function that returns `void` and takes no reference");
+            : "call it from a host function that returns `void` and takes no reference";
+    Diagnostic warning = make_error(Code::Unproved, symbol->syntax->span,
+                                    fmt::format("`{}` was not checked", symbol->name), fix);
     warning.severity = Severity::Warning;
     warning.unchecked = symbol->name;
-    program.reporter.report(std::move(warning));
+    cx.program.reporter.report(std::move(warning));
   }
 }
 
-void elaborate_named(Program& program, const Name& name, Elaborator& outside, bool has_errors) {
+void elaborate_named(Context& cx, const Name& name, const Diagnostics& so_far) {
+  const bool has_errors = so_far.error_count() > 0;
   std::optional<Callee> entry;
   bool exists = false;
-  const bool resolved = outside.attempt_muted([&] {
+  const bool resolved = attempt_muted(cx, [&] {
     Name bare = name;
     bare.parts.back().arguments.reset();
-    const Value found = outside.resolve(bare);
-    if (found.functions.empty() || !is_entry_point(*found.functions[0])) return;
+    const Value value = resolve_name(cx, bare);
+    const auto* found = value.get_if<Functions>();
+    if (!found || found->overloads.empty() || !is_entry_point(*found->overloads[0])) return;
     exists = true;
-    if (found.functions.size() > 1)
-      outside.fail(Code::Name, name.span, "it is overloaded, so call it from a host function");
-    entry = outside.specialize(callee_of(*found.functions[0]), outside.template_arguments(name.parts.back()),
-                               {}, name.span);
+    if (found->overloads.size() > 1)
+      fail(cx, Code::Name, name.span, "it is overloaded, so call it from a host function");
+    entry = specialize(cx, Callee::of(*found->overloads[0]), template_arguments(cx, name.parts.back()), {},
+                       name.span);
   });
-  if (resolved && entry) return elaborate_entry_point(program, *entry);
+  if (resolved && entry) return add_entry_point(cx.program, *entry);
   if (has_errors) return;
-  if (exists)
-    throw UsageError(fmt::format("--kernel {}: {}", program.options.kernel, outside.last_muted_error()));
+  const std::string& asked = cx.program.options.kernel;
+  if (exists) throw UsageError(fmt::format("--kernel {}: {}", asked, cx.last_muted_error));
   std::string known;
-  for (const FunctionSymbol& symbol : program.functions) {
+  for (const FunctionSymbol& symbol : cx.program.functions) {
     if (is_entry_point(symbol)) known += fmt::format("{}`{}`", known.empty() ? "" : ", ", symbol.name);
   }
-  throw UsageError(fmt::format("there is no kernel `{}`; the file has {}", program.options.kernel,
-                               known.empty() ? "none" : known));
+  throw UsageError(
+      fmt::format("there is no kernel `{}`; the file has {}", asked, known.empty() ? "none" : known));
 }
 
 }  // namespace
 
 ir::Module elaborate(Sources& sources, FileId file, const Options& options, Diagnostics& diagnostics,
-                     Inquiry* inquiry) {
+                     Listener* listener) {
   Reporter reporter(diagnostics);
   Program program(sources, options, reporter);
-  program.inquiry = inquiry;
+  program.listener = listener;
   declare_prelude(program, *options.target);
   try {
     Loader loader(sources, program);
     const Declarations declarations = loader.load(file);
-    Elaborator outside(program);
-    outside.declare_members(declarations, *program.top, nullptr);
-    outside.check_members(declarations, *program.top);
+    Context cx(program);  // For what stands outside every function.
+    declare_members(cx, declarations, *program.top, nullptr);
+    check_members(cx, declarations, *program.top);
     for (size_t i = 0; i < program.functions.size(); i++) {
       FunctionSymbol& symbol = program.functions[i];
       if (!is_entry_point(symbol) && !program.library_files.contains(symbol.syntax->span.file))
-        Elaborator::check_definition(program, symbol);
+        check_definition(program, symbol);
     }
     if (options.kernel.empty()) {
-      elaborate_all(program, file, outside);
+      elaborate_all(cx, file);
     } else {
-      elaborate_named(program, loader.parse_entry_name(options.kernel), outside,
-                      diagnostics.error_count() > 0);
+      elaborate_named(cx, loader.parse_entry_name(options.kernel), diagnostics);
     }
-    if (inquiry) inquiry->conclude(program);
+    if (listener) listener->conclude(program);
   } catch (const LimitReached&) {
     return {};
   }

@@ -6,12 +6,12 @@
 
 namespace safecuda::frontend {
 
-class Inquiry;
+class Listener;
 
 // Gives a Definition for each device function that is no template, and the kernels that the options select.
 // A function with an error is left out, so the rest can still be checked. Imports are added to `sources`.
 // Throws UsageError if `options.kernel` names no entry point.
 ir::Module elaborate(Sources& sources, FileId file, const Options& options, Diagnostics& diagnostics,
-                     Inquiry* inquiry = nullptr);
+                     Listener* listener = nullptr);
 
 }  // namespace safecuda::frontend

@@ -48,7 +48,7 @@ Wide Tracer::number_of(ir::Scalar scalar) {
   return ir::is_float(scalar.type) ? scalar.bits : ir::integer_value(scalar);
 }
 
-// A function of its operands alone. For floats, frontend/floats/floats.h is what makes that so.
+// A function of its operands alone. For floats, frontend/passes/pass.h is what makes that so.
 Term Tracer::opaque_function(OpId id) {
   const Op& op = function_[id];
   const ir::Type operand = function_[op.operands.back()].type;

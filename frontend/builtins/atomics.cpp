@@ -1,7 +1,7 @@
 // The built-in atomic accesses.
-#include <fmt/format.h>
-
 #include "frontend/builtins/builtins.h"
+#include "frontend/values/conversions.h"
+#include "frontend/values/places.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -14,75 +14,61 @@ bool applies_to(AtomicKind kind, ir::Type type) {
   return ir::is_integer(type) || (kind <= AtomicKind::Max && type >= ir::Type::F16);
 }
 
-Value element_of(const BuiltinCall& call, AtomicKind kind, bool may_be_struct = false) {
-  Elaborator& elaborator = call.elaborator;
-  const Argument& target = call.arguments[0];
-  if (!target.value.is_array() || target.value.view->rank() != 1 ||
-      !(may_be_struct || target.value.type->is_number())) {
-    elaborator.fail(Code::Type, target.span,
-                    fmt::format("`{}` takes the address of a number in an array", call.name),
-                    "write `&a[i]`");
-  }
-  if (target.value.is_const && kind != AtomicKind::Load)
-    elaborator.fail(Code::Type, target.span, fmt::format("`{}` is const", target.value.view->name));
-  if (!applies_to(kind, target.value.type->scalar)) {
-    elaborator.fail(Code::Type, call.span,
-                    fmt::format("`{}` does not apply to `{}`", call.name, target.value.type->name));
-  }
-  const std::vector<OpId>& arrays = target.value.view->arrays;
-  if (!arrays.empty() && call.ir[call.ir[arrays[0]].operands[0]].kind == OpKind::Local) {
-    elaborator.fail(Code::Type, target.span, "no other thread sees a local array, so it takes no atomics",
-                    "use a plain access");
-  }
-  return elaborator.subscript(target.value, call.ir.i64(0), target.span);
+// The first argument is an address, of a number or else of any element.
+View element_of(Context& cx, const BuiltinCall& call, AtomicKind kind, bool (Type::*suits)() const) {
+  const auto& [target, span, code] = call.arguments[0];
+  if (!target.is_array() || target.view().rank() != 1 || !(target.type()->*suits)())
+    fail(cx, span, "`{}` takes the address of a number in an array", call.name, Fix{"write `&a[i]`"});
+  View view = target.view();
+  if (view.is_const && kind != AtomicKind::Load) fail(cx, span, "`{}` is const", view.name);
+  if (!applies_to(kind, view.type->scalar))
+    fail(cx, call, "`{}` does not apply to `{}`", call.name, view.type);
+  if (!view.arrays().empty() && cx.ir[view.storage()].kind == OpKind::Local)
+    fail(cx, span, "no other thread sees a local array, so it takes no atomics", Fix{"use a plain access"});
+  view.index(cx.ir.at(span), cx.ir.i64(0));
+  return view;
 }
 
-MemoryOrder order_of(const BuiltinCall& call, AtomicKind kind) {
+MemoryOrder order_of(Context& cx, const BuiltinCall& call, AtomicKind kind) {
   const Argument& last = call.arguments.back();
-  const Type* order_type = call.elaborator.program().prelude->names.at("memory_order").type;
-  const bool is_order = last.value.kind == ValueKind::Scalars && last.value.type == order_type;
-  const ir::Wide code = is_order ? call.ir.integer_of(last.value.scalar()).value_or(-1) : -1;
+  const Type* order_type = cx.program.prelude->names.at("memory_order").type();
+  const bool is_order = last.value.is<RValue>() && last.value.type() == order_type;
+  const ir::Wide code = is_order ? cx.ir.integer_of(last.value.scalar()).value_or(-1) : -1;
   if (code < 0 || code > static_cast<int>(MemoryOrder::AcqRel))
-    call.elaborator.fail(Code::Type, last.span, "the order is a constant: `acquire`, `release` or `acq_rel`");
+    fail(cx, last.span, "the order is a constant: `acquire`, `release` or `acq_rel`");
   const auto order = static_cast<MemoryOrder>(code);
   if (kind != AtomicKind::Load && kind != AtomicKind::Store) return order;
   const MemoryOrder meaningful = kind == AtomicKind::Load ? MemoryOrder::Acquire : MemoryOrder::Release;
-  if (order != MemoryOrder::Relaxed && order != meaningful && order != MemoryOrder::AcqRel) {
-    call.elaborator.fail(Code::Type, last.span, "a load can only `acquire`, and a store can only `release`");
-  }
+  if (order != MemoryOrder::Relaxed && order != meaningful && order != MemoryOrder::AcqRel)
+    fail(cx, last.span, "a load can only `acquire`, and a store can only `release`");
   return order == MemoryOrder::Relaxed ? order : meaningful;
 }
 
-Builtin atomic(AtomicKind kind, size_t values, bool negates = false) {
-  const auto run = [=](const BuiltinCall& call) {
-    const Value element = element_of(call, kind);
+// `prepare` is applied to the value first.
+Builtin atomic(AtomicKind kind, size_t values, std::optional<OpKind> prepare = {}) {
+  const auto run = [=](Context& cx, const BuiltinCall& call) {
+    View element = element_of(cx, call, kind, &Type::is_number);
     std::vector<OpId> operands;
-    for (const Argument& argument : std::span(call.arguments).subspan(1, values)) {
-      operands.push_back(call.elaborator.convert(argument.value, element.type, argument.span).scalar());
-    }
-    if (negates) operands[0] = call.ir.primitive(OpKind::Neg, element.type->scalar, operands);
-    const ir::AccessInfo info{
-        .atomic = kind,
-        .order = call.arguments.size() > 1 + values ? order_of(call, kind) : MemoryOrder::Relaxed};
-    const OpId old =
-        call.elaborator.access(OpKind::Atomic, call.elaborator.settle(element, call.arguments[0].span),
-                               std::move(operands), call.span, info);
-    return kind == AtomicKind::Store ? Value{} : Value{ValueKind::Scalars, element.type, {old}};
+    for (const Argument& argument : std::span(call.arguments).subspan(1, values))
+      operands.push_back(convert(cx, argument.value, element.type, argument.span).scalar());
+    if (prepare) operands = {cx.ir.primitive(*prepare, element.type->scalar, operands)};
+    ir::AccessInfo info{.atomic = kind};
+    if (call.arguments.size() > 1 + values) info.order = order_of(cx, call, kind);
+    element.settle(cx, call.arguments[0].span);
+    const OpId old = access(cx, OpKind::Atomic, element, std::move(operands), call.span, info);
+    return kind == AtomicKind::Store ? Value{} : RValue{element.type, {old}};
   };
   return {1 + values, 2 + values, run};
 }
 
 // Stores a struct's numbers one by one. So it never races, but two stores to one element may leave a mix.
-Value store_fields(const BuiltinCall& call) {
-  Elaborator& elaborator = call.elaborator;
-  const Value element = element_of(call, AtomicKind::Store, true);
-  const Value value = elaborator.convert(call.arguments[1].value, element.type, call.arguments[1].span);
-  size_t next = 0;
-  elaborator.for_each_scalar(elaborator.settle(element, call.arguments[0].span), call.span,
-                             [&](const Value& field) {
-                               elaborator.access(OpKind::Atomic, field, {value.scalars[next++]}, call.span,
-                                                 {.atomic = AtomicKind::Store});
-                             });
+Value store_fields(Context& cx, const BuiltinCall& call) {
+  const View element = element_of(cx, call, AtomicKind::Store, &Type::is_data);
+  const Value value = convert(cx, call.arguments[1].value, element.type, call.arguments[1].span);
+  auto next = value.scalars().begin();
+  for_each_scalar(cx, settle(cx, element, call.arguments[0].span), call.span, [&](const Value& field) {
+    access(cx, OpKind::Atomic, field.view(), {*next++}, call.span, {.atomic = AtomicKind::Store});
+  });
   return {};
 }
 
@@ -90,7 +76,7 @@ Value store_fields(const BuiltinCall& call) {
 
 void add_atomics(Builtins& builtins) {
   builtins["atomic_add"] = atomic(AtomicKind::Add, 1);
-  builtins["atomic_sub"] = atomic(AtomicKind::Add, 1, true);
+  builtins["atomic_sub"] = atomic(AtomicKind::Add, 1, OpKind::Neg);
   builtins["atomic_min"] = atomic(AtomicKind::Min, 1);
   builtins["atomic_max"] = atomic(AtomicKind::Max, 1);
   builtins["atomic_and"] = atomic(AtomicKind::And, 1);

@@ -1,8 +1,6 @@
 // `printf` and `assert`.
-#include <fmt/format.h>
-
 #include "frontend/builtins/builtins.h"
-#include "frontend/tiles/tiles.h"
+#include "frontend/values/conversions.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -10,112 +8,90 @@ namespace {
 constexpr size_t kMaxPrintfValues = 32;  // The device's limit.
 constexpr size_t kMaxFieldDigits = 4;
 
-// Rewrites a format so that each conversion has the width of its value, and strings are in place.
-class Formatter {
- public:
-  explicit Formatter(const BuiltinCall& call) : call_(call), rest_(call.arguments[0].value.text) {}
+// One `%...` of a format.
+struct Specifier {
+  std::string_view flags, width, point, precision, length, letter;
 
-  Value run() {
-    while (!rest_.empty()) {
-      const std::string_view plain = take(rest_.find('%'));
-      format_ += plain;
-      if (rest_.starts_with("%%")) {
-        format_ += take(2);
-      } else if (!rest_.empty()) {
-        convert_next();
-      }
-    }
-    if (next_ < call_.arguments.size())
-      call_.elaborator.fail(Code::Type, call_.arguments[next_].span,
-                            "the format has no conversion for this argument");
-    call_.ir.at(call_.span)
-        .add(OpKind::Printf, ir::Type::Void, std::move(values_), ir::PrintfInfo{std::move(format_)});
-    return {};
+  // Takes it, less its `%`, from the front of `rest`.
+  explicit Specifier(std::string_view& rest) {
+    const auto take = [&](size_t count) {
+      const std::string_view taken = rest.substr(0, count);
+      rest.remove_prefix(taken.size());
+      return taken;
+    };
+    flags = take(rest.find_first_not_of("-+ #0"));
+    width = take(rest.find_first_not_of("0123456789"));
+    point = take(rest.starts_with('.') ? 1 : 0);
+    precision = take(rest.find_first_not_of("0123456789"));
+    length = take(rest.find_first_not_of("hlzjt"));
+    letter = take(1);
   }
-
- private:
-  std::string_view take(size_t count) {
-    const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-  std::string_view take_all(std::string_view letters) { return take(rest_.find_first_not_of(letters)); }
-
-  void convert_next() {
-    take(1);
-    const std::string_view flags = take_all("-+ #0");
-    const std::string_view width = take_all("0123456789");
-    const std::string_view point = take(rest_.starts_with('.') ? 1 : 0);
-    const std::string_view precision = take_all("0123456789");
-    const std::string_view length = take_all("hlzjt");
-    const std::string_view letter = take(1);
-    if (letter.empty() || std::string_view("diuoxXcfFeEgGaAs").find(letter) == std::string_view::npos ||
-        std::max(width.size(), precision.size()) > kMaxFieldDigits) {
-      call_.elaborator.fail(
-          Code::Type, call_.arguments[0].span, "the format has a conversion that `printf` lacks",
-          "it has d, i, u, o, x, c, f, e, g, a and s, with a width and precision in digits");
-    }
-    if (next_ == call_.arguments.size())
-      call_.elaborator.fail(Code::Type, call_.span, fmt::format("no argument is left for `%{}`", letter));
-    const Argument& argument = call_.arguments[next_++];
-    const Value& value = argument.value;
-    const bool wants_float = std::string_view("fFeEgGaA").find(letter) != std::string_view::npos;
-    const bool suits = letter == "s" ? value.kind == ValueKind::Text
-                                     : value.kind == ValueKind::Scalars && value.type->is_number() &&
-                                           ir::is_float(value.type->scalar) == wants_float;
-    if (!suits)
-      call_.elaborator.fail(
-          Code::Type, argument.span,
-          fmt::format("`%{}` does not print {}", letter, call_.elaborator.describe(value)),
-          is_tile(value) ? "print a thread's share from `from_tile`, or see tiles with `run --trace`" : "");
-    if (letter == "s")
-      return place_text(value.text.substr(0, point.empty() ? value.text.size() : number(precision)),
-                        number(width), flags.find('-') != std::string_view::npos);
-
-    const ir::Type type = wants_float     ? ir::Type::F64
-                          : letter == "c" ? ir::Type::I32
-                                          : promoted(value.type->scalar);
-    values_.push_back(
-        call_.elaborator.convert(value, call_.elaborator.type_of(type), argument.span, true).scalar());
-    const std::string_view stated = wants_float || letter == "c"      ? ""
-                                    : ir::size_of(type) == 8          ? "ll"
-                                    : length == "h" || length == "hh" ? length
-                                                                      : "";
-    format_ += fmt::format("%{}{}{}{}{}{}", flags, width, point, precision, stated, letter);
-  }
-
-  static size_t number(std::string_view digits) {
-    return digits.empty() ? 0 : std::stoul(std::string(digits));
-  }
-
-  void place_text(std::string_view text, size_t width, bool pads_right) {
-    const std::string padding(width - std::min(width, text.size()), ' ');
-    for (const char c : pads_right ? std::string(text) + padding : padding + std::string(text))
-      format_.append(c == '%' ? 2 : 1, c);
-  }
-
-  const BuiltinCall& call_;
-  std::string_view rest_;
-  size_t next_ = 1;
-  std::string format_;
-  std::vector<OpId> values_;
+  bool is_one_of(std::string_view letters) const { return letter.find_first_of(letters) == 0; }
 };
 
-Value print(const BuiltinCall& call) {
-  if (call.arguments[0].value.kind != ValueKind::Text)
-    call.elaborator.fail(Code::Type, call.arguments[0].span, "the format must be a string");
-  call.elaborator.spend(call.span, static_cast<int64_t>(call.arguments[0].value.text.size() / 32));
-  return Formatter(call).run();
+// What stands for the specifier in the device's format: a string itself, or one with the width of its value.
+std::string rewrite(Context& cx, const Specifier& wanted, const Argument& argument,
+                    std::vector<OpId>& values) {
+  const auto& [flags, width, point, precision, length, letter] = wanted;
+  const Value& value = argument.value;
+  const bool wants_float = wanted.is_one_of("fFeEgGaA");
+  if (letter == "s" ? !value.is<Text>()
+                    : !value.is_number() || ir::is_float(value.type()->scalar) != wants_float) {
+    const char* fix = "print a thread's share from `from_tile`, or see tiles with `run --trace`";
+    fail(cx, argument.span, "`%{}` does not print {}", letter, value, Fix{value.is_tile() ? fix : ""});
+  }
+  if (letter == "s") {
+    const auto count = [](std::string_view digits) { return std::stoul("0" + std::string(digits)); };
+    std::string text(value.as<Text>().text.substr(0, point.empty() ? SIZE_MAX : count(precision)));
+    const size_t padding = count(width) - std::min(count(width), text.size());
+    text.insert(flags.find('-') == std::string_view::npos ? 0 : text.size(), padding, ' ');
+    std::string escaped;
+    for (const char c : text) escaped.append(c == '%' ? 2 : 1, c);
+    return escaped;
+  }
+  const ir::Type type = wants_float     ? ir::Type::F64
+                        : letter == "c" ? ir::Type::I32
+                                        : promoted(value.type()->scalar);
+  values.push_back(convert(cx, value, type_of(cx, type), argument.span, Conversion::Explicit).scalar());
+  const std::string_view stated = wants_float || letter == "c"      ? ""
+                                  : ir::size_of(type) == 8          ? "ll"
+                                  : length == "h" || length == "hh" ? length
+                                                                    : "";
+  return fmt::format("%{}{}{}{}{}{}", flags, width, point, precision, stated, letter);
 }
 
-Value check_assertion(const BuiltinCall& call) {
+Value print(Context& cx, const BuiltinCall& call) {
+  const Argument& first = call.arguments[0];
+  if (!first.value.is<Text>()) fail(cx, first.span, "the format must be a string");
+  std::string_view rest = first.value.as<Text>().text;
+  spend(cx, call.span, std::ssize(rest) / 32);
+  std::string format;
+  std::vector<OpId> values;
+  auto next = call.arguments.begin() + 1;
+  while (!rest.empty()) {
+    const std::string_view plain = rest.substr(0, rest.starts_with("%%") ? 2 : rest.find('%'));
+    format += plain;
+    rest.remove_prefix(std::max<size_t>(plain.size(), 1));
+    if (!plain.empty()) continue;
+    const Specifier wanted(rest);
+    if (!wanted.is_one_of("diuoxXcfFeEgGaAs") ||
+        std::max(wanted.width.size(), wanted.precision.size()) > kMaxFieldDigits) {
+      fail(cx, first.span, "the format has a conversion that `printf` lacks",
+           Fix{"it has d, i, u, o, x, c, f, e, g, a and s, with a width and precision in digits"});
+    }
+    if (next == call.arguments.end()) fail(cx, call, "no argument is left for `%{}`", wanted.letter);
+    format += rewrite(cx, wanted, *next++, values);
+  }
+  if (next != call.arguments.end()) fail(cx, next->span, "the format has no conversion for this argument");
+  cx.ir.at(call.span).add(OpKind::Printf, ir::Type::Void, values, ir::PrintfInfo{std::move(format)});
+  return {};
+}
+
+Value check_assertion(Context& cx, const BuiltinCall& call) {
   const Argument& condition = call.arguments[0];
-  const OpId holds = call.elaborator.convert(condition, ir::Type::Bool);
-  call.ir.at(call.span);
-  call.elaborator.check(
-      holds,
-      {ir::CheckKind::Assert, {fmt::format("assertion failed: `{}`", call.elaborator.quote(condition.span))}},
-      {});
+  const OpId holds = convert(cx, condition, ir::Type::Bool);
+  cx.ir.at(call.span);
+  check(cx, holds, {ir::CheckKind::Assert, {words(cx, "assertion failed: `{}`", condition.span)}});
   return {};
 }
 

@@ -163,4 +163,29 @@ std::vector<Token> tokenize(std::string_view text, FileId file, Reporter& report
   return Lexer(text, file, reporter).run();
 }
 
+bool starts_statement(const Sources& sources, Span place) {
+  Diagnostics ignored;
+  Reporter reporter(ignored);
+  std::vector<Token> tokens;
+  try {
+    tokens = tokenize(sources[place.file].text, place.file, reporter);
+  } catch (const LimitReached&) {
+    return false;
+  }
+  auto token = std::ranges::find(tokens, place.begin, [](const Token& each) { return each.span.begin; });
+  if (token == tokens.begin() || token == tokens.end()) return false;
+  const auto is_one_of = [](const Token& each, std::string_view marks) {
+    return each.kind == TokenKind::Punctuator && marks.find(each.text[0]) != std::string_view::npos;
+  };
+  if (!is_one_of(token[-1], ";{}")) return false;
+  // A loop's header ends in a parenthesis, and a list of values holds no semicolon.
+  bool has_semicolon = false;
+  for (int depth = 0; token != tokens.end(); ++token) {
+    has_semicolon |= is_one_of(*token, ";");
+    if (is_one_of(*token, "({")) depth++;
+    if (is_one_of(*token, ")}") && --depth < 0) return token->text == "}" && has_semicolon;
+  }
+  return false;
+}
+
 }  // namespace safecuda::frontend

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "frontend/reporter.h"
+#include "frontend/syntax/reporter.h"
 
 namespace safecuda::frontend {
 
@@ -28,5 +28,8 @@ struct Token {
 
 // The last token is an End.
 std::vector<Token> tokenize(std::string_view text, FileId file, Reporter& reporter);
+
+// Whether `place` starts a statement of a braced block, so that another can be written before it.
+bool starts_statement(const Sources& sources, Span place);
 
 }  // namespace safecuda::frontend

@@ -88,9 +88,8 @@ void Parser::parse_declaration(Place place, Declarations& into) {
 }
 
 std::vector<TemplateParameter> Parser::parse_template_parameters() {
-  if (!at("<") || at(">", 1)) {
+  if (!at("<") || at(">", 1))
     fail(peek().span, "templates have no specialisations", "write an overload, or use `if constexpr`");
-  }
   next();
   std::vector<TemplateParameter> parameters;
   parse_list(">", [&] {
@@ -168,10 +167,7 @@ const Declaration* Parser::parse_static_assert() {
 // Gives null for `struct Name;`, which only announces one.
 const Declaration* Parser::parse_struct(std::vector<TemplateParameter> parameters) {
   Declaration type{DeclarationKind::Struct, "(unnamed)", next().span, std::move(parameters)};
-  if (accept("alignas") || accept("__align__")) {
-    expect("(");
-    type.value = parse_enclosed(")");
-  }
+  if (accept("alignas") || accept("__align__")) type.value = parse_parenthesized();
   if (!at("{")) {
     type.span = peek().span;
     type.name = expect_name().text;
@@ -240,7 +236,7 @@ const Declaration* Parser::declare_variable(Variable variable,
 }
 
 void Parser::parse_initializer(Variable& variable) {
-  variable.is_lowering = at("<>");
+  variable.is_view = at("<>");
   if (accept("=") || accept("<>")) {
     variable.initializer = parse_assignment();
   } else if (at("{")) {
@@ -270,6 +266,7 @@ const Declaration* Parser::parse_function(const Specifiers& specifiers,
   function.name = next().text;
   if (function.name == "operator") {
     if (peek().kind != TokenKind::Punctuator) fail_expecting("an operator");
+    function.overloaded = operator_spelled(peek().text);
     std::string name = "operator" + std::string(next().text);
     if (name.ends_with('(') || name.ends_with('[')) name += next().text;
     function.name = tree_.strings.emplace_back(std::move(name));
@@ -319,8 +316,7 @@ void Parser::parse_function_suffixes(FunctionSyntax& function) {
     } else if (at("@") && function.clauses.empty()) {
       function.clauses = parse_annotation();
     } else if (accept("requires")) {
-      expect("(");
-      const Expr* condition = function.requirements.emplace_back(parse_enclosed(")"));
+      const Expr* condition = function.requirements.emplace_back(parse_parenthesized());
       if (is_comma(*condition))
         fail(condition->span, "`requires` takes one condition", "join them with `&&`");
     } else if (!accept("noexcept") && !accept("constexpr")) {

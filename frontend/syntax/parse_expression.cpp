@@ -1,5 +1,4 @@
 // Parses expressions, by precedence climbing.
-#include <algorithm>
 
 #include "frontend/syntax/parser.h"
 #include "ir/primitive.h"
@@ -7,21 +6,15 @@
 namespace safecuda::frontend {
 namespace {
 
-constexpr int kShiftPrecedence = 8;
-
-// 0 for a token that is no binary operator.
-int precedence_of(std::string_view op) {
-  constexpr std::pair<std::string_view, int> kTable[] = {
-      {"||", 1}, {"&&", 2}, {"|", 3},  {"^", 4},  {"&", 5}, {"==", 6}, {"!=", 6}, {"<", 7},  {">", 7},
-      {"<=", 7}, {">=", 7}, {"<<", 8}, {">>", 8}, {"+", 9}, {"-", 9},  {"*", 10}, {"/", 10}, {"%", 10}};
-  for (const auto& [text, precedence] : kTable) {
-    if (text == op) return precedence;
-  }
-  return 0;
+bool is_prefix(Operator op) {
+  using enum Operator;
+  return op == Increment || op == Decrement || op == Plus || op == Minus || op == Not || op == Tilde ||
+         op == Star || op == Ampersand;
 }
 
 bool is_assignment(const Token& token) {
-  return token.kind == TokenKind::Punctuator && token.text.ends_with('=') && precedence_of(token.text) == 0;
+  return token.kind == TokenKind::Punctuator && token.text.ends_with('=') &&
+         operator_spelled(token.text) == Operator::None;
 }
 
 }  // namespace
@@ -34,7 +27,7 @@ const Expr* Parser::make(Expr expr) {
 const Expr* Parser::parse_expression() {
   const Span start = peek().span;
   const Expr* left = parse_assignment();
-  while (accept(",")) left = make({ExprKind::Binary, start, ",", {left, parse_assignment()}});
+  while (accept(",")) left = make({ExprKind::Binary, start, Operator::Comma, {left, parse_assignment()}});
   return left;
 }
 
@@ -43,6 +36,11 @@ const Expr* Parser::parse_enclosed(std::string_view closer) {
   const Expr* expr = parse_expression();
   expect(closer);
   return expr;
+}
+
+const Expr* Parser::parse_parenthesized() {
+  expect("(");
+  return parse_enclosed(")");
 }
 
 const Expr* Parser::parse_assignment() {
@@ -54,18 +52,21 @@ const Expr* Parser::parse_assignment() {
     return make({ExprKind::Conditional, start, {}, {left, chosen, parse_assignment()}});
   }
   if (!is_assignment(peek())) return left;
-  std::string_view op = next().text;
-  op.remove_suffix(1);
-  return make({ExprKind::Assign, start, op, {left, parse_assignment()}});
+  const std::string_view text = next().text;
+  return make({ExprKind::Assign,
+               start,
+               operator_spelled(text.substr(0, text.size() - 1)),
+               {left, parse_assignment()}});
 }
 
 const Expr* Parser::parse_binary(int least_precedence) {
   const Span start = peek().span;
   const Expr* left = parse_prefix();
   while (true) {
-    const int precedence = precedence_of(peek().text);
+    const Operator op = operator_spelled(peek().text);
+    const int precedence = traits_of(op).precedence;
     if (precedence < least_precedence || (in_angles_ && (at(">") || at(">>")))) return left;
-    const std::string_view op = next().text;
+    next();
     left = make({ExprKind::Binary, start, op, {left, parse_binary(precedence + 1)}});
   }
 }
@@ -73,13 +74,13 @@ const Expr* Parser::parse_binary(int least_precedence) {
 // The count of a level, which ends before a comparison or a type.
 const Expr* Parser::parse_operand_of_clause() {
   const auto nested = nest();
-  return parse_binary(kShiftPrecedence);
+  return parse_binary(traits_of(Operator::ShiftLeft).precedence);
 }
 
 const Expr* Parser::parse_prefix() {
   const Span start = peek().span;
-  for (const std::string_view op : {"++", "--", "+", "-", "!", "~", "*", "&"}) {
-    if (!accept(op)) continue;
+  if (const Operator op = operator_spelled(peek().text); is_prefix(op)) {
+    next();
     const auto nested = nest();
     return make({ExprKind::Prefix, start, op, {parse_prefix()}});
   }
@@ -100,14 +101,13 @@ const Expr* Parser::parse_prefix() {
 
 const Expr* Parser::parse_sizeof() {
   const auto nested = nest();
-  const Token word = next();
-  if (!at("(") || !at_whole_type(position_ + 1)) {
-    return make({ExprKind::Sizeof, word.span, word.text, {parse_prefix()}});
-  }
+  const ExprKind kind = at("sizeof") ? ExprKind::Sizeof : ExprKind::Alignof;
+  const Span start = next().span;
+  if (!at("(") || !at_whole_type(position_ + 1)) return make({kind, start, {}, {parse_prefix()}});
   next();
   const TypeSyntax* type = parse_type();
   expect(")");
-  return make({.kind = ExprKind::Sizeof, .span = word.span, .text = word.text, .type = type});
+  return make({.kind = kind, .span = start, .type = type});
 }
 
 const Expr* Parser::parse_postfix(const Expr* operand) {
@@ -120,13 +120,13 @@ const Expr* Parser::parse_postfix(const Expr* operand) {
       parse_list(")", [&] { operands.push_back(parse_assignment()); });
       operand = make({ExprKind::Call, start, {}, std::move(operands)});
     } else if (at(".") || at("->")) {
-      if (next().text == "->") operand = make({ExprKind::Prefix, start, "*", {operand}});
+      if (next().text == "->") operand = make({ExprKind::Prefix, start, Operator::Star, {operand}});
       const Span name_span = peek().span;
       Name name{{parse_name_part(true)}, name_span};
       operand =
           make({.kind = ExprKind::Member, .span = start, .operands = {operand}, .name = std::move(name)});
     } else if (at("++") || at("--")) {
-      operand = make({ExprKind::Postfix, start, next().text, {operand}});
+      operand = make({ExprKind::Postfix, start, operator_spelled(next().text), {operand}});
     } else if (at("<<<")) {
       fail(peek().span, "a launch has no `<<<...>>>`",
            "the kernel states its own grid: `@ {block == ceil_div(n, 256), thread == 256}`");
@@ -154,7 +154,8 @@ const Expr* Parser::parse_primary() {
     position_ += 2;
     const LevelSyntax level = parse_level();
     expect(")");
-    return make({.kind = ExprKind::GroupQuery, .span = token.span, .text = token.text, .level = level});
+    return make(
+        {.kind = token.text == "rank" ? ExprKind::Rank : ExprKind::Size, .span = token.span, .level = level});
   }
   if (at("new") || at("delete")) fail(token.span, "there is no heap", "declare a local or `SHARED` array");
   if (skip_type(position_) && !at_whole_type(position_)) return parse_construction();
@@ -164,7 +165,7 @@ const Expr* Parser::parse_primary() {
 
 const Expr* Parser::parse_literal() {
   const Token token = peek();
-  if (token.kind == TokenKind::String) return make({ExprKind::String, token.span, parse_string()});
+  if (token.kind == TokenKind::String) return make({ExprKind::String, token.span, {}, {}, parse_string()});
   std::optional<Number> number;
   if (token.kind == TokenKind::Number) {
     number = read_number(token.text);
@@ -187,8 +188,7 @@ const Expr* Parser::parse_named_cast() {
   expect("<");
   const TypeSyntax* type = parse_type();
   expect_closing_angle();
-  expect("(");
-  return make({.kind = ExprKind::Cast, .span = word.span, .operands = {parse_enclosed(")")}, .type = type});
+  return make({.kind = ExprKind::Cast, .span = word.span, .operands = {parse_parenthesized()}, .type = type});
 }
 
 // `T(x)`, `T()` and `T{...}`.
@@ -212,7 +212,7 @@ const Expr* Parser::parse_braced_list(std::string_view closer) {
     const Span start = next().span;
     const std::string_view field = expect_name().text;
     if (!at("{")) expect("=");
-    list.operands.push_back(make({ExprKind::Designated, start, field, {parse_assignment()}}));
+    list.operands.push_back(make({ExprKind::Designated, start, {}, {parse_assignment()}, field}));
   });
   return make(std::move(list));
 }
@@ -223,6 +223,7 @@ Capture Parser::parse_capture() {
   capture.by_reference = accept("&");
   if (capture.by_reference && !is_name(peek())) return capture;
   capture.span = peek().span;
+  capture.kind = at("this") ? Capture::Kind::This : Capture::Kind::Named;
   capture.name = expect_name().text;
   if (accept("=")) capture.initializer = parse_assignment();
   names_.declare(capture.name, NameKind::Value);

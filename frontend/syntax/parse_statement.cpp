@@ -151,8 +151,7 @@ bool Parser::parse_control(Statement& statement) {
     statement.kind = StatementKind::Do;
     statement.body = parse_body();
     expect("while");
-    expect("(");
-    statement.value = parse_enclosed(")");
+    statement.value = parse_parenthesized();
     expect(";");
   } else if (accept("switch")) {
     statement.kind = StatementKind::Switch;
@@ -220,8 +219,7 @@ bool Parser::parse_group_statement(Statement& statement) {
     parse_asm(statement);
   } else if (at_pipeline_statement()) {
     statement.kind = next().text == "produce" ? StatementKind::Produce : StatementKind::Consume;
-    expect("(");
-    statement.value = parse_enclosed(")");
+    statement.value = parse_parenthesized();
     if (!at("{")) statement.name = next().text;
     statement.span = since(statement.span);
     const NameTable::Nested scope(names_);
@@ -243,10 +241,8 @@ void Parser::parse_asm(Statement& statement) {
     section += static_cast<int>(next().text.size());
     while (peek().kind == TokenKind::String) {
       const std::string_view constraint = parse_string();
-      if (section <= 2) {
-        expect("(");
-        (section == 1 ? statement.outputs : statement.inputs).push_back({constraint, parse_enclosed(")")});
-      }
+      std::vector<AsmOperand>& operands = section == 1 ? statement.outputs : statement.inputs;
+      if (section <= 2) operands.push_back({constraint, parse_parenthesized()});
       if (!accept(",")) break;
     }
   }

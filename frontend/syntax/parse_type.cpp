@@ -90,14 +90,7 @@ std::optional<size_t> Parser::skip_type(size_t position) const {
     while (is_builtin_type_word(token_at(position).text));
     return position;
   }
-  if (token_at(position).text == "decltype") {
-    const size_t end = position + kMaxLookahead;
-    for (int open = 0; ++position < end;) {
-      open += token_at(position).text == "(" ? 1 : token_at(position).text == ")" ? -1 : 0;
-      if (open <= 0) return position + 1;
-    }
-    return std::nullopt;
-  }
+  if (token_at(position).text == "decltype") return skip_parentheses(position + 1, position + kMaxLookahead);
   const bool is_announced = is_one_of(token_at(position).text, {"typename", "struct", "enum"});
   if (is_announced) position++;
   if (token_at(position).text == "::") position++;
@@ -190,7 +183,8 @@ bool Parser::parse_qualifier(Specifiers& specifiers) {
          "write `@ {thread == 256, REGS: 64}` after the parameters");
   } else if (at("alignas") || at("__align__")) {
     next();
-    skip_parentheses();
+    expect("(");
+    position_ = skip_parentheses(position_ - 1, tokens_.size()).value_or(tokens_.size() - 1);
     return true;
   } else if (!is_ignored_qualifier(peek().text) && !at("extern")) {
     return false;
@@ -226,8 +220,7 @@ void Parser::parse_base_type(TypeSyntax& type) {
     type.kind = TypeSyntax::Kind::Auto;
   } else if (accept("decltype")) {
     type.kind = TypeSyntax::Kind::Decltype;
-    expect("(");
-    type.operand = parse_enclosed(")");
+    type.operand = parse_parenthesized();
   } else {
     if (is_one_of(peek().text, {"typename", "struct", "enum"})) next();
     if (at("operator") || (at("explicit") && (at("operator", 1) || at("__device__", 1))))
@@ -300,9 +293,8 @@ Variable Parser::parse_declarator(Variable variable, bool needs_name) {
     if (std::exchange(type.is_pointer, false)) type.extents.push_back(nullptr);
   }
   parse_extents(type);
-  if (type.is_pointer && !type.extents.empty()) {
+  if (type.is_pointer && !type.extents.empty())
     fail(variable.span, "a pointer cannot be kept in memory", "use an array of two dimensions");
-  }
   while (at("streaming") || (at("stride") && at("(", 1))) {
     if (next().text == "streaming") {
       variable.is_streaming = true;

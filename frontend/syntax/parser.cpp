@@ -57,11 +57,10 @@ Declarations Parser::parse_file() { return parse_declarations(Place::File, false
 std::optional<Name> Parser::parse_entry_name() {
   try {
     Name name = parse_name();
-    if (peek().kind == TokenKind::End) return name;
+    return peek().kind == TokenKind::End ? std::optional(std::move(name)) : std::nullopt;
   } catch (const Abandon&) {
     return std::nullopt;
   }
-  return std::nullopt;
 }
 
 Token Parser::next() {
@@ -138,9 +137,8 @@ void Parser::fail_expecting(std::string_view what) {
     error_count_++;
     throw Abandon{};
   }
-  if (token.kind == TokenKind::End && position_ > 0) {
+  if (token.kind == TokenKind::End && position_ > 0)
     fail(tokens_[position_ - 1].span, "expected " + std::string(what) + ", but the file ends here");
-  }
   const std::string found = token.text.empty() ? "the end of the line" : "`" + std::string(token.text) + "`";
   fail(token.span, "expected " + std::string(what) + ", but found " + found);
 }
@@ -169,10 +167,12 @@ void Parser::recover(size_t start) {
   }
 }
 
-void Parser::skip_parentheses() {
-  expect("(");
-  for (int open = 1; open > 0 && peek().kind != TokenKind::End; next())
-    open += at("(") ? 1 : at(")") ? -1 : 0;
+std::optional<size_t> Parser::skip_parentheses(size_t position, size_t end) const {
+  for (int open = 0; position < end; position++) {
+    open += token_at(position).text == "(" ? 1 : token_at(position).text == ")" ? -1 : 0;
+    if (open <= 0) return position + 1;
+  }
+  return std::nullopt;
 }
 
 // Items with commas between them, and the closing bracket.

@@ -87,7 +87,8 @@ class Parser {
   [[noreturn]] void fail_expecting(std::string_view what);
   Override<int> nest();
   void recover(size_t start);
-  void skip_parentheses();
+  // The position after the `)` that matches the `(` here, if that comes before `end`.
+  std::optional<size_t> skip_parentheses(size_t position, size_t end) const;
   void parse_list(std::string_view closer, const std::function<void()>& parse_item);
   void parse_directive(Statement& loop);
 
@@ -116,6 +117,7 @@ class Parser {
   const Expr* make(Expr expr);
   const Expr* parse_expression();
   const Expr* parse_enclosed(std::string_view closer);
+  const Expr* parse_parenthesized();
   const Expr* parse_assignment();
   const Expr* parse_binary(int least_precedence);
   const Expr* parse_operand_of_clause();

@@ -11,6 +11,7 @@
 
 #include "base/source.h"
 #include "frontend/syntax/literal.h"
+#include "frontend/syntax/operators.h"
 
 namespace safecuda::frontend {
 
@@ -74,7 +75,7 @@ struct Variable {
   bool is_constexpr = false;
   bool is_static = false;
   bool is_streaming = false;
-  bool is_lowering = false;  // The initializer follows `<>`.
+  bool is_view = false;  // The initializer follows `<>`.
   std::vector<const Expr*> strides;
   const Expr* initializer = nullptr;
 };
@@ -83,10 +84,10 @@ enum class ExprKind : uint8_t {
   Number,
   String,
   Name,
-  Prefix,       // text operand
-  Postfix,      // operand text
-  Binary,       // operand text operand, for `&&`, `||` and `,` too
-  Assign,       // operand text= operand
+  Prefix,       // op operand
+  Postfix,      // operand op
+  Binary,       // operand op operand, for `&&`, `||` and `,` too
+  Assign,       // operand op= operand
   Conditional,  // operand ? operand : operand
   Call,         // operand(operands...)
   Index,        // operand[operand]
@@ -94,16 +95,19 @@ enum class ExprKind : uint8_t {
   Cast,         // type(operand), in any spelling; the operand of type{...} is a List
   List,         // {operands...}
   Designated,   // .text = operand
-  Sizeof,       // text(type) or text(operand), for `sizeof` and `alignof`
-  GroupQuery,   // text(level), for `rank` and `size`
+  Sizeof,       // sizeof(type) or sizeof(operand)
+  Alignof,
+  Rank,  // rank(level)
+  Size,
   Lambda,
 };
 
 struct Expr {
   ExprKind kind = ExprKind::Number;
   Span span;
-  std::string_view text{};
+  Operator op = Operator::None;
   std::vector<const Expr*> operands{};
+  std::string_view text{};
   Number number{};
   Name name{};
   LevelSyntax level{};
@@ -119,10 +123,15 @@ struct Clause {
   LevelName level = LevelName::Thread;
   const Expr* value = nullptr;
   Span span;
+
+  bool is_on_group() const { return kind == Kind::Exactly || kind == Kind::AtLeast; }
 };
 
 struct Capture {
-  std::string_view name;  // Empty for `[=]` and `[&]`.
+  enum class Kind : uint8_t { Named, Default, This };  // The default is `[=]` or `[&]`.
+
+  Kind kind = Kind::Default;
+  std::string_view name{};
   Span span;
   bool by_reference = false;
   const Expr* initializer = nullptr;
@@ -140,6 +149,7 @@ enum class FunctionRole : uint8_t { Device, Kernel, Host, Lambda };
 struct FunctionSyntax {
   FunctionRole role = FunctionRole::Device;
   std::string_view name;
+  Operator overloaded = Operator::None;
   Span span;
   std::vector<TemplateParameter> template_parameters;
   TypeSyntax result;
@@ -245,8 +255,15 @@ struct Tree {
 };
 
 // The operands of a chain of one binary operator, such as `a && b && c`, from left to right.
-std::vector<const Expr*> chain_of(const Expr& expr, std::string_view op);
-bool is_comma(const Expr& expr);
+std::vector<const Expr*> chain_of(const Expr& expr, Operator op);
+inline bool is_comma(const Expr& expr) { return expr.op == Operator::Comma; }
+bool is_name(const Expr& expr, std::string_view name);
 bool mentions(const Expr& expr, std::string_view name);
+
+bool is_template(const FunctionSyntax& function);
+bool needs_arguments(const FunctionSyntax& function);  // A template that its defaults do not settle.
+
+// A name is a view of the text that it was read from, so it knows its own place. A built-in one has none.
+Span place_of(const Sources& sources, std::string_view name);
 
 }  // namespace safecuda::frontend

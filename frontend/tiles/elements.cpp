@@ -1,10 +1,11 @@
-// Turns scalar code into the region of a Map, a Reduce or a Scan, and broadcasts a Map's operands.
-#include <fmt/format.h>
+#include "frontend/tiles/elements.h"
 
 #include <algorithm>
-#include <utility>
 
-#include "frontend/tiles/tiles.h"
+#include "frontend/groups/hierarchy.h"
+#include "frontend/values/arithmetic.h"
+#include "frontend/values/conversions.h"
+#include "frontend/values/places.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -16,14 +17,15 @@ constexpr int64_t kMaxCapturedElements = 1024;
 // result, and have no effect.
 class ElementCode {
  public:
-  ElementCode(Elaborator& elaborator, const std::function<Value()>& produce, Span span)
-      : elaborator_(elaborator), ir_(elaborator.ir()), span_(span) {
+  ElementCode(Context& cx, const std::function<Value()>& produce, Span span)
+      : cx_(cx), ir_(cx.ir), span_(span) {
     code_ = ir_.collect([&] {
-      elaborator.for_one_element([&] { result_ = produce(); });
-      if (result_.kind != ValueKind::Scalars || result_.type->kind != TypeKind::Scalar) {
-        elaborator.fail(Code::Type, span,
-                        fmt::format("a tile holds numbers, and this gives {}", elaborator.describe(result_)));
-      }
+      // One element's thread is a group of its own, so calls open no scopes and steps have no Gaps.
+      const Override alone(cx.group, assume_group(cx, Unit::Thread, fixed_count(cx, 1), 1));
+      const Override setting(cx.mode.setting, Setting::TileElement);
+      result_ = produce();
+      if (!result_.is<RValue>() || result_.type()->kind != TypeKind::Scalar)
+        fail(cx, span, "a tile holds numbers, and this gives {}", result_);
       ir_.at(span).add(OpKind::Yield, ir::Type::Void, {result_.scalar()});
     });
   }
@@ -31,28 +33,26 @@ class ElementCode {
   Value add(OpKind kind, Shape shape, std::vector<OpId> operands, ir::Attribute attribute) {
     ir::walk(ir_.function(), code_, [&](OpId id) { inner_.insert(id); });
     ir::walk(ir_.function(), code_, [&](OpId id) { admit(id); });
-    if (reads_memory_) elaborator_.gap(span_);
-    const OpId id = add_tile_operation(elaborator_, kind, result_.type->scalar, std::move(shape),
+    if (reads_memory_) gap(cx_, span_);
+    const OpId id = add_tile_operation(cx_, kind, result_.type()->scalar, std::move(shape),
                                        std::move(operands), std::move(attribute), span_);
-    ir_[id].regions[0] = std::move(code_);
-    if (reads_memory_) elaborator_.gap(span_);
-    Value tile = tile_value(elaborator_, id);
-    tile.is_untyped = result_.is_untyped;
+    ir_[id].body() = std::move(code_);
+    if (reads_memory_) gap(cx_, span_);
+    Value tile = tile_value(cx_, id);
+    tile.set_untyped(result_.is_untyped());
     return tile;
   }
 
  private:
   void refuse(Code code, OpId culprit, std::string_view what, std::string fix) {
     if (std::exchange(is_refused_, true)) return;
-    Diagnostic error = make_error(
-        code, span_, fmt::format("a function of a tile's elements may not {}", what), std::move(fix));
-    error.notes.push_back({ir_[culprit].span, "it does so here"});
-    elaborator_.report(std::move(error));
+    reject(cx_, code, span_, "a function of a tile's elements may not {}", what, Fix{fix},
+           Note{ir_[culprit].span, "it does so here"});
   }
 
   bool has_effect(const ir::Op& op) const {
-    if (op.kind == OpKind::Set) return !inner_.contains(op.operands[0]);
-    if (op.kind == OpKind::Store) return !inner_.contains(ir_[op.operands[0]].operands[0]);
+    if (op.kind == OpKind::Set) return !inner_.contains(ir::set_parts(op).variable);
+    if (op.kind == OpKind::Store) return !inner_.contains(ir::access_parts(cx_.function, op).storage);
     return op.kind == OpKind::Shared ||
            (ir::effect_of(op.kind) == ir::Effect::Writes && op.kind != OpKind::Check);
   }
@@ -91,9 +91,9 @@ class ElementCode {
     if (kind == OpKind::Var) value = hoisted_[user] = ir_.at(span_).get(value);
     if (!captured_.insert(value).second) return;
     if (kind != OpKind::Array) return require_uniform(value);
-    if (ir_[ir_[value].operands[0]].kind != OpKind::Local) {
+    if (ir_[ir::storage_under(cx_.function, value)].kind != OpKind::Local) {
       reads_memory_ = true;
-    } else if (ir::table_of(ir_.function(), value).empty() && !elaborator_.group().is_one_thread()) {
+    } else if (ir::table_of(ir_.function(), value).empty() && !cx_.group->is_one_thread()) {
       capture_local_array(value, user);
     }
   }
@@ -118,11 +118,11 @@ class ElementCode {
   }
 
   void require_uniform(OpId value) {
-    require_uniform_for_tiles(elaborator_, value, "a number that is combined with a tile", span_);
+    require_uniform_for_tiles(cx_, value, "a number that is combined with a tile", span_);
   }
 
-  Elaborator& elaborator_;
-  Emitter& ir_;
+  Context& cx_;
+  ir::Builder& ir_;
   Span span_;
   Region code_;
   Value result_;
@@ -134,135 +134,120 @@ class ElementCode {
   bool is_refused_ = false;
 };
 
-Argument element(Elaborator& elaborator, OpId tile, size_t position, Span span) {
-  Emitter& ir = elaborator.ir();
-  return {elaborator.number(
-              ir.at(span).add(OpKind::Element, ir[tile].type, {}, ir::Index{static_cast<int>(position)})),
-          span};
+Argument element(Context& cx, OpId tile, size_t position, Span span) {
+  const ir::Index index{static_cast<int>(position)};
+  return {number(cx, cx.ir.at(span).add(OpKind::Element, cx.ir[tile].type, {}, index)), span};
 }
+
+bool is_fp8(const Value& value) {
+  return value.is<RValue>() && ir::is_float(value.type()->scalar) && value.type()->bytes == 1;
+}
+
+}  // namespace
 
 Shape with_rank(Shape shape, size_t rank) {
   shape.insert(shape.begin(), rank - std::min(rank, shape.size()), 1);
   return shape;
 }
 
-bool is_fp8(const Value& value) {
-  return value.kind == ValueKind::Scalars && ir::is_float(value.type->scalar) && value.type->bytes == 1;
-}
-
-}  // namespace
-
-Shape common_shape(Elaborator& elaborator, const Arguments& arguments, Span span) {
+Shape common_shape(Context& cx, const Arguments& arguments, Span span) {
   Shape common;
   for (const Argument& argument : arguments) {
-    if (!is_tile(argument.value)) continue;
-    const Shape& own = argument.value.type->shape;
+    if (!argument.value.is_tile()) continue;
+    const Shape& own = argument.value.type()->shape;
     Shape joint = with_rank(common, own.size());
     const Shape padded = with_rank(own, joint.size());
     for (size_t axis = 0; axis < joint.size(); axis++) {
       if (joint[axis] != padded[axis] && joint[axis] != 1 && padded[axis] != 1) {
-        elaborator.fail(
-            Code::Type, span,
-            fmt::format("tiles of {} and of {} do not broadcast to one shape", spell(common), spell(own)),
-            "from the last dimension on, each pair of extents must be equal or have a 1: use `reshape`");
+        fail(
+            cx, span, "tiles of {} and of {} do not broadcast to one shape", common, own,
+            Fix{"from the last dimension on, each pair of extents must be equal or have a 1: use `reshape`"});
       }
       joint[axis] = std::max(joint[axis], padded[axis]);
     }
-    common = tile_type(elaborator, argument.value.type->element, joint, span)->shape;
+    common = tile_type(cx, argument.value.type()->element, joint, span)->shape;
   }
   return common;
 }
 
-OpId reshape(Elaborator& elaborator, OpId tile, const Shape& shape, Span span) {
-  const ir::Op& op = elaborator.ir()[tile];
-  return op.shape == shape
-             ? tile
-             : add_tile_operation(elaborator, OpKind::Reshape, op.type, shape, {tile}, {}, span);
+OpId reshape(Context& cx, OpId tile, const Shape& shape, Span span) {
+  const ir::Op& op = cx.ir[tile];
+  return op.shape == shape ? tile : add_tile_operation(cx, OpKind::Reshape, op.type, shape, {tile}, {}, span);
 }
 
-OpId broadcast_to(Elaborator& elaborator, OpId tile, const Shape& shape, Span span) {
-  const ir::Op& op = elaborator.ir()[tile];
+OpId broadcast_to(Context& cx, OpId tile, const Shape& shape, Span span) {
+  const ir::Op& op = cx.ir[tile];
   const Shape padded = with_rank(op.shape, shape.size());
-  if (!std::ranges::equal(padded, shape, [](int from, int to) { return from == to || from == 1; })) {
-    elaborator.fail(Code::Type, span,
-                    fmt::format("a tile of {} does not broadcast to {}", spell(op.shape), spell(shape)));
-  }
-  tile = reshape(elaborator, tile, padded, span);
-  return padded == shape
-             ? tile
-             : add_tile_operation(elaborator, OpKind::Broadcast, op.type, shape, {tile}, {}, span);
+  if (!std::ranges::equal(padded, shape, [](int from, int to) { return from == to || from == 1; }))
+    fail(cx, span, "a tile of {} does not broadcast to {}", op.shape, shape);
+  tile = reshape(cx, tile, padded, span);
+  return padded == shape ? tile : add_tile_operation(cx, OpKind::Broadcast, op.type, shape, {tile}, {}, span);
 }
 
-Value by_element(Elaborator& elaborator, const Arguments& arguments, const ElementRule& rule, Span span,
-                 Shape shape) {
-  if (shape.empty()) shape = common_shape(elaborator, arguments, span);
+Value by_element(Context& cx, const Arguments& arguments, const ElementRule& rule, Span span, Shape shape) {
+  if (shape.empty()) shape = common_shape(cx, arguments, span);
   std::vector<OpId> tiles;
   for (const Argument& argument : arguments) {
-    if (is_tile(argument.value))
-      tiles.push_back(broadcast_to(elaborator, argument.value.scalar(), shape, span));
+    if (argument.value.is_tile()) tiles.push_back(broadcast_to(cx, argument.value.scalar(), shape, span));
   }
   const auto produce = [&] {
     Arguments elements;
     size_t next = 0;
     for (const Argument& argument : arguments) {
-      elements.push_back(is_tile(argument.value) ? element(elaborator, tiles[next], next, argument.span)
-                                                 : argument);
-      elements.back().value.is_untyped = argument.value.is_untyped;
-      next += is_tile(argument.value) ? 1 : 0;
+      elements.push_back(argument.value.is_tile() ? element(cx, tiles[next], next, argument.span) : argument);
+      elements.back().value.set_untyped(argument.value.is_untyped());
+      next += argument.value.is_tile() ? 1 : 0;
     }
-    elaborator.ir().at(span);
-    return elaborator.load(rule(elements), span);
+    cx.ir.at(span);
+    return load(cx, rule(elements), span);
   };
-  return ElementCode(elaborator, produce, span).add(OpKind::Map, std::move(shape), tiles, {});
+  return ElementCode(cx, produce, span).add(OpKind::Map, std::move(shape), tiles, {});
 }
 
-Value fold(Elaborator& elaborator, OpKind kind, const Value& tile, ir::FoldInfo info, const ElementRule& rule,
+Value fold(Context& cx, OpKind kind, const Value& tile, ir::FoldInfo info, const ElementRule& rule,
            Span span) {
-  Shape shape = info.axis ? tile.type->shape : Shape{};
+  Shape shape = info.axis ? tile.type()->shape : Shape{};
   if (kind == OpKind::Reduce && info.axis) shape.at(*info.axis) = 1;
   const auto produce = [&] {
-    const Arguments pair = {element(elaborator, tile.scalar(), 0, span),
-                            element(elaborator, tile.scalar(), 1, span)};
-    return elaborator.convert(elaborator.load(rule(pair), span), tile.type->element, span);
+    const Arguments pair = {element(cx, tile.scalar(), 0, span), element(cx, tile.scalar(), 1, span)};
+    return convert(cx, load(cx, rule(pair), span), tile.type()->element, span);
   };
-  return ElementCode(elaborator, produce, span).add(kind, std::move(shape), {tile.scalar()}, info);
+  return ElementCode(cx, produce, span).add(kind, std::move(shape), {tile.scalar()}, info);
 }
 
-Value convert_elements(Elaborator& elaborator, const Value& tile, const Type* element, Span span) {
-  if (tile.type->element == element) return tile;
-  const auto rule = [&](const Arguments& x) { return elaborator.convert(x[0].value, element, span, true); };
-  return by_element(elaborator, {{tile, span}}, rule, span);
+Value convert_elements(Context& cx, const Value& tile, const Type* element, Span span) {
+  if (tile.type()->element == element) return tile;
+  const auto rule = [&](const Arguments& x) {
+    return convert(cx, x[0].value, element, span, Conversion::Explicit);
+  };
+  return by_element(cx, {{tile, span}}, rule, span);
 }
 
-Value convert_to_tile(Elaborator& elaborator, const Value& value, const Type* type, Span span) {
-  if (!is_tile(value)) {
-    Value number = elaborator.convert(value, type->element, span);
-    return by_element(elaborator, {}, [&](const Arguments&) { return number; }, span, type->shape);
+Value convert_to_tile(Context& cx, const Value& value, const Type* type, Span span) {
+  if (!value.is_tile()) {
+    Value each = convert(cx, value, type->element, span);
+    return by_element(cx, {}, [&](const Arguments&) { return each; }, span, type->shape);
   }
-  if (value.type->shape != type->shape) {
-    elaborator.fail(Code::Type, span,
-                    fmt::format("this is a tile of {}, and one of {} is needed here",
-                                spell(value.type->shape), spell(type->shape)),
-                    "`reshape`, `broadcast_to` and `transpose` change a tile's shape");
+  if (value.type()->shape != type->shape) {
+    fail(cx, span, "this is a tile of {}, and one of {} is needed here", value.type()->shape, type->shape,
+         Fix{"`reshape`, `broadcast_to` and `transpose` change a tile's shape"});
   }
-  return convert_elements(elaborator, value, type->element, span);
+  return convert_elements(cx, value, type->element, span);
 }
 
-Value where(Elaborator& elaborator, const Arguments& arguments, Span span) {
+Value where(Context& cx, const Arguments& arguments, Span span) {
   const auto rule = [&](const Arguments& x) {
     // fp8 has no arithmetic, and so no common type with another: a constant takes its type.
     const auto side = [&](const Value& own, const Value& other) {
       return [&] {
-        const bool is_constant = own.kind == ValueKind::Scalars && own.type->is_number() &&
-                                 elaborator.ir().constant_of(own.scalar());
-        return (is_constant || own.is_untyped) && is_fp8(other) ? elaborator.convert(own, other.type, span)
-                                                                : own;
+        const bool yields = (is_known_number(cx, own) || own.is_untyped()) && is_fp8(other);
+        return yields ? convert(cx, own, other.type(), span) : own;
       };
     };
-    return elaborator.choose(elaborator.convert(x[0], ir::Type::Bool), side(x[1].value, x[2].value),
-                             side(x[2].value, x[1].value), span);
+    return choose(cx, convert(cx, x[0], ir::Type::Bool), side(x[1].value, x[2].value),
+                  side(x[2].value, x[1].value), span);
   };
-  return has_tile(arguments) ? by_element(elaborator, arguments, rule, span) : rule(arguments);
+  return has_tile(arguments) ? by_element(cx, arguments, rule, span) : rule(arguments);
 }
 
 }  // namespace safecuda::frontend

@@ -1,10 +1,5 @@
 // Checks, on a function's finished code, that each tile stays with the threads that hold it.
-#include <fmt/format.h>
-
-#include <deque>
 #include <unordered_map>
-
-#include "frontend/tiles/tiles.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -22,8 +17,7 @@ bool takes_tiles(const ir::Op& op) {
 
 class TileUses {
  public:
-  TileUses(Elaborator& elaborator, const ir::Function& function, const std::set<OpId>& call_scopes)
-      : elaborator_(elaborator), function_(function), call_scopes_(call_scopes) {}
+  explicit TileUses(Context& cx) : cx_(cx), function_(cx.function) {}
 
   void check(const Region& region, const Holder& holder) {
     for (const OpId id : region) {
@@ -42,7 +36,7 @@ class TileUses {
   const Holder* holder_in(OpId invoke, const Holder* outer) {
     const auto& info = function_[invoke].info<ir::InvokeInfo>();
     const int64_t threads = info.unit == Unit::Thread ? info.size : outer->threads;
-    if (call_scopes_.contains(invoke) && threads == outer->threads) return outer;
+    if (info.of_call && threads == outer->threads) return outer;
     return &holders_.emplace_back(Holder{invoke, threads, outer});
   }
 
@@ -50,33 +44,29 @@ class TileUses {
     owners_[tile] = &holder;
     const ir::Op& op = function_[tile];
     if (ir::element_count(op.shape) <= holder.threads * kMaxTileElementsPerThread) return;
-    elaborator_.program().reporter.exceed(
-        op.span,
-        fmt::format("a tile has at most {} elements for each thread, and this one of {} is held by {}",
-                    kMaxTileElementsPerThread, spell(op.shape), holder.threads));
+    exceed(cx_, op.span, "a tile has at most {} elements for each thread, and this one of {} is held by {}",
+           kMaxTileElementsPerThread, op.shape, holder.threads);
   }
 
   void check_use(const ir::Op& user, OpId tile, const Holder& holder) {
     if (!takes_tiles(user))
-      return elaborator_.reject(Code::Type, user.span, "this takes a thread's own values, and not a tile");
+      return reject(cx_, Code::Type, user.span, "this takes a thread's own values, and not a tile");
     const Holder* owner = owners_.at(tile);
     const Holder* entered = &holder;
     while (entered != owner && entered->parent && entered->parent != owner) entered = entered->parent;
     if (entered == owner || !reported_.insert(entered).second) return;
-    const bool is_call = call_scopes_.contains(entered->invoke);
-    Diagnostic error = make_error(
-        Code::Level, is_call ? function_[entered->invoke].span : user.span,
-        is_call ? fmt::format("{} runs in a narrower group, so no tile passes into or out of it",
-                              function_[entered->invoke].info<ir::InvokeInfo>().what)
-                : "this tile belongs to another scope",
-        "a tile stays with the group that made it: `store` it in a `SHARED` array, and `load` the parts");
-    if (!is_call) error.notes.push_back({function_[tile].span, "it is made here"});
-    elaborator_.report(std::move(error));
+    const std::string fix =
+        "a tile stays with the group that made it: `store` it in a `SHARED` array, and `load` the parts";
+    const auto* call = entered->invoke ? &function_[entered->invoke].info<ir::InvokeInfo>() : nullptr;
+    if (!call || !call->of_call)
+      return reject(cx_, Code::Level, user.span, "this tile belongs to another scope", Fix{fix},
+                    Note{function_[tile].span, "it is made here"});
+    reject(cx_, Code::Level, function_[entered->invoke].span,
+           "{} runs in a narrower group, so no tile passes into or out of it", call->what, Fix{fix});
   }
 
-  Elaborator& elaborator_;
+  Context& cx_;
   const ir::Function& function_;
-  const std::set<OpId>& call_scopes_;
   std::deque<Holder> holders_;
   std::unordered_map<OpId, const Holder*> owners_;
   std::set<const Holder*> reported_;
@@ -84,10 +74,6 @@ class TileUses {
 
 }  // namespace
 
-void check_tile_uses(Elaborator& elaborator, const ir::Function& function,
-                     const std::set<OpId>& call_scopes) {
-  const Holder block{{}, function.plan.threads};
-  TileUses(elaborator, function, call_scopes).check(function.body, block);
-}
+void check_tile_uses(Context& cx) { TileUses(cx).check(cx.function.body, {{}, cx.function.plan.threads}); }
 
 }  // namespace safecuda::frontend

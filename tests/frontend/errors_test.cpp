@@ -36,6 +36,11 @@ TEST(Errors, ALearnersMistakesSayWhatToWrite) {
                                "declare the view `mine` at `block:1`"}});
 }
 
+TEST(Errors, ABuiltInTemplateIsNoVariable) {
+  expect_errors(Code::Type, {{kernel("int x = $pipeline.x;"), "a pipeline takes the type of a slot"},
+                             {kernel("int x = $is_same_v.x;"), "takes two types"}});
+}
+
 TEST(Errors, Syntax) {
   expect_errors(Code::Syntax, {
                                   {kernel("int x = $1\nint y = 2;"), "expected `;`"},

@@ -147,6 +147,7 @@ TEST(EntryPoints, AreChosenByName) {
   const Elaborated all(text);
   EXPECT_EQ(all.module.functions.size(), 1);
   EXPECT_EQ(all.diagnostics.all().at(0).severity, Severity::Warning);
+  EXPECT_EQ(all.diagnostics.all().at(0).unchecked, "k");
   const Elaborated one(text, {.kernel = "k<half>"});
   ASSERT_EQ(one.module.functions.size(), 1);
   EXPECT_EQ(one.module.functions[0].name, "k<half, 2>");
@@ -167,6 +168,36 @@ TEST(HostFunctions, SendALambdasCapturesAsOneParameter) {
   EXPECT_NE(result.module.functions[0].name, result.module.functions[1].name);
   EXPECT_EQ(result.module.functions[0].plan.parameters[1].fields.size(), 2);
   EXPECT_EQ(result.ops(OpKind::Launch)[0]->operands.size(), 6);
+}
+
+TEST(Names, AStructNamedAsAHandleIsLikeAnyOther) {
+  for (const std::string name : {"lambda", "view", "string", "function", "counter"}) {
+    const Elaborated result("struct " + name + " { int at; };\n__global__ void k(" + name +
+                            " p, int a[1]) @ {block == 1, thread == 1} { " + name +
+                            " q; a[0] = p.at + q.at; }\n" +
+                            "__host__ void run(int n, int a[1]) { k({n}, a); }");
+    ASSERT_EQ(result.rendered(), "") << name;
+    const ir::Parameter& parameter = result.module.functions[0].plan.parameters[0];
+    EXPECT_FALSE(parameter.is_lambda) << name;
+    EXPECT_EQ(parameter.fields.size(), 1) << name;
+  }
+}
+
+TEST(Names, AProgramsOwnNamespaceQualifiesWhateverItIsCalled) {
+  for (const std::string name : {"mine", "fast", "std"}) {
+    const Elaborated result(
+        "namespace outer { namespace " + name + " { __device__ float min(float, float) { return 7; } }\n" +
+        "__device__ float f() { return " + name + "::min(1, 2); } static_assert(f() == 7); }");
+    EXPECT_EQ(result.rendered(), "") << name;
+  }
+}
+
+TEST(Calls, MarkTheInvokesThatTheyOpen) {
+  const Elaborated result("__device__ void f() @ {warp == 1} { sync(); }\n" +
+                          kernel("invoke(block) { f(); }"));
+  ASSERT_EQ(result.count(OpKind::Invoke), 2);
+  EXPECT_FALSE(result.ops(OpKind::Invoke)[0]->info<ir::InvokeInfo>().of_call);
+  EXPECT_TRUE(result.ops(OpKind::Invoke)[1]->info<ir::InvokeInfo>().of_call);
 }
 
 }  // namespace

@@ -8,8 +8,7 @@
 #include "base/files.h"
 #include "base/library.h"
 #include "base/utf8.h"
-#include "driver/explain_name.h"
-#include "frontend/repairs.h"
+#include "driver/editor.h"
 #include "report/warnings.h"
 #include "tools/lsp/uri.h"
 
@@ -52,7 +51,7 @@ std::vector<std::vector<uint32_t>> wide_characters(const Sources& sources) {
 struct Places {
   const Sources& sources;
   const Document& document;
-  const Context& context;
+  const Settings& settings;
   std::vector<std::vector<uint32_t>> wide = wide_characters(sources);
 
   static bool is_here(Span span) { return span.file == FileId{0}; }
@@ -69,7 +68,7 @@ struct Places {
   }
 
   std::filesystem::path copy_of(const SourceFile& file) const {
-    return context.library_folder / file.name.substr(kLibraryPrefix.size());
+    return settings.library_folder / file.name.substr(kLibraryPrefix.size());
   }
 
   // A file of the library needs those that it imports beside it.
@@ -125,11 +124,6 @@ Json action_of(const Repair& repair, const Json& diagnostic, const Places& place
           {"range", diagnostic["range"]}};
 }
 
-// The checker may ask for a barrier between two steps of one expression, where no statement can be written.
-bool can_be_offered(const Diagnostic& diagnostic, const Repair& repair, const Sources& sources) {
-  return diagnostic.code != Code::Race || frontend::starts_statement(sources, repair.edits[0].span);
-}
-
 Json hints_of(const runtime::Image& image, const Places& places) {
   std::map<Span, const ir::BarrierInfo*> barriers;
   for (const runtime::EntryImage& entry : image.entries) {
@@ -160,33 +154,33 @@ Json review_of(const Json& diagnostics, const Json& hints = Json::array(),
 
 }  // namespace
 
-Json review(const Document& document, const Context& context) {
+Json review(const Document& document, const Settings& settings) {
   // A copy of one of the library's files is no program by itself.
   std::error_code missing;
   const std::filesystem::path folder = std::filesystem::path(path_of(document.uri)).parent_path();
-  if (std::filesystem::equivalent(folder, context.library_folder, missing)) return review_of(Json::array());
+  if (std::filesystem::equivalent(folder, settings.library_folder, missing)) return review_of(Json::array());
 
   driver::Compilation compilation =
-      driver::compile({path_of(document.uri), document.text}, context.options, driver::Goal::Check);
+      driver::compile({path_of(document.uri), document.text}, settings.options, driver::Goal::Check);
   report::warn_of_slow_accesses(compilation.image, compilation.diagnostics);
-  const Places places{compilation.image.sources, document, context};
+  const Places places{compilation.image.sources, document, settings};
   Json diagnostics = Json::array();
   Json actions = Json::array();
   for (const Diagnostic& diagnostic : compilation.diagnostics.all()) {
     diagnostics.push_back(diagnostic_of(diagnostic, places));
-    if (diagnostic.repair && can_be_offered(diagnostic, *diagnostic.repair, places.sources))
+    if (driver::can_be_repaired(diagnostic, places.sources))
       actions.push_back(action_of(*diagnostic.repair, diagnostics.back(), places));
   }
   return review_of(diagnostics, hints_of(compilation.image, places), actions);
 }
 
-Json look_up(const Document& document, const Json& position, const Context& context) {
+Json look_up(const Document& document, const Json& position, const Settings& settings) {
   Json found = {{"hover", nullptr}, {"definition", nullptr}};
   const std::optional<driver::NameFacts> facts =
-      driver::explain_name({path_of(document.uri), document.text}, context.options,
+      driver::explain_name({path_of(document.uri), document.text}, settings.options,
                            [&](const SourceFile& file) { return offset_of(file, position); });
   if (!facts) return found;
-  const Places places{facts->sources, document, context};
+  const Places places{facts->sources, document, settings};
   // An indented block cannot be ended by anything that the source holds.
   std::string text = "    ";
   for (const char c : facts->declaration) text += c == '\n' ? "\n    " : std::string(1, c);

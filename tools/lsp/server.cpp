@@ -75,13 +75,13 @@ Json capabilities() {
 
 class Server {
  public:
-  explicit Server(const Options& options) : context_{options, make_folder()} {}
+  explicit Server(const Options& options) : settings_{options, make_folder()} {}
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server() {
     tasks_.clear();
     std::error_code ignored;
-    std::filesystem::remove_all(context_.library_folder, ignored);
+    std::filesystem::remove_all(settings_.library_folder, ignored);
   }
 
   bool run() {
@@ -231,7 +231,7 @@ class Server {
     OpenDocument& open = found->second;
     if (is_about_a_name) {
       const Json& position = parameters.at("position");
-      start(found->first, request, [&] { return look_up(open.document, position, context_); });
+      start(found->first, request, [&] { return look_up(open.document, position, settings_); });
     } else if (lines_of(parameters.at("range")); open.review) {
       answer_from(*open.review, request);
     } else {
@@ -272,7 +272,7 @@ class Server {
     for (auto& [uri, open] : documents_) {
       if (!std::exchange(open.is_stale, false)) continue;
       tasks_.remove_if([&](const Task& task) { return task.uri == uri && task.request.is_null(); });
-      start(uri, nullptr, [&] { return review(open.document, context_); });
+      start(uri, nullptr, [&] { return review(open.document, settings_); });
     }
   }
 
@@ -300,7 +300,7 @@ class Server {
     open.review = std::move(result);
   }
 
-  Context context_;
+  Settings settings_;
   std::map<std::string, OpenDocument> documents_;
   std::list<Task> tasks_;
   int requests_sent_ = 0;

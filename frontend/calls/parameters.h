@@ -1,0 +1,22 @@
+// Binds a function's parameters, and states what `requires` says of them.
+#pragma once
+
+#include "frontend/core/core.h"
+
+namespace safecuda::frontend {
+
+// With no arguments, the parameters are those of a caller that stands for all.
+void bind_parameters(Context& cx, const Callee& callee, const Arguments* arguments);
+// A prototype may have other names for the parameters than the definition, which has bound them.
+void with_names_of(Context& cx, const FunctionSyntax& declaration, const Callee& callee,
+                   const std::function<void()>& action);
+// As Admits, which the function relies on, or as Requires, which a call must prove.
+void state_requirements(Context& cx, const Callee& callee, OpKind kind, Span call);
+// Any value of the type, which is the same wherever the keys are.
+RValue unknown(Context& cx, const Type* type, const std::string& name, const std::vector<OpId>& keys,
+               Span span);
+// What tells the level's groups apart, in the whole grid.
+std::vector<OpId> keys_of(Context& cx, const Level& level);
+void admit(Context& cx, OpId condition);  // What the annotation lets the function take as given.
+
+}  // namespace safecuda::frontend

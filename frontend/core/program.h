@@ -1,0 +1,71 @@
+// What the functions of one program share while they are elaborated.
+#pragma once
+
+#include <set>
+
+#include "base/limits.h"
+#include "base/options.h"
+#include "frontend/core/symbols.h"
+#include "frontend/syntax/reporter.h"
+
+namespace safecuda::frontend {
+
+struct Program;
+
+// What elaboration tells an editor on its way.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+
+  // `name` has been found to mean what was declared as `declared`.
+  virtual void link(std::string_view name, std::string_view declared) = 0;
+  // `name` is being declared or used, where `cx` now is.
+  virtual void meet(Context& cx, std::string_view name, const Value& value) = 0;
+  virtual void meet_field(Span expression, const Field& field) = 0;
+  virtual void meet_call(Span call, const Callee& callee, const Needs& needs) = 0;
+  // For a name in a declaration that nothing elaborates.
+  virtual void conclude(const Program& program) = 0;
+};
+
+struct Program {
+  Program(const Sources& sources, const Options& options, Reporter& reporter)
+      : sources(sources), options(options), reporter(reporter) {}
+
+  Namespace& add_namespace(std::string prefix, Scope outer) {
+    Namespace& space = namespaces.emplace_back(Namespace{std::move(prefix)});
+    space.scope = &bindings.emplace_back(Binding{outer, Binding::Kind::Namespace, {}, &space});
+    return space;
+  }
+
+  const Sources& sources;
+  const Options& options;
+  Reporter& reporter;
+  Tree tree;
+  Listener* listener = nullptr;  // Only for an editor.
+  std::set<FileId> library_files;
+  bool has_missing_import = false;  // Then that a name is unknown is no news.
+
+  Types types;
+  std::map<const Type*, std::vector<Value>> template_arguments;  // Of each instance of a struct.
+  std::map<std::string, const Type*> pipeline_types;             // By the identity of their arguments.
+  std::deque<Binding> bindings;
+  std::deque<Namespace> namespaces;
+  std::deque<LazySymbol> lazy_symbols;
+  std::deque<FunctionSymbol> functions;
+  Namespace* prelude = nullptr;
+  Namespace* top = nullptr;
+  ir::Module module;
+  // Each instance's position in the module, or nothing if it has an error.
+  std::map<std::pair<const FunctionSymbol*, std::string>, std::optional<size_t>> kernels;
+  std::map<std::string, int> kernel_names;
+  bool has_left_out = false;  // Some function has failed.
+
+  // What is left of the limits.
+  int64_t steps_left = kMaxElaborationSteps;
+  int64_t constant_steps_left = kMaxConstantSteps;
+  int64_t operations_left = kMaxOperations;
+  int nesting = 0;
+  int call_depth = 0;
+};
+
+}  // namespace safecuda::frontend

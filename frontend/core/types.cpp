@@ -1,0 +1,133 @@
+#include "frontend/core/types.h"
+
+#include <algorithm>
+
+#include "base/numbers.h"
+
+namespace safecuda::frontend {
+namespace {
+
+void collect_fields(const Type& type, const std::string& name, int64_t offset,
+                    std::vector<ir::Field>& fields) {
+  if (type.scalar_count == 0) return;
+  if (type.is_leaf()) fields.push_back({name, type.leaf_scalar(), offset});
+  for (int64_t i = 0; i < type.count; i++) {
+    collect_fields(*type.element, name + "[" + std::to_string(i) + "]", offset + i * type.element->bytes,
+                   fields);
+  }
+  for (const Field& field : type.fields) {
+    collect_fields(*field.type, name + (name.empty() ? "" : ".") + std::string(field.name),
+                   offset + field.offset, fields);
+  }
+}
+
+void collect_types(const Type& type, std::vector<const Type*>& types) {
+  if (type.scalar_count == 0) return;
+  if (type.is_leaf()) types.push_back(&type);
+  for (int64_t i = 0; i < type.count; i++) collect_types(*type.element, types);
+  for (const Field& field : type.fields) collect_types(*field.type, types);
+}
+
+}  // namespace
+
+const Field* Type::find_field(std::string_view field_name) const {
+  const auto found = std::ranges::find(fields, field_name, &Field::name);
+  return found == fields.end() ? nullptr : &*found;
+}
+
+void Type::add_field(Field field) {
+  const Type& type = *field.type;
+  field.offset = round_up(bytes, type.alignment);
+  field.first_scalar = scalar_count;
+  field.first_leaf = leaf_count;
+  bytes = field.offset + type.bytes;
+  alignment = std::max(alignment, type.alignment);
+  scalar_count += type.scalar_count;
+  leaf_count += type.leaf_count;
+  depth = std::max(depth, type.depth + 1);
+  has_array |= type.has_array;
+  has_tile |= type.has_tile;
+  has_initializers |= type.has_initializers || field.initializer != nullptr;
+  fields.push_back(field);
+}
+
+void Type::pad_to_alignment() { bytes = round_up(std::max<int64_t>(bytes, 1), alignment); }
+
+Types::Types() {
+  scalars_[0] = &add({TypeKind::Void, "void"});
+  for (size_t i = 1; i < scalars_.size(); i++) {
+    const auto scalar = static_cast<ir::Type>(i);
+    scalars_.at(i) = &add({TypeKind::Scalar, std::string(ir::name_of(scalar)), scalar});
+  }
+  for (const char* name : {"view", "pointer to a variable", "list in braces", "transposed array", "string",
+                           "counter", "function", "name with no value"})
+    handles_.push_back(&add({TypeKind::Handle, name}));
+}
+
+Type& Types::add(Type type) {
+  type.id = static_cast<int>(types_.size());
+  if (type.is_number()) {
+    type.bytes = type.alignment = ir::size_of(type.scalar);
+    type.scalar_count = type.leaf_count = 1;
+  }
+  return types_.emplace_back(std::move(type));
+}
+
+const Type* Types::array(const Type* element, int64_t count) {
+  const Type*& type = arrays_[{element->id, count}];
+  if (type) return type;
+  std::string name = element->name;
+  name.insert(std::min(name.find('['), name.size()), "[" + std::to_string(count) + "]");
+  return type = &add({.kind = TypeKind::Array,
+                      .name = std::move(name),
+                      .element = element,
+                      .count = count,
+                      .bytes = element->bytes * count,
+                      .alignment = element->alignment,
+                      .scalar_count = element->scalar_count * count,
+                      .leaf_count = element->leaf_count,
+                      .depth = element->depth + 1,
+                      .has_array = true,
+                      .has_initializers = element->has_initializers});
+}
+
+const Type* Types::tile(const Type* element, const ir::Shape& shape) {
+  const Type*& type = tiles_[{element->id, shape}];
+  if (type) return type;
+  std::string name = "tile<" + element->name;
+  for (const int extent : shape) name += ", " + std::to_string(extent);
+  return type = &add({.kind = TypeKind::Tile,
+                      .name = name + ">",
+                      .element = element,
+                      .shape = shape,
+                      .template_name = "tile",
+                      .bytes = element->bytes * ir::element_count(shape),
+                      .alignment = element->alignment,
+                      .scalar_count = 1,
+                      .leaf_count = 1,
+                      .has_tile = true});
+}
+
+std::vector<ir::Field> scalar_fields(const Type& type) {
+  std::vector<ir::Field> fields;
+  collect_fields(type, "", 0, fields);
+  return fields;
+}
+
+std::vector<const Type*> leaf_types(const Type& type) {
+  std::vector<const Type*> types;
+  collect_types(type, types);
+  return types;
+}
+
+ir::Type promoted(ir::Type type) {
+  return !ir::is_float(type) && ir::size_of(type) < 4 ? ir::Type::I32 : type;
+}
+
+ir::Type common_type(ir::Type left, ir::Type right) {
+  // The enumerators stand in the order of conversion rank.
+  const ir::Type wider = std::max(promoted(left), promoted(right));
+  return wider == ir::Type::BF16 && std::min(left, right) == ir::Type::F16 ? ir::Type::F32 : wider;
+}
+
+}  // namespace safecuda::frontend

@@ -1,0 +1,49 @@
+#include "frontend/passes/passes.h"
+
+#include "frontend/passes/pass.h"
+
+namespace safecuda::frontend {
+namespace {
+
+constexpr void (*kPasses[])(PassRun&) = {
+    simplify,       // First, so that no variable, Block or dead use stands between a product and its sum.
+    fuse_products,  // Before the NaNs are settled, since an Fma is another operation than its two parts.
+    settle_nans,
+    // Fusing leaves its products unused, and what the first round folded away may have been the last use or
+    // assignment of something else.
+    simplify,
+    check_host_code,  // Dead code is gone, so these two refuse only what could run.
+    check_local_bytes,
+    // Last: calls and braces no longer keep invokes apart, and nothing may come between a team's members.
+    form_teams,
+};
+
+}  // namespace
+
+std::vector<Diagnostic> run_passes(ir::Function& function, const Target& target, int64_t largest_copy) {
+  PassRun run{function, target, largest_copy};
+  for (const auto pass : kPasses) pass(run);
+  return std::move(run.errors);
+}
+
+void add_gap(ir::Builder& ir) {
+  if (!ir.region().empty() && ir[ir.region().back()].kind == OpKind::Gap) {
+    ir[ir.region().back()].span = ir.span();
+  } else {
+    ir.add(OpKind::Gap, ir::Type::Void, {}, ir::GapInfo{});
+  }
+}
+
+OpId fold_unless_it_wraps(ir::Builder& ir, OpKind kind, ir::Type type, std::vector<OpId> operands,
+                          ir::Attribute attribute) {
+  const std::optional<ir::Scalar> left = ir.constant_of(operands.front());
+  const std::optional<ir::Scalar> right = ir.constant_of(operands.back());
+  const bool may_wrap = kind == OpKind::Add || kind == OpKind::Sub || kind == OpKind::Mul ||
+                        (kind == OpKind::Convert && left && ir::size_of(left->type) > ir::size_of(type));
+  const bool wraps = may_wrap && ir::is_signed_integer(type) && left && right &&
+                     !ir::is_exact({kind, type, right->type}, left->bits, right->bits);
+  return wraps ? ir.add(kind, type, std::move(operands))
+               : ir.primitive(kind, type, std::move(operands), std::move(attribute));
+}
+
+}  // namespace safecuda::frontend

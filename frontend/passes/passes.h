@@ -1,0 +1,19 @@
+// What turns the ir that a front end wrote into the ir that the checker takes. It knows no source language.
+#pragma once
+
+#include "base/diagnostic.h"
+#include "ir/build/builder.h"
+#include "target/target.h"
+
+namespace safecuda::frontend {
+
+// Gives the errors that it finds. `largest_copy` is in bytes, of the structs that the code reads whole.
+std::vector<Diagnostic> run_passes(ir::Function& function, const Target& target, int64_t largest_copy);
+
+// The passes keep two rules as they rewrite, and a front end keeps them as it writes. No Gap follows a Gap,
+void add_gap(ir::Builder& ir);
+// and a signed or narrowed constant that wraps is not folded, so that the checker sees it.
+ir::OpId fold_unless_it_wraps(ir::Builder& ir, ir::OpKind kind, ir::Type type, std::vector<ir::OpId> operands,
+                              ir::Attribute attribute = {});
+
+}  // namespace safecuda::frontend

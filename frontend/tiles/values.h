@@ -1,0 +1,40 @@
+// The types and values of tiles. A tile is data with one "scalar", whose operation has a shape. So variables,
+// parameters, results and struct members hold tiles as they hold numbers.
+#pragma once
+
+#include "frontend/core/builtin.h"
+
+namespace safecuda::frontend {
+
+using ir::Shape;
+
+const Type* tile_type(Context& cx, const Type* element, const Shape& shape, Span span);
+// From `<T, dims...>`, or from `<dims...>` where the element type is given.
+const Type* tile_type(Context& cx, std::string_view owner, std::span<const Value> arguments, Span span,
+                      const Type* element = nullptr);
+bool has_tile(const Arguments& arguments);
+// The argument's operation, or an error that names the call.
+OpId tile_argument(Context& cx, const BuiltinCall& call, size_t position);
+Value tile_value(Context& cx, OpId tile);
+// Adds a collective of the current group. The shape is empty where it gives no tile.
+OpId add_tile_operation(Context& cx, OpKind kind, ir::Type type, Shape shape, std::vector<OpId> operands,
+                        ir::Attribute attribute, Span span);
+// In the current group, or in each block of a wider one.
+void require_uniform_for_tiles(Context& cx, OpId value, std::string what, Span span);
+// These names are in no namespace: any declaration of the program's own comes first.
+const Builtins& tile_functions();
+// What sums of such elements are computed in: at least `int` or `float`.
+ir::Type accumulator_type(ir::Type element);
+// The call's one template argument. Negative ones count from the last axis.
+std::optional<int> axis_argument(Context& cx, const BuiltinCall& call, size_t rank);
+int required_axis(Context& cx, const BuiltinCall& call, size_t rank);
+int axis_of(Context& cx, const BuiltinCall& call, const Value& stated, size_t rank);
+
+// These are in folds.cpp, memory.cpp, shapes.cpp and scopes.cpp.
+void add_tile_folds(Builtins& builtins);
+void add_tile_accesses(Builtins& builtins);
+void add_tile_shapes(Builtins& builtins);
+// Reports each tile that is used outside its scope, is too large for its group, or stands for a number.
+void check_tile_uses(Context& cx);
+
+}  // namespace safecuda::frontend
