@@ -31,8 +31,7 @@ void add_entry_point(Program& program, const Callee& entry) {
   // An editor wants what can be known of half-typed code, and shows none of these errors.
   if (syntax.is_broken && !program.listener) return;
   if (!syntax.body)
-    return program.reporter.report(
-        make_error(Code::Name, syntax.span, fmt::format("`{}` has no body", entry.name)));
+    return program.reporter.report({Code::Name, syntax.span, fmt::format("`{}` has no body", entry.name)});
   if (syntax.role == FunctionRole::Host) {
     elaborate_entry_point(program, entry, nullptr);
   } else if (const std::optional<size_t> position = instantiate_kernel(program, entry, nullptr)) {
@@ -56,14 +55,13 @@ void elaborate_all(Context& cx, FileId file) {
   }
   for (const FunctionSymbol* symbol : left_to_calls) {
     if (symbol->is_called) continue;
-    const std::string fix =
+    const Fix fix =
         needs_arguments(*symbol->syntax)
-            ? fmt::format(
-                  "give its template parameters defaults, or name an instance with --kernel '{}<...>'",
-                  symbol->name)
-            : "call it from a host function that returns `void` and takes no reference";
-    Diagnostic warning = make_error(Code::Unproved, symbol->syntax->span,
-                                    fmt::format("`{}` was not checked", symbol->name), fix);
+            ? Fix{"give its template parameters defaults, or name an instance with --kernel '{}<...>'",
+                  symbol->name}
+            : Fix{"call it from a host function that returns `void` and takes no reference"};
+    Diagnostic warning =
+        worded(cx, Code::Unproved, symbol->syntax->span, "`{}` was not checked", symbol->name, fix);
     warning.severity = Severity::Warning;
     warning.unchecked = symbol->name;
     cx.program.reporter.report(std::move(warning));
@@ -103,12 +101,11 @@ void elaborate_named(Context& cx, const Name& name, const Diagnostics& so_far) {
 ir::Module elaborate(Sources& sources, FileId file, const Options& options, Diagnostics& diagnostics,
                      Listener* listener) {
   Reporter reporter(diagnostics);
-  Program program(sources, options, reporter);
-  program.listener = listener;
+  Program program{sources, options, reporter, listener};
   declare_prelude(program, *options.target);
   try {
-    Loader loader(sources, program);
-    const Declarations declarations = loader.load(file);
+    NameTable names;
+    const Declarations declarations = load_program(sources, file, program, names);
     Context cx(program);  // For what stands outside every function.
     declare_members(cx, declarations, *program.top, nullptr);
     check_members(cx, declarations, *program.top);
@@ -120,7 +117,7 @@ ir::Module elaborate(Sources& sources, FileId file, const Options& options, Diag
     if (options.kernel.empty()) {
       elaborate_all(cx, file);
     } else {
-      elaborate_named(cx, loader.parse_entry_name(options.kernel), diagnostics);
+      elaborate_named(cx, parse_entry_name(sources, program, names), diagnostics);
     }
     if (listener) listener->conclude(program);
   } catch (const LimitReached&) {

@@ -257,8 +257,7 @@ Builtin sine_and_cosine(const std::array<Builtin, 2>& parts) {
         fail(cx, target.span, "this must be an address, such as `&s`");
       const Value place = subscript(cx, target.value, cx.ir.i64(0), target.span);
       check_assignable(cx, place, target.span);
-      const Value result =
-          call_builtin(cx, parts.at(i), Functions(call.name), {call.arguments[0]}, call.span);
+      const Value result = call_builtin(cx, parts.at(i), {call.name}, {call.arguments[0]}, call.span);
       store(cx, place, convert(cx, result, place.type(), target.span), target.span);
     }
     return Value{};

@@ -189,18 +189,15 @@ RValue unknown(Context& cx, const Type* type, const std::string& name, const std
                Span span) {
   check_copyable(cx, type, span);
   RValue value{type};
-  const std::vector<const Type*> leaves = leaf_types(*type);
-  for (const ir::Field& field : scalar_fields(*type)) {
-    const auto anything = [&](const std::vector<OpId>& own_keys) {
-      return cx.ir.at(span).add(OpKind::Unknown, field.type, own_keys,
-                                ir::Named{field.name.empty() ? name : name + "." + field.name});
-    };
-    const ir::Shape& shape = leaves[value.scalars.size()]->shape;
+  for_each_leaf(*type, [&](const ir::Field& field, const ir::Shape& shape) {
+    const ir::Named named{field.name.empty() ? name : name + "." + field.name};
     // The checker follows no element through a region that holds an Unknown, so they may all differ.
-    const auto element = [&](const Arguments&) { return number(cx, anything({})); };
-    value.scalars.push_back(shape.empty() ? anything(keys)
+    const auto element = [&](const Arguments&) {
+      return number(cx, cx.ir.add(OpKind::Unknown, field.type, {}, named));
+    };
+    value.scalars.push_back(shape.empty() ? cx.ir.at(span).add(OpKind::Unknown, field.type, keys, named)
                                           : by_element(cx, {}, element, span, shape).scalar());
-  }
+  });
   return value;
 }
 

@@ -28,9 +28,6 @@ class Listener {
 };
 
 struct Program {
-  Program(const Sources& sources, const Options& options, Reporter& reporter)
-      : sources(sources), options(options), reporter(reporter) {}
-
   Namespace& add_namespace(std::string prefix, Scope outer) {
     Namespace& space = namespaces.emplace_back(Namespace{std::move(prefix)});
     space.scope = &bindings.emplace_back(Binding{outer, Binding::Kind::Namespace, {}, &space});
@@ -40,13 +37,13 @@ struct Program {
   const Sources& sources;
   const Options& options;
   Reporter& reporter;
-  Tree tree;
   Listener* listener = nullptr;  // Only for an editor.
+  Tree tree;
   std::set<FileId> library_files;
   bool has_missing_import = false;  // Then that a name is unknown is no news.
 
   Types types;
-  std::map<const Type*, std::vector<Value>> template_arguments;  // Of each instance of a struct.
+  std::map<const Type*, std::vector<Value>> template_arguments;  // Of each instance of a type template.
   std::map<std::string, const Type*> pipeline_types;             // By the identity of their arguments.
   std::deque<Binding> bindings;
   std::deque<Namespace> namespaces;

@@ -5,30 +5,6 @@
 #include "base/numbers.h"
 
 namespace safecuda::frontend {
-namespace {
-
-void collect_fields(const Type& type, const std::string& name, int64_t offset,
-                    std::vector<ir::Field>& fields) {
-  if (type.scalar_count == 0) return;
-  if (type.is_leaf()) fields.push_back({name, type.leaf_scalar(), offset});
-  for (int64_t i = 0; i < type.count; i++) {
-    collect_fields(*type.element, name + "[" + std::to_string(i) + "]", offset + i * type.element->bytes,
-                   fields);
-  }
-  for (const Field& field : type.fields) {
-    collect_fields(*field.type, name + (name.empty() ? "" : ".") + std::string(field.name),
-                   offset + field.offset, fields);
-  }
-}
-
-void collect_types(const Type& type, std::vector<const Type*>& types) {
-  if (type.scalar_count == 0) return;
-  if (type.is_leaf()) types.push_back(&type);
-  for (int64_t i = 0; i < type.count; i++) collect_types(*type.element, types);
-  for (const Field& field : type.fields) collect_types(*field.type, types);
-}
-
-}  // namespace
 
 const Field* Type::find_field(std::string_view field_name) const {
   const auto found = std::ranges::find(fields, field_name, &Field::name);
@@ -108,16 +84,21 @@ const Type* Types::tile(const Type* element, const ir::Shape& shape) {
                       .has_tile = true});
 }
 
-std::vector<ir::Field> scalar_fields(const Type& type) {
-  std::vector<ir::Field> fields;
-  collect_fields(type, "", 0, fields);
-  return fields;
+void for_each_leaf(const Type& type, const LeafVisitor& visit, const std::string& name, int64_t offset) {
+  if (type.scalar_count == 0) return;
+  if (type.is_leaf()) visit({name, type.leaf_scalar(), offset}, type.shape);
+  for (int64_t i = 0; i < type.count; i++)
+    for_each_leaf(*type.element, visit, name + "[" + std::to_string(i) + "]",
+                  offset + i * type.element->bytes);
+  for (const Field& field : type.fields)
+    for_each_leaf(*field.type, visit, name + (name.empty() ? "" : ".") + std::string(field.name),
+                  offset + field.offset);
 }
 
-std::vector<const Type*> leaf_types(const Type& type) {
-  std::vector<const Type*> types;
-  collect_types(type, types);
-  return types;
+std::vector<ir::Field> scalar_fields(const Type& type) {
+  std::vector<ir::Field> fields;
+  for_each_leaf(type, [&](const ir::Field& field, const ir::Shape&) { fields.push_back(field); });
+  return fields;
 }
 
 ir::Type promoted(ir::Type type) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <deque>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -92,7 +93,10 @@ class Types {
 
 // A type's scalars in memory order, with names such as "corner.y" and "v[2]".
 std::vector<ir::Field> scalar_fields(const Type& type);
-std::vector<const Type*> leaf_types(const Type& type);
+// The same, each with its shape if it is a tile.
+using LeafVisitor = std::function<void(const ir::Field&, const ir::Shape&)>;
+void for_each_leaf(const Type& type, const LeafVisitor& visit, const std::string& name = {},
+                   int64_t offset = 0);
 
 // C++'s integer promotion and usual arithmetic conversions. `half` with `bfloat16` gives `float`.
 ir::Type promoted(ir::Type type);

@@ -6,8 +6,6 @@
 
 namespace safecuda::frontend {
 
-Functions::Functions(std::string_view name) : name(name) {}
-
 const std::vector<OpId>& Value::scalars() const {
   static const std::vector<OpId> none;
   return is<RValue>() ? as<RValue>().scalars : none;

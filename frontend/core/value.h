@@ -73,8 +73,6 @@ struct Pipeline {
   OpId ring;
 };
 struct Functions {
-  explicit Functions(std::string_view name);
-
   std::string_view name;
   std::vector<FunctionSymbol*> overloads;  // None for a built-in function.
   std::vector<Value> template_arguments;

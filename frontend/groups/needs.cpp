@@ -58,6 +58,21 @@ void check_needs(Context& cx, const Needs& needs, const Callee& callee, Span spa
   }
 }
 
+// What the last annotation among the callee's declarations says. The others must have the same `key`.
+template <typename Said>
+Said agreed(Context& cx, const Callee& callee, const auto& read, const auto& key) {
+  Said said;
+  const FunctionSyntax* stated = nullptr;
+  for (const FunctionSyntax* declaration : callee.declarations()) {
+    if (declaration->clauses.empty()) continue;
+    const Said own = in_scope(cx, callee.scope, [&] { return read(declaration->clauses); });
+    if (stated && key(own) != key(said)) fail_differing(cx, *declaration, *stated);
+    stated = declaration;
+    said = own;
+  }
+  return said;
+}
+
 }  // namespace
 
 void infer(Context& cx, const Needs& needs) {
@@ -101,17 +116,10 @@ Needs needs_of_clauses(Context& cx, const std::vector<Clause>& clauses) {
 }
 
 Needs declared_needs(Context& cx, const Callee& callee) {
-  Needs needs{.is_inferred = true};
-  const FunctionSyntax* stated = nullptr;
-  for (const FunctionSyntax* declaration : callee.declarations()) {
-    if (declaration->clauses.empty()) continue;
-    const Needs own = in_scope(cx, callee.scope, [&] { return needs_of_clauses(cx, declaration->clauses); });
-    if (stated && (own.threads != needs.threads || own.blocks != needs.blocks || own.grid != needs.grid))
-      fail_differing(cx, *declaration, *stated);
-    stated = declaration;
-    needs = own;
-    needs.is_inferred = !own.any();
-  }
+  const auto read = [&](const std::vector<Clause>& clauses) { return needs_of_clauses(cx, clauses); };
+  const auto key = [](const Needs& needs) { return std::tie(needs.threads, needs.blocks, needs.grid); };
+  Needs needs = agreed<Needs>(cx, callee, read, key);
+  needs.is_inferred = !needs.any();
   return needs;
 }
 
@@ -121,24 +129,17 @@ void fail_differing(Context& cx, const FunctionSyntax& later, const FunctionSynt
 }
 
 std::optional<ir::SharedBudget> declared_amount(Context& cx, const Callee& callee, Clause::Kind kind) {
-  std::optional<ir::SharedBudget> amount;
-  const FunctionSyntax* stated = nullptr;
-  for (const FunctionSyntax* declaration : callee.declarations()) {
-    if (declaration->clauses.empty()) continue;
-    std::optional<ir::SharedBudget> own;
-    for (const Clause& clause : declaration->clauses) {
+  using Amount = std::optional<ir::SharedBudget>;
+  const auto read = [&](const std::vector<Clause>& clauses) {
+    Amount amount;
+    for (const Clause& clause : clauses) {
       if (clause.kind != kind) continue;
-      if (own) fail(cx, Code::Resource, clause.span, "the annotation already has this clause");
-      in_scope(cx, callee.scope, [&] {
-        own = {evaluate_integer(cx, *clause.value, "a budget", 0, ir::kMaxArrayBytes), clause.span};
-      });
+      if (amount) fail(cx, Code::Resource, clause.span, "the annotation already has this clause");
+      amount = {evaluate_integer(cx, *clause.value, "a budget", 0, ir::kMaxArrayBytes), clause.span};
     }
-    if (stated && (own.has_value() != amount.has_value() || (own && own->bytes != amount->bytes)))
-      fail_differing(cx, *declaration, *stated);
-    stated = declaration;
-    amount = own;
-  }
-  return amount;
+    return amount;
+  };
+  return agreed<Amount>(cx, callee, read, [](const Amount& amount) { return amount ? amount->bytes : -1; });
 }
 
 void check_registers(Context& cx, Frame& frame) {

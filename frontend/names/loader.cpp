@@ -29,6 +29,89 @@ std::optional<std::string_view> library_file(std::string_view name) {
   return std::nullopt;
 }
 
+struct Loader {
+  Sources& sources;
+  Program& program;
+  NameTable& names;
+  std::map<std::string, size_t> lookups;  // Each path's place among those of the sources.
+  std::set<std::string> seen;
+  std::vector<std::pair<std::string, FileId>> open;  // The chain of imports that is being parsed.
+  int64_t bytes_left = kMaxSourceBytes;
+
+  // The disk is asked only what the sources' lookups do not say, and the answer joins them.
+  Lookup& look_up(const std::string& path) {
+    const auto [place, is_new] = lookups.emplace(path, sources.lookups().size());
+    if (is_new) sources.lookups().push_back({path, resolve(path)});
+    return sources.lookups()[place->second];
+  }
+
+  // Throws UsageError.
+  FileId read(const std::string& path, Span span) {
+    std::optional<std::string>& bytes = look_up(path).bytes;
+    if (!bytes) {
+      std::error_code unreadable;
+      const uintmax_t size = fs::file_size(path, unreadable);
+      if (unreadable) throw UsageError(fmt::format("cannot import `{}`: {}", path, unreadable.message()));
+      if (size > kMaxSourceBytes) program.reporter.exceed(span, too_large());
+      bytes = read_source(path);
+    }
+    return sources.add(path, *bytes);
+  }
+
+  Declarations parse(FileId file, std::string identity, Span imported_at) {
+    const std::string& text = sources[file].text;
+    bytes_left -= std::ssize(text);
+    if (bytes_left < 0) program.reporter.exceed(imported_at, too_large());
+    if (std::ssize(open) > kMaxImportDepth)
+      program.reporter.exceed(imported_at,
+                              fmt::format("imports are nested more than {} deep", kMaxImportDepth));
+    seen.insert(identity);
+    open.emplace_back(std::move(identity), file);
+    const Importer importer = [&](const std::optional<std::string>& path, Span span) {
+      return import(file, path, span);
+    };
+    Declarations declarations =
+        Parser(tokenize(text, file, program.reporter), program.tree, names, program.reporter, importer)
+            .parse_file();
+    open.pop_back();
+    return declarations;
+  }
+
+  Declarations refuse(Span span, std::string message) {
+    program.reporter.report({Code::Name, span, std::move(message)});
+    program.has_missing_import = true;
+    return {};
+  }
+
+  Declarations import(FileId from, const std::optional<std::string>& path, Span span) {
+    const bool in_library = !path || program.library_files.contains(from);
+    const std::string name = in_library ? std::string(kLibraryPrefix) + path.value_or("std.scu")
+                                        : (fs::path(sources[from].name).parent_path() / *path).string();
+    const std::string identity = in_library ? name : look_up(name).identity;
+    const auto start = std::ranges::find(open, identity, &std::pair<std::string, FileId>::first);
+    if (start != open.end()) {
+      std::string cycle;
+      for (auto link = start; link != open.end(); ++link) cycle += sources[link->second].name + " imports ";
+      return refuse(span, "the imports form a cycle: " + cycle + sources[start->second].name);
+    }
+    if (seen.contains(identity)) return {};
+    if (in_library) {
+      const std::optional<std::string_view> text = library_file(path.value_or("std.scu"));
+      if (!text) return refuse(span, fmt::format("the standard library has no `{}`", name));
+      const FileId file = sources.add(name, *text);
+      program.library_files.insert(file);
+      return parse(file, identity, span);
+    }
+    FileId file;
+    try {
+      file = read(name, span);
+    } catch (const UsageError& error) {
+      return refuse(span, error.what());
+    }
+    return parse(file, identity, span);
+  }
+};
+
 }  // namespace
 
 bool library_mentions(std::string_view name) {
@@ -39,91 +122,21 @@ bool library_mentions(std::string_view name) {
   });
 }
 
-Declarations Loader::load(FileId file) {
-  for (size_t i = 0; i < sources_.lookups().size(); i++) lookups_.emplace(sources_.lookups()[i].path, i);
-  return parse(file, look_up(sources_[file].name).identity, {file});
+Declarations load_program(Sources& sources, FileId file, Program& program, NameTable& names) {
+  Loader loader{sources, program, names};
+  for (size_t i = 0; i < sources.lookups().size(); i++) loader.lookups.emplace(sources.lookups()[i].path, i);
+  return loader.parse(file, loader.look_up(sources[file].name).identity, {file});
 }
 
-Lookup& Loader::look_up(const std::string& path) {
-  const auto [place, is_new] = lookups_.emplace(path, sources_.lookups().size());
-  if (is_new) sources_.lookups().push_back({path, resolve(path)});
-  return sources_.lookups()[place->second];
-}
-
-// Throws UsageError.
-FileId Loader::read(const std::string& path, Span span) {
-  std::optional<std::string>& bytes = look_up(path).bytes;
-  if (!bytes) {
-    std::error_code unreadable;
-    const uintmax_t size = fs::file_size(path, unreadable);
-    if (unreadable) throw UsageError(fmt::format("cannot import `{}`: {}", path, unreadable.message()));
-    if (size > kMaxSourceBytes) program_.reporter.exceed(span, too_large());
-    bytes = read_source(path);
-  }
-  return sources_.add(path, *bytes);
-}
-
-Declarations Loader::parse(FileId file, std::string identity, Span imported_at) {
-  const std::string& text = sources_[file].text;
-  bytes_left_ -= std::ssize(text);
-  if (bytes_left_ < 0) program_.reporter.exceed(imported_at, too_large());
-  if (std::ssize(open_) > kMaxImportDepth)
-    program_.reporter.exceed(imported_at,
-                             fmt::format("imports are nested more than {} deep", kMaxImportDepth));
-  seen_.insert(identity);
-  open_.emplace_back(std::move(identity), file);
-  const Importer importer = [&](const std::optional<std::string>& path, Span span) {
-    return import(file, path, span);
-  };
-  Declarations declarations =
-      Parser(tokenize(text, file, program_.reporter), program_.tree, names_, program_.reporter, importer)
-          .parse_file();
-  open_.pop_back();
-  return declarations;
-}
-
-Declarations Loader::refuse(Span span, std::string message) {
-  program_.reporter.report(make_error(Code::Name, span, std::move(message)));
-  program_.has_missing_import = true;
-  return {};
-}
-
-Declarations Loader::import(FileId from, const std::optional<std::string>& path, Span span) {
-  const bool in_library = !path || program_.library_files.contains(from);
-  const std::string name = in_library ? std::string(kLibraryPrefix) + path.value_or("std.scu")
-                                      : (fs::path(sources_[from].name).parent_path() / *path).string();
-  const std::string identity = in_library ? name : look_up(name).identity;
-  const auto start = std::ranges::find(open_, identity, &std::pair<std::string, FileId>::first);
-  if (start != open_.end()) {
-    std::string cycle;
-    for (auto link = start; link != open_.end(); ++link) cycle += sources_[link->second].name + " imports ";
-    return refuse(span, "the imports form a cycle: " + cycle + sources_[start->second].name);
-  }
-  if (seen_.contains(identity)) return {};
-  if (in_library) {
-    const std::optional<std::string_view> text = library_file(path.value_or("std.scu"));
-    if (!text) return refuse(span, fmt::format("the standard library has no `{}`", name));
-    const FileId file = sources_.add(name, *text);
-    program_.library_files.insert(file);
-    return parse(file, identity, span);
-  }
-  FileId file;
-  try {
-    file = read(name, span);
-  } catch (const UsageError& error) {
-    return refuse(span, error.what());
-  }
-  return parse(file, identity, span);
-}
-
-Name Loader::parse_entry_name(const std::string& text) {
-  const FileId file = sources_.add("<--kernel>", text);
+Name parse_entry_name(Sources& sources, Program& program, NameTable& names) {
+  const std::string& text = program.options.kernel;
+  const FileId file = sources.add("<--kernel>", text);
   Diagnostics ignored;
   Reporter quiet(ignored);
   std::optional<Name> name;
   try {
-    name = Parser(tokenize(sources_[file].text, file, quiet), program_.tree, names_, quiet, {})
-               .parse_entry_name();
+    name =
+        Parser(tokenize(sources[file].text, file, quiet), program.tree, names, quiet, {}).parse_entry_name();
   } catch (const LimitReached&) {
     name.reset();
   }

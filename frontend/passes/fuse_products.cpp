@@ -39,7 +39,7 @@ class Fusion {
       if (!needed_.contains(products_.at(element).source)) take_in(element);
     }
     for (const OpId sum : sums_) fuse(sum);
-    count_uses();
+    keep_used_maps();
     splice(function_.setup);
     splice(function_.body);
   }
@@ -201,7 +201,7 @@ class Fusion {
 
   ir::Builder builder_before(OpId id) { return {function_, before_[id], function_[id].span}; }
 
-  void count_uses() {
+  void keep_used_maps() {
     if (unused_.empty()) return;
     ir::walk(function_, function_.body, [&](OpId id) {
       for (const OpId operand : function_[id].operands) unused_.erase(operand);

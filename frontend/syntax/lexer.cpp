@@ -67,7 +67,7 @@ class Lexer {
   }
 
   void reject(std::string message) {
-    reporter_.report(make_error(Code::Syntax, span(), std::move(message)));
+    reporter_.report({Code::Syntax, span(), std::move(message)});
     push(TokenKind::Invalid);
   }
 

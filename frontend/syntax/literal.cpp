@@ -34,34 +34,20 @@ std::optional<Number> read_float(std::string_view text, bool hex) {
   return Number{ir::float_scalar(Type::F64, *value), !is_double};
 }
 
-struct Suffix {
-  std::string_view text;
-  bool is_unsigned = false;
-  bool is_long = false;
-  int scale = 1;
-};
-
-constexpr Suffix kSuffixes[] = {{""},
-                                {"u", true},
-                                {"l", false, true},
-                                {"ll", false, true},
-                                {"ul", true, true},
-                                {"lu", true, true},
-                                {"ull", true, true},
-                                {"llu", true, true},
-                                {"b"},
-                                {"kb", false, false, 1024}};
+// The last two are for sizes in bytes.
+constexpr std::string_view kSuffixes[] = {"", "u", "l", "ll", "ul", "lu", "ull", "llu", "b", "kb"};
 
 std::optional<Number> read_integer(std::string_view text, int base) {
   uint64_t digits = 0;
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), digits, base);
-  const Suffix* suffix = std::ranges::find(kSuffixes, text.substr(stop - text.data()), &Suffix::text);
-  if (error != std::errc() || suffix == std::end(kSuffixes)) return std::nullopt;
-  const ir::Wide value = ir::Wide{digits} * suffix->scale;
+  const std::string_view suffix = text.substr(stop - text.data());
+  if (error != std::errc() || std::ranges::count(kSuffixes, suffix) == 0) return std::nullopt;
+  const bool is_unsigned = std::ranges::count(suffix, 'u') > 0;
+  const bool is_long = std::ranges::count(suffix, 'l') > 0;
+  const ir::Wide value = ir::Wide{digits} * (suffix == "kb" ? 1024 : 1);
   for (const Type type : {Type::I32, Type::U32, Type::I64, Type::U64}) {
-    const bool sign_suits =
-        ir::is_signed_integer(type) ? !suffix->is_unsigned : suffix->is_unsigned || base != 10;
-    if (sign_suits && (!suffix->is_long || ir::size_of(type) == 8) && value <= ir::max_of(type)) {
+    const bool sign_suits = ir::is_signed_integer(type) ? !is_unsigned : is_unsigned || base != 10;
+    if (sign_suits && (!is_long || ir::size_of(type) == 8) && value <= ir::max_of(type)) {
       return Number{ir::integer_scalar(type, value)};
     }
   }

@@ -118,12 +118,14 @@ const Declaration* Parser::parse_import() {
   return make({.kind = DeclarationKind::Namespace, .span = span, .members = importer_(path, span)});
 }
 
+void Parser::parse_name_of(Declaration& declaration) {
+  declaration.span = peek().span;
+  declaration.name = expect_name().text;
+}
+
 const Declaration* Parser::parse_namespace() {
   Declaration space{.kind = DeclarationKind::Namespace, .span = next().span};
-  if (!at("{")) {
-    space.span = peek().span;
-    space.name = expect_name().text;
-  }
+  if (!at("{")) parse_name_of(space);
   if (at("::")) {
     const auto nested = nest();
     space.members = {parse_namespace()};
@@ -139,8 +141,7 @@ const Declaration* Parser::parse_using(std::vector<TemplateParameter> parameters
   Declaration declaration{.template_parameters = std::move(parameters)};
   if (at("=", 1)) {
     declaration.kind = DeclarationKind::Alias;
-    declaration.span = peek().span;
-    declaration.name = expect_name().text;
+    parse_name_of(declaration);
     next();
     declaration.type = parse_type();
     names_.declare(declaration.name, NameKind::Type);
@@ -169,8 +170,7 @@ const Declaration* Parser::parse_struct(std::vector<TemplateParameter> parameter
   Declaration type{DeclarationKind::Struct, "(unnamed)", next().span, std::move(parameters)};
   if (accept("alignas") || accept("__align__")) type.value = parse_parenthesized();
   if (!at("{")) {
-    type.span = peek().span;
-    type.name = expect_name().text;
+    parse_name_of(type);
   } else {
     type.name = tree_.strings.emplace_back("(struct " + std::to_string(tree_.declarations.size()) + ")");
   }
@@ -187,8 +187,7 @@ const Declaration* Parser::parse_enum() {
   Declaration type{.kind = DeclarationKind::Enum, .span = next().span};
   type.is_scoped = accept("class") || accept("struct");
   if (is_name(peek())) {
-    type.span = peek().span;
-    type.name = next().text;
+    parse_name_of(type);
   } else {
     type.name = tree_.strings.emplace_back("(enum " + std::to_string(tree_.declarations.size()) + ")");
   }

@@ -79,7 +79,7 @@ void Parser::expect(std::string_view text) {
   if (accept(text)) return;
   if (text == ";" && position_ > 0 && peek().kind != TokenKind::Invalid) {
     const Span last = tokens_[position_ - 1].span;
-    Diagnostic error = make_error(Code::Syntax, last, "expected `;` after this");
+    Diagnostic error{Code::Syntax, last, "expected `;` after this"};
     error.repair = Repair{"add `;`", {{{last.file, last.end, last.end}, ";"}}};
     error_count_++;
     reporter_.report(std::move(error));
@@ -123,7 +123,9 @@ Span Parser::since(Span start) const {
 
 void Parser::complain(Span span, std::string message, std::string fix) {
   error_count_++;
-  reporter_.report(make_error(Code::Syntax, span, std::move(message), std::move(fix)));
+  Diagnostic error{Code::Syntax, span, std::move(message)};
+  if (!fix.empty()) error.remarks.push_back(std::move(fix));
+  reporter_.report(std::move(error));
 }
 
 void Parser::fail(Span span, std::string message, std::string fix) {

@@ -156,6 +156,7 @@ class Parser {
   const Declaration* parse_namespace();
   const Declaration* parse_using(std::vector<TemplateParameter> parameters);
   const Declaration* parse_static_assert();
+  void parse_name_of(Declaration& declaration);
   const Declaration* parse_struct(std::vector<TemplateParameter> parameters);
   const Declaration* parse_enum();
   bool at_type_definition() const;

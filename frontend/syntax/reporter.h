@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/diagnostic.h"
+#include "base/limits.h"
 
 namespace safecuda::frontend {
 
@@ -17,14 +18,19 @@ class Reporter {
  public:
   explicit Reporter(Diagnostics& diagnostics) : diagnostics_(diagnostics) {}
 
-  void report(Diagnostic diagnostic);
-  [[noreturn]] void exceed(Span span, std::string message);
+  void report(Diagnostic diagnostic) {
+    if (diagnostics_.error_count() >= kMaxErrors)
+      exceed(diagnostic.span, "stopped after " + std::to_string(kMaxErrors) + " errors");
+    diagnostics_.report(std::move(diagnostic));
+  }
+  [[noreturn]] void exceed(Span span, std::string message) {
+    diagnostics_.report({Code::Limit, span, std::move(message)});
+    throw LimitReached{};
+  }
 
  private:
   Diagnostics& diagnostics_;
 };
-
-Diagnostic make_error(Code code, Span span, std::string message, std::string fix = {});
 
 // Gives a variable another value until the end of the C++ scope.
 template <typename T>

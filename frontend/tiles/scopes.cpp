@@ -11,10 +11,6 @@ struct Holder {
   const Holder* parent = nullptr;
 };
 
-bool takes_tiles(const ir::Op& op) {
-  return is_of(op.kind, ir::OpClass::Variable, ir::OpClass::TilePart) || is_tile_collective(op.kind);
-}
-
 class TileUses {
  public:
   explicit TileUses(Context& cx) : cx_(cx), function_(cx.function) {}
@@ -49,7 +45,7 @@ class TileUses {
   }
 
   void check_use(const ir::Op& user, OpId tile, const Holder& holder) {
-    if (!takes_tiles(user))
+    if (!is_of(user.kind, ir::OpClass::Variable, ir::OpClass::TilePart) && !is_tile_collective(user.kind))
       return reject(cx_, Code::Type, user.span, "this takes a thread's own values, and not a tile");
     const Holder* owner = owners_.at(tile);
     const Holder* entered = &holder;

@@ -133,8 +133,9 @@ OpId to_integer(Context& cx, const Argument& argument, std::string_view what) {
 RValue zero(Context& cx, const Type* type, Span span) {
   check_copyable(cx, type, span);
   RValue value{type};
-  for (const Type* leaf : leaf_types(*type))
-    value.scalars.push_back(cx.ir.at(span).zeros(leaf->leaf_scalar(), leaf->shape));
+  for_each_leaf(*type, [&](const ir::Field& field, const ir::Shape& shape) {
+    value.scalars.push_back(cx.ir.at(span).zeros(field.type, shape));
+  });
   return value;
 }
 
