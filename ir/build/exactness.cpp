@@ -87,12 +87,12 @@ OpId test_exactness(Builder& builder, OpId primitive) { return ExactnessTest(bui
 
 OpId tested_product(const Function& function, const Op& test) {
   if (test.kind != OpKind::Eq) return {};
-  const Op& quotient = function[test.operands[0]];
+  const Op& quotient = function[test.left()];
   if (quotient.kind != OpKind::Div || !is_signed_integer(quotient.type)) return {};
-  const Op& product = function[quotient.operands[0]];
+  const Op& product = function[quotient.left()];
   const bool is_test =
-      product.kind == OpKind::Mul && product.operands == std::vector{quotient.operands[1], test.operands[1]};
-  return is_test ? quotient.operands[0] : OpId{};
+      product.kind == OpKind::Mul && product.operands == std::vector{quotient.right(), test.right()};
+  return is_test ? quotient.left() : OpId{};
 }
 
 }  // namespace safecuda::ir

@@ -1,4 +1,4 @@
-// The operands and shapes of the operations on tiles and rings. No other operation may take a tile.
+// The operands and shapes of the operations on tiles and rings.
 #include <algorithm>
 #include <utility>
 
@@ -15,41 +15,18 @@ class ShapeRules : Subject {
 
   void verify() const {
     verify_size();
-    switch (class_of(op_.kind)) {
-      case OpClass::View: return op_.kind == OpKind::Box ? verify_box() : verify_scalar();
-      case OpClass::Variable: return verify_variable();
-      case OpClass::BoxAccess:
-      case OpClass::IndexedAccess: return verify_access();
-      case OpClass::TileValue: return verify_value();
-      case OpClass::TileMove: return verify_move();
-      case OpClass::Ring: return op_.kind == OpKind::Copy ? verify_copy() : verify_ring();
-      case OpClass::Storage:
-        return op_.kind == OpKind::Slot || op_.kind == OpKind::Part ? verify_ring() : verify_scalar();
-      case OpClass::Result:
-        return expect(is(0, OpKind::Split) || is(0, OpKind::Machine), "its operand has no results");
-      case OpClass::Machine: {
-        const std::string_view broken = broken_machine_rule(function_, op_);
-        return expect(broken.empty(), broken);
-      }
-      case OpClass::Input:
-      case OpClass::Position:
-      case OpClass::Symbolic:
-      case OpClass::Arithmetic:
-      case OpClass::Bitwise:
-      case OpClass::Comparison:
-      case OpClass::Choice:
-      case OpClass::Conversion:
-      case OpClass::BitCount:
-      case OpClass::Math:
-      case OpClass::Access:
-      case OpClass::Control:
-      case OpClass::Order:
-      case OpClass::Exchange:
-      case OpClass::Obligation:
-      case OpClass::Escape:
-      case OpClass::Launch:
-      case OpClass::TilePart: return verify_scalar();
-    }
+    const OpKind kind = op_.kind;
+    if (kind == OpKind::Box) return verify_box();
+    if (kind == OpKind::Copy) return verify_copy();
+    if (is_tile_access(kind)) return verify_access();
+    if (is_of(kind, OpClass::Variable)) return verify_variable();
+    if (is_of(kind, OpClass::TileValue)) return verify_value();
+    if (is_of(kind, OpClass::TileMove)) return verify_move();
+    if (is_of(kind, OpClass::Ring, OpClass::Storage)) return verify_ring();
+    if (kind == OpKind::Result)
+      return expect(is(0, OpKind::Split) || is(0, OpKind::Machine), "its operand has no results");
+    const std::string_view broken = broken_machine_rule(function_, op_);
+    expect(broken.empty(), broken);
   }
 
  private:
@@ -74,12 +51,6 @@ class ShapeRules : Subject {
     }
     expect(op_.shape.size() <= (op_.is_tile() ? kMaxTileRank : kMaxArrayRank), "its shape has too many axes");
     expect(!op_.is_tile() || op_.type != Type::Void, "a tile has a type");
-  }
-
-  void verify_scalar() const {
-    expect(op_.shape.empty() &&
-               std::ranges::all_of(op_.operands, [&](OpId id) { return function_[id].shape.empty(); }),
-           "it takes no tiles");
   }
 
   void verify_variable() const {

@@ -1,6 +1,7 @@
 // The types that each operation takes and gives.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -21,123 +22,61 @@ size_t value_count(const Op& access) {
   return atomic == AtomicKind::Load ? 0 : atomic == AtomicKind::Cas ? 2 : 1;
 }
 
+bool takes_floats(OpKind kind) {
+  return kind != OpKind::Rem && kind != OpKind::CeilDiv && kind != OpKind::Shl && kind != OpKind::Shr;
+}
+
 class TypeRules : Subject {
  public:
   using Subject::Subject;
 
   void verify() const {
+    const OpKind kind = op_.kind;
     const Type type = op_.type;
-    switch (op_.kind) {
-      case OpKind::Const: return verify_constant();
-      case OpKind::Param:
-      case OpKind::Buffer: return verify_parameter();
-      case OpKind::ThreadId:
-      case OpKind::BlockId:
-      case OpKind::BlockCount:
-      case OpKind::BlockIndex:
-      case OpKind::GridDim: return expect_result(Type::I32);
-      case OpKind::Unknown: return expect(type != Type::Void, "it has no type");
-      case OpKind::Add:
-      case OpKind::Sub:
-      case OpKind::Mul:
-      case OpKind::Div:
-      case OpKind::Min:
-      case OpKind::Max:
-      case OpKind::Neg:
-      case OpKind::Abs: return verify_arithmetic(is_integer(type) || is_float(type));
-      case OpKind::Rem:
-      case OpKind::CeilDiv:
-      case OpKind::Shl:
-      case OpKind::Shr: return verify_arithmetic(is_integer(type));
-      case OpKind::And:
-      case OpKind::Or:
-      case OpKind::Xor:
-      case OpKind::Not: return verify_arithmetic(is_integer(type) || type == Type::Bool);
-      case OpKind::Eq:
-      case OpKind::Ne:
-      case OpKind::Lt:
-      case OpKind::Le: expect_operands(1, 2, type_of(0)); return expect_result(Type::Bool);
-      case OpKind::Select: expect_operands(0, 1, Type::Bool); return expect_operands(1, 3, type);
-      case OpKind::Convert: return expect(type_of(0) != Type::Void && type != Type::Void, "it has no type");
-      case OpKind::BitCast:
-        return expect(size_of(type_of(0)) == size_of(type) && type_of(0) != Type::Bool && type != Type::Bool,
-                      "these types cannot share bits");
-      case OpKind::Popcount:
-      case OpKind::CountlZero:
-      case OpKind::CountrZero:
-        expect(is_integer(type_of(0)), "it takes an integer");
-        return expect_result(Type::I32);
-      case OpKind::Math: return verify_math();
-      case OpKind::Var: return expect_operands(0, 1, type);
-      case OpKind::Get: return expect_result(variable(0));
-      case OpKind::Set: expect_operands(1, 2, variable(0)); return expect_result(Type::Void);
-      case OpKind::Array: return verify_array();
-      case OpKind::Load:
-      case OpKind::Store:
-      case OpKind::Atomic:
-      case OpKind::Address: return verify_access();
-      case OpKind::If: expect_operands(0, 1, Type::Bool); return expect_result(Type::Void);
-      case OpKind::For:
-        expect(is_integer(type) && is_integer(type_of(2)), "it counts with integers");
-        return expect_operands(0, 2, type);
-      case OpKind::Invoke: return verify_invoke();
-      case OpKind::Exit:
-      case OpKind::State:
-      case OpKind::Shared:
-      case OpKind::Local:
-      case OpKind::Loop:
-      case OpKind::Block:
-      case OpKind::Call:
-      case OpKind::Gap:
-      case OpKind::Barrier: return expect_result(Type::Void);
-      case OpKind::Shuffle: expect_operands(0, 1, type); return expect_operands(1, 3, Type::I32);
-      case OpKind::Vote: return verify_vote();
-      case OpKind::Relayed: expect_operands(0, 2, type); return expect_operands(2, 3, Type::I32);
-      case OpKind::Check:
-        expect(count() <= 1 + kMaxShownValues, "it shows too many values");
-        expect_result(Type::Bool);
-        return verify_obligation(op_.info<CheckInfo>().message);
-      case OpKind::Require:
-      case OpKind::Admit: return verify_obligation(op_.info<RequireInfo>().message);
-      case OpKind::Uniform:
-        expect(count() == 2 || (count() == 3 && variable(2) != Type::Void), "wrong operand count");
-        return expect(type_of(0) != Type::Void && is_integer(type_of(1)), "a key is an integer");
-      case OpKind::Printf: return verify_printf();
-      case OpKind::Asm: return verify_asm();
-      case OpKind::Scratch: return expect_operands(0, 1, Type::I64);
-      case OpKind::Launch: return expect_result(Type::Void);
-      case OpKind::Box:
-      case OpKind::LoadTile:
-      case OpKind::StoreTile:
-      case OpKind::AtomicTile:
-      case OpKind::Gather:
-      case OpKind::Scatter:
-      case OpKind::Map:
-      case OpKind::Reduce:
-      case OpKind::Scan:
-      case OpKind::Element:
-      case OpKind::Coordinate:
-      case OpKind::Yield:
-      case OpKind::Sort:
-      case OpKind::Permute:
-      case OpKind::Reshape:
-      case OpKind::Broadcast:
-      case OpKind::Cat:
-      case OpKind::Extract:
-      case OpKind::Mma:
-      case OpKind::Join:
-      case OpKind::Split:
-      case OpKind::Result:
-      case OpKind::Pipeline:
-      case OpKind::Produce:
-      case OpKind::Consume:
-      case OpKind::Slot:
-      case OpKind::Copy:
-      case OpKind::Relayout:
-      case OpKind::Release:
-      case OpKind::Part:
-      case OpKind::Machine: return;  // verify_shapes has their rules.
+    if (kind == OpKind::Box || kind == OpKind::Slot || kind == OpKind::Part)
+      return verify_shapes(function_, id_);
+    switch (class_of(kind)) {
+      case OpClass::BoxAccess:
+      case OpClass::IndexedAccess:
+      case OpClass::TileValue:
+      case OpClass::TileMove:
+      case OpClass::Result:
+      case OpClass::Ring:
+      case OpClass::Machine: return verify_shapes(function_, id_);
+      case OpClass::Variable: verify_variable(); return verify_shapes(function_, id_);
+      case OpClass::Input: kind == OpKind::Const ? verify_constant() : verify_parameter(); break;
+      case OpClass::Position: expect_result(Type::I32); break;
+      case OpClass::Symbolic: verify_symbolic(); break;
+      case OpClass::Arithmetic:
+        verify_arithmetic(is_integer(type) || (is_float(type) && takes_floats(kind)));
+        break;
+      case OpClass::Bitwise: verify_arithmetic(is_integer(type) || type == Type::Bool); break;
+      case OpClass::Comparison: expect_signature(Type::Bool, {type_of(0), type_of(0)}); break;
+      case OpClass::Choice: expect_signature(type, {Type::Bool, type, type}); break;
+      case OpClass::Conversion: verify_conversion(); break;
+      case OpClass::BitCount:
+        expect(is_integer(type_of(0)) && type == Type::I32, "it counts an integer's bits, as an I32");
+        break;
+      case OpClass::Math: verify_math(); break;
+      case OpClass::Storage:
+        kind == OpKind::Buffer ? verify_parameter() : expect_all(Type::Void, 0, Type::I64);
+        break;
+      case OpClass::View: verify_array(); break;
+      case OpClass::Access: verify_access(); break;
+      case OpClass::Control: verify_control(); break;
+      case OpClass::Order:
+      case OpClass::Launch: expect_result(Type::Void); break;
+      case OpClass::Exchange:
+        kind == OpKind::Vote ? verify_vote() : expect_signature(type, {type, Type::I32, Type::I32});
+        break;
+      case OpClass::Obligation: kind == OpKind::Uniform ? verify_uniform() : verify_obligation(); break;
+      case OpClass::Escape: kind == OpKind::Asm ? verify_asm() : verify_printf(); break;
+      case OpClass::TilePart:
+        expect((kind == OpKind::Yield ? type_of(0) : type) != Type::Void, "it has no type");
+        break;
     }
+    const auto is_scalar = [&](OpId id) { return function_[id].shape.empty(); };
+    expect(op_.shape.empty() && std::ranges::all_of(op_.operands, is_scalar), "it takes no tiles");
   }
 
  private:
@@ -156,6 +95,45 @@ class TypeRules : Subject {
     }
   }
   void expect_result(Type type) const { expect(op_.type == type, "the result has the wrong type"); }
+
+  void expect_all(Type result, size_t first, Type type) const {
+    expect_operands(first, count(), type);
+    expect_result(result);
+  }
+  void expect_signature(Type result, std::initializer_list<Type> operands) const {
+    for (size_t i = 0; i < operands.size(); i++) expect_operands(i, i + 1, operands.begin()[i]);
+    expect_result(result);
+  }
+
+  void verify_variable() const {
+    if (op_.kind == OpKind::Set) return expect_all(Type::Void, 1, variable(0));
+    expect_result(op_.kind == OpKind::Get ? variable(0) : type_of(0));
+  }
+
+  void verify_symbolic() const {
+    expect(op_.type != Type::Void, "it has no type");
+    if (op_.kind == OpKind::Relayed) expect_signature(op_.type, {op_.type, op_.type, Type::I32});
+  }
+
+  void verify_conversion() const {
+    const Type from = type_of(0);
+    expect(op_.type != Type::Void, "it has no type");
+    expect(op_.kind != OpKind::BitCast ||
+               (size_of(from) == size_of(op_.type) && from != Type::Bool && op_.type != Type::Bool),
+           "these types cannot share bits");
+  }
+
+  void verify_control() const {
+    if (op_.kind == OpKind::Invoke) return verify_invoke();
+    if (op_.kind != OpKind::For) return expect_all(Type::Void, 0, Type::Bool);
+    expect(is_integer(op_.type) && is_integer(type_of(2)), "it counts with integers");
+    expect_operands(0, 2, op_.type);
+  }
+
+  void verify_uniform() const {
+    expect(count() == 2 || (count() == 3 && variable(2) != Type::Void), "wrong operand count");
+    expect(type_of(0) != Type::Void && is_integer(type_of(1)), "a key is an integer");
+  }
 
   void verify_constant() const {
     const Type type = op_.type;
@@ -194,8 +172,7 @@ class TypeRules : Subject {
     expect(info.element != Type::Void, "it has no element type");
     expect(count() == 1 + 2 * static_cast<size_t>(info.rank), "wrong operand count");
     expect(is_storage(operand(0).kind), "operand 0 is not storage");
-    expect_operands(1, count(), Type::I64);
-    expect_result(Type::Void);
+    expect_all(Type::Void, 1, Type::I64);
   }
 
   void verify_access() const {
@@ -217,23 +194,23 @@ class TypeRules : Subject {
     expect(info.unit != Unit::Grid && info.size > 0 && info.offset >= 0 && info.period > 0 &&
                info.repetitions > 0,
            "its pattern is of no threads or blocks");
-    expect_operands(0, 1, Type::Bool);
-    expect_operands(1, 4, Type::I32);
-    expect_result(Type::Void);
+    expect_signature(Type::Void, {Type::Bool, Type::I32, Type::I32, Type::I32});
   }
 
   void verify_vote() const {
     const VoteKind kind = op_.info<VoteKind>();
-    if (kind != VoteKind::MatchAny) expect_operands(0, 1, Type::Bool);
-    expect_operands(1, 2, Type::I32);
     const bool gives_mask = kind == VoteKind::Ballot || kind == VoteKind::MatchAny;
-    expect_result(gives_mask ? Type::U32 : Type::Bool);
+    expect_signature(gives_mask ? Type::U32 : Type::Bool,
+                     {kind == VoteKind::MatchAny ? type_of(0) : Type::Bool, Type::I32});
   }
 
-  void verify_obligation(const Message& message) const {
+  void verify_obligation() const {
+    const bool is_check = op_.kind == OpKind::Check;
+    expect(!is_check || count() <= 1 + kMaxShownValues, "it shows too many values");
+    expect_result(is_check ? Type::Bool : Type::Void);
     expect_operands(0, 1, Type::Bool);
     for (size_t i = 1; i < count(); i++) expect(!is_float(type_of(i)), "it shows only integers");
-    expect(message.size() + 1 >= count(), "its message has too few pieces");
+    expect(obligation_parts(op_).message.size() + 1 >= count(), "its message has too few pieces");
   }
 
   void verify_printf() const {

@@ -82,12 +82,11 @@ class Structure {
     for (const OpId used : op.operands) expect(id, is(used, State::Visible), "an operand is not visible");
     expect(id, !op.range || is_integer(op.type) || op.type == Type::Bool, "only an integer has a range");
     if (op.kind == OpKind::Exit) verify_exit(id);
-    verify_types(function_, id);
 
     // A counter is visible inside its loop only.
     states_[id.index] = op.kind == OpKind::For ? State::Visible : State::Open;
     for (const Region& region : op.regions) verify_region(region);
-    verify_shapes(function_, id);
+    verify_types(function_, id);
     const bool gives_value = op.regions.empty() || (op.kind != OpKind::For && op.type != Type::Void);
     states_[id.index] = gives_value ? State::Visible : State::Gone;
   }
