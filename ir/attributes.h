@@ -221,6 +221,8 @@ struct MmaInfo {
   bool a_transposed = false;
   bool b_transposed = false;
   bool tf32 = false;  // F32 operands may be rounded to ten bits of fraction.
+  bool unsafe =
+      false;  // No Check guards its Boxes, and their bounds are not proved. The race proof has them.
 };
 
 struct PipelineInfo {

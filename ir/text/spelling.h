@@ -105,7 +105,7 @@ SAFECUDA_MEMBERS(LaunchInfo, head);
 SAFECUDA_MEMBERS(Index, head);
 SAFECUDA_MEMBERS(AxisOrder, head);
 SAFECUDA_MEMBERS(FoldInfo, axis, commutes);
-SAFECUDA_MEMBERS(MmaInfo, a_transposed, b_transposed, tf32);
+SAFECUDA_MEMBERS(MmaInfo, a_transposed, b_transposed, tf32, unsafe);
 SAFECUDA_MEMBERS(Layout, registers, threads);
 SAFECUDA_MEMBERS(PipelineInfo, head, depth, slot_bytes, blocks, may_lag);
 SAFECUDA_MEMBERS(ConsumeInfo, keeps_slot);
