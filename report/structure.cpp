@@ -252,7 +252,7 @@ void add_barrier_budget(const Function& lowered, const codegen::BarrierPlan& bar
 
 bool is_threads_call(const Op& op) {
   const auto* info = std::get_if<InvokeInfo>(&op.attribute);
-  return info != nullptr && info->unit == Unit::Thread && info->period == 1 && !info->what.starts_with('`');
+  return info != nullptr && info->unit == Unit::Thread && info->period == 1 && info->of_call;
 }
 
 Structure structure_of(const Function& checked, const Function& lowered, const Sources& sources,
