@@ -1,10 +1,12 @@
 // The code generator: from a checked kernel to PTX.
 #pragma once
 
-#include "ir/nvidia/abi.h"
-#include "target/target.h"
+#include "codegen/analysis/neighbours.h"
 
 namespace safecuda::codegen {
+
+class Backend;
+const Backend& backend_for(const Target& target);
 
 struct PassResult {
   std::string_view pass;
@@ -24,9 +26,8 @@ ir::Function lower(const ir::Function& checked, const Target& target, ir::Varian
 void run_pass(std::string_view name, ir::Function& kernel, const Target& target, ir::Variant variant,
               Diagnostics& diagnostics);
 
-// The rest take a lowered kernel, and may run on several threads at once.
+// The rest, like `alignment_needs`, take a lowered kernel, and may run on several threads at once.
 
-ir::AlignmentNeeds alignment_needs(const ir::Function& kernel);
 ir::CompiledKernel compile(const ir::Function& kernel, const Sources& sources, const Target& target,
                            ir::Variant variant);
 

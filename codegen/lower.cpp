@@ -1,16 +1,14 @@
+// The table of passes, and the attempts that run it until the result fits its target.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
-#include <utility>
 
-#include "base/error.h"
-#include "codegen/analysis/resources.h"
 #include "codegen/codegen.h"
-#include "codegen/nvidia/barrier_plan.h"
+#include "codegen/interfaces/backend.h"
 #include "codegen/passes/passes.h"
-#include "codegen/pipelines/steps.h"
+#include "codegen/products/products.h"
+#include "codegen/tiles/passes.h"
 #include "ir/shared_memory.h"
 #include "ir/text/printer.h"
 #include "ir/verify/verifier.h"
@@ -18,93 +16,108 @@
 namespace safecuda::codegen {
 namespace {
 
-using ir::Stage;
-
-enum class Applies : uint8_t { Always, ToTiles };  // Or to pipelines and teams.
-
-// More slots than these hide no more latency.
-constexpr std::array kRingDepths = {6, 5, 4, 3, 2, 0};
-
-struct Pass {
-  std::string_view name;
-  void (*run)(const Lowering&);
-  Stage needs;
-  Stage leaves;
-  Applies applies = Applies::Always;
-};
-
-template <void (*Run)(ir::Function&)>
-void on_kernel(const Lowering& lowering) {
-  Run(lowering.kernel);
+std::vector<Pass> passes_for(const Target& target) {
+  using enum Stage;
+  constexpr auto kAlways = Pass::Applies::Always;
+  const BackendPasses own = backend_for(target).passes();
+  std::vector<Pass> table;
+  const auto add = [&](const std::vector<Pass>& more) {
+    table.insert(table.end(), more.begin(), more.end());
+  };
+  // First, so that no other pass need know of proofs.
+  add({{"drop_markers", drop_markers, Checked, Tiles, kAlways}});
+  // The passes for tiles learn alignment and clipping from the shape of an index, so that must be plain.
+  add({{"simplify", simplify, Tiles, Tiles, kAlways}});
+  add(own.before_staging);
+  // Which engine can take a product depends on where its operands are,
+  add({{"stage_operands", stage_operands, Tiles, Tiles}});
+  add(own.before_layouts);
+  // and layouts spread from what the engines want.
+  add({{"assign_layouts", assign_layouts, Tiles, LaidOut}});
+  // While rings are still operations, so that a product in flight can keep its slot.
+  add({{"lower_mma", lower_mma, LaidOut, LaidOut}});
+  add(own.before_expansion);
+  // It takes every tile operation that is left.
+  add({{"expand_tiles", expand_tiles, LaidOut, Lowered}});
+  add(own.after_expansion);
+  // After the last pass that adds shared memory.
+  add({{"place_shared_memory", place_shared_memory, Lowered, Lowered}});
+  // It clears whole storages, whose sizes are now final.
+  add({{"clear_shared", clear_shared, Lowered, Lowered, kAlways}});
+  // The passes above leave a variable for each register, and compute many an index twice.
+  add({{"simplify_registers", simplify, Lowered, Lowered}});
+  // It makes loops with a constant number of trips,
+  add({{"split_full_trips", split_full_trips, Lowered, Lowered, kAlways}});
+  // which this may then unroll.
+  add({{"choose_unrolling", choose_unrolling, Lowered, Lowered, kAlways}});
+  // Last, so that no pass need clear up after itself.
+  add({{"remove_dead_code", remove_dead_code, Lowered, Lowered, kAlways}});
+  return table;
 }
 
-void tidy(const Lowering& lowering) {
-  forward_variables(lowering.kernel);
-  simplify(lowering.kernel);
+void refuse(const Lowering& lowering, std::string message, std::vector<std::string> remarks) {
+  lowering.diagnostics.report({.code = Code::Resource,
+                               .span = lowering.kernel.span,
+                               .message = std::move(message),
+                               .remarks = std::move(remarks)});
 }
 
-constexpr std::array kPasses = {
-    // First, so that no other pass need know of proofs.
-    Pass{"drop_markers", on_kernel<drop_markers>, Stage::Checked, Stage::Tiles},
-    // The passes for tiles learn alignment and clipping from the shape of an index, so that must be plain.
-    Pass{"simplify", tidy, Stage::Tiles, Stage::Tiles},
-    // It takes the loads that are worth a ring, before `stage_operands` would give them one buffer.
-    Pass{"pipeline_loops", pipeline_loops, Stage::Tiles, Stage::Tiles, Applies::ToTiles},
-    // It decides which operands are in shared memory,
-    Pass{"stage_operands", stage_operands, Stage::Tiles, Stage::Tiles, Applies::ToTiles},
-    // this how they lie there, and the two together which engine can multiply them.
-    Pass{"arrange_shared", arrange_shared, Stage::Tiles, Stage::Tiles, Applies::ToTiles},
-    // Layouts spread from the products, whose engines are now settled.
-    Pass{"assign_layouts", assign_layouts, Stage::Tiles, Stage::LaidOut, Applies::ToTiles},
-    // While rings are still operations, so that a product in flight can keep its slot.
-    Pass{"lower_mma", lower_mma, Stage::LaidOut, Stage::LaidOut, Applies::ToTiles},
-    // A ring's protocol depends on what reads its slots, and a store by TMA on its tile's layout.
-    Pass{"lower_pipelines", lower_pipelines, Stage::LaidOut, Stage::LaidOut, Applies::ToTiles},
-    // It takes every tile operation that no engine has taken.
-    Pass{"expand_tiles", expand_tiles, Stage::LaidOut, Stage::Lowered, Applies::ToTiles},
-    // After the last pass that writes accesses to swizzled arrays,
-    Pass{"flatten_swizzles", flatten_swizzles, Stage::Lowered, Stage::Lowered, Applies::ToTiles},
-    // and after the last that adds shared memory.
-    Pass{"place_shared_memory", place_shared_memory, Stage::Lowered, Stage::Lowered, Applies::ToTiles},
-    // It clears whole storages, whose sizes are now final.
-    Pass{"clear_shared", on_kernel<clear_shared>, Stage::Lowered, Stage::Lowered},
-    // The passes above leave a variable for each register, and compute many an index twice.
-    Pass{"simplify_registers", tidy, Stage::Lowered, Stage::Lowered, Applies::ToTiles},
-    // It makes loops with a constant number of trips,
-    Pass{"split_full_trips", on_kernel<split_full_trips>, Stage::Lowered, Stage::Lowered},
-    // which this may then unroll.
-    Pass{"choose_unrolling", on_kernel<choose_unrolling>, Stage::Lowered, Stage::Lowered},
-    // Last, so that no pass need clear up after itself.
-    Pass{"remove_dead_code", on_kernel<remove_dead_code>, Stage::Lowered, Stage::Lowered},
-};
+// The barriers that live in shared memory may take it past the target's limit.
+void check_shared_bytes(const Lowering& lowering) {
+  const Target& target = lowering.target;
+  const int64_t total = lowering.backend.shared_bytes(lowering.kernel);
+  const int64_t arrays = lowering.kernel.plan.shared_bytes;
+  if (total <= target.shared_bytes) return;
+  refuse(lowering,
+         fmt::format("`{}` needs {} bytes of shared memory, and {} has {}", lowering.kernel.name, total,
+                     target.name, target.shared_bytes),
+         {fmt::format("{} for arrays + {} for the barriers of groups", arrays, total - arrays),
+          "use less shared memory, or groups of whole warps"});
+}
+
+// Some GPU of the target must hold all the blocks that a grid barrier needs.
+void check_residence(const Lowering& lowering) {
+  const Function& kernel = lowering.kernel;
+  const Target& target = lowering.target;
+  if (!kernel.plan.cooperative) return;
+  const int each = std::min({target.blocks_per_multiprocessor, target.blocks_by_threads(kernel.plan.threads),
+                             target.blocks_by_shared_bytes(lowering.backend.shared_bytes(kernel))});
+  if (kernel.plan.min_blocks <= each * target.multiprocessors) return;
+  refuse(lowering,
+         fmt::format("the grid barrier of `{}` needs {} blocks to be resident together, and no {} GPU "
+                     "holds more than {}",
+                     kernel.name, kernel.plan.min_blocks, target.name, each * target.multiprocessors),
+         {"ask for fewer blocks, and loop with a stride of the grid's size"});
+}
 
 // False if shared memory ran out.
 bool run_passes(const Lowering& lowering, std::vector<PassResult>* results) {
-  const bool has_tiles = ir::has_tiles_or_teams(lowering.kernel);
-  for (const Pass& pass : kPasses) {
-    if (has_tiles || pass.applies == Applies::Always) pass.run(lowering);
+  const bool has_tiles = has_tiles_or_teams(lowering.kernel);
+  for (const Pass& pass : passes_for(lowering.target)) {
+    if (has_tiles || pass.applies == Pass::Applies::Always) pass.run(lowering);
     if (lowering.diagnostics.error_count() > 0) return pass.run != place_shared_memory;
     lowering.kernel.stage = pass.leaves;
     if (results == nullptr) continue;
     ir::verify(lowering.kernel);
     results->push_back({pass.name, ir::print(lowering.kernel)});
   }
-  check_barrier_memory(lowering.kernel, lowering.target, lowering.diagnostics);
+  check_shared_bytes(lowering);
   return lowering.diagnostics.error_count() == 0;
 }
 
 }  // namespace
 
 std::vector<std::string_view> pass_names() {
-  std::vector<std::string_view> names(kPasses.size());
-  std::ranges::transform(kPasses, names.begin(), &Pass::name);
+  std::vector<std::string_view> names;
+  for (const Pass& pass : passes_for(default_target())) names.push_back(pass.name);
   return names;
 }
 
-void run_pass(std::string_view name, ir::Function& kernel, const Target& target, ir::Variant variant,
+void run_pass(std::string_view name, Function& kernel, const Target& target, Variant variant,
               Diagnostics& diagnostics) {
-  const auto* pass = std::ranges::find(kPasses, name, &Pass::name);
-  if (pass == kPasses.end())
+  const std::vector<Pass> passes = passes_for(target);
+  const auto pass = std::ranges::find(passes, name, &Pass::name);
+  if (pass == passes.end())
     throw UsageError(
         fmt::format("there is no pass `{}`; the passes are {}", name, fmt::join(pass_names(), ", ")));
   if (kernel.stage != pass->needs) {
@@ -112,34 +125,30 @@ void run_pass(std::string_view name, ir::Function& kernel, const Target& target,
                                  name_of(pass->needs), kernel.name, name_of(kernel.stage)));
   }
   const auto errors = diagnostics.error_count();
-  pass->run({kernel, target, variant, diagnostics, kRingDepths.front()});
+  pass->run({kernel, target, backend_for(target), variant, diagnostics});
   if (diagnostics.error_count() > errors) return;
   kernel.stage = pass->leaves;
   ir::verify(kernel);
 }
 
-ir::Function lower(const ir::Function& checked, const Target& target, ir::Variant variant,
-                   Diagnostics& diagnostics, std::vector<PassResult>* results) {
-  ir::Function source = checked;
-  const auto* depth = kRingDepths.begin();
-  bool makes_tensor_maps = true;
-  // Each attempt that asks for too much of something makes the next one do with less.
+Function lower(const Function& checked, const Target& target, Variant variant, Diagnostics& diagnostics,
+               std::vector<PassResult>* results) {
+  Function source = checked;
+  Allowance allowance;
   while (true) {
-    ir::Function kernel = source;
+    Function kernel = source;
     Diagnostics attempt;
     if (results != nullptr) results->clear();
-    const bool wants_less_memory =
-        !run_passes({kernel, target, variant, attempt, *depth, makes_tensor_maps}, results);
-    if (wants_less_memory && *depth != kRingDepths.back()) {
-      depth++;
+    const Lowering lowering{kernel, target, backend_for(target), variant, attempt, allowance};
+    if (!run_passes(lowering, results) && !lowering.is_short_of_memory()) {
+      // A ring of one slot would hide nothing.
+      allowance.deepest_ring = allowance.deepest_ring > 2 ? allowance.deepest_ring - 1 : 0;
       continue;
     }
     if (attempt.error_count() == 0) {
-      if (parameter_bytes(kernel.plan) > kLongParameterBytes && std::exchange(makes_tensor_maps, false))
-        continue;
-      if (target.has_wgmma() && forget_unmoved_registers(kernel, source)) continue;
+      if (lowering.backend.ask_for_less(lowering, source, allowance)) continue;
       ir::verify(kernel);
-      check_launch(kernel, target, attempt);
+      check_residence(lowering);
     }
     for (const Diagnostic& diagnostic : attempt.all()) diagnostics.report(diagnostic);
     return kernel;

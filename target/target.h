@@ -21,6 +21,8 @@ inline constexpr int kMaxBytesInRegisters = kRegisterBytes * kMaxRegistersPerThr
 inline constexpr int kLeastMovedRegisters = 24;
 inline constexpr int kMostMovedRegisters = 256;
 
+enum class Vendor : uint8_t { Nvidia };
+
 struct Target {
   std::string_view name;       // As `--arch` spells it: "sm_90".
   std::string_view processor;  // As LLVM and ptxas spell it: "sm_90a".
@@ -31,6 +33,7 @@ struct Target {
   int blocks_per_multiprocessor = 0;
   int multiprocessors = 0;  // No GPU that runs its code has more.
   bool has_clusters = false;
+  Vendor vendor = Vendor::Nvidia;
 
   bool has_fp8_mma() const { return capability >= 89; }
   bool has_tma() const { return capability >= 90; }  // And stmatrix.

@@ -2,12 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/primitive.h"
-
 namespace safecuda::codegen {
-
-using namespace ir;
-
 namespace {
 
 // Values share operands, so a search with no limit could take exponential time.
@@ -15,14 +10,14 @@ constexpr int kMaxDepth = 8;
 
 bool keeps_value(const Function& kernel, const Op& op) {
   if (op.kind != OpKind::Convert) return false;
-  const Type from = kernel[op.operands[0]].type;
+  const Type from = kernel[op.operand()].type;
   const bool widens = min_of(op.type) <= min_of(from) && max_of(from) <= max_of(op.type);
   return is_integer(from) && is_integer(op.type) && (op.exact || widens);
 }
 
-class Expander {
+class LinearExpander {
  public:
-  Expander(const Function& kernel, Expansion expansion) : kernel_(kernel), expansion_(expansion) {}
+  LinearExpander(const Function& kernel, Expansion expansion) : kernel_(kernel), expansion_(expansion) {}
 
   LinearForm expand(OpId value, int depth) const {
     if (const std::optional<Scalar> constant = constant_of(kernel_, value)) return {{}, constant->bits};
@@ -33,11 +28,11 @@ class Expander {
 
  private:
   std::optional<LinearForm> look_inside(const Op& op, int depth) const {
-    if (keeps_value(kernel_, op)) return expand(op.operands[0], depth);
+    if (keeps_value(kernel_, op)) return expand(op.operand(), depth);
     if (!is_integer(op.type) || !(op.exact || size_of(op.type) == 8)) return std::nullopt;
     if (op.kind == OpKind::Add || op.kind == OpKind::Sub) {
-      LinearForm form = expand(op.operands[0], depth);
-      form.add(expand(op.operands[1], depth), op.kind == OpKind::Add ? 1 : ~Bits{0});
+      LinearForm form = expand(op.left(), depth);
+      form.add(expand(op.right(), depth), op.kind == OpKind::Add ? 1 : ~Bits{0});
       return form;
     }
     for (const size_t side : {1, 0}) {
@@ -65,17 +60,23 @@ class Expander {
 
 }  // namespace
 
-std::optional<Wide> integer_of(const Function& kernel, OpId value) {
-  const std::optional<Scalar> constant = constant_of(kernel, value);
-  return constant ? std::optional(integer_value(*constant)) : std::nullopt;
+OpId narrow_source(const Function& kernel, OpId value) {
+  const Op& op = kernel[value];
+  return op.kind == OpKind::Convert && kernel[op.operand()].type == Type::I32 ? op.operand() : OpId{};
+}
+
+std::optional<std::pair<OpId, OpId>> sum_with_constant(const Function& kernel, OpId value) {
+  const Op& op = kernel[value];
+  if (op.kind != OpKind::Add || !constant_of(kernel, op.right())) return std::nullopt;
+  return std::pair(op.left(), op.right());
 }
 
 bool is_non_negative(const Function& kernel, OpId value) {
   const Op& op = kernel[value];
   if (!is_signed_integer(op.type) || is_of(op.kind, OpClass::Position)) return true;
-  if (const std::optional<Wide> constant = integer_of(kernel, value)) return *constant >= 0;
+  if (const std::optional<Wide> constant = constant_integer(kernel, value)) return *constant >= 0;
   if (op.range && op.range->low >= 0) return true;
-  return keeps_value(kernel, op) && is_non_negative(kernel, op.operands[0]);
+  return keeps_value(kernel, op) && is_non_negative(kernel, op.operand());
 }
 
 void LinearForm::add(const LinearForm& other, Bits factor) {
@@ -87,30 +88,31 @@ void LinearForm::add(const LinearForm& other, Bits factor) {
 }
 
 LinearForm linear_form(const Function& kernel, OpId value, Expansion expansion) {
-  return Expander(kernel, expansion).expand(value, 0);
+  return LinearExpander(kernel, expansion).expand(value, 0);
+}
+
+LinearForm difference_of(const Function& kernel, OpId minuend, OpId subtrahend) {
+  LinearForm form = linear_form(kernel, minuend, Expansion::Whole);
+  form.add(linear_form(kernel, subtrahend, Expansion::Whole), ~Bits{0});
+  return form;
 }
 
 bool are_equal(const Function& kernel, OpId a, OpId b) {
-  LinearForm form = linear_form(kernel, a, Expansion::Whole);
-  form.add(linear_form(kernel, b, Expansion::Whole), ~Bits{0});
+  const LinearForm form = difference_of(kernel, a, b);
   return form.terms.empty() && form.constant == 0;
 }
 
 bool has_positive_step(const Function& kernel, const Op& loop) {
-  if (const std::optional<Wide> step = integer_of(kernel, loop.operands[2])) return *step > 0;
-  const std::optional<Range> steps = kernel[loop.operands[2]].range;
-  return loop.exact || (steps && steps->low > 0);
+  const OpId step = CountedLoop(loop).step;
+  if (const std::optional<Wide> known = constant_integer(kernel, step)) return *known > 0;
+  return loop.exact || (kernel[step].range && kernel[step].range->low > 0);
 }
 
-std::optional<Wide> constant_trips(const Function& kernel, const Op& loop) {
-  const std::optional<Wide> step = integer_of(kernel, loop.operands[2]);
-  LinearForm distance = linear_form(kernel, loop.operands[1], Expansion::Whole);
-  distance.add(linear_form(kernel, loop.operands[0], Expansion::Whole), ~Bits{0});
+std::optional<Wide> constant_trips(const Function& kernel, const CountedLoop& loop) {
+  const std::optional<Wide> step = constant_integer(kernel, loop.step);
+  const LinearForm distance = difference_of(kernel, loop.bound, loop.start);
   if (!step || *step <= 0 || !distance.terms.empty()) return std::nullopt;
-  const auto& info = loop.info<LoopInfo>();
-  const Wide values =
-      Wide{static_cast<int64_t>(distance.constant)} * (info.down ? -1 : 1) + (info.inclusive ? 1 : 0);
-  return values <= 0 ? 0 : (values + *step - 1) / *step;
+  return loop.trips(static_cast<int64_t>(distance.constant), *step);
 }
 
 }  // namespace safecuda::codegen

@@ -3,13 +3,9 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ir/nvidia/machine.h"
-
 namespace safecuda::codegen {
 
-using namespace ir;
-
-bool contains(const Function& kernel, std::span<const OpId> ops, const OpTest& test) {
+bool contains(const Function& kernel, Operands ops, const OpTest& test) {
   return std::ranges::any_of(ops, [&](OpId id) { return contains(kernel, id, test); });
 }
 
@@ -18,23 +14,23 @@ bool contains(const Function& kernel, OpId op, const OpTest& test) {
                                          [&](const Region& inner) { return contains(kernel, inner, test); });
 }
 
-bool touches(const Function& kernel, const Op& op, const OpTest& is_wanted) {
-  return effect_of(op.kind) != Effect::Declares && std::ranges::any_of(op.operands, [&](OpId operand) {
-           const OpId storage = storage_under(kernel, operand);
-           return is_storage(kernel[storage].kind) && is_wanted(storage);
-         });
+bool contains(const Function& kernel, Operands ops, OpKind kind) {
+  return contains(kernel, ops, [&](OpId id) { return kernel[id].kind == kind; });
 }
 
-OpId storage_written(const Function& kernel, const Op& op) {
-  using enum OpKind;
-  const OpKind kind = op.kind;
-  const bool writes = (is_access(kind) && kind != Load) || kind == StoreTile || kind == AtomicTile ||
-                      kind == Scatter || kind == Copy || is_instruction(op, Instruction::StoreWide);
-  return writes ? storage_under(kernel, op.operands[0]) : OpId{};
+bool touches(const Function& kernel, OpId op, const OpTest& is_wanted) {
+  return std::ranges::any_of(accesses_of(kernel, kernel[op]), is_wanted, &MemoryAccess::storage);
 }
 
-bool is_written(const Function& kernel, std::span<const OpId> ops, OpId storage) {
-  return contains(kernel, ops, [&](OpId id) { return storage_written(kernel, kernel[id]) == storage; });
+bool writes(const Function& kernel, OpId op, const OpTest& is_wanted) {
+  return std::ranges::any_of(accesses_of(kernel, kernel[op]), [&](const MemoryAccess& access) {
+    return access.may_write() && is_wanted(access.storage);
+  });
+}
+
+bool is_written(const Function& kernel, Operands ops, OpId storage) {
+  return contains(kernel, ops,
+                  [&](OpId id) { return writes(kernel, id, [&](OpId other) { return other == storage; }); });
 }
 
 bool is_cluster_ring(const Op& op) {
@@ -47,7 +43,7 @@ bool orders_memory(const Op& op) {
          (access != nullptr && access->order != MemoryOrder::Relaxed);
 }
 
-bool may_change_during(const Function& kernel, std::span<const OpId> ops, OpId storage) {
+bool may_change_during(const Function& kernel, Operands ops, OpId storage) {
   const bool sees_others = contains(kernel, ops, [&](OpId id) { return orders_memory(kernel[id]); });
   return is_written(kernel, sees_others ? kernel.body : ops, storage);
 }
@@ -63,18 +59,26 @@ std::vector<OpId> exits_from(const Function& kernel, const Region& region) {
   return exits;
 }
 
+Users users_of(const Function& kernel) {
+  Users users;
+  walk(kernel, kernel.body, [&](OpId id) {
+    for (const OpId operand : kernel[id].operands) users[operand].push_back(id);
+  });
+  return users;
+}
+
 Nesting::Nesting(Function& kernel) { add(kernel, kernel.body, {}, {}); }
 
 void Nesting::add(Function& kernel, Region& region, OpId parent, OpId scope) {
   for (const OpId id : region) {
-    places_.emplace(id, Place{parent, scope, &region, places_.size()});
+    places_.emplace(id, Place{parent, scope, &region, places_.size(), is_loop(kernel[id].kind)});
     const auto* invoke = std::get_if<InvokeInfo>(&kernel[id].attribute);
     const bool narrows = invoke != nullptr && invoke->unit == Unit::Thread;
     for (Region& inner : kernel[id].regions) add(kernel, inner, id, narrows ? id : scope);
   }
 }
 
-std::span<const OpId> Nesting::after(OpId op) const {
+Operands Nesting::after(OpId op) const {
   const Region& ops = region(op);
   return {std::ranges::find(ops, op) + 1, ops.end()};
 }
@@ -82,6 +86,12 @@ std::span<const OpId> Nesting::after(OpId op) const {
 std::vector<OpId> Nesting::ancestors(OpId op) const {
   std::vector<OpId> found;
   for (OpId id = parent(op); id; id = parent(id)) found.push_back(id);
+  return found;
+}
+
+std::vector<OpId> Nesting::loops(OpId op) const {
+  std::vector<OpId> found = ancestors(op);
+  std::erase_if(found, [&](OpId outer) { return !places_.at(outer).is_loop; });
   return found;
 }
 

@@ -1,69 +1,80 @@
-// Which memory an operation touches, and where an operation stands.
+// What a stretch of code does to memory, who uses a value, and where an operation stands.
 #pragma once
 
 #include <functional>
-#include <span>
 #include <unordered_map>
 
-#include "ir/function.h"
+#include "codegen/analysis/vocabulary.h"
 
 namespace safecuda::codegen {
 
-using OpTest = std::function<bool(ir::OpId)>;
+using OpTest = std::function<bool(OpId)>;
 
 // Whether the test holds for one of the operations, or for one inside them.
-bool contains(const ir::Function& kernel, std::span<const ir::OpId> ops, const OpTest& test);
-bool contains(const ir::Function& kernel, ir::OpId op, const OpTest& test);
+bool contains(const Function& kernel, Operands ops, const OpTest& test);
+bool contains(const Function& kernel, OpId op, const OpTest& test);
+bool contains(const Function& kernel, Operands ops, OpKind kind);
 
-// Whether the operation itself reads or writes a storage for which the test holds.
-bool touches(const ir::Function& kernel, const ir::Op& op, const OpTest& is_wanted);
+// By `accesses_of`: whether the operation itself touches, or may write, a storage that passes the test.
+bool touches(const Function& kernel, OpId op, const OpTest& is_wanted);
+bool writes(const Function& kernel, OpId op, const OpTest& is_wanted);
 
-// The storage that the operation itself writes, if any.
-ir::OpId storage_written(const ir::Function& kernel, const ir::Op& op);
-
-bool is_written(const ir::Function& kernel, std::span<const ir::OpId> ops, ir::OpId storage);
+bool is_written(const Function& kernel, Operands ops, OpId storage);
 
 // The blocks meet where such a Pipeline is declared, and again where its region ends.
-bool is_cluster_ring(const ir::Op& op);
+bool is_cluster_ring(const Op& op);
 
 // Whether a program may count on it to order one thread's accesses against another's, so that no access may
 // be moved across it or stay in flight over it. Only unsafe code may count on an atomic's order or on an Asm.
 // A Produce or a Consume orders its slot and nothing else.
-bool orders_memory(const ir::Op& op);
+bool orders_memory(const Op& op);
 
 // Whether a read of the storage may give other values at one place among the operations than at another.
-bool may_change_during(const ir::Function& kernel, std::span<const ir::OpId> ops, ir::OpId storage);
+bool may_change_during(const Function& kernel, Operands ops, OpId storage);
 
 // The Exits in a region that go on outside it.
-std::vector<ir::OpId> exits_from(const ir::Function& kernel, const ir::Region& region);
+std::vector<OpId> exits_from(const Function& kernel, const Region& region);
+
+// For each value of the body, the operations that use it, in program order and once for each use.
+using Users = std::unordered_map<OpId, std::vector<OpId>>;
+Users users_of(const Function& kernel);
+
+// The Var of a Get or a Set. Nothing for any other operation.
+inline OpId variable_of(const Op& op) {
+  return op.kind == OpKind::Get ? op.operand() : op.kind == OpKind::Set ? set_parts(op).variable : OpId{};
+}
+
+// The value that the region of a Map or a fold gives.
+inline OpId yielded_by(const Function& kernel, const Op& op) { return kernel[op.body().back()].operand(); }
 
 // What encloses each operation of the body, as it was when this was made.
 class Nesting {
  public:
-  explicit Nesting(ir::Function& kernel);
+  explicit Nesting(Function& kernel);
 
-  ir::OpId parent(ir::OpId op) const { return places_.at(op).parent; }  // None at the top.
-  ir::Region& region(ir::OpId op) const { return *places_.at(op).region; }
-  std::span<const ir::OpId> after(ir::OpId op) const;  // The rest of its region.
-  std::vector<ir::OpId> ancestors(ir::OpId op) const;  // Innermost first.
-  ir::OpId scope(ir::OpId op) const {
-    return places_.at(op).scope;
-  }  // The innermost Invoke of threads, if any.
-  std::vector<ir::OpId> scopes(ir::OpId op) const;  // All of those, outermost first.
-  bool is_inside(ir::OpId op, ir::OpId outer) const;
-  bool precedes(ir::OpId a, ir::OpId b) const { return places_.at(a).order < places_.at(b).order; }
+  OpId parent(OpId op) const { return places_.at(op).parent; }  // None at the top.
+  Region& region(OpId op) const { return *places_.at(op).region; }
+  Operands after(OpId op) const;               // The rest of its region.
+  std::vector<OpId> ancestors(OpId op) const;  // Innermost first.
+  std::vector<OpId> loops(OpId op) const;      // Those of them that are loops.
+  // The innermost Invoke of threads, if any.
+  OpId scope(OpId op) const { return places_.at(op).scope; }
+  std::vector<OpId> scopes(OpId op) const;  // All of those, outermost first.
+  bool is_inside(OpId op, OpId outer) const;
+  bool precedes(OpId a, OpId b) const { return places_.at(a).order < places_.at(b).order; }
 
  private:
   struct Place {
-    ir::OpId parent;
-    ir::OpId scope;
-    ir::Region* region = nullptr;
+    OpId parent;
+    OpId scope;
+    Region* region = nullptr;
     size_t order = 0;
+    bool is_loop = false;
   };
 
-  void add(ir::Function& kernel, ir::Region& region, ir::OpId parent, ir::OpId scope);
+  void add(Function& kernel, Region& region, OpId parent, OpId scope);
 
-  std::unordered_map<ir::OpId, Place> places_;
+  std::unordered_map<OpId, Place> places_;
 };
 
 }  // namespace safecuda::codegen

@@ -1,63 +1,57 @@
 #include "codegen/nvidia/barrier_plan.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
+#include <utility>
 
-#include "ir/nvidia/abi.h"
+#include "codegen/analysis/vocabulary.h"
 
 namespace safecuda::codegen {
-
-using namespace ir;
-
 namespace {
 
 // All the groups that run one scope, as one block sees them.
-struct Groups {
+struct Repetitions {
   Level level{Unit::Grid};
   int threads = 0;
   std::vector<int> firsts = {0};  // By ordinal.
 
-  auto operator<=>(const Groups&) const = default;
+  auto operator<=>(const Repetitions&) const = default;
 };
 
-Groups groups_of(const InvokeInfo& invoke, const Groups& parents) {
+Repetitions groups_of(const InvokeInfo& invoke, const Repetitions& parents) {
   if (invoke.unit != Unit::Thread) return {{invoke.unit, invoke.size}, parents.threads};
-  Groups groups{{Unit::Thread, invoke.size}, invoke.size, {}};
+  Repetitions groups{{Unit::Thread, invoke.size}, invoke.size, {}};
   for (const int parent : parents.firsts) {
-    for (int id = 0; id < parents.threads / invoke.period; id++) {
+    for (int id = 0; id < parents.threads / invoke.period; id++)
       groups.firsts.push_back(parent + id * invoke.period + invoke.offset);
-    }
   }
   return groups;
 }
 
-class Planner {
+class BarrierPlanner {
  public:
-  explicit Planner(const Function& kernel) : kernel_(kernel) {}
+  explicit BarrierPlanner(const Function& kernel) : kernel_(kernel) {}
 
   BarrierPlan plan() {
     visit(kernel_.body, {.threads = kernel_.plan.threads});
     const int64_t used = kernel_.plan.shared_bytes;
-    plan_.memory_offset = (used + kMemoryBarrierBytes - 1) / kMemoryBarrierBytes * kMemoryBarrierBytes;
+    plan_.memory_offset = round_up(used, kMbarrierBytes);
     plan_.shared_bytes =
-        next_memory_ == 0 ? used : plan_.memory_offset + int64_t{next_memory_} * kMemoryBarrierBytes;
+        next_memory_ == 0 ? used : plan_.memory_offset + int64_t{next_memory_} * kMbarrierBytes;
     return std::move(plan_);
   }
 
  private:
-  void visit(const Region& region, const Groups& groups) {
+  void visit(const Region& region, const Repetitions& groups) {
     for (const OpId id : region) {
       const Op& op = kernel_[id];
       if (op.kind == OpKind::Barrier) plan_.choices[id] = choose(op.info<BarrierInfo>().reach, groups);
-      for (const Region& inner : op.regions) {
+      for (const Region& inner : op.regions)
         visit(inner, op.kind == OpKind::Invoke ? groups_of(op.info<InvokeInfo>(), groups) : groups);
-      }
     }
   }
 
-  BarrierChoice choose(BarrierReach reach, const Groups& groups) {
+  BarrierChoice choose(BarrierReach reach, const Repetitions& groups) {
     const int threads = groups.threads;
     if (reach == BarrierReach::Block) return {BarrierMechanism::Block};
     if (reach == BarrierReach::Group) {
@@ -70,9 +64,8 @@ class Planner {
     const bool whole_warps =
         threads % kWarpSize == 0 && all_start([](int first) { return first % kWarpSize == 0; });
     if (reach == BarrierReach::Warp ||
-        all_start([&](int first) { return first % kWarpSize + threads <= kWarpSize; })) {
+        all_start([&](int first) { return first % kWarpSize + threads <= kWarpSize; }))
       return {whole_warps ? BarrierMechanism::WholeWarp : BarrierMechanism::WarpMask, threads};
-    }
     if (threads == kernel_.plan.threads) return {BarrierMechanism::Block};
 
     const auto [place, is_new] = allotted_.try_emplace(groups);
@@ -80,7 +73,7 @@ class Planner {
     return place->second;
   }
 
-  BarrierChoice allot(const Groups& groups, bool whole_warps) {
+  BarrierChoice allot(const Repetitions& groups, bool whole_warps) {
     const int count = static_cast<int>(groups.firsts.size());
     if (whole_warps && next_named_ + count <= kNamedBarriers - kernel_.plan.reserved_barriers) {
       return {BarrierMechanism::Named, groups.threads, count,
@@ -92,27 +85,13 @@ class Planner {
 
   const Function& kernel_;
   BarrierPlan plan_;
-  std::map<Groups, BarrierChoice> allotted_;
+  std::map<Repetitions, BarrierChoice> allotted_;
   int next_named_ = 1;
   int next_memory_ = 0;
 };
 
 }  // namespace
 
-BarrierPlan plan_barriers(const Function& kernel) { return Planner(kernel).plan(); }
-
-void check_barrier_memory(const Function& kernel, const Target& target, Diagnostics& diagnostics) {
-  const int64_t total = plan_barriers(kernel).shared_bytes;
-  const int64_t arrays = kernel.plan.shared_bytes;
-  if (total <= target.shared_bytes) return;
-  diagnostics.report({
-      .code = Code::Resource,
-      .span = kernel.span,
-      .message = fmt::format("`{}` needs {} bytes of shared memory, and {} has {}", kernel.name, total,
-                             target.name, target.shared_bytes),
-      .remarks = {fmt::format("{} for arrays + {} for the barriers of groups", arrays, total - arrays),
-                  "use less shared memory, or groups of whole warps"},
-  });
-}
+BarrierPlan plan_barriers(const Function& kernel) { return BarrierPlanner(kernel).plan(); }
 
 }  // namespace safecuda::codegen

@@ -8,11 +8,8 @@
 #include <vector>
 
 #include "ir/function.h"
-#include "target/target.h"
 
 namespace safecuda::codegen {
-
-inline constexpr int kMemoryBarrierBytes = 8;
 
 enum class BarrierMechanism : uint8_t {
   Nothing,    // One thread.
@@ -41,8 +38,5 @@ struct BarrierPlan {
 };
 
 BarrierPlan plan_barriers(const ir::Function& kernel);
-
-// Reports error[resource] if the barriers that live in shared memory take it past the target's limit.
-void check_barrier_memory(const ir::Function& kernel, const Target& target, Diagnostics& diagnostics);
 
 }  // namespace safecuda::codegen

@@ -1,21 +1,14 @@
 #include <unordered_set>
 
-#include "codegen/analysis/accesses.h"
 #include "codegen/analysis/integers.h"
+#include "codegen/analysis/neighbours.h"
 #include "codegen/passes/passes.h"
-#include "target/target.h"
 
 namespace safecuda::codegen {
-
-using namespace ir;
-
 namespace {
 
-// A larger local array would not fit in a thread's registers.
-constexpr int64_t kMaxRegisterArrayBytes = int64_t{4} * kMaxRegistersPerThread;
-
 void request_unrolling(Function& kernel, OpId loop, Wide most_trips) {
-  const std::optional<Wide> trips = constant_trips(kernel, kernel[loop]);
+  const std::optional<Wide> trips = constant_trips(kernel, CountedLoop(kernel[loop]));
   std::optional<int>& unroll = kernel[loop].info<LoopInfo>().unroll;
   if (trips && *trips <= most_trips && !unroll) unroll = 0;
 }
@@ -35,17 +28,17 @@ void make_constant(Function& kernel, OpId value, std::unordered_set<OpId>& visit
 
 }  // namespace
 
-void choose_unrolling(Function& kernel) {
+void choose_unrolling(const Lowering& lowering) {
+  Function& kernel = lowering.kernel;
   std::unordered_set<OpId> visited;
   walk(kernel, kernel.body, [&](OpId id) {
     if (!is_access(kernel[id].kind)) return;
     const AccessParts parts = access_parts(kernel, kernel[id]);
     const Op& storage = kernel[parts.storage];
     if (storage.kind != OpKind::Local) {
-      for (const OpId loop : loops_over_neighbours(kernel, kernel[id])) {
+      for (const OpId loop : loops_over_neighbours(kernel, kernel[id]))
         request_unrolling(kernel, loop, kMaxMergedTrips);
-      }
-    } else if (storage.info<StorageInfo>().bytes <= kMaxRegisterArrayBytes) {
+    } else if (storage.info<StorageInfo>().bytes <= kMaxBytesInRegisters) {
       for (const OpId coordinate : parts.coordinates) make_constant(kernel, coordinate, visited);
     }
   });

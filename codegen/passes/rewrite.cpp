@@ -1,14 +1,12 @@
 #include "codegen/passes/rewrite.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace safecuda::codegen {
-
-using namespace ir;
-
 namespace {
 
-void rewrite_region(Function& kernel, Region& region, const Group& group, const Rewrite& rewrite,
+void rewrite_region(Function& kernel, Region& region, const ThreadGroup& group, const Rewrite& rewrite,
                     Replacements& replacements) {
   Builder builder(kernel, region);
   for (const OpId id : std::exchange(region, {})) {
@@ -19,9 +17,8 @@ void rewrite_region(Function& kernel, Region& region, const Group& group, const 
       continue;
     }
     region.push_back(id);
-    for (Region& inner : kernel[id].regions) {
+    for (Region& inner : kernel[id].regions)
       rewrite_region(kernel, inner, group_inside(kernel, id, group), rewrite, replacements);
-    }
   }
 }
 
@@ -40,5 +37,35 @@ void rewrite_ops(Function& kernel, const Rewrite& rewrite) {
   Replacements replacements;
   rewrite_region(kernel, kernel.body, block_of(kernel), rewrite, replacements);
 }
+
+void insert_at(Function& kernel, Region& region, size_t position, Span span, const Insertion& write) {
+  Region made;
+  Builder builder(kernel, made, span);
+  write(builder);
+  region.insert(region.begin() + static_cast<std::ptrdiff_t>(position), made.begin(), made.end());
+}
+
+void insert_before_each(Function& kernel, Region& region, const OpTest& test, const Insertion& write) {
+  const auto before = [&](Builder& builder, OpId id) {
+    if (test(id)) write(builder);
+  };
+  surround_ops(kernel, region, before, [](Builder&, OpId) {});
+}
+
+void insert_before_each(Function& kernel, Region& region, Operands ops, const Insertion& write) {
+  insert_before_each(kernel, region, [&](OpId id) { return std::ranges::count(ops, id) != 0; }, write);
+}
+
+void surround_ops(Function& kernel, Region& region, const Surrounding& before, const Surrounding& after) {
+  for (const OpId id : std::exchange(region, {})) {
+    Builder builder(kernel, region, kernel[id].span);
+    before(builder, id);
+    region.push_back(id);
+    for (Region& inner : kernel[id].regions) surround_ops(kernel, inner, before, after);
+    after(builder, id);
+  }
+}
+
+size_t position_of(const Region& region, OpId op) { return std::ranges::find(region, op) - region.begin(); }
 
 }  // namespace safecuda::codegen

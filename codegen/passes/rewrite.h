@@ -1,21 +1,34 @@
 // Edits that several passes make.
 #pragma once
 
-#include <functional>
-
 #include "codegen/analysis/groups.h"
-#include "ir/build/edit.h"
+#include "codegen/analysis/uses.h"
 
 namespace safecuda::codegen {
 
 // Visits the body in program order. Where `replacement_of` gives a value, the operation is removed and its
 // uses take that value.
-void replace_values(ir::Function& kernel, const std::function<ir::OpId(ir::OpId)>& replacement_of);
+void replace_values(Function& kernel, const std::function<OpId(OpId)>& replacement_of);
 
 // Rebuilds the body in program order. `rewrite` appends what is to stand for an operation, and gives the
 // value that its uses take, if any. It gives the operation itself to keep it, after what it appended, and its
 // regions are then rewritten too. Operands are already replaced, and the builder has the operation's span.
-using Rewrite = std::function<ir::OpId(ir::Builder&, ir::OpId, const Group&)>;
-void rewrite_ops(ir::Function& kernel, const Rewrite& rewrite);
+using Rewrite = std::function<OpId(Builder&, OpId, const ThreadGroup&)>;
+void rewrite_ops(Function& kernel, const Rewrite& rewrite);
+
+using Insertion = std::function<void(Builder&)>;
+
+// Puts what it writes into a region, before the operation at `position` or else at its end.
+void insert_at(Function& kernel, Region& region, size_t position, Span span, const Insertion& write);
+
+// The same, before each operation at any depth for which the test holds, and before each of some operations.
+void insert_before_each(Function& kernel, Region& region, const OpTest& test, const Insertion& write);
+void insert_before_each(Function& kernel, Region& region, Operands ops, const Insertion& write);
+
+// Calls `before` and `after` around each operation at any depth, with a builder that stands there.
+using Surrounding = std::function<void(Builder&, OpId)>;
+void surround_ops(Function& kernel, Region& region, const Surrounding& before, const Surrounding& after);
+
+size_t position_of(const Region& region, OpId op);
 
 }  // namespace safecuda::codegen

@@ -1,12 +1,8 @@
 #include "codegen/passes/scratch.h"
 
-#include <algorithm>
-
 #include "ir/shared_memory.h"
 
 namespace safecuda::codegen {
-
-using namespace ir;
 
 void add_uniform_gap(Builder& builder) { builder.add(OpKind::Gap, Type::Void, {}, GapInfo{.uniform = true}); }
 
@@ -18,22 +14,22 @@ OpId begin_scratch(Builder& builder, std::string name, int64_t bytes) {
 
 void end_scratch(Builder& builder) { add_uniform_gap(builder); }
 
-void fit_scratch(const Lowering& lowering, std::span<const ScratchWish> wishes) {
-  const auto give = [&](const ScratchWish& wish, int64_t bytes) {
-    lowering.kernel[wish.storage].info<StorageInfo>().bytes = bytes;
+void fit_scratch(const Lowering& lowering, std::span<const ScratchRequest> requests) {
+  const auto give = [&](const ScratchRequest& request, int64_t bytes) {
+    lowering.kernel[request.storage].info<StorageInfo>().bytes = bytes;
   };
   const auto fits = [&] {
     Diagnostics overruns;
     lay_out_lowered_shared_memory(lowering.kernel, lowering.target, overruns);
     return overruns.error_count() == 0;
   };
-  for (const ScratchWish& wish : wishes) give(wish, wish.sizes.front());
-  if (wishes.empty() || fits()) return;
-  for (const ScratchWish& wish : wishes) give(wish, wish.sizes.back());
+  for (const ScratchRequest& request : requests) give(request, request.sizes.front());
+  if (requests.empty() || fits()) return;
+  for (const ScratchRequest& request : requests) give(request, request.sizes.back());
   if (!fits()) return;
-  for (const ScratchWish& wish : wishes) {
-    for (const int64_t bytes : wish.sizes) {
-      give(wish, bytes);
+  for (const ScratchRequest& request : requests) {
+    for (const int64_t bytes : request.sizes) {
+      give(request, bytes);
       if (fits()) break;
     }
   }

@@ -6,17 +6,12 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "codegen/analysis/accesses.h"
 #include "codegen/analysis/integers.h"
+#include "codegen/analysis/neighbours.h"
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
-#include "ir/build/builder.h"
-#include "target/target.h"
 
 namespace safecuda::codegen {
-
-using namespace ir;
-
 namespace {
 
 constexpr size_t kMaxCopiedOps = 400;
@@ -24,27 +19,27 @@ constexpr size_t kMaxCopiedOps = 400;
 // The outcome that a condition has on a full trip.
 struct Guard {
   OpId user;  // An If or a Select.
+  OpId condition;
   bool outcome = true;
 };
 
 class Splitter {
  public:
-  Splitter(Function& kernel, OpId loop) : kernel_(kernel), loop_(loop) {
-    walk(kernel, kernel[loop].regions[0], [&](OpId id) { body_.push_back(id); });
+  Splitter(Function& kernel, OpId loop) : kernel_(kernel), loop_(loop), rule_(kernel[loop]) {
+    walk(kernel, kernel[loop].body(), [&](OpId id) { body_.push_back(id); });
   }
 
   // Appends what stands for the loop, or gives false if the loop should stay as it is.
   bool split(Region& region) {
-    Builder builder(kernel_, region);
-    builder.at(kernel_[loop_].span);
-    if (!is_worth_copying() || !find_full_bound(builder)) return false;
+    Builder b(kernel_, region, kernel_[loop_].span);
+    if (!is_worth_copying() || !find_full_bound(b)) return false;
     find_guards();
-    if (guards_.empty() && full_bound_ == kernel_[loop_].operands[1]) return false;
+    if (guards_.empty() && full_bound_ == rule_.bound) return false;
 
-    const OpId copy = unguarded_copy(builder);
-    const OpId choice = builder.add(OpKind::If, Type::Void, {makes_every_trip(builder)});
+    const OpId copy = unguarded_copy(b);
+    const OpId choice = b.add(OpKind::If, Type::Void, {makes_every_trip(b)});
     kernel_[choice].regions = {{copy}, {loop_}};
-    if (full_bound_ != kernel_[loop_].operands[1]) move_bound_inside();
+    if (full_bound_ != rule_.bound) move_bound_inside();
     return true;
   }
 
@@ -56,8 +51,7 @@ class Splitter {
       const OpKind kind = kernel_[id].kind;
       return effect_of(kind) == Effect::Collective || is_loop(kind) || kind == OpKind::Check ||
              kind == OpKind::Asm ||
-             (kind == OpKind::Local &&
-              kernel_[id].info<StorageInfo>().bytes > int64_t{4} * kMaxRegistersPerThread);
+             (kind == OpKind::Local && kernel_[id].info<StorageInfo>().bytes > kMaxBytesInRegisters);
     };
     const auto gains = [&](OpId id) {
       if (!is_access(kernel_[id].kind)) return false;
@@ -77,18 +71,18 @@ class Splitter {
   }
 
   // Finds a value that the bound never passes, a few steps from the start.
-  bool find_full_bound(Builder& builder) {
-    Op full = kernel_[loop_];
-    const Op& bound = kernel_[full.operands[1]];
-    std::vector<OpId> candidates = {full.operands[1]};
-    if (!full.info<LoopInfo>().down) {
+  bool find_full_bound(Builder& b) {
+    CountedLoop full = rule_;
+    const Op& bound = kernel_[full.bound];
+    std::vector<OpId> candidates = {full.bound};
+    if (full.advance() == OpKind::Add) {
       if (bound.kind == OpKind::Min)
         candidates.insert(candidates.end(), bound.operands.begin(), bound.operands.end());
       if (bound.range && bound.range->high <= kMaxMergedTrips)
-        candidates.push_back(builder.integer(bound.type, bound.range->high));
+        candidates.push_back(b.integer(bound.type, bound.range->high));
     }
     return std::ranges::any_of(candidates, [&](OpId candidate) {
-      full.operands[1] = full_bound_ = candidate;
+      full.bound = full_bound_ = candidate;
       trips_ = constant_trips(kernel_, full).value_or(0);
       return trips_ > 1 && trips_ <= kMaxMergedTrips;
     });
@@ -105,10 +99,11 @@ class Splitter {
       if (effect_of(op.kind) != Effect::Pure || uses(opaque)) opaque.insert(id);
       if (uses(counted)) counted.insert(id);
       if (op.kind != OpKind::If && op.kind != OpKind::Select) continue;
-      const OpId condition = op.operands[0];
-      if (counted.contains(condition) && !opaque.contains(condition) && is_comparison(condition)) {
-        guards_.push_back({id, op.kind == OpKind::Select || !only_leaves(op.regions[0])});
-      }
+      const OpId condition = op.operands.front();
+      if (!counted.contains(condition) || opaque.contains(condition) || !is_comparison(condition)) continue;
+      const bool only_leaves =
+          op.kind == OpKind::If && op.body().size() == 1 && kernel_[op.body().front()].kind == OpKind::Exit;
+      guards_.push_back({id, condition, !only_leaves});
     }
   }
 
@@ -119,32 +114,24 @@ class Splitter {
            kind == OpKind::Not;
   }
 
-  bool only_leaves(const Region& region) const {
-    return region.size() == 1 && kernel_[region[0]].kind == OpKind::Exit;
-  }
-
-  OpId makes_every_trip(Builder& builder) {
-    const Op& loop = kernel_[loop_];
-    OpId all = builder.binary(OpKind::Eq, loop.operands[1], full_bound_);
-    const OpId step = builder.convert(loop.operands[2], loop.type);
-    OpId counter = loop.operands[0];
+  OpId makes_every_trip(Builder& b) {
+    OpId all = b.binary(OpKind::Eq, rule_.bound, full_bound_);
+    const OpId step = b.convert(rule_.step, rule_.type);
+    OpId counter = rule_.start;
     for (Wide trip = 0; trip < trips_; trip++) {
       Replacements values = {{loop_, counter}};
-      compute_conditions(builder, values);
-      for (const Guard& guard : guards_) {
-        const OpId condition = values.at(kernel_[guard.user].operands[0]);
-        all = builder.binary(OpKind::And, all,
-                             builder.binary(OpKind::Eq, condition, builder.boolean(guard.outcome)));
-      }
-      counter = builder.binary(loop.info<LoopInfo>().down ? OpKind::Sub : OpKind::Add, counter, step);
+      compute_conditions(b, values);
+      for (const Guard& guard : guards_)
+        all = b.both(all, b.equals(values.at(guard.condition), guard.outcome ? 1 : 0));
+      counter = b.binary(rule_.advance(), counter, step);
     }
     return all;
   }
 
   // Copies what the guards are computed from, without the checker's facts, which held only in place.
-  void compute_conditions(Builder& builder, Replacements& values) {
+  void compute_conditions(Builder& b, Replacements& values) {
     std::unordered_set<OpId> wanted;
-    for (const Guard& guard : guards_) wanted.insert(kernel_[guard.user].operands[0]);
+    for (const Guard& guard : guards_) wanted.insert(guard.condition);
     for (auto id = body_.rbegin(); id != body_.rend(); ++id) {
       if (wanted.contains(*id)) wanted.insert(kernel_[*id].operands.begin(), kernel_[*id].operands.end());
     }
@@ -152,16 +139,16 @@ class Splitter {
       if (!wanted.contains(id)) continue;
       Op op = kernel_[id];
       replace_operands(op, values);
-      values[id] = builder.add(op.kind, op.type, op.operands, op.attribute);
+      values[id] = b.add(op.kind, op.type, op.operands, op.attribute);
     }
   }
 
-  OpId unguarded_copy(Builder& builder) {
+  OpId unguarded_copy(Builder& b) {
     Replacements copies;
     const OpId copy = clone(kernel_, loop_, copies);
-    kernel_[copy].operands[1] = full_bound_;
+    kernel_[copy].operands = {rule_.start, full_bound_, rule_.step};
     for (const Guard& guard : guards_)
-      kernel_[copies.at(guard.user)].operands[0] = builder.boolean(guard.outcome);
+      kernel_[copies.at(guard.user)].operands.front() = b.boolean(guard.outcome);
     return copy;
   }
 
@@ -169,20 +156,16 @@ class Splitter {
   // registers.
   void move_bound_inside() {
     Op& loop = kernel_[loop_];
-    Region test;
-    Builder builder(kernel_, test);
-    builder.at(loop.span);
-    const OpId inside =
-        builder.binary(loop.info<LoopInfo>().inclusive ? OpKind::Le : OpKind::Lt, loop_, loop.operands[1]);
-    builder.within(builder.add(OpKind::If, Type::Void, {inside}), 1,
-                   [&] { builder.add(OpKind::Exit, Type::Void, {}, ExitInfo{loop_}); });
-    loop.regions[0].insert(loop.regions[0].begin(), test.begin(), test.end());
-    loop.operands[1] = full_bound_;
+    insert_at(kernel_, loop.body(), 0, loop.span, [&](Builder& b) {
+      b.branch(b.binary(rule_.test(), loop_, rule_.bound), [] {}, [&] { b.exit(loop_); });
+    });
+    loop.operands = {rule_.start, full_bound_, rule_.step};
     loop.range.reset();
   }
 
   Function& kernel_;
   OpId loop_;
+  CountedLoop rule_;
   std::vector<OpId> body_;  // At any depth, in program order.
   OpId full_bound_;
   Wide trips_ = 0;
@@ -201,6 +184,6 @@ void split_in(Function& kernel, Region& region) {
 
 }  // namespace
 
-void split_full_trips(Function& kernel) { split_in(kernel, kernel.body); }
+void split_full_trips(const Lowering& lowering) { split_in(lowering.kernel, lowering.kernel.body); }
 
 }  // namespace safecuda::codegen

@@ -2,13 +2,9 @@
 
 #include <algorithm>
 
-#include "codegen/analysis/integers.h"
-#include "codegen/tiles/transfers.h"
+#include "codegen/passes/shorthand.h"
 
 namespace safecuda::codegen {
-
-using namespace ir;
-
 namespace {
 
 constexpr int kMostUnrolledRounds = 4;
@@ -16,10 +12,7 @@ constexpr int kMostUnrolledRounds = 4;
 // From the whole down to one access, each a whole number of accesses.
 std::vector<int64_t> sizes_of(int64_t bytes) {
   std::vector<int64_t> sizes{bytes};
-  while (sizes.back() > kWideAccessBytes) {
-    sizes.push_back(int64_t{ceil_div(static_cast<int>(sizes.back()), 2 * kWideAccessBytes)} *
-                    kWideAccessBytes);
-  }
+  while (sizes.back() > kWideAccessBytes) sizes.push_back(round_up(sizes.back(), 2 * kWideAccessBytes) / 2);
   return sizes;
 }
 
@@ -32,49 +25,43 @@ class Rounds {
         reads_(transfers.reads),
         type_(target.type),
         window_(window),
-        registers_(count_of(target.layout.registers), code.constant({type_, 0})) {
-    array_ = code.builder().add(
-        OpKind::Array, Type::Void,
-        {storage, code.integer(Type::I64, window), code.integer(Type::I64, size_of(type_))},
-        ArrayInfo{.name = code.kernel()[storage].info<StorageInfo>().name, .element = type_, .rank = 1});
+        registers_(count_of(target.layout.registers), code.zero(type_)) {
+    array_ = code.add(OpKind::Array, Type::Void, {storage, code.i64(window), code.i64(size_of(type_))},
+                      ArrayInfo{.name = code[storage].info<StorageInfo>().name, .element = type_, .rank = 1});
   }
 
   Registers in_one(bool within_warps) {
     for (const Transfer& write : writes_)
       code_.store(access_of(write, write.base, write.guard), write.values);
     if (within_warps) {
-      code_.builder().add(OpKind::Barrier, Type::Void, {},
-                          BarrierInfo{.reach = BarrierReach::Warp, .what = "a tile operation"});
+      add_barrier(code_, BarrierReach::Warp, "a tile operation");
     } else {
-      add_barrier(code_.builder(), code_.group());
+      add_barrier(code_, code_.group);
     }
     for (const Transfer& read : reads_)
-      keep(read, code_.load(access_of(read, read.base, read.guard), count_in(read)));
+      put(registers_, read.numbers, code_.load(access_of(read, read.base, read.guard), count_in(read)));
     return registers_;
   }
 
   Registers in_several(int size) {
     for (const Transfer& read : reads_) {
-      const Registers zeros(read.numbers.size(), code_.constant({type_, 0}));
-      variables_.push_back(code_.variables(code_.pack(zeros, each_of(read))));
+      const Registers zeros(read.numbers.size(), code_.zero(type_));
+      variables_.push_back(add_variables(code_, code_.pack(zeros, each_of(read))));
     }
     if (ceil_div(size, window_) <= kMostUnrolledRounds) {
       for (int start = 0; start < size; start += window_) {
-        if (start > 0) add_barrier(code_.builder(), code_.group());
-        pass(code_.number(start));
+        if (start > 0) add_barrier(code_, code_.group);
+        pass(code_.i32(start));
       }
     } else {
-      const OpId loop = code_.builder().add(OpKind::For, Type::I32,
-                                            {code_.number(0), code_.number(size), code_.number(window_)},
-                                            LoopInfo{.counter = "round", .unroll = 1});
-      code_.within(loop, 0, [&] {
-        pass(loop);
-        add_barrier(code_.builder(), code_.group());
+      add_rolled_loop(code_, code_.i32(0), code_.i32(size), window_, [&](OpId start) {
+        pass(start);
+        add_barrier(code_, code_.group);
       });
     }
-    for (size_t i = 0; i < reads_.size(); i++) {
-      keep(reads_[i], code_.unpack(code_.get(variables_[i]), type_, each_of(reads_[i])));
-    }
+    for (size_t i = 0; i < reads_.size(); i++)
+      put(registers_, reads_[i].numbers,
+          code_.unpack(get_each(code_, variables_[i]), type_, each_of(reads_[i])));
     return registers_;
   }
 
@@ -82,23 +69,18 @@ class Rounds {
   static int count_in(const Transfer& transfer) { return static_cast<int>(transfer.numbers.size()); }
   int each_of(const Transfer& transfer) const { return std::min(count_in(transfer), per_word(type_)); }
 
-  Registers access_of(const Transfer& transfer, OpId base, OpId guard) {
-    return {array_, guard, code_.plus(code_.convert(base, Type::I64), transfer.offset)};
-  }
-
-  void keep(const Transfer& read, const Registers& values) {
-    for (size_t k = 0; k < values.size(); k++) registers_[read.numbers[k]] = values[k];
+  Access access_of(const Transfer& transfer, OpId base, OpId guard) {
+    return {array_, guard, {code_.plus_exactly(code_.convert(base, Type::I64), transfer.offset)}};
   }
 
   OpId is_in_window(const Transfer& transfer, OpId start) {
-    if (const std::optional<Wide> known = integer_of(code_.kernel(), start)) {
+    if (const std::optional<Wide> known = code_.integer_of(start)) {
       const auto [low, high] = transfer.places;
-      if (high < *known || low >= *known + window_) return code_.truth(false);
+      if (high < *known || low >= *known + window_) return code_.boolean(false);
       if (low >= *known && high < *known + window_) return transfer.guard;
     }
-    const OpId place = code_.plus(code_.binary(OpKind::Sub, transfer.base, start), transfer.offset);
-    return code_.both(transfer.guard, code_.binary(OpKind::Lt, code_.convert(place, Type::U32),
-                                                   code_.integer(Type::U32, window_)));
+    const OpId place = code_.plus_exactly(code_.binary(OpKind::Sub, transfer.base, start), transfer.offset);
+    return code_.both(transfer.guard, code_.binary(OpKind::Lt, code_.convert(place, Type::U32), window_));
   }
 
   void pass(OpId start) {
@@ -109,12 +91,12 @@ class Rounds {
       const OpId guard = is_in_window(write, start);
       if (!code_.is(guard, false)) code_.store(access(write, guard), write.values);
     }
-    add_barrier(code_.builder(), code_.group());
+    add_barrier(code_, code_.group);
     for (size_t i = 0; i < reads_.size(); i++) {
       code_.when(is_in_window(reads_[i], start), [&] {
         const Registers words = code_.pack(
-            code_.load(access(reads_[i], code_.truth(true)), count_in(reads_[i])), each_of(reads_[i]));
-        code_.set(variables_[i], words);
+            code_.load(access(reads_[i], code_.boolean(true)), count_in(reads_[i])), each_of(reads_[i]));
+        set_each(code_, variables_[i], words);
       });
     }
   }
@@ -131,25 +113,24 @@ class Rounds {
 
 }  // namespace
 
-Registers exchange(const Mover& mover, const Exchange& exchange) {
-  ThreadCode& code = mover.code;
+Registers exchange(ThreadCode& code, const Exchange& exchange) {
   const Transfers transfers = plan_transfers(code, exchange);
   const Tile& target = exchange.target.tile;
   const int element = size_of(target.type);
 
-  ScratchWish wish{{}, sizes_of(int64_t{transfers.size} * element)};
-  if (exchange.is_optional) wish.sizes = {wish.sizes.front(), 0};
-  ScratchLedger& ledger = mover.ledger;
-  const int64_t bytes = ledger.granted.empty() ? wish.sizes.front() : ledger.granted[ledger.wishes.size()];
-  if (bytes > 0) wish.storage = begin_scratch(code.builder(), "the scratch of " + mover.purpose, bytes);
-  ledger.wishes.push_back(wish);
+  ScratchRequest request{{}, sizes_of(int64_t{transfers.size} * element)};
+  if (exchange.is_optional) request.sizes = {request.sizes.front(), 0};
+  ScratchLedger& ledger = code.ledger;
+  const int64_t bytes = ledger.granted.empty() ? request.sizes[0] : ledger.granted[ledger.requests.size()];
+  if (bytes > 0) request.storage = begin_scratch(code, "the scratch of " + code.purpose, bytes);
+  ledger.requests.push_back(request);
   if (bytes == 0) return {};
 
   const int window = static_cast<int>(bytes / element);
-  Rounds rounds(code, transfers, wish.storage, target, window);
+  Rounds rounds(code, transfers, request.storage, target, window);
   Registers registers =
       window == transfers.size ? rounds.in_one(exchange.within_warps) : rounds.in_several(transfers.size);
-  end_scratch(code.builder());
+  end_scratch(code);
   return registers;
 }
 

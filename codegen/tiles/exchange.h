@@ -1,24 +1,9 @@
 // Moves a tile's elements between threads through shared memory, in as many rounds as its size asks for.
 #pragma once
 
-#include "codegen/passes/scratch.h"
 #include "codegen/tiles/thread_code.h"
 
 namespace safecuda::codegen {
-
-// The scratch of one attempt to expand a kernel. Attempts ask in the same order, so the second can be told
-// what fitted in the first.
-struct ScratchLedger {
-  std::vector<int64_t> granted{};  // Empty in the first attempt, which takes the best.
-  std::vector<ScratchWish> wishes{};
-};
-
-// One operation's means to move elements.
-struct Mover {
-  ThreadCode& code;
-  ScratchLedger& ledger;
-  std::string purpose;  // Names its scratch: "`sum`".
-};
 
 // A tile that is written to the scratch or read from it.
 struct Side {
@@ -28,7 +13,7 @@ struct Side {
 };
 
 struct Exchange {
-  ir::Shape space;
+  Shape space;
   std::vector<Side> sources;
   Side target;                // With no registers.
   bool within_warps = false;  // No warp reads what another wrote.
@@ -37,6 +22,25 @@ struct Exchange {
 };
 
 // Gives the target's registers, or none if it was optional and had no room.
-Registers exchange(const Mover& mover, const Exchange& exchange);
+Registers exchange(ThreadCode& code, const Exchange& exchange);
+
+// One access of a thread to the scratch.
+struct Transfer {
+  std::vector<int> numbers;  // Of its registers.
+  Registers values;          // Of a write.
+  OpId guard;
+  OpId base;  // An I32, in elements like the rest.
+  int offset = 0;
+  Range places;  // Over all threads.
+};
+
+struct Transfers {
+  int size = 0;
+  std::vector<Transfer> writes{};
+  std::vector<Transfer> reads{};
+};
+
+// Arranges the elements in the scratch.
+Transfers plan_transfers(ThreadCode& code, const Exchange& exchange);
 
 }  // namespace safecuda::codegen

@@ -1,14 +1,10 @@
-#include "codegen/tiles/folds.h"
-
 #include <algorithm>
 
-#include "codegen/tiles/moves.h"
+#include "codegen/layout/choice.h"
+#include "codegen/tiles/operations.h"
 #include "codegen/tiles/scalar_function.h"
 
 namespace safecuda::codegen {
-
-using namespace ir;
-
 namespace {
 
 // The most values of other threads that one thread reads for each of its own.
@@ -18,18 +14,13 @@ constexpr int kLongestChain = 8;
 
 using Calls = std::vector<ScalarFunction::Call>;
 
-// A tile whose digits are to be taken one by one. Its first `lanes` thread digits are reached by shuffles.
-struct Folding {
-  Tile tile;
-  size_t lanes = 0;
-
-  Folding(Tile whole, const Digits& lane_digits, const Digits& others)
-      : tile(std::move(whole)), lanes(lane_digits.size()) {
-    tile.layout.threads = lane_digits;
-    tile.layout.threads.insert(tile.layout.threads.end(), others.begin(), others.end());
-    tile.layout.registers = cut(tile.layout.registers, kLongestChain);
-  }
-};
+// The same tile, with its digits as they are to be taken one by one. Shuffles reach those of `lanes`.
+Tile in_folding_order(Tile tile, const Digits& lanes, const Digits& beyond) {
+  Layout& layout = tile.layout;
+  layout = {cut(layout.registers, kLongestChain), cut(beyond, kMostPulled)};
+  layout.threads.insert(layout.threads.begin(), lanes.begin(), lanes.end());
+  return tile;
+}
 
 struct DigitPlace {
   bool in_registers = false;
@@ -62,15 +53,14 @@ Tile without_register_digit(Tile tile, size_t digit, Registers registers) {
 // A partial result is padding just when its first element is, and then its left neighbour stands for both.
 class Reducer {
  public:
-  Reducer(const Mover& mover, Op& op, Folding folding)
-      : mover_(mover),
-        code_(mover.code),
-        axes_(folded_axes(code_.kernel(), op)),
+  Reducer(ThreadCode& code, Op& op, Tile tile, size_t lanes)
+      : code_(code),
+        axes_(folded_axes(code_.function(), op)),
         commutes_(op.info<FoldInfo>().commutes),
-        symmetric_(commutes_ ? sole_primitive(code_.kernel(), op) : std::nullopt),
+        symmetric_(commutes_ ? sole_primitive(code_.function(), op) : std::nullopt),
         function_(code_, op),
-        tile_(std::move(folding.tile)),
-        lanes_(folding.lanes) {}
+        tile_(std::move(tile)),
+        lanes_(lanes) {}
 
   Tile reduce() {
     while (const std::optional<DigitPlace> next = next_digit()) {
@@ -81,7 +71,7 @@ class Reducer {
       } else if (tile_.layout.threads[next->index].size > kMostPulled) {
         fold_by_doubling(next->index);
       } else {
-        tile_ = pull(mover_, tile_, pulled_with(next->index));
+        tile_ = pull(code_, tile_, pulled_with(next->index));
       }
     }
     for (int axis = 0; std::cmp_less(axis, tile_.shape.size()); axis++) {
@@ -144,7 +134,7 @@ class Reducer {
       for (size_t i = 0; i < numbers.size(); i++) {
         const OpId counts = meets_padding(digit)
                                 ? code_.is_inside(tile_, digit.axis, points[numbers[i]][digit.axis])
-                                : code_.truth(true);
+                                : code_.boolean(true);
         totals[i] = code_.select(counts, results[i], totals[i]);
       }
     }
@@ -155,9 +145,9 @@ class Reducer {
   void fold_by_doubling(size_t index) {
     const Digit digit = tile_.layout.threads[index];
     for (int distance = 1; distance < digit.size; distance *= 2) {
-      const Registers later = fetch(mover_, tile_, index, Source::Relative, distance);
-      const OpId has_later = code_.binary(OpKind::Lt, code_.digit_value(tile_.layout.threads, index),
-                                          code_.number(digit.size - distance));
+      const Registers later = fetch(code_, tile_, index, Addressing::Relative, distance);
+      const OpId has_later =
+          code_.binary(OpKind::Lt, code_.digit_value(tile_.layout.threads, index), digit.size - distance);
       Calls calls;
       for (Point point : tile_.points()) {
         point[digit.axis] += distance * digit.step;
@@ -165,22 +155,19 @@ class Reducer {
                          .wanted = code_.both(has_later, code_.is_inside(tile_, point))});
       }
       const Registers results = function_.call(calls);
-      for (size_t i = 0; i < results.size(); i++) {
+      for (size_t i = 0; i < results.size(); i++)
         tile_.registers[i] = code_.select(calls[i].wanted, results[i], tile_.registers[i]);
-      }
     }
-    tile_.registers = fetch(mover_, tile_, index, Source::Absolute, 0);
+    tile_.registers = fetch(code_, tile_, index, Addressing::Absolute, 0);
     tile_.layout.threads[index] = {digit.size};
   }
 
   // Both lanes get both values from shuffles, so nothing can make them compute differently.
   void fold_lanes_in_order(size_t bit) {
-    const OpId own =
-        code_.binary(OpKind::Mul, code_.digit_value(tile_.layout.threads, bit), code_.number(1 << bit));
+    const OpId own = code_.times(code_.digit_value(tile_.layout.threads, bit), 1 << bit);
     Registers both;
-    for (const OpId mask : {own, code_.binary(OpKind::Xor, own, code_.number(1 << bit))}) {
-      for (const OpId value : tile_.registers) both.push_back(code_.shuffle(ShuffleKind::Xor, value, mask));
-    }
+    for (const OpId mask : {own, code_.binary(OpKind::Xor, own, 1 << bit)})
+      append(both, code_.shuffle(ShuffleKind::Xor, tile_.registers, mask));
     tile_.registers = std::move(both);
     tile_.layout.registers.push_back(std::exchange(tile_.layout.threads[bit], {2}));
     fold_registers(tile_.layout.registers.size() - 1);
@@ -193,13 +180,12 @@ class Reducer {
     Calls calls;
     for (const Point& point : tile_.points()) {
       const OpId own = tile_.registers[calls.size()];
-      calls.push_back({.elements = {own, code_.shuffle(ShuffleKind::Xor, own, code_.number(1 << bit))},
-                       .wanted = code_.is_inside(tile_, point)});
+      calls.push_back(
+          {.elements = {own, code_.across_lanes(own, bit)}, .wanted = code_.is_inside(tile_, point)});
     }
     tile_.registers = function_.call(calls);
   }
 
-  const Mover& mover_;
   ThreadCode& code_;
   AxisSet axes_;
   bool commutes_;
@@ -214,12 +200,8 @@ class Reducer {
 // spoils only padding.
 class Scanner {
  public:
-  Scanner(const Mover& mover, Op& op, size_t lanes)
-      : mover_(mover),
-        code_(mover.code),
-        axes_(folded_axes(code_.kernel(), op)),
-        function_(code_, op),
-        lanes_(lanes) {}
+  Scanner(ThreadCode& code, Op& op, size_t lanes)
+      : code_(code), axes_(folded_axes(code_.function(), op)), function_(code_, op), lanes_(lanes) {}
 
   // An exclusive scan leaves anything in the first place.
   Registers scan(const Tile& tile, bool exclusive) {
@@ -259,29 +241,23 @@ class Scanner {
                          .wanted = is_needed(tile, digits[index], points[numbers[i]], exclusive)});
       }
       const Registers before = std::exchange(totals, function_.call(calls));
-      for (size_t i = 0; i < numbers.size(); i++) values[numbers[i]] = (exclusive ? before : totals)[i];
+      put(values, numbers, exclusive ? before : totals);
     }
     return {values, without_register_digit(tile, index, totals)};
   }
 
   Registers from_earlier(const Tile& tile, size_t index, int distance) {
-    if (index >= lanes_) return fetch(mover_, tile, index, Source::Relative, -distance);
-    return shuffled(tile.registers, ShuffleKind::Up,
-                    code_.number(distance * stride_of(tile.layout.threads, index)));
+    if (index >= lanes_) return fetch(code_, tile, index, Addressing::Relative, -distance);
+    return code_.shuffle(ShuffleKind::Up, tile.registers,
+                         code_.i32(distance * stride_of(tile.layout.threads, index)));
   }
 
   Registers from_last(const Tile& tile, size_t index) {
     const Digits& threads = tile.layout.threads;
     const int last = threads[index].size - 1;
-    if (index >= lanes_) return fetch(mover_, tile, index, Source::Absolute, last);
-    const OpId later = code_.binary(OpKind::Sub, code_.number(last), code_.digit_value(threads, index));
-    return shuffled(tile.registers, ShuffleKind::Down,
-                    code_.binary(OpKind::Mul, later, code_.number(stride_of(threads, index))));
-  }
-
-  Registers shuffled(Registers values, ShuffleKind kind, OpId distance) {
-    for (OpId& value : values) value = code_.shuffle(kind, value, distance);
-    return values;
+    if (index >= lanes_) return fetch(code_, tile, index, Addressing::Absolute, last);
+    const OpId later = code_.binary(OpKind::Sub, code_.i32(last), code_.digit_value(threads, index));
+    return code_.shuffle(ShuffleKind::Down, tile.registers, code_.times(later, stride_of(threads, index)));
   }
 
   Partial by_doubling(Tile tile, size_t index, bool exclusive) {
@@ -290,7 +266,7 @@ class Scanner {
     for (int distance = 1; distance < digit.size; distance *= 2) {
       const Registers earlier = from_earlier(tile, index, distance);
       const OpId has_earlier =
-          code_.binary(OpKind::Le, code_.number(distance), code_.digit_value(tile.layout.threads, index));
+          code_.binary(OpKind::Le, code_.i32(distance), code_.digit_value(tile.layout.threads, index));
       Calls calls;
       for (const Point& point : tile.points()) {
         calls.push_back({.elements = {earlier[calls.size()], values[calls.size()]},
@@ -306,12 +282,12 @@ class Scanner {
   }
 
   Partial by_pulling(const Tile& tile, size_t index, bool exclusive) {
-    const Partial all = in_registers(pull(mover_, tile, {index}), tile.layout.registers.size(), exclusive);
+    const Partial all = in_registers(pull(code_, tile, {index}), tile.layout.registers.size(), exclusive);
     const OpId own = code_.digit_value(tile.layout.threads, index);
     Registers values(tile.registers.size());
     for (size_t i = 0; i < all.values.size(); i++) {
       OpId& value = values[i % values.size()];
-      const OpId is_own = code_.binary(OpKind::Eq, own, code_.number(static_cast<int>(i / values.size())));
+      const OpId is_own = code_.equals(own, static_cast<int>(i / values.size()));
       value = value ? code_.select(is_own, all.values[i], value) : all.values[i];
     }
     return {values, all.totals};
@@ -329,10 +305,10 @@ class Scanner {
     for (int i = 0; std::cmp_less(i, points.size()); i++) {
       const int value = i / stride % size;
       const bool follows = points[i][digit.axis] > value * digit.step;
-      has_carry.push_back(follows ? code_.truth(true) : code_.binary(OpKind::Ne, offset, code_.number(0)));
+      has_carry.push_back(follows ? code_.boolean(true) : code_.binary(OpKind::Ne, offset, 0));
       const OpId own =
-          place.in_registers ? code_.number(value) : code_.digit_value(tile.layout.threads, place.index);
-      const OpId has_own = exclusive ? code_.binary(OpKind::Ne, own, code_.number(0)) : code_.truth(true);
+          place.in_registers ? code_.i32(value) : code_.digit_value(tile.layout.threads, place.index);
+      const OpId has_own = exclusive ? code_.binary(OpKind::Ne, own, 0) : code_.boolean(true);
       calls.push_back(
           {.elements = {carries[i % stride + i / (stride * size) * stride], partial.values[i]},
            .wanted = code_.both(code_.both(has_carry[i], has_own), code_.is_inside(tile, points[i]))});
@@ -347,33 +323,23 @@ class Scanner {
     return values;
   }
 
-  const Mover& mover_;
   ThreadCode& code_;
   AxisSet axes_;
   ScalarFunction function_;
   size_t lanes_;
 };
 
-ThreadDigits thread_digits(const Mover& mover, const Tile& tile) {
-  return split_lanes(tile.layout.threads, shuffle_width(mover.code.group()));
-}
-
 }  // namespace
 
-AxisSet folded_axes(const Function& kernel, const Op& fold) {
-  const std::optional<int> axis = fold.info<FoldInfo>().axis;
-  return axis ? 1U << *axis : (1U << kernel[fold.operands[0]].shape.size()) - 1;
+Tile reduce(ThreadCode& code, Op& reduction, const Tile& tile) {
+  const auto [lanes, beyond] = split_lanes(tile.layout.threads, shuffle_width(code.group));
+  return Reducer(code, reduction, in_folding_order(tile, lanes, beyond), lanes.size()).reduce();
 }
 
-Tile reduce(const Mover& mover, Op& reduction, const Tile& tile) {
-  const ThreadDigits digits = thread_digits(mover, tile);
-  return Reducer(mover, reduction, {tile, digits.lanes, cut(digits.beyond, kMostPulled)}).reduce();
-}
-
-Registers scan(const Mover& mover, Op& scan, const Tile& tile) {
-  const ThreadDigits digits = thread_digits(mover, tile);
-  const Folding folding(tile, merged(digits.lanes), cut(digits.beyond, kMostPulled));
-  return Scanner(mover, scan, folding.lanes).scan(folding.tile, false);
+Registers scan(ThreadCode& code, Op& scan, const Tile& tile) {
+  const auto [bits, beyond] = split_lanes(tile.layout.threads, shuffle_width(code.group));
+  const Digits lanes = merged(bits);
+  return Scanner(code, scan, lanes.size()).scan(in_folding_order(tile, lanes, beyond), false);
 }
 
 }  // namespace safecuda::codegen

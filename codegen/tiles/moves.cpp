@@ -1,14 +1,10 @@
-#include "codegen/tiles/moves.h"
-
 #include <algorithm>
-#include <numeric>
 
-#include "codegen/analysis/integers.h"
+#include "codegen/layout/choice.h"
+#include "codegen/tiles/exchange.h"
+#include "codegen/tiles/operations.h"
 
 namespace safecuda::codegen {
-
-using namespace ir;
-
 namespace {
 
 // Up to one shuffle a word and this many more cost less than scratch and its barriers.
@@ -77,9 +73,8 @@ class LaneTrader {
   Registers trade() {
     if (!is_within_warps()) return {};
     const std::vector<Point> points = tile_.points();
-    for (const std::vector<int>& run : runs_of(tile_.layout, tile_.shape.size(), packed_axis_, each_)) {
+    for (const std::vector<int>& run : runs_of(tile_.layout, tile_.shape.size(), packed_axis_, each_))
       words_[points[run[0]]] = code_ != nullptr ? code_->pack(pick(tile_.registers, run), each_)[0] : OpId{};
-    }
     while (lanes_ != wanted_.lanes) {
       if (!take_a_step()) return {};
     }
@@ -135,13 +130,12 @@ class LaneTrader {
     if (code_ == nullptr) return {};
     Digits threads = from_.lanes;
     threads.insert(threads.end(), from_.beyond.begin(), from_.beyond.end());
-    return code_->select(code_->binary(OpKind::Eq, code_->digit_value(threads, bit), code_->number(0)),
-                         if_clear, if_set);
+    return code_->select(code_->equals(code_->digit_value(threads, bit), 0), if_clear, if_set);
   }
 
   OpId across(size_t bit, OpId word) {
     shuffles_++;
-    return code_ != nullptr ? code_->shuffle(ShuffleKind::Xor, word, code_->number(1 << bit)) : OpId{};
+    return code_ != nullptr ? code_->across_lanes(word, bit) : OpId{};
   }
 
   Registers registers() {
@@ -150,9 +144,7 @@ class LaneTrader {
     for (const std::vector<int>& run : runs_of(layout_, tile_.shape.size(), packed_axis_, each_)) {
       const Registers word = look_up(words_, {points[run[0]]}, tile_.shape);
       if (word.empty()) return {};
-      if (code_ == nullptr) continue;
-      const Registers values = code_->unpack(word, tile_.type, each_);
-      for (size_t k = 0; k < run.size(); k++) registers[run[k]] = values[k];
+      if (code_ != nullptr) put(registers, run, code_->unpack(word, tile_.type, each_));
     }
     return registers;
   }
@@ -189,42 +181,39 @@ Tile set_apart(const Tile& tile, const std::vector<size_t>& digits) {
 
 }  // namespace
 
-Registers relayout(const Mover& mover, const Tile& tile, const Layout& layout) {
+Registers relayout(ThreadCode& code, const Tile& tile, const Layout& layout) {
   if (const auto sources = renaming(tile.shape, tile.layout, layout)) return pick(tile.registers, *sources);
-  const int width = shuffle_width(mover.code.group());
+  const int width = shuffle_width(code.group);
   LaneTrader trial(nullptr, tile, layout, width);
   const bool can_trade = !trial.trade().empty();
   if (!can_trade || trial.shuffles() > trial.words() + kSpareShuffles) {
-    Registers registers = exchange(mover, {.space = tile.shape,
-                                           .sources = {{tile}},
-                                           .target = {{tile.type, tile.shape, layout}},
-                                           .within_warps = trial.keeps_warps_apart(),
-                                           .is_optional = can_trade});
+    Registers registers = exchange(code, {.space = tile.shape,
+                                          .sources = {{tile}},
+                                          .target = {{tile.type, tile.shape, layout}},
+                                          .within_warps = trial.keeps_warps_apart(),
+                                          .is_optional = can_trade});
     if (!registers.empty()) return registers;
   }
-  return LaneTrader(&mover.code, tile, layout, width).trade();
+  return LaneTrader(&code, tile, layout, width).trade();
 }
 
-Registers reshape(const Mover& mover, const Tile& tile, const Tile& result) {
-  if (const std::optional<Layout> layout = reshaped(tile.layout, tile.shape, result.shape)) {
-    return relayout(mover, {tile.type, result.shape, *layout, tile.registers}, result.layout);
-  }
-  if (const std::optional<Layout> layout = reshaped(result.layout, result.shape, tile.shape)) {
-    return relayout(mover, tile, *layout);
-  }
+Registers reshape(ThreadCode& code, const Tile& tile, const Tile& result) {
+  if (const std::optional<Layout> layout = reshaped(tile.layout, tile.shape, result.shape))
+    return relayout(code, {tile.type, result.shape, *layout, tile.registers}, result.layout);
+  if (const std::optional<Layout> layout = reshaped(result.layout, result.shape, tile.shape))
+    return relayout(code, tile, *layout);
   // What lies along an axis of size 1 is padding, which may as well be copies.
   const Layout compact = collapsed(result.layout, unit_axes(result.shape));
-  if (const std::optional<Layout> layout = reshaped(compact, result.shape, tile.shape)) {
-    return relayout(mover, {tile.type, result.shape, compact, relayout(mover, tile, *layout)}, result.layout);
-  }
-  return exchange(mover, {.space = tile.shape, .sources = {{tile}}, .target = {result}, .reshapes = true});
+  if (const std::optional<Layout> layout = reshaped(compact, result.shape, tile.shape))
+    return relayout(code, {tile.type, result.shape, compact, relayout(code, tile, *layout)}, result.layout);
+  return exchange(code, {.space = tile.shape, .sources = {{tile}}, .target = {result}, .reshapes = true});
 }
 
-Registers broadcast(const Mover& mover, const Tile& tile, const Tile& result) {
+Registers broadcast(ThreadCode& code, const Tile& tile, const Tile& result) {
   const AxisSet spread = unit_axes(tile.shape);
   const Layout layout = collapsed(result.layout, spread);
   Holdings holdings;
-  hold(holdings, {tile.type, tile.shape, layout, relayout(mover, tile, layout)}, Point(tile.shape.size()));
+  hold(holdings, {tile.type, tile.shape, layout, relayout(code, tile, layout)}, Point(tile.shape.size()));
   std::vector<Point> points = result.points();
   for (Point& point : points) {
     for (int axis = 0; std::cmp_less(axis, point.size()); axis++)
@@ -233,8 +222,7 @@ Registers broadcast(const Mover& mover, const Tile& tile, const Tile& result) {
   return look_up(holdings, points, tile.shape);
 }
 
-Registers concatenate(const Mover& mover, const Tile& first, const Tile& second, int axis,
-                      const Tile& result) {
+Registers concatenate(ThreadCode& code, const Tile& first, const Tile& second, int axis, const Tile& result) {
   Point shift(result.shape.size());
   shift[axis] = first.shape[axis];
   const Digits threads = merged(result.layout.threads);
@@ -247,21 +235,20 @@ Registers concatenate(const Mover& mover, const Tile& first, const Tile& second,
       return registers;
   }
   Registers origin;
-  for (const int amount : shift) origin.push_back(mover.code.number(amount));
-  return exchange(mover, {.space = result.shape, .sources = {{first}, {second, origin}}, .target = {result}});
+  for (const int amount : shift) origin.push_back(code.i32(amount));
+  return exchange(code, {.space = result.shape, .sources = {{first}, {second, origin}}, .target = {result}});
 }
 
-Registers extract(const Mover& mover, const Tile& tile, std::span<const OpId> origin, const Tile& result) {
-  ThreadCode& code = mover.code;
+Registers extract(ThreadCode& code, const Tile& tile, Operands origin, const Tile& result) {
   Registers starts;
   Point shift;
   for (size_t axis = 0; axis < origin.size(); axis++) {
     // Any further out, all is outside just the same.
-    const OpId least = code.integer(Type::I64, -result.shape[axis]);
-    const OpId most = code.integer(Type::I64, tile.shape[axis]);
+    const OpId least = code.i64(-result.shape[axis]);
+    const OpId most = code.i64(tile.shape[axis]);
     starts.push_back(code.convert(
         code.binary(OpKind::Min, code.binary(OpKind::Max, origin[axis], least), most), Type::I32));
-    const std::optional<Wide> known = integer_of(code.kernel(), starts.back());
+    const std::optional<Wide> known = code.integer_of(starts.back());
     if (known && *known >= 0 && *known + result.shape[axis] <= tile.shape[axis])
       shift.push_back(-static_cast<int>(*known));
   }
@@ -271,29 +258,28 @@ Registers extract(const Mover& mover, const Tile& tile, std::span<const OpId> or
     if (Registers registers = look_up(holdings, result.points(), result.shape); !registers.empty())
       return registers;
   }
-  return exchange(mover, {.space = tile.shape, .sources = {{tile}}, .target = {result, starts}});
+  return exchange(code, {.space = tile.shape, .sources = {{tile}}, .target = {result, starts}});
 }
 
-Tile pull(const Mover& mover, Tile tile, const std::vector<size_t>& digits) {
+Tile pull(ThreadCode& code, Tile tile, const std::vector<size_t>& digits) {
   const Tile apart = set_apart(tile, digits);
   Layout together = collapsed(apart.layout, 1U << kChosen);
   together.registers.push_back({apart.shape[kChosen], kChosen, 1});
-  tile.registers = relayout(mover, apart, together);
-  for (const size_t i : digits) {
+  tile.registers = relayout(code, apart, together);
+  for (const size_t i : digits)
     tile.layout.registers.push_back(std::exchange(tile.layout.threads[i], {tile.layout.threads[i].size}));
-  }
   return tile;
 }
 
-Registers fetch(const Mover& mover, const Tile& tile, size_t digit, Source source, int amount) {
+Registers fetch(ThreadCode& code, const Tile& tile, size_t digit, Addressing addressing, int amount) {
   const Tile apart = set_apart(tile, {digit});
   Tile target{tile.type, apart.shape, apart.layout};
-  if (source == Source::Absolute) {
+  if (addressing == Addressing::Absolute) {
     target.shape[kChosen] = 1;
     target.layout = collapsed(apart.layout, 1U << kChosen);
   }
-  const Registers origin{mover.code.number(0), mover.code.number(0), mover.code.number(amount)};
-  return exchange(mover, {.space = apart.shape, .sources = {{apart}}, .target = {target, origin}});
+  const Registers origin{code.i32(0), code.i32(0), code.i32(amount)};
+  return exchange(code, {.space = apart.shape, .sources = {{apart}}, .target = {target, origin}});
 }
 
 }  // namespace safecuda::codegen

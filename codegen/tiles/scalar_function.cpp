@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/analysis/integers.h"
-#include "codegen/passes/rewrite.h"
-#include "ir/primitive.h"
+#include "codegen/analysis/uses.h"
+#include "codegen/passes/shorthand.h"
 
 namespace safecuda::codegen {
-
-using namespace ir;
-
 namespace {
 
 // Fewer quotients than this by one divisor do not pay for its reciprocal.
@@ -28,13 +24,13 @@ OpId can_divide_shortly(ThreadCode& code, const Registers& dividends, OpId divis
   };
   // Without its sign and less one, a zero is the greatest.
   const auto rank_of = [&](OpId value) {
-    const OpId bits = code.unary(OpKind::BitCast, Type::U32, value);
-    return code.binary(OpKind::Sub, code.binary(OpKind::Add, bits, bits), code.integer(Type::U32, 1));
+    const OpId bits = code.primitive(OpKind::BitCast, Type::U32, {value});
+    return code.binary(OpKind::Sub, code.plus(bits, bits), code.integer(Type::U32, 1));
   };
   OpId least;
   OpId most;  // A NaN gives a NaN either way.
   for (const OpId dividend : dividends) {
-    const OpId size = code.unary(OpKind::Abs, Type::F32, dividend);
+    const OpId size = code.primitive(OpKind::Abs, Type::F32, {dividend});
     least = least ? code.binary(OpKind::Min, least, rank_of(dividend)) : rank_of(dividend);
     most = most ? code.binary(OpKind::Max, most, size) : size;
   }
@@ -48,10 +44,10 @@ OpId can_divide_shortly(ThreadCode& code, const Registers& dividends, OpId divis
 // quotient (Brisebarre, Muller and Raina, 2004).
 Registers divide_all(ThreadCode& code, const Registers& dividends, OpId divisor) {
   const auto fma = [&](OpId a, OpId b, OpId c) {
-    return code.builder().primitive(OpKind::Math, Type::F32, {a, b, c}, MathFunction::Fma);
+    return code.primitive(OpKind::Math, Type::F32, {a, b, c}, MathFunction::Fma);
   };
-  const auto negated = [&](OpId value) { return code.unary(OpKind::Neg, Type::F32, value); };
-  const Registers quotients = code.variables(dividends);
+  const auto negated = [&](OpId value) { return code.primitive(OpKind::Neg, Type::F32, {value}); };
+  const Registers quotients = add_variables(code, dividends);
   const auto shortly = [&] {
     const OpId reciprocal = code.binary(OpKind::Div, code.constant(float_scalar(Type::F32, 1)), divisor);
     Registers values = dividends;
@@ -59,14 +55,14 @@ Registers divide_all(ThreadCode& code, const Registers& dividends, OpId divisor)
       const OpId guess = code.binary(OpKind::Mul, value, reciprocal);
       value = fma(negated(fma(divisor, guess, negated(value))), reciprocal, guess);
     }
-    code.set(quotients, values);
+    set_each(code, quotients, values);
   };
   code.when(can_divide_shortly(code, dividends, divisor), shortly, [&] {
     Registers values = dividends;
     for (OpId& value : values) value = code.binary(OpKind::Div, value, divisor);
-    code.set(quotients, values);
+    set_each(code, quotients, values);
   });
-  return code.get(quotients);
+  return get_each(code, quotients);
 }
 
 // Sets the quotients whose divisor is also that of many others.
@@ -75,7 +71,7 @@ void share_divisions(ThreadCode& code, const Registers& dividends, const Registe
   std::map<OpId, std::map<OpId, std::vector<size_t>>> places;
   for (size_t i = 0; i < divisors.size(); i++) places[divisors[i]][dividends[i]].push_back(i);
   for (const auto& [divisor, by_dividend] : places) {
-    const std::optional<Scalar> known = constant_of(code.kernel(), divisor);
+    const std::optional<Scalar> known = code.constant_of(divisor);
     int exponent = 0;
     if (by_dividend.size() < kLeastSharedDivisions ||
         (known && std::frexp(float_value(*known), &exponent) == 0.5))
@@ -93,56 +89,102 @@ void share_divisions(ThreadCode& code, const Registers& dividends, const Registe
 // moved to the limit, each takes one instruction. Gives nothing for any other primitive.
 OpId compare_offset(ThreadCode& code, const Op& comparison) {
   if (comparison.kind != OpKind::Lt && comparison.kind != OpKind::Le) return {};
-  const Function& kernel = code.kernel();
+  const Function& kernel = code.function();
   for (const size_t side : {0, 1}) {
     const Op& sum = kernel[comparison.operands[side]];
     if (sum.kind != OpKind::Add || sum.type != Type::I32 || !sum.exact) continue;
-    const std::optional<Range> part = kernel[sum.operands[0]].range;
-    const std::optional<Wide> constant = integer_of(kernel, sum.operands[1]);
+    const std::optional<Range> part = kernel[sum.left()].range;
+    const std::optional<Wide> constant = constant_integer(kernel, sum.right());
     if (!part || part->low < 0 || !constant || *constant < 0) continue;
     // The sum is not negative, so all negative limits are alike, and -1 cannot wrap.
-    const OpId limit = code.binary(OpKind::Max, comparison.operands[1 - side], code.number(-1));
-    const OpId rest = code.binary(OpKind::Sub, limit, sum.operands[0]);
-    return side == 0 ? code.binary(comparison.kind, sum.operands[1], rest)
-                     : code.binary(comparison.kind, rest, sum.operands[1]);
+    const OpId limit = code.binary(OpKind::Max, comparison.operands[1 - side], -1);
+    const OpId rest = code.binary(OpKind::Sub, limit, sum.left());
+    return side == 0 ? code.binary(comparison.kind, sum.right(), rest)
+                     : code.binary(comparison.kind, rest, sum.right());
   }
   return {};
 }
 
+// Appends the element at those coordinates of a tile that is computed from nothing but coordinates.
+OpId add_element(Builder& b, OpId tile, const std::vector<OpId>& coordinates) {
+  Function& kernel = b.function();
+  const Op& op = kernel[tile];
+  if (op.kind == OpKind::Map) {
+    Replacements values;
+    for (const OpId id : op.body()) {
+      Op inner = kernel[id];
+      replace_operands(inner, values);
+      values[id] = inner.kind == OpKind::Yield        ? inner.operand()
+                   : inner.kind == OpKind::Coordinate ? coordinates[inner.info<Index>().value]
+                   : inner.kind == OpKind::Element
+                       ? add_element(b, op.operands[inner.info<Index>().value], coordinates)
+                       : b.add(inner.kind, inner.type, inner.operands, inner.attribute);
+    }
+    return values[op.body().back()];
+  }
+  const Shape& shape = kernel[op.operand()].shape;
+  std::vector<OpId> inner(shape.size());
+  if (op.kind == OpKind::Reshape) {
+    OpId place = b.i32(0);
+    for (size_t axis = 0; axis < coordinates.size(); axis++)
+      place = b.plus(b.times(place, op.shape[axis]), coordinates[axis]);
+    inner = digits_of(b, place, shape);
+  } else {
+    for (size_t axis = 0; axis < shape.size(); axis++) {
+      const size_t source = op.kind == OpKind::Permute ? op.info<AxisOrder>().axes[axis] : axis;
+      inner[source] = shape[source] == 1 ? b.i32(0) : coordinates[axis];
+    }
+  }
+  return add_element(b, op.operand(), inner);
+}
+
 }  // namespace
 
+OpId as_one_map(Function& kernel, OpId tile) {
+  const Op& op = kernel[tile];
+  Region unplaced;
+  Builder b(kernel, unplaced, op.span);
+  const OpId map = b.shaped(OpKind::Map, op.type, op.shape);
+  b.within(map, [&] {
+    std::vector<OpId> coordinates;
+    for (int axis = 0; std::cmp_less(axis, op.shape.size()); axis++)
+      coordinates.push_back(b.add(OpKind::Coordinate, Type::I32, {}, Index{axis}));
+    b.add(OpKind::Yield, Type::Void, {add_element(b, tile, coordinates)});
+  });
+  return map;
+}
+
 bool only_computes(const Function& kernel, const Op& op) {
-  return std::ranges::all_of(op.regions[0], [&](OpId id) {
+  return std::ranges::all_of(op.body(), [&](OpId id) {
     const OpKind kind = kernel[id].kind;
     return is_given(kind) || is_primitive(kind) || is_parameter(kernel[id]) || kind == OpKind::Yield;
   });
 }
 
 std::optional<OpKind> sole_primitive(const Function& kernel, const Op& fold) {
-  const Op& result = kernel[kernel[fold.regions[0].back()].operands[0]];
+  const Op& result = kernel[yielded_by(kernel, fold)];
   const bool is_sole =
       only_computes(kernel, fold) && is_primitive(result.kind) && result.operands.size() == 2 &&
       std::ranges::all_of(result.operands, [&](OpId id) { return is_parameter(kernel[id]); }) &&
-      kernel[result.operands[0]].info<Index>().value != kernel[result.operands[1]].info<Index>().value;
+      kernel[result.left()].info<Index>().value != kernel[result.right()].info<Index>().value;
   return is_sole ? std::optional(result.kind) : std::nullopt;
 }
 
 ScalarFunction::ScalarFunction(ThreadCode& code, Op& op)
     : code_(code),
       type_(op.type),
-      only_computes_(only_computes(code.kernel(), op)),
-      body_(std::move(op.regions[0])),
-      result_(code.kernel()[body_.back()].operands[0]) {
+      only_computes_(only_computes(code.function(), op)),
+      body_(std::move(op.body())),
+      result_(code[body_.back()].operand()) {
   body_.pop_back();
-  erase_ops(code.kernel(), body_, [&](OpId id) {
-    if (is_parameter(code.kernel()[id])) parameters_.push_back(id);
-    return is_parameter(code.kernel()[id]);
+  erase_ops(code.function(), body_, [&](OpId id) {
+    if (is_parameter(code[id])) parameters_.push_back(id);
+    return is_parameter(code[id]);
   });
 }
 
 bool ScalarFunction::uses_coordinates() const {
-  return std::ranges::any_of(parameters_,
-                             [&](OpId id) { return code_.kernel()[id].kind == OpKind::Coordinate; });
+  return std::ranges::any_of(parameters_, [&](OpId id) { return code_[id].kind == OpKind::Coordinate; });
 }
 
 Registers ScalarFunction::call(std::span<const Call> calls) {
@@ -159,12 +201,12 @@ Registers ScalarFunction::call(std::span<const Call> calls) {
   Registers results;
   auto next = values.begin();
   for (const Call& call : calls)
-    results.push_back(code_.is(call.wanted, false) ? code_.constant({type_, 0}) : *next++);
+    results.push_back(code_.is(call.wanted, false) ? code_.zero(type_) : *next++);
   return results;
 }
 
 OpId ScalarFunction::argument(const Call& call, OpId parameter) const {
-  const Op& op = code_.kernel()[parameter];
+  const Op& op = code_[parameter];
   return (op.kind == OpKind::Element ? call.elements : call.coordinates)[op.info<Index>().value];
 }
 
@@ -177,17 +219,16 @@ Registers ScalarFunction::compute_together(std::span<const Call> calls) {
     for (const Call& call : calls) values[parameter].push_back(argument(call, parameter));
   }
   for (const OpId id : body_) {
-    const Op& op = code_.kernel()[id];
+    const Op& op = code_[id];
     if (!is_primitive(op.kind)) {
       values[id].assign(calls.size(), op.kind == OpKind::Const
                                           ? code_.constant({op.type, op.info<Bits>()})
-                                          : code_.builder().add(op.kind, op.type, op.operands, op.attribute));
+                                          : code_.add(op.kind, op.type, op.operands, op.attribute));
       continue;
     }
     Registers results(calls.size());
-    if (op.kind == OpKind::Div && op.type == Type::F32) {
-      share_divisions(code_, values_of(op.operands[0]), values_of(op.operands[1]), results);
-    }
+    if (op.kind == OpKind::Div && op.type == Type::F32)
+      share_divisions(code_, values_of(op.left()), values_of(op.right()), results);
     Op model = op;
     for (size_t i = 0; i < calls.size(); i++) {
       if (results[i]) continue;
@@ -197,7 +238,7 @@ Registers ScalarFunction::compute_together(std::span<const Call> calls) {
       model.exact = is_real && op.exact;
       model.range = is_real ? op.range : std::nullopt;
       results[i] = compare_offset(code_, model);
-      if (!results[i]) results[i] = code_.primitive(model);
+      if (!results[i]) results[i] = code_.primitive_like(model);
     }
     values[id] = std::move(results);
   }
@@ -207,15 +248,14 @@ Registers ScalarFunction::compute_together(std::span<const Call> calls) {
 OpId ScalarFunction::run_alone(const Call& call) {
   Replacements copies;
   for (const OpId parameter : parameters_) copies[parameter] = argument(call, parameter);
-  const Registers result = code_.variables({code_.constant({type_, 0})});
+  const OpId result = code_.variable("tile", code_.zero(type_));
   code_.when(call.wanted, [&] {
-    Region body;
-    for (const OpId id : body_) body.push_back(clone(code_.kernel(), id, copies));
-    const OpId block = code_.builder().add(OpKind::Block, Type::Void);
-    code_.kernel()[block].regions[0] = std::move(body);
-    code_.within(block, 0, [&] { code_.set(result, {copies.try_emplace(result_, result_).first->second}); });
+    code_.within(code_.add(OpKind::Block), [&] {
+      for (const OpId id : body_) code_.append({clone(code_.function(), id, copies)});
+      code_.set(result, copies.try_emplace(result_, result_).first->second);
+    });
   });
-  return code_.get(result)[0];
+  return code_.get(result);
 }
 
 }  // namespace safecuda::codegen

@@ -6,36 +6,40 @@
 namespace safecuda::codegen {
 
 // Whether the region only computes: it cannot fail, loop or read memory, whatever it is given.
-bool only_computes(const ir::Function& kernel, const ir::Op& op);
+bool only_computes(const Function& kernel, const Op& op);
 
 // The primitive that is all of a fold's region, if there is one.
-std::optional<ir::OpKind> sole_primitive(const ir::Function& kernel, const ir::Op& fold);
+std::optional<OpKind> sole_primitive(const Function& kernel, const Op& fold);
+
+// For a tile that is computed from nothing but coordinates: one Map with the same elements, which any layout
+// suits. It stands in no region yet.
+OpId as_one_map(Function& kernel, OpId tile);
 
 class ScalarFunction {
  public:
   struct Call {
     Registers elements;
     Registers coordinates{};
-    ir::OpId wanted{};  // Where it is false the arguments may be padding, and the result means nothing.
+    OpId wanted{};  // Where it is false the arguments may be padding, and the result means nothing.
   };
 
   // It takes the region apart, so the operation must be one that is being replaced.
-  ScalarFunction(ThreadCode& code, ir::Op& op);
+  ScalarFunction(ThreadCode& code, Op& op);
 
   bool uses_coordinates() const;
   Registers call(std::span<const Call> calls);
 
  private:
-  ir::OpId argument(const Call& call, ir::OpId parameter) const;
+  OpId argument(const Call& call, OpId parameter) const;
   Registers compute_together(std::span<const Call> calls);
-  ir::OpId run_alone(const Call& call);
+  OpId run_alone(const Call& call);
 
   ThreadCode& code_;
-  ir::Type type_;
+  Type type_;
   bool only_computes_;
-  std::vector<ir::OpId> parameters_;  // The Elements and Coordinates.
-  ir::Region body_;                   // Without them, and without the Yield.
-  ir::OpId result_;
+  std::vector<OpId> parameters_;  // The Elements and Coordinates.
+  Region body_;                   // Without them, and without the Yield.
+  OpId result_;
 };
 
 }  // namespace safecuda::codegen

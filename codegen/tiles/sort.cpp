@@ -1,16 +1,13 @@
-#include "codegen/tiles/sort.h"
-
+// Sorts a tile along an axis.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
 
-#include "codegen/tiles/moves.h"
-#include "ir/primitive.h"
+#include "codegen/layout/choice.h"
+#include "codegen/tiles/operations.h"
 
 namespace safecuda::codegen {
-
-using namespace ir;
-
 namespace {
 
 // Numbers the values of a type in their order, one to one.
@@ -25,16 +22,15 @@ class SortKeys {
 
   OpId key_of(OpId value) const {
     if (!is_float(type_)) return code_.convert(flip_integer(code_.convert(value, bits_)), type());
-    const OpId bits = code_.unary(OpKind::BitCast, bits_, value);
+    const OpId bits = code_.primitive(OpKind::BitCast, bits_, {value});
     return code_.convert(code_.binary(OpKind::Sub, flip_float(bits, has_sign(bits)), negative_nans()),
                          type());
   }
 
   OpId value_of(OpId key) const {
     if (!is_float(type_)) return code_.convert(flip_integer(code_.convert(key, bits_)), type_);
-    const OpId flipped = code_.binary(OpKind::Add, code_.convert(key, bits_), negative_nans());
-    return code_.unary(OpKind::BitCast, type_,
-                       flip_float(flipped, code_.unary(OpKind::Not, Type::Bool, has_sign(flipped))));
+    const OpId flipped = code_.plus(code_.convert(key, bits_), negative_nans());
+    return code_.primitive(OpKind::BitCast, type_, {flip_float(flipped, code_.negation(has_sign(flipped)))});
   }
 
  private:
@@ -64,10 +60,10 @@ class SortKeys {
 // A bitonic network. Keys are complemented where it would sort downward, so every comparison points one way.
 class Sorter {
  public:
-  Sorter(const Mover& mover, Tile keys, int axis)
-      : mover_(mover), code_(mover.code), keys_(std::move(keys)), axis_(axis), points_(keys_.points()) {
+  Sorter(ThreadCode& code, Tile keys, int axis)
+      : code_(code), keys_(std::move(keys)), axis_(axis), points_(keys_.points()) {
     Layout& layout = keys_.layout;
-    const auto [lanes, beyond] = split_lanes(layout.threads, shuffle_width(code_.group()));
+    const auto [lanes, beyond] = split_lanes(layout.threads, shuffle_width(code_.group));
     layout = {cut(layout.registers, 2), cut(beyond, 2)};
     layout.threads.insert(layout.threads.begin(), lanes.begin(), lanes.end());
     lanes_ = lanes.size();
@@ -78,7 +74,7 @@ class Sorter {
     for (int length = 2; length <= span; length *= 2) {
       for (size_t i = 0; i < points_.size(); i++) {
         const OpId turns = code_.binary(OpKind::Xor, downward(i, length),
-                                        length > 2 ? downward(i, length / 2) : code_.integer(keys_.type, 0));
+                                        length > 2 ? downward(i, length / 2) : code_.zero(keys_.type));
         keys_.registers[i] = code_.binary(OpKind::Xor, keys_.registers[i], turns);
       }
       for (int step = length / 2; step > 0; step /= 2) compare({2, axis_, step});
@@ -91,10 +87,9 @@ class Sorter {
   OpId downward(size_t number, int length) {
     const bool by_threads = std::ranges::count(keys_.layout.threads, Digit{2, axis_, length}) != 0;
     const OpId place =
-        by_threads ? code_.thread_offset(keys_.layout.threads, axis_) : code_.number(points_[number][axis_]);
-    const OpId is_even =
-        code_.binary(OpKind::Eq, code_.binary(OpKind::And, place, code_.number(length)), code_.number(0));
-    return code_.select(is_even, code_.integer(keys_.type, 0), code_.integer(keys_.type, max_of(keys_.type)));
+        by_threads ? code_.thread_offset(keys_.layout.threads, axis_) : code_.i32(points_[number][axis_]);
+    const OpId is_even = code_.equals(code_.binary(OpKind::And, place, length), 0);
+    return code_.select(is_even, code_.zero(keys_.type), code_.integer(keys_.type, max_of(keys_.type)));
   }
 
   void compare(const Digit& bit) {
@@ -111,18 +106,16 @@ class Sorter {
       return;
     }
     const size_t index = std::ranges::find(threads, bit) - threads.begin();
-    const OpId is_lower = code_.binary(OpKind::Eq, code_.digit_value(threads, index), code_.number(0));
-    const Registers pairs = index < lanes_ ? Registers{} : pull(mover_, keys_, {index}).registers;
+    const OpId is_lower = code_.equals(code_.digit_value(threads, index), 0);
+    const Registers pairs = index < lanes_ ? Registers{} : pull(code_, keys_, {index}).registers;
     for (size_t i = 0; i < keys.size(); i++) {
       const OpId one = pairs.empty() ? keys[i] : pairs[i];
-      const OpId other = pairs.empty() ? code_.shuffle(ShuffleKind::Xor, one, code_.number(1 << index))
-                                       : pairs[keys.size() + i];
+      const OpId other = pairs.empty() ? code_.across_lanes(one, index) : pairs[keys.size() + i];
       keys[i] = code_.select(is_lower, code_.binary(OpKind::Min, one, other),
                              code_.binary(OpKind::Max, one, other));
     }
   }
 
-  const Mover& mover_;
   ThreadCode& code_;
   Tile keys_;
   size_t lanes_ = 0;  // How many thread digits a shuffle reaches.
@@ -132,20 +125,7 @@ class Sorter {
 
 }  // namespace
 
-Layout sorting_layout(const Shape& shape, int axis, const Group& group) {
-  const int span = static_cast<int>(std::bit_ceil(static_cast<unsigned>(shape[axis])));
-  Shape rows = shape;
-  rows[axis] = 1;
-  int share = std::min(span, group.threads & -group.threads);
-  while (share > 1 && group.threads / share * 2 <= element_count(rows)) share /= 2;
-  Layout layout = coalesced_layout(rows, 1, {group.threads / share});
-  layout.registers.insert(layout.registers.begin(), {span / share, axis, 1});
-  layout.threads.insert(layout.threads.begin(), {share, axis, span / share});
-  return {merged(layout.registers), merged(layout.threads)};
-}
-
-Registers sort(const Mover& mover, const Tile& tile, int axis) {
-  ThreadCode& code = mover.code;
+Registers sort(ThreadCode& code, const Tile& tile, int axis) {
   const SortKeys order(code, tile.type);
   Tile keys{order.type(), tile.shape, tile.layout};
   for (const Point& point : tile.points()) {
@@ -153,7 +133,7 @@ Registers sort(const Mover& mover, const Tile& tile, int axis) {
     keys.registers.push_back(code.select(code.is_inside(tile, axis, point[axis]), key,
                                          code.integer(keys.type, max_of(keys.type))));
   }
-  Registers values = Sorter(mover, keys, axis).sort();
+  Registers values = Sorter(code, keys, axis).sort();
   for (OpId& value : values) value = order.value_of(value);
   return values;
 }

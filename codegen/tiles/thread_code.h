@@ -5,97 +5,92 @@
 #include <array>
 #include <map>
 
-#include "codegen/tiles/layouts.h"
+#include "codegen/interfaces/backend.h"
+#include "codegen/layout/algebra.h"
+#include "codegen/passes/scratch.h"
 
 namespace safecuda::codegen {
 
-using Registers = std::vector<ir::OpId>;
-
 // One thread's part of a tile.
 struct Tile {
-  ir::Type type = ir::Type::Void;
-  ir::Shape shape;
-  ir::Layout layout;
+  Type type = Type::Void;
+  Shape shape;
+  Layout layout;
   Registers registers{};
 
   std::vector<Point> points() const { return points_of(layout.registers, shape.size()); }
 };
 
 // How many values of a type share a register when they are packed.
-constexpr int per_word(ir::Type type) {
-  return type == ir::Type::Bool || size_of(type) > 2 ? 1 : 4 / size_of(type);
+constexpr int per_word(Type type) {
+  return type == Type::Bool || size_of(type) > 2 ? 1 : kRegisterBytes / size_of(type);
 }
 
-class ThreadCode {
+class ThreadCode final : public Builder {
  public:
-  using Fill = std::function<void()>;
+  ThreadCode(const Lowering& lowering, const Builder& builder, const ThreadGroup& group,
+             ScratchLedger& ledger, std::string purpose)
+      : Builder(builder), lowering(lowering), group(group), ledger(ledger), purpose(std::move(purpose)) {}
 
-  ThreadCode(ir::Builder& builder, const Group& group) : builder_(builder), group_(group) {}
+  const Lowering& lowering;
+  const ThreadGroup group;
+  ScratchLedger& ledger;
+  const std::string purpose;  // Names its scratch: "`sum`".
 
-  ir::Builder& builder() const { return builder_; }
-  ir::Function& kernel() const { return builder_.function(); }
-  const Group& group() const { return group_; }
+  OpId constant(Scalar value) override;
+  OpId primitive(OpKind kind, Type type, Registers operands, Attribute attribute = {}) override;
+  using Builder::within;
+  void within(Region& region, const Fill& fill) override;
 
-  ir::OpId constant(ir::Scalar value);
-  ir::OpId integer(ir::Type type, ir::Wide value);
-  ir::OpId number(int value) { return integer(ir::Type::I32, value); }
-  ir::OpId truth(bool value) { return integer(ir::Type::Bool, value ? 1 : 0); }
-  bool is(ir::OpId condition, bool value) const;
+  bool is(OpId condition, bool value) const;
+  OpId primitive_like(const Op& model);           // With its facts.
+  OpId plus_exactly(OpId value, int64_t amount);  // The sum must fit.
+  Registers shuffle(ShuffleKind kind, Registers values, OpId lane);
+  // The value of the lane whose number differs in that bit.
+  OpId across_lanes(OpId value, size_t bit) { return shuffle(ShuffleKind::Xor, {value}, i32(1 << bit))[0]; }
 
-  // The primitive that `model` describes, with its facts.
-  ir::OpId primitive(const ir::Op& model);
-  ir::OpId unary(ir::OpKind kind, ir::Type type, ir::OpId operand);
-  ir::OpId binary(ir::OpKind kind, ir::OpId left, ir::OpId right);
-  ir::OpId convert(ir::OpId value, ir::Type type);
-  ir::OpId select(ir::OpId condition, ir::OpId then, ir::OpId otherwise);
-  ir::OpId both(ir::OpId left, ir::OpId right);
-  ir::OpId plus(ir::OpId value, int64_t amount);  // The sum must fit.
-  ir::OpId shuffle(ir::ShuffleKind kind, ir::OpId value, ir::OpId lane);
-
-  ir::OpId thread_offset(const Digits& threads, int axis);
-  ir::OpId digit_value(const Digits& threads, size_t digit);
-  ir::OpId is_first_copy(const Digits& threads);
+  OpId thread_offset(const Digits& threads, int axis);
+  OpId digit_value(const Digits& threads, size_t digit);
+  OpId is_first_copy(const Digits& threads);
 
   // Whether the thread's register at that point holds an element, and not padding: along one axis, and all.
-  ir::OpId is_inside(const Tile& tile, int axis, int offset);
-  ir::OpId is_inside(const Tile& tile, const Point& point);
+  OpId is_inside(const Tile& tile, int axis, int offset);
+  OpId is_inside(const Tile& tile, const Point& point);
 
   // Narrow values travel as words, so that they take fewer registers and a load's result need not be waited
   // for. `each` values go into a word; if that is 1, they stay as they are.
-  Registers pack(std::span<const ir::OpId> values, int each);
-  Registers unpack(std::span<const ir::OpId> words, ir::Type type, int each);
+  Registers pack(Operands values, int each);
+  Registers unpack(Operands words, Type type, int each);
 
-  Registers variables(Registers initial, const ir::Named& name = {"tile"});
-  Registers get(Registers variables);
-  void set(const Registers& variables, const Registers& values);
-
-  // `access` is an Array, a guard and coordinates. One value makes an ordinary access, and more a wide one.
-  Registers load(Registers access, int count, const ir::AccessInfo& info = {});
-  void store(Registers access, std::span<const ir::OpId> values, const ir::AccessInfo& info = {});
-
-  void when(ir::OpId condition, const Fill& then, const Fill& otherwise = {});
-  void within(ir::OpId owner, size_t region, const Fill& fill);
+  Registers load(const Access& first, int count, const AccessInfo& info = {}) {
+    return lowering.backend.load(*this, first, count, info);
+  }
+  void store(const Access& first, Operands values, const AccessInfo& info = {}) {
+    lowering.backend.store(*this, first, values, info);
+  }
 
  private:
-  using Expression = std::array<ir::Bits, 4>;
+  using Key = std::array<Bits, 4>;
 
   struct ThreadOffset {
     Digits threads;
     int axis;
-    ir::OpId value;
+    OpId value;
   };
 
-  ir::OpId once(const Expression& expression, const std::function<ir::OpId()>& make);
+  OpId once(const Key& key, const std::function<OpId()>& make);
+  OpId word_of(OpId value, int place) const;
 
-  ir::Builder& builder_;
-  Group group_;
   // What is visible here. Both lists are in the order of writing, so that a region's part can be dropped.
-  std::map<Expression, ir::OpId> values_;
-  std::vector<Expression> written_;
+  std::map<Key, OpId> values_;
+  std::vector<Key> written_;
   std::vector<ThreadOffset> offsets_;
 };
 
-// The values at those places.
+// Takes the values at those places, and puts some there.
 Registers pick(const Registers& values, std::span<const int> places);
+inline void put(Registers& values, std::span<const int> places, const Registers& some) {
+  for (size_t i = 0; i < some.size(); i++) values[places[i]] = some[i];
+}
 
 }  // namespace safecuda::codegen

@@ -1,21 +1,16 @@
-#include "codegen/tiles/transfers.h"
-
+// Arranges an exchange's elements in its scratch, so that accesses are wide and do not meet in a bank.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 #include <set>
 
 #include "codegen/analysis/boxes.h"
-#include "codegen/analysis/integers.h"
+#include "codegen/tiles/exchange.h"
 
 namespace safecuda::codegen {
-
-using namespace ir;
-
 namespace {
 
-constexpr int kBanks = 32;
-constexpr int kBankBytes = 4;
 constexpr int kBankRowBytes = kBanks * kBankBytes;
 
 // Where the elements of a space are in the scratch. Padding after each row suits any extent.
@@ -71,9 +66,8 @@ int passes_of(const std::vector<int>& addresses, int bytes) {
   int passes = 0;
   for (size_t first = 0; first < addresses.size(); first += together) {
     std::set<int> words;
-    for (size_t lane = first; lane < std::min(first + together, addresses.size()); lane++) {
+    for (size_t lane = first; lane < std::min(first + together, addresses.size()); lane++)
       words.insert(addresses[lane] / kBankBytes);
-    }
     std::array<int, kBanks> uses{};
     for (const int word : words) uses.at(word % kBanks)++;
     passes += std::ranges::max(uses);
@@ -86,9 +80,8 @@ int cost_of(const Function& kernel, const Side& side, const Shape& space, const 
   const int element = size_of(side.tile.type);
   std::vector<int> addresses(std::min(kWarpSize, count_of(layout.threads)));
   for (int lane = 0; std::cmp_less(lane, addresses.size()); lane++) {
-    for (int axis = 0; std::cmp_less(axis, space.size()); axis++) {
+    for (int axis = 0; std::cmp_less(axis, space.size()); axis++)
       addresses[lane] += offset_of(layout.threads, lane, axis) * arrangement.strides[axis] * element;
-    }
   }
   const int run = run_in(kernel, side, space, arrangement);
   return count_of(layout.registers) / run * (1 + passes_of(addresses, run * element));
@@ -129,7 +122,7 @@ Arrangement best_arrangement(const Function& kernel, const Exchange& exchange) {
 
 // All copies read, and the first writes.
 OpId takes_part(ThreadCode& code, const Tile& tile, const Point& point) {
-  return code.both(tile.registers.empty() ? code.truth(true) : code.is_first_copy(tile.layout.threads),
+  return code.both(tile.registers.empty() ? code.boolean(true) : code.is_first_copy(tile.layout.threads),
                    code.is_inside(tile, point));
 }
 
@@ -138,14 +131,13 @@ Registers values_of(const Tile& tile, std::span<const int> numbers) {
 }
 
 OpId is_in_space(ThreadCode& code, const Side& side, const Shape& space, const Point& point) {
-  OpId inside = code.truth(true);
+  OpId inside = code.boolean(true);
   for (int axis = 0; std::cmp_less(axis, side.origin.size()); axis++) {
-    const std::optional<Wide> known = integer_of(code.kernel(), side.origin[axis]);
+    const std::optional<Wide> known = code.integer_of(side.origin[axis]);
     if (known && *known >= 0 && *known + side.tile.shape[axis] <= space[axis]) continue;
-    const OpId start =
-        code.binary(OpKind::Add, side.origin[axis], code.thread_offset(side.tile.layout.threads, axis));
-    const OpId place = code.convert(code.plus(start, point[axis]), Type::U32);
-    inside = code.both(inside, code.binary(OpKind::Lt, place, code.integer(Type::U32, space[axis])));
+    const OpId start = code.plus(side.origin[axis], code.thread_offset(side.tile.layout.threads, axis));
+    const OpId place = code.convert(code.plus_exactly(start, point[axis]), Type::U32);
+    inside = code.both(inside, code.binary(OpKind::Lt, place, space[axis]));
   }
   return inside;
 }
@@ -153,17 +145,16 @@ OpId is_in_space(ThreadCode& code, const Side& side, const Shape& space, const P
 void add_transfers(ThreadCode& code, const Side& side, const Shape& space, const Arrangement& arrangement,
                    std::vector<Transfer>& transfers) {
   const Tile& tile = side.tile;
-  OpId base = code.number(0);
+  OpId base = code.i32(0);
   int reach = 0;
   for (int axis = 0; std::cmp_less(axis, space.size()); axis++) {
     OpId start = code.thread_offset(tile.layout.threads, axis);
-    if (!side.origin.empty()) start = code.binary(OpKind::Add, start, side.origin[axis]);
-    base = code.binary(OpKind::Add, base,
-                       code.binary(OpKind::Mul, start, code.number(arrangement.strides[axis])));
+    if (!side.origin.empty()) start = code.plus(start, side.origin[axis]);
+    base = code.plus(base, code.times(start, arrangement.strides[axis]));
     reach += reach_of(tile.layout.threads, axis) * arrangement.strides[axis];
   }
   const std::vector<Point> points = tile.points();
-  const int run = run_in(code.kernel(), side, space, arrangement);
+  const int run = run_in(code.function(), side, space, arrangement);
   for (const std::vector<int>& numbers : runs_of(tile.layout, space.size(), arrangement.inner, run)) {
     const Point& point = points[numbers[0]];
     const OpId guard = code.both(takes_part(code, tile, point), is_in_space(code, side, space, point));
@@ -182,7 +173,7 @@ BitSet lowest(BitSet bits) { return bits & -bits; }
 // Where all is in powers of two, each bit of an element's number toggles some bits of its address. From the
 // lowest, those choose a part of an access, a bank, and a row of the banks. Lanes that are served together
 // must differ in the bank, so where the two sides' lanes cannot all have such a bit, a pair shares one.
-class Swizzle {
+class XorArrangement {
  public:
   static bool suits(const Exchange& exchange) {
     const auto is_binary = [](const Side& side) {
@@ -195,7 +186,7 @@ class Swizzle {
     return is_binary(exchange.target) && std::ranges::all_of(exchange.sources, is_binary);
   }
 
-  Swizzle(const Tile& source, const Tile& target)
+  XorArrangement(const Tile& source, const Tile& target)
       : element_(size_of(source.type)), unplaced_(element_count(source.shape) - 1) {
     const bool reads_more = count_of(target.layout.registers) > count_of(source.layout.registers);
     const Tile& wide = reads_more ? target : source;
@@ -234,8 +225,7 @@ class Swizzle {
       const int first = address - address % run;
       if (const OpId guard = takes_part(code, tile, point); !code.is(guard, false)) {
         const int offset = first & ~varying;
-        const OpId own =
-            (first & varying) == 0 ? base : code.binary(OpKind::Xor, base, code.number(first & varying));
+        const OpId own = (first & varying) == 0 ? base : code.binary(OpKind::Xor, base, first & varying);
         const Transfer blank{std::vector<int>(run), {}, guard, own, offset, {offset, offset + varying}};
         runs.try_emplace(first, blank).first->second.numbers[address % run] = number;
       }
@@ -306,23 +296,20 @@ class Swizzle {
   // Bits that move equally far move together.
   OpId thread_address(ThreadCode& code, const Tile& tile, BitSet threads) const {
     const Point strides = row_major(tile.shape).strides;
-    OpId number = code.number(0);
+    OpId number = code.i32(0);
     for (int axis = 0; std::cmp_less(axis, strides.size()); axis++) {
-      const OpId part =
-          code.binary(OpKind::Mul, code.thread_offset(tile.layout.threads, axis), code.number(strides[axis]));
-      number = code.binary(OpKind::Add, number, part);
+      const OpId part = code.times(code.thread_offset(tile.layout.threads, axis), strides[axis]);
+      number = code.plus(number, part);
     }
     std::map<int, BitSet> moves;
     for (const auto& [bit, toggles] : toggles_) {
-      for (BitSet rest = (threads & bit) != 0 ? toggles : 0; rest != 0; rest ^= lowest(rest)) {
+      for (BitSet rest = (threads & bit) != 0 ? toggles : 0; rest != 0; rest ^= lowest(rest))
         moves[std::countr_zero(rest) - std::countr_zero(bit)] |= bit;
-      }
     }
-    OpId address = code.number(0);
+    OpId address = code.i32(0);
     for (const auto& [distance, bits] : moves) {
       const OpId part = code.binary(distance < 0 ? OpKind::Shr : OpKind::Shl,
-                                    code.binary(OpKind::And, number, code.integer(Type::I32, bits)),
-                                    code.number(std::abs(distance)));
+                                    code.binary(OpKind::And, number, bits), std::abs(distance));
       address = code.binary(OpKind::Xor, address, part);
     }
     return address;
@@ -338,13 +325,13 @@ class Swizzle {
 
 Transfers plan_transfers(ThreadCode& code, const Exchange& exchange) {
   const Tile& target = exchange.target.tile;
-  if (Swizzle::suits(exchange)) {
+  if (XorArrangement::suits(exchange)) {
     const Tile& source = exchange.sources[0].tile;
-    const Swizzle swizzle(source, target);
+    const XorArrangement swizzle(source, target);
     return {element_count(source.shape), swizzle.transfers(code, source), swizzle.transfers(code, target)};
   }
   const Arrangement arrangement =
-      exchange.reshapes ? row_major(exchange.space) : best_arrangement(code.kernel(), exchange);
+      exchange.reshapes ? row_major(exchange.space) : best_arrangement(code.function(), exchange);
   Transfers transfers{arrangement.size};
   for (const Side& source : exchange.sources)
     add_transfers(code, source, exchange.space, arrangement, transfers.writes);

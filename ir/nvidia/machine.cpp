@@ -34,9 +34,8 @@ bool is_removable(Instruction instruction) {
 
 std::vector<Type> result_types(const Function& function, const Op& op) {
   const auto times = [](int count, Type type) { return std::vector<Type>(count, type); };
-  if (op.kind == OpKind::Split) {
-    return times(count_of(op.info<Layout>().registers), function[op.operands[0]].type);
-  }
+  if (op.kind == OpKind::Split)
+    return times(count_of(op.info<Layout>().registers), function[op.operand()].type);
   using enum Instruction;
   const auto& info = op.info<MachineInfo>();
   const Instruction instruction = info.instruction;
@@ -45,7 +44,8 @@ std::vector<Type> result_types(const Function& function, const Op& op) {
   if (instruction == Pack) return {Type::U32};
   if (instruction == Descriptor) return {Type::U64};
   if (instruction == Unpack) return times(4 / size_of(info.element), info.element);
-  if (instruction == LoadWide) return times(info.count, function[op.operands[0]].info<ArrayInfo>().element);
+  if (instruction == LoadWide)
+    return times(info.count, function[access_parts(function, op).array].info<ArrayInfo>().element);
   if (instruction == LoadMatrix) return times(info.count, Type::U32);
   if (instruction == MmaSync) return times(4, function[op.operands.back()].type);
   if (instruction == Wgmma) return times(info.count / 2, function[op.operands.back()].type);
@@ -56,16 +56,12 @@ std::vector<Type> result_types(const Function& function, const Op& op) {
   return types;
 }
 
-std::vector<OpId> add_results(Builder& builder, OpId op) {
-  std::vector<OpId> results;
-  for (const Type type : result_types(builder.function(), builder.function()[op])) {
-    results.push_back(builder.add(OpKind::Result, type, {op}, Index{static_cast<int>(results.size())}));
-  }
-  return results;
-}
-
 std::vector<OpId> add_instruction(Builder& builder, const MachineInfo& info, std::vector<OpId> operands) {
-  return add_results(builder, builder.add(OpKind::Machine, Type::Void, std::move(operands), info));
+  const OpId op = builder.add(OpKind::Machine, Type::Void, std::move(operands), info);
+  std::vector<OpId> results;
+  for (const Type type : result_types(builder.function(), builder[op]))
+    results.push_back(builder.add(OpKind::Result, type, {op}, Index{static_cast<int>(results.size())}));
+  return results;
 }
 
 std::optional<AccessParts> machine_access(const Function& function, const Op& op) {

@@ -1,10 +1,11 @@
 // The algebra of layouts, checked by listing where every element is.
-#include "codegen/tiles/layouts.h"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <numeric>
+
+#include "codegen/layout/algebra.h"
+#include "codegen/layout/choice.h"
 
 namespace safecuda::codegen {
 namespace {
@@ -15,7 +16,7 @@ using ir::Shape;
 
 constexpr int kPadding = -1;
 
-Group group_of(int threads) { return {threads, 1024}; }
+ThreadGroup group_of(int threads) { return {threads, 1024}; }
 
 // The row-major number of the element in each register of each thread.
 std::vector<std::vector<int>> elements_of(const Layout& layout, const Shape& shape) {
@@ -118,6 +119,15 @@ TEST(Layouts, ACollapsedAxisBecomesCopies) {
 TEST(Layouts, PermutingAndResizingCoverTheNewShape) {
   EXPECT_TRUE(covers(permuted(accumulator(), std::vector{1, 0}), {64, 16}, 32));
   EXPECT_TRUE(covers(resized(accumulator(), {24, 20}), {24, 20}, 32));
+}
+
+TEST(Layouts, TheHeadersExampleHolds) {
+  const Layout pairs{{{2, 1, 1}, {2, 0, 2}}, {{2, 1, 2}, {2, 0, 1}}};
+  EXPECT_EQ(elements_of(pairs, {4, 4}),
+            (std::vector<std::vector<int>>{{0, 1, 8, 9}, {2, 3, 10, 11}, {4, 5, 12, 13}, {6, 7, 14, 15}}));
+  EXPECT_EQ(run_of(pairs, 1), 2);
+  EXPECT_EQ(collapsed(pairs, 1U << 1), (Layout{{{2, 0, 2}}, {{2, kCopies, 0}, {2, 0, 1}}}));
+  EXPECT_EQ(renaming({4, 4}, pairs, {{{2, 0, 2}, {2, 1, 1}}, pairs.threads}), (std::vector{0, 2, 1, 3}));
 }
 
 TEST(Layouts, LanesAreTradedForLongerRuns) {

@@ -209,7 +209,7 @@ TEST_F(MachineCode, BarriersInMemoryCountAgainstTheTarget) {
     invoke(thread:48) { sync(); }
   })");
   Diagnostics diagnostics;
-  check_barrier_memory(kernel_, default_target(), diagnostics);
+  lower(module_.functions.back(), default_target(), ir::Variant::Aligned, diagnostics);
   ASSERT_EQ(diagnostics.error_count(), 1);
   EXPECT_EQ(diagnostics.all()[0].remarks[0], "232448 for arrays + 16 for the barriers of groups");
 }

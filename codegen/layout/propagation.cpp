@@ -1,0 +1,59 @@
+// Carries layouts through operations.
+#include <algorithm>
+#include <utility>
+
+#include "codegen/layout/choice.h"
+
+namespace safecuda::codegen {
+namespace {
+
+// Whether it is a Cat or an Extract that takes the same registers in every thread.
+bool cuts_between_registers(const Function& kernel, const Op& op, const Layout& layout) {
+  if (op.kind != OpKind::Cat && op.kind != OpKind::Extract) return false;
+  const Shape& first = kernel[op.operands.front()].shape;
+  for (int axis = 0; std::cmp_less(axis, first.size()); axis++) {
+    const std::optional<Wide> origin =
+        op.kind == OpKind::Cat ? 0 : constant_integer(kernel, op.operands[1 + axis]);
+    if (origin == 0 && first[axis] == op.shape[axis]) continue;
+    const int span = thread_span(layout, axis);
+    if (!origin || *origin % span != 0 || std::min(first[axis], op.shape[axis]) % span != 0) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool is_elementwise(OpKind kind) {
+  return kind == OpKind::Var || kind == OpKind::Get || kind == OpKind::Set || kind == OpKind::Map ||
+         kind == OpKind::Scan || kind == OpKind::Gather || kind == OpKind::Scatter;
+}
+
+AxisSet folded_axes(const Function& kernel, const Op& fold) {
+  const std::optional<int> axis = fold.info<FoldInfo>().axis;
+  return axis ? 1U << *axis : (1U << kernel[fold.operand()].shape.size()) - 1;
+}
+
+std::optional<Layout> result_layout(const Function& kernel, const Op& op, const Shape& shape,
+                                    const Layout& layout) {
+  if (is_elementwise(op.kind)) return layout;
+  if (op.kind == OpKind::Reduce) return collapsed(layout, folded_axes(kernel, op));
+  if (op.kind == OpKind::Permute) return permuted(layout, op.info<AxisOrder>().axes);
+  if (op.kind == OpKind::Reshape) return reshaped(layout, shape, op.shape);
+  return cuts_between_registers(kernel, op, layout) ? std::optional(resized(layout, op.shape)) : std::nullopt;
+}
+
+std::optional<Layout> operand_layout(const Function& kernel, const Op& op, const Shape& shape,
+                                     const Layout& layout) {
+  if (is_elementwise(op.kind) || op.kind == OpKind::Sort) return layout;
+  if (op.kind == OpKind::Broadcast) return collapsed(layout, unit_axes(shape));
+  if (op.kind == OpKind::Reshape) return reshaped(collapsed(layout, unit_axes(op.shape)), op.shape, shape);
+  if (op.kind == OpKind::Permute) {
+    const std::vector<int>& axes = op.info<AxisOrder>().axes;
+    std::vector<int> inverse(axes.size());
+    for (size_t axis = 0; axis < axes.size(); axis++) inverse[axes[axis]] = static_cast<int>(axis);
+    return permuted(layout, inverse);
+  }
+  return cuts_between_registers(kernel, op, layout) ? std::optional(resized(layout, shape)) : std::nullopt;
+}
+
+}  // namespace safecuda::codegen

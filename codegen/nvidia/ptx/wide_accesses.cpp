@@ -1,0 +1,110 @@
+// The instructions that move several neighbours at once, and the words that hold them.
+#include <algorithm>
+
+#include "codegen/nvidia/ptx/ptx_emitter.h"
+
+namespace safecuda::codegen::emit {
+namespace {
+
+// A wide access, as whole words or one short one.
+struct WideAccess {
+  WideAccess(PtxEmitter& e, const Op& op)
+      : parts(access_parts(e.kernel, op)),
+        element(e.kernel[parts.array].info<ArrayInfo>().element),
+        bytes(op.info<MachineInfo>().count * size_of(element)),
+        words(llvm::FixedVectorType::get(e.getIntNTy(8 * std::min(bytes, kRegisterBytes)),
+                                         std::max(bytes / 4, 1))),
+        streaming(op.info<MachineInfo>().streaming),
+        guard(e.value(parts.guard)),
+        address(address_of(e, parts)),
+        // A branch around each would keep a tile's loads from being in flight together.
+        is_predicated(guard != e.getTrue() && e.kernel[parts.storage].kind == OpKind::Buffer) {}
+
+  std::string form() const {
+    return bytes > 4 ? fmt::format("v{}.b32", bytes / 4) : fmt::format("b{}", 8 * bytes);
+  }
+
+  Values split(PtxEmitter& e, Value* vector) const {
+    Values values;
+    for (unsigned i = 0; i < words->getNumElements(); i++)
+      values.push_back(e.CreateExtractElement(vector, i));
+    return values;
+  }
+
+  AccessParts parts;
+  Type element;
+  int bytes;
+  llvm::FixedVectorType* words;
+  bool streaming;
+  Value* guard;
+  Value* address;
+  bool is_predicated;
+};
+
+}  // namespace
+
+Value* pack(Emitter& e, llvm::ArrayRef<Value*> values, llvm::Type* packed) {
+  Value* vector =
+      llvm::PoisonValue::get(llvm::FixedVectorType::get(e.to_memory(values[0])->getType(), values.size()));
+  for (size_t i = 0; i < values.size(); i++)
+    vector = e.CreateInsertElement(vector, e.to_memory(values[i]), i);
+  return e.CreateBitCast(vector, packed);
+}
+
+Values unpack(Emitter& e, Value* packed, Type element) {
+  const unsigned count = packed->getType()->getPrimitiveSizeInBits() / (8 * size_of(element));
+  Value* vector = e.CreateBitCast(packed, llvm::FixedVectorType::get(e.memory_type_of(element), count));
+  Values values;
+  for (unsigned i = 0; i < count; i++)
+    values.push_back(e.from_memory(e.CreateExtractElement(vector, i), element));
+  return values;
+}
+
+Values emit_wide_load(PtxEmitter& e, const Op& op) {
+  const WideAccess access(e, op);
+  Value* zeros = llvm::Constant::getNullValue(access.words);
+  if (!access.is_predicated) {
+    const auto load = [&] {
+      llvm::LoadInst* loaded = e.CreateAlignedLoad(access.words, access.address, llvm::Align(access.bytes));
+      describe_access(e, loaded, access.parts.storage, access.streaming);
+      return loaded;
+    };
+    return unpack(e, e.choose(access.guard, load, zeros), access.element);
+  }
+  AsmOperands ptx(e);
+  const std::string words = ptx.updates(access.split(e, zeros));
+  const std::string guard = ptx.input(access.guard);
+  const std::string address = ptx.input(e.CreatePtrToInt(access.address, e.getInt64Ty()));
+  const bool is_constant = !e.written[access.parts.storage.index];
+  const Values loaded =
+      ptx.run(is_constant ? AsmEffect::Hidden : AsmEffect::Ordered,
+              fmt::format("@{} ld.global{}{}.{} {}, [{}];", guard, access.streaming ? ".cs" : "",
+                          is_constant ? ".nc" : "", access.form(), words, address));
+  return unpack(e, pack(e, loaded, access.words), access.element);
+}
+
+void emit_wide_store(PtxEmitter& e, const Op& op) {
+  const WideAccess access(e, op);
+  const Values values = e.values_of(access.parts.values);
+  // Word by word, so that two conversions to a 16-bit type become one.
+  const size_t per_piece = std::clamp<size_t>(4 / size_of(access.element), 1, values.size());
+  Values pieces;
+  for (size_t i = 0; i < values.size(); i += per_piece) {
+    pieces.push_back(pack(e, llvm::ArrayRef(values).slice(i, per_piece),
+                          e.getIntNTy(8 * per_piece * size_of(access.element))));
+  }
+  Value* vector = pack(e, pieces, access.words);
+  if (!access.is_predicated) {
+    return e.when(access.guard, [&] {
+      describe_access(e, e.CreateAlignedStore(vector, access.address, llvm::Align(access.bytes)),
+                      access.parts.storage, access.streaming);
+    });
+  }
+  AsmOperands ptx(e);
+  ptx.input(access.guard);
+  ptx.input(e.CreatePtrToInt(access.address, e.getInt64Ty()));
+  ptx.run(AsmEffect::Ordered, fmt::format("@$0 st.global{}.{} [$1], {};", access.streaming ? ".cs" : "",
+                                          access.form(), ptx.inputs(access.split(e, vector))));
+}
+
+}  // namespace safecuda::codegen::emit
