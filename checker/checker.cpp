@@ -11,7 +11,11 @@
 namespace safecuda::checker {
 namespace {
 
-constexpr Advisor kAdvisor{place_barriers, guess_writers, refutation,
+constexpr Advisor kAdvisor{guess_invariants,
+                           pin_factors,
+                           place_barriers,
+                           guess_writers,
+                           refutation,
                            [](const Analysis& analysis, const Question& question) {
                              return Witness(analysis, question).find_convincing();
                            },

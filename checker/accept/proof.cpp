@@ -8,7 +8,7 @@ namespace safecuda::checker {
 
 Proof::Proof(ir::Function& function, const Options& options, const Advisor& advisor, Solver& solver)
     : function_(function),
-      prover_(terms_, solver),
+      prover_(terms_, solver, advisor.find_model),
       analysis_{function, options, advisor, terms_, prover_, trace_, threads_, failures_} {}
 
 void Proof::run(const std::vector<bool>& relevant, ScratchClearing& scratch) {
@@ -21,7 +21,7 @@ void Proof::run(const std::vector<bool>& relevant, ScratchClearing& scratch) {
 }
 
 void Proof::survey(const std::vector<bool>& relevant) {
-  Tracer(function_, relevant, terms_, prover_, trace_).run();
+  Tracer(function_, relevant, analysis_.advisor.guess_invariants, terms_, prover_, trace_).run();
   lay_out_shared_memory(function_, analysis_);
 }
 

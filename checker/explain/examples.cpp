@@ -26,6 +26,25 @@ int shrink_order(Role role, bool iterations_first) {
   return 6;
 }
 
+// The symbol that occurs in the most divisors and factors, parameters before others.
+std::optional<Term> busiest_factor(const Terms& terms, Term formula) {
+  std::map<Term, int> weights;
+  visit_subterms(terms, formula, [&](Term term) {
+    const Node& node = terms[term];
+    const bool divides = node.kind == Kind::Quotient || node.kind == Kind::Remainder;
+    if (divides || node.kind == Kind::Product) {
+      for (const Term factor : std::span(node.args).subspan(divides ? 1 : 0)) {
+        for (const Term leaf : applications(terms, factor, ~Traits{0})) {
+          if (terms[leaf].args.empty()) weights[leaf] += terms.has(leaf, kParameter) ? 3 : 1;
+        }
+      }
+    }
+    return terms.has(term, kNonlinear);
+  });
+  if (weights.empty()) return std::nullopt;
+  return std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
 // Fixes one leaf after another at the least size that still allows a formula.
 class Shrinker {
  public:
@@ -94,6 +113,24 @@ class Shrinker {
 };
 
 }  // namespace
+
+// Looks for a model by giving values to enough symbols to make the formula linear: those of a near miss,
+// then small ones, then large ones.
+std::optional<Model> pin_factors(Terms& terms, Term formula, Model near_miss, const LinearSolve& solve) {
+  for (const std::optional<Wide> wanted : {std::optional<Wide>{}, {3}, {Wide{1} << 16}}) {
+    Term pinned = formula;
+    while (const std::optional<Term> symbol = busiest_factor(terms, pinned)) {
+      const Interval range = terms.range(*symbol);
+      const Term value =
+          terms.constant(std::clamp(wanted.value_or(near_miss.value(*symbol)), range.low, range.high));
+      pinned = terms.all({substitute(terms, pinned, *symbol, value), terms.eq(*symbol, value)});
+    }
+    if (terms.is(pinned, false)) continue;
+    std::optional<Model> model = solve(pinned);
+    if (model && model->holds(formula)) return model;
+  }
+  return {};
+}
 
 // A formula knows only a few iterations of a loop without a closed form.
 std::optional<Occasion> review_example(const Analysis& a, Term formula, Model& model, int round) {

@@ -30,8 +30,7 @@ Diagnostic about_ring(const Analysis& a, ir::OpId ring, Diagnostic error) {
   return error;
 }
 
-// A model may give any value to what the checker does not follow, so then only one of the first trips will
-// do.
+// A model may give any value to what the checker does not follow. Then only the first trips will do.
 Witness true_example(const Analysis& a, const Failure& failure, claim::Counts counts) {
   if (!has_untracked_value(a, counts.all))
     return {a, failure.question, counts.were_examined ? failure.model : examine(a, failure.question).model};

@@ -52,8 +52,7 @@ struct ExitRule {
   Term goes_on;
 };
 
-// Defines a leaf of (count, `inputs`...) as the sum of `addend`, which is not negative, over each `iteration`
-// below the count.
+// Defines a leaf of (count, `inputs`...) as the sum of `addend`, never negative, over the first iterations.
 struct SumRule {
   std::vector<Term> inputs;
   Term iteration;

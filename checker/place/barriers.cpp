@@ -128,8 +128,10 @@ Placement place_barriers(const Analysis& a, Hazards& hazards, const Barriers& wr
     };
     return BarrierSearch(a, hazards, fixed, is_served_in_a_gap).run();
   };
+  // Under --no-auto-sync, the compiler still answers for reusing shared memory, and for storage of its own.
   const auto is_inserted_for = [&](const Hazard& hazard) {
-    return a.options.auto_sync || hazards.is_hidden(hazard);
+    return a.options.auto_sync || hazards.is_reuse(hazard) ||
+           (hazard.first->offset && a.function[hazard.first->storage].info<ir::StorageInfo>().internal);
   };
   Placement placement;
   placement.inserted = place(

@@ -1,5 +1,4 @@
-// Settles the fate of each wrap that may reach a tile's position: ruled out, an error, or checked at run
-// time.
+// Settles each wrap that may reach a tile's position: ruled out, an error, or checked at run time.
 #pragma once
 
 #include "checker/explain/explain.h"

@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "checker/prove/failure.h"
+#include "checker/trace/loop_summary.h"
 
 namespace safecuda::checker {
 
@@ -19,8 +20,7 @@ struct Demand {
   std::vector<Term> coordinates;
   Term condition;
   std::vector<Term> facts;
-  // Where the memory is declared. Writers are of that group, and in its iterations. Null for the whole
-  // grid's.
+  // Where the memory is declared, or null for the grid. Writers are of that group, in its iterations.
   const Context* declared = nullptr;
   const Point* before = nullptr;  // Null if any time will do.
 
@@ -35,6 +35,8 @@ using Run = std::map<Term, Term>;
 
 // The searches that the proofs leave to untrusted code. Whatever these give, no unsafe function is accepted.
 struct Advisor {
+  GuessInvariants guess_invariants;
+  ModelFinder find_model;
   // A hazard that no gap serves is left as it is.
   Placement (*place_barriers)(const Analysis&, Hazards&, const Barriers& written);
   // Runs of the write that may meet the demand, over the symbols of the thread's own `first` run.

@@ -1,5 +1,4 @@
-// Settles what the tracer could not prove: each Check or Require is proved after all, fails, or is left to
-// run time.
+// Settles each Check and Require that the tracer did not prove: proved late, failed, or left to run time.
 #include "checker/prove/proofs.h"
 
 namespace safecuda::checker {

@@ -5,7 +5,6 @@
 
 namespace safecuda::checker {
 
-// obligations.cpp
 // False if nothing satisfies the function's conditions, so that all else would be vacuous.
 bool prove_satisfiable(const Analysis& analysis);
 
@@ -16,7 +15,6 @@ struct SettledCheck {
 };
 std::vector<SettledCheck> prove_obligations(const Analysis& analysis);
 
-// uniformity.cpp
 // Part of the group reaches the place and part does not, or they differ there in one of the values.
 Question divergence(const Analysis& analysis, const Collective& place, const std::vector<Term>& values = {});
 
@@ -26,28 +24,34 @@ Question variation(const Analysis& analysis, const UniformClaim& claim);
 // Of each collective, and of each value with a level. True if no collective may diverge.
 bool prove_uniformity(const Analysis& analysis);
 
-// pipelines/
-// What lowering may do with them.
+// What lowering may do with a function's pipelines.
 struct PipelineFreedoms {
   std::vector<ir::OpId> lagging_rings;
   std::vector<ir::OpId> multicasts;
 };
 
+// A thread gets to the point, and the thread of its number in another block does not, or has other values.
+Question difference(const Analysis& analysis, const Point& at, int blocks,
+                    const std::vector<Term>& values = {});
+
+// The Copies that all the blocks make alike, into a part of a slot that nothing else in the body touches.
+std::vector<ir::OpId> find_multicasts(const Analysis& analysis);
+
 // Control must be known to be uniform.
 PipelineFreedoms prove_pipelines(const Analysis& analysis);
 
-// clearing/. Shared memory and scratch start as zero, but need no clearing where no read could tell.
-// The Shared storage that must be cleared after all, and so be declared by its whole group.
+// Whether one of the writes has surely met the demand. It may say no where one has.
+bool is_met(const Analysis& analysis, const Demand& demand, const std::vector<const Access*>& writes);
+
+// The Shared storage in which a read may see the first zeros. Its whole group must declare it, to clear it.
 std::set<ir::OpId> shared_to_clear(const Analysis& analysis);
 
-// What kernels do to the arrays that host functions give them. Kernels come before the functions that launch
-// them.
+// What kernels do to the arrays that host functions give them. A kernel comes before its launches.
 class ScratchClearing {
  public:
   explicit ScratchClearing(const ir::Module& module);
 
-  // Of a kernel, learns which arrays it fills without reading. Of a host function, gives the scratch that
-  // needs no clearing.
+  // Learns which arrays a kernel fills without reading, or gives a host's scratch that needs no clearing.
   std::vector<ir::OpId> overwritten(const Analysis& analysis);
 
  private:
@@ -58,15 +62,12 @@ class ScratchClearing {
   std::set<Argument> filled_;
 };
 
-// races/
 Barriers written_barriers(const Analysis& analysis);
 
 // Gives the barriers that the proof counts on and the ir lacks. Shared memory must have been laid out.
 Barriers prove_races(const Analysis& analysis, std::set<ir::OpId> cleared);
 
-// arrays.cpp and bounds.cpp, from the ir alone and whatever Checks a front end wrote.
-// Each Array lies in its storage, and no two elements share a byte. It needs no trace, which reads the
-// tables.
+// Each Array lies in its storage, and no two elements share a byte. The tracer counts on it for tables.
 void prove_arrays(const ir::Function& function, Failures& failures);
 
 // Each access lies in its Array, the threads agree on each Box, and each Invoke makes the groups by which

@@ -47,25 +47,6 @@ bool all_bounded(const Terms& terms, Term formula) {
   return bounded;
 }
 
-// The symbol that occurs in the most divisors and factors, parameters before others.
-std::optional<Term> busiest_factor(const Terms& terms, Term formula) {
-  std::map<Term, int> weights;
-  visit_subterms(terms, formula, [&](Term term) {
-    const Node& node = terms[term];
-    const bool divides = node.kind == Kind::Quotient || node.kind == Kind::Remainder;
-    if (divides || node.kind == Kind::Product) {
-      for (const Term factor : std::span(node.args).subspan(divides ? 1 : 0)) {
-        for (const Term leaf : applications(terms, factor, ~Traits{0})) {
-          if (terms[leaf].args.empty()) weights[leaf] += terms.has(leaf, kParameter) ? 3 : 1;
-        }
-      }
-    }
-    return terms.has(term, kNonlinear);
-  });
-  if (weights.empty()) return std::nullopt;
-  return std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; })->first;
-}
-
 // How the bounds of loops come about rarely matters to the order of a pipeline's waits, and it is what takes
 // the solver's time.
 Term outline_of(Terms& t, Term formula) {
@@ -153,8 +134,11 @@ Answer Prover::solve(Term formula, Effort effort) {
     if (!open() || plain || is_exhausted() || (topic == Topic::JointProducts && !nonlinear)) break;
     helped = with_axioms(formula, topic);
     answer = attempt(formula, helped, Theory::Linear, steps);
-    if (open() && nonlinear && answer.model && topic == Topic::Products)
-      answer = pin_factors(formula, *answer.model);
+    if (!open() || !nonlinear || !answer.model || topic != Topic::Products || !find_model_) continue;
+    answer.model = find_model_(terms_, formula, *answer.model, [&](Term easier) {
+      return attempt(easier, easier, Theory::Linear, kEasySteps).model;
+    });
+    if (answer.model) answer.verdict = Verdict::Possible;
   }
   if (open() && full && nonlinear) answer = attempt(formula, helped, Theory::Nonlinear, kQuickSteps);
   if (full && nonlinear && (bitwise || is_narrow(terms_, formula))) try_bits();
@@ -200,24 +184,6 @@ Answer Prover::attempt(Term formula, Term helped, Theory theory, unsigned steps)
     return {};  // The solver chose numbers whose product no term can hold, which says nothing of the formula.
   }
   return {Verdict::Possible, std::move(model)};
-}
-
-// Looks for a model by giving values to enough symbols to make the formula linear: those of a near miss,
-// then small ones, then large ones.
-Answer Prover::pin_factors(Term formula, Model near_miss) {
-  for (const std::optional<Wide> wanted : {std::optional<Wide>{}, {3}, {Wide{1} << 16}}) {
-    Term pinned = formula;
-    while (const std::optional<Term> symbol = busiest_factor(terms_, pinned)) {
-      const Interval range = terms_.range(*symbol);
-      const Term value =
-          terms_.constant(std::clamp(wanted.value_or(near_miss.value(*symbol)), range.low, range.high));
-      pinned = terms_.all({substitute(terms_, pinned, *symbol, value), terms_.eq(*symbol, value)});
-    }
-    if (terms_.is(pinned, false)) continue;
-    Answer answer = attempt(pinned, pinned, Theory::Linear, kEasySteps);
-    if (answer.model && answer.model->holds(formula)) return {Verdict::Possible, std::move(answer.model)};
-  }
-  return {};
 }
 
 }  // namespace safecuda::checker

@@ -19,16 +19,20 @@ struct Answer {
   std::optional<Model> model{};  // Where it is Possible: one in which the formula truly holds.
 };
 
+// Looks for a model of a nonlinear formula by solving linear ones. Nothing is proved by it.
+using LinearSolve = std::function<std::optional<Model>(Term)>;
+using ModelFinder = std::optional<Model> (*)(Terms&, Term formula, Model near_miss, const LinearSolve&);
+
 class Prover {
  public:
-  Prover(Terms& terms, Solver& solver) : terms_(terms), solver_(solver), start_(solver.effort_spent()) {}
+  Prover(Terms& terms, Solver& solver, ModelFinder find_model = nullptr)
+      : terms_(terms), solver_(solver), find_model_(find_model), start_(solver.effort_spent()) {}
 
   // Whether the goal is proved impossible, given the axioms of its topic and those facts that bear on it.
   bool rules_out(Term goal, const std::vector<Term>& facts, Effort effort, Topic topic = Topic::None) {
     return decide(goal, facts, effort, topic) == Verdict::Impossible;
   }
-  // The same with no facts, and with each quotient and product taken for an unknown function of its
-  // iterations.
+  // The same with no facts, and each quotient and product an unknown function of its iterations.
   bool rules_out_in_outline(Term goal, Topic topic);
   // Possible may be wrong, but only where the facts that it leaves out contradict each other.
   Verdict decide(Term goal, const std::vector<Term>& facts, Effort effort, Topic topic = Topic::None);
@@ -42,11 +46,11 @@ class Prover {
  private:
   Answer by_cases(Term formula, Term index, size_t length);
   Answer attempt(Term formula, Term helped, Theory theory, unsigned steps);
-  Answer pin_factors(Term formula, Model near_miss);
   const std::vector<LeafId>& leaves_of(Term term);
 
   Terms& terms_;
   Solver& solver_;
+  ModelFinder find_model_;
   uint64_t start_;
   uint64_t hard_steps_ = 0;
   std::map<std::pair<Term, Effort>, Verdict> verdicts_;

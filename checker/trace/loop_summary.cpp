@@ -52,12 +52,14 @@ Wide Counter::most_trips(const Terms& terms) const {
   return (std::max<Wide>(high - low + rule.slack() + 1, 0) + least_step - 1) / least_step;
 }
 
-LoopSummary::LoopSummary(Terms& terms, Trace& trace, Recurrences& recurrences, Probe probe, Proves proves)
+LoopSummary::LoopSummary(Terms& terms, Trace& trace, Recurrences& recurrences, Probe probe, Proves proves,
+                         GuessInvariants guess_invariants)
     : t_(terms),
       trace_(trace),
       recurrences_(recurrences),
       probe_(std::move(probe)),
       proves_(std::move(proves)),
+      guess_invariants_(guess_invariants),
       forms_(probe_.variables.size()),
       invariants_(terms.boolean(true)),
       ranges_(terms.boolean(true)) {

@@ -14,7 +14,6 @@
 #include <functional>
 #include <set>
 
-#include "checker/trace/recurrences.h"
 #include "checker/trace/trace.h"
 #include "ir/counted_loop.h"
 
@@ -44,12 +43,34 @@ struct Probe {
   Term finishes{};  // An iteration that has begun reaches its end.
 };
 
+// Claims that may be true in each iteration, over the variable's placeholder and the probe's iteration.
+using GuessInvariants = std::vector<Term> (*)(Terms&, const Probe&, const Carried& variable);
+
+// Gives one unknown function to all the loops that compute the same thing.
+// A loop's variable, or the iteration in which it ends, is a function of the loop's inputs, and a few terms
+// define that function. Where two definitions differ only in the names of iterations and variables, so that
+// they are one term once those are renamed in order of declaration, they define one function. That is how a
+// producer and a consumer are known to agree on a loop of which nothing else is known.
+class Recurrences {
+ public:
+  explicit Recurrences(Terms& terms) : t_(terms) {}
+
+  // `leaf` is declared if the definition is new. Puts `inputs` in the order in which the function takes them.
+  LeafId function_of(const std::vector<Term>& definition, std::vector<Term>& inputs, Leaf leaf);
+
+ private:
+  Terms& t_;
+  std::map<std::tuple<size_t, Role, Wide, Wide>, LeafId> names_;  // By position, role and range.
+  std::map<std::tuple<std::vector<Term>, std::vector<Term>, Wide, Wide>, LeafId> functions_;
+};
+
 class LoopSummary {
  public:
   // Whether a claim holds for every thread that reaches the loop. It may always say no.
   using Proves = std::function<bool(Term)>;
 
-  LoopSummary(Terms& terms, Trace& trace, Recurrences& recurrences, Probe probe, Proves proves);
+  LoopSummary(Terms& terms, Trace& trace, Recurrences& recurrences, Probe probe, Proves proves,
+              GuessInvariants guess_invariants);
 
   // The first iteration that does not finish, or does not begin.
   Term last() const { return last_; }
@@ -110,13 +131,13 @@ class LoopSummary {
   void drop_wraps();
   void find_last();
   void find_invariants();
-  std::vector<Term> candidate_invariants(size_t variable) const;
 
   Terms& t_;
   Trace& trace_;
   Recurrences& recurrences_;
   Probe probe_;
   Proves proves_;
+  GuessInvariants guess_invariants_;
   std::vector<Form> forms_;
   Term last_;
   bool breaks_ = true;  // Something other than a For's header may end it.

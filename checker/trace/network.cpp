@@ -66,10 +66,8 @@ class Survey {
   void follow_invoke(OpId id, ThreadRange parent) {
     const ir::Op& op = function_[id];
     bool uses_rings = false;
-    ir::walk(function_, op.body(), [&](OpId inner) {
-      uses_rings |= function_[inner].kind == OpKind::Produce || function_[inner].kind == OpKind::Consume ||
-                    function_[inner].kind == OpKind::Pipeline;
-    });
+    ir::walk(function_, op.body(),
+             [&](OpId inner) { uses_rings |= ir::is_of(function_[inner].kind, ir::OpClass::Ring); });
     if (!uses_rings) return;
     const std::vector<ThreadRange> groups = groups_of(op.info<ir::InvokeInfo>(), parent);
     for (size_t i = 0; i < groups.size(); i++) {

@@ -1,9 +1,9 @@
-#include "checker/trace/recurrences.h"
-
+// Gives one unknown function to all the loops that compute the same thing.
 #include <algorithm>
 #include <utility>
 
 #include "checker/logic/rewrite.h"
+#include "checker/trace/loop_summary.h"
 
 namespace safecuda::checker {
 

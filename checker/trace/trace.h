@@ -44,8 +44,7 @@ struct Carried {
   Term next{};
 };
 
-// A loop's variable with no closed form is an Opaque leaf of (the outer iterations..., `iteration`,
-// `inputs`...).
+// A variable with no closed form is an Opaque leaf of (outer iterations..., `iteration`, `inputs`...).
 struct VariableRule {
   Term own;  // Its placeholder.
   Term iteration;

@@ -7,13 +7,14 @@ namespace safecuda::checker {
 
 using ir::OpKind;
 
-Tracer::Tracer(const ir::Function& function, std::vector<bool> relevant, Terms& terms, Prover& prover,
-               Trace& trace)
+Tracer::Tracer(const ir::Function& function, std::vector<bool> relevant, GuessInvariants guess_invariants,
+               Terms& terms, Prover& prover, Trace& trace)
     : function_(function),
       t_(terms),
       prover_(prover),
       trace_(trace),
       relevant_(std::move(relevant)),
+      guess_invariants_(guess_invariants),
       state_{terms.boolean(true)},
       local_store_(terms.declare({Role::Opaque, range_of(ir::Type::Void)})) {
   trace.values.resize(function.ops.size());
@@ -49,8 +50,7 @@ void Tracer::skip(OpId id) {
   ir::walk(function_, {id}, [&](OpId inner) { learned(inner).passes = true; });
 }
 
-// What an operation does to memory comes from its row in ir/ops.def, so no case of `dispatch` can leave it
-// out.
+// Accesses come from the table of operations, so no case of `dispatch` can leave one out.
 void Tracer::run(OpId id) {
   dispatch(id);
   std::vector<ir::MemoryAccess> accesses = ir::accesses_of(function_, function_[id]);
@@ -58,8 +58,7 @@ void Tracer::run(OpId id) {
   for (const ir::MemoryAccess& access : accesses) trace_access(id, access);
 }
 
-// Each operation's value, and its part in control. There is no default: a new one does not build until it is
-// here.
+// An operation's value, and its part in control. With no default, a new one does not build until it is here.
 void Tracer::dispatch(OpId id) {
   using enum OpKind;
   const Op& op = function_[id];
@@ -250,9 +249,8 @@ Collective Tracer::here_together(OpId id, SymbolicGroup group) {
 void Tracer::join(std::vector<State> states, Term entry, bool complete) {
   const size_t count = state_.variables.size();
   std::erase_if(states, [&](const State& state) { return t_.is(state.condition, false); });
-  std::vector<Term> conditions;
-  conditions.reserve(states.size());
-  for (const State& state : states) conditions.push_back(state.condition);
+  std::vector<Term> conditions(states.size());
+  std::ranges::transform(states, conditions.begin(), &State::condition);
   const Term reached = t_.any(conditions);
   state_.condition = complete && !states.empty() ? entry : reached;
   if (states.empty()) return;

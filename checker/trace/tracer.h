@@ -12,8 +12,8 @@ namespace safecuda::checker {
 class Tracer {
  public:
   // It follows just the `relevant` values, and throws if it needs another.
-  Tracer(const ir::Function& function, std::vector<bool> relevant, Terms& terms, Prover& prover,
-         Trace& trace);
+  Tracer(const ir::Function& function, std::vector<bool> relevant, GuessInvariants guess_invariants,
+         Terms& terms, Prover& prover, Trace& trace);
   void run();
 
  private:
@@ -157,6 +157,7 @@ class Tracer {
   Prover& prover_;
   Trace& trace_;
   std::vector<bool> relevant_;
+  GuessInvariants guess_invariants_;
   Recurrences recurrences_{t_};
 
   State state_;

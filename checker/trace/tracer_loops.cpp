@@ -89,8 +89,9 @@ void Tracer::run_loop(OpId id) {
     updates.push_back(probe.variables[i].next = state_.variables[slots[i]]);
 
   state_ = entry;
-  const LoopSummary summary(t_, trace_, recurrences_, std::move(probe),
-                            [&](Term claim) { return proves(claim, Effort::Quick); });
+  const LoopSummary summary(
+      t_, trace_, recurrences_, std::move(probe), [&](Term claim) { return proves(claim, Effort::Quick); },
+      guess_invariants_);
 
   // Turns a term of the iteration that was run into one of the last iteration.
   std::function<Term(Term)> at_last = [&](Term term) { return summary.closed(term, summary.last()); };

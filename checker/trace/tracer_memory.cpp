@@ -78,7 +78,7 @@ std::vector<Term> Tracer::owner_of(OpId storage) {
   const SymbolicGroup& group = trace_.scopes[declared.scope].group;
   std::vector<Term> owner = trace_.block;
   if (group.unit == ir::Unit::Thread) owner.push_back(group.first);
-  for (const LoopId loop : declared.loops) owner.push_back(trace_.loops[loop].iteration);
+  std::ranges::copy(trace_.iterations(declared), std::back_inserter(owner));
   return owner;
 }
 

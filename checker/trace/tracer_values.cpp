@@ -217,9 +217,8 @@ Term Tracer::as_held_by(OpId id, Term value, Term thread) {
   if (!t_.has(value, kThread)) return value;
   const Interval threads = t_.range(trace_.thread);
   const Term source = t_.max(t_.min(thread, t_.constant(threads.high)), t_.constant(0));
-  const Term theirs =
-      t_[value].size <= kMaxRelayedSize ? substitute(t_, value, trace_.thread, source) : Term{};
-  return theirs ? theirs : opaque(id, range_of(function_[id].type), {source});
+  if (t_[value].size > kMaxRelayedSize) return opaque(id, range_of(function_[id].type), {source});
+  return substitute(t_, value, trace_.thread, source);
 }
 
 Term Tracer::shuffle(OpId id) {

@@ -1,6 +1,12 @@
-#include "checker/prove/clearing/coverage.h"
-
+// Proves that elements have been written by the time that they are wanted.
+//
+// "Some thread wrote it, in some earlier iteration" is no question for the solver. So the advisor names a few
+// threads and iterations, as terms over the element, and the solver shows that one of them is right. That the
+// write comes first in program order is enough, since the race proof then puts a barrier between it and a
+// read.
 #include <bit>
+
+#include "checker/prove/proofs.h"
 
 namespace safecuda::checker {
 namespace {

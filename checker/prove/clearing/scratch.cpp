@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "checker/prove/clearing/coverage.h"
 #include "checker/prove/proofs.h"
 
 namespace safecuda::checker {

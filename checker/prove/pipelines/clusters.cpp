@@ -1,6 +1,7 @@
-#include "checker/prove/pipelines/clusters.h"
-
+// What the blocks of a cluster do alike.
 #include <algorithm>
+
+#include "checker/prove/proofs.h"
 
 namespace safecuda::checker {
 namespace {

@@ -93,15 +93,16 @@ Term Counts::sum_over(const Endpoint& end, Uses uses, size_t depth) {
   const Loop& loop = a_.trace.loops[loops[depth]];
   const Term trips = in(end.group, loop.last);
   const Point latch{{}, 0, loop.latch, loop.latch_facts, root_.context};
-  Iterations iterations{loop.iteration,
-                        {},
-                        t_.all({is_declared(), reaches(end.group, latch), t_.lt(loop.iteration, trips)}),
-                        facts_,
-                        loop.admits ? in(end.group, loop.admits) : Term{},
-                        trips,
-                        loop.counter ? in(end.group, loop.counter) : Term{}};
-  for (const LoopId outer : std::span(loops).first(depth))
-    iterations.outer.push_back(a_.trace.loops[outer].iteration);
+  std::vector<Term> outer = a_.trace.iterations(*uses[0]->at.context);
+  outer.resize(depth);
+  const Iterations iterations{
+      loop.iteration,
+      outer,
+      t_.all({is_declared(), reaches(end.group, latch), t_.lt(loop.iteration, trips)}),
+      facts_,
+      loop.admits ? in(end.group, loop.admits) : Term{},
+      trips,
+      loop.counter ? in(end.group, loop.counter) : Term{}};
   std::vector<Term> addends;
   add_uses(end, uses, depth + 1, loop.latch, nullptr, addends);
   const Series::Sum sum = series_.sum(addends, iterations);

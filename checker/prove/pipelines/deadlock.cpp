@@ -125,8 +125,7 @@ Term Deadlock::with_own_loops(Term state, const Scope& scope) {
     if (t_[term].kind != Kind::Apply || !args.empty()) return std::nullopt;
     return t_.symbol(t_[t_[term].leaf()]);
   });
-  for (const LoopId outer : scope.start.context->loops)
-    renamed.replace(a_.trace.loops[outer].iteration, a_.trace.loops[outer].iteration);
+  for (const Term outer : a_.trace.iterations(*scope.start.context)) renamed.replace(outer, outer);
   return renamed(state);
 }
 

@@ -3,7 +3,6 @@
 #include <set>
 #include <utility>
 
-#include "checker/prove/pipelines/clusters.h"
 #include "checker/prove/pipelines/deadlock.h"
 #include "checker/prove/proofs.h"
 
@@ -90,12 +89,17 @@ class NetworkProof {
 
   // Gives the rings that may lag.
   std::set<OpId> run() {
-    return check_clusters() && check_totals() && check_progress() ? lagging_rings() : std::set<OpId>{};
+    const auto is_balanced = [&](const Link& link) { return check_total(link); };
+    return check_clusters() && std::ranges::all_of(links(), is_balanced) && check_progress()
+               ? lagging_rings()
+               : std::set<OpId>{};
   }
 
   // Whether it may pay to lift the guards: there are some, and the totals do not plainly agree.
   bool is_held_up_by_guards() {
-    const Term fault = any_totals_differ();
+    std::vector<Term> faults;
+    for (const Link& link : links()) faults.push_back(totals_differ(link));
+    const Term fault = t_.any(std::move(faults));
     return counts_.series().has_guards() && !is_impossible(fault, Detail::Outline) &&
            !is_impossible(fault, Detail::Arithmetic);
   }
@@ -180,19 +184,10 @@ class NetworkProof {
                    counts_.reaches(producer->group, end), counts_.reaches(consumer->group, end)});
   }
 
-  Term any_totals_differ() {
-    std::vector<Term> faults;
-    for (const Link& link : links()) faults.push_back(totals_differ(link));
-    return t_.any(std::move(faults));
-  }
-
-  bool check_totals() {
-    return std::ranges::all_of(links(),
-                               [&](const Link& link) { return check_total(*link.first, *link.second); });
-  }
-
-  bool check_total(const Endpoint& producer, const Endpoint& consumer) {
-    const Term fault = totals_differ({&producer, &consumer});
+  bool check_total(const Link& link) {
+    const Endpoint& producer = *link.first;
+    const Endpoint& consumer = *link.second;
+    const Term fault = totals_differ(link);
     if (is_ruled_out(fault)) return true;
     const Progress& filled = deadlock_.progress_of(producer);
     const Progress& taken = deadlock_.progress_of(consumer);

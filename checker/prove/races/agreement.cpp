@@ -209,8 +209,7 @@ class Agreement {
     }
   }
 
-  // A number is fixed by its quotient, and by the remainder of itself or of itself plus something that
-  // agrees.
+  // A number is fixed by its quotient and a remainder: its own, or that of it plus something that agrees.
   void recombine(const Division& quotient, const Division& remainder) {
     if (agrees(quotient.dividend)) return;
     const bool is_same = quotient.dividend == remainder.dividend && quotient.floors == remainder.floors;

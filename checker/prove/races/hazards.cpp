@@ -34,9 +34,8 @@ Hazards::Hazards(const Analysis& analysis, std::set<ir::OpId> cleared)
   std::map<std::vector<int32_t>, int> known;
   for (const Access& access : a_.trace.accesses) {
     Rewriter renamed(t_, kIteration);
-    for (size_t depth = 0; depth < access.at.context->loops.size(); depth++) {
-      const Term iteration = a_.trace.loops[access.at.context->loops[depth]].iteration;
-      const auto [name, is_new] = names.try_emplace({depth, t_.range(iteration).high});
+    for (size_t depth = 0; const Term iteration : a_.trace.iterations(*access.at.context)) {
+      const auto [name, is_new] = names.try_emplace({depth++, t_.range(iteration).high});
       if (is_new) name->second = t_.symbol({Role::Iteration, t_.range(iteration)});
       renamed.replace(iteration, name->second);
     }
@@ -108,11 +107,6 @@ bool Hazards::is_handed_over(const Hazard& hazard) const {
   if (!first.slot || hazard.second->clears || is_reuse(hazard)) return false;
   return first.array != hazard.second->array ||
          (hazard.carried && hazard.depth < a_.trace.declarations.at(first.slot)->loops.size());
-}
-
-bool Hazards::is_hidden(const Hazard& hazard) const {
-  return is_reuse(hazard) ||
-         (hazard.first->offset && a_.function[hazard.first->storage].info<ir::StorageInfo>().internal);
 }
 
 Term Hazards::address(const Access& access) {

@@ -23,13 +23,11 @@ class Hazards {
   Question race(const Hazard& hazard, const Barriers& barriers);
   bool is_ordered(const Hazard& hazard, const Barriers& barriers);
 
-  // Whether the compiler alone is to blame: for reusing shared memory, or for storage of its own.
-  bool is_hidden(const Hazard& hazard) const;
+  bool is_reuse(const Hazard& hazard) const;
 
  private:
   enum class Blocks : uint8_t { Same, Different, Any };
 
-  bool is_reuse(const Hazard& hazard) const;
   bool is_handed_over(const Hazard& hazard) const;
   bool may_conflict(const Access& a, const Access& b) const;
   bool storages_overlap(ir::OpId a, ir::OpId b) const;

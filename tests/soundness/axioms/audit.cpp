@@ -29,7 +29,7 @@ struct Audit::Theory {
         analysis{probed.function, options, advisor, terms, prover, trace, threads, failures} {
     checker::Tracer(probed.function,
                     checker::find_relevant(probed.function, checker::PositionFlow(probed.function).all()),
-                    terms, prover, trace)
+                    checker::guess_invariants, terms, prover, trace)
         .run();
     std::map<OpId, const checker::UniformClaim*> by_marker;
     for (const checker::UniformClaim& claim : trace.uniform_claims) by_marker[claim.at.op] = &claim;
