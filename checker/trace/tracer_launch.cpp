@@ -14,7 +14,7 @@ void Tracer::run_launch() {
   run_setup();
   trace_.admissions.push_back(here({}));
   make_grid();
-  if (function_.kind != ir::FunctionKind::Kernel) assume(t_.lt(trace_.thread, value(function_.block_size)));
+  assume(t_.lt(trace_.thread, value(function_.block_size)));
 }
 
 void Tracer::run_setup() {
