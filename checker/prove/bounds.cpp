@@ -135,7 +135,10 @@ void prove_bounds(const Analysis& analysis) {
     if (scope.start.op) prove_invoke(analysis, scope);
   }
   Bounds bounds(analysis);
-  for (const Touch& touch : analysis.trace.touches) bounds.prove(touch);
+  for (const Touch& touch : analysis.trace.touches) {
+    const auto* product = std::get_if<ir::MmaInfo>(&analysis.function[touch.at.op].attribute);
+    if (!product || !product->unsafe) bounds.prove(touch);
+  }
 }
 
 }  // namespace safecuda::checker

@@ -2,6 +2,8 @@
 // and some that just miss.
 #include <gtest/gtest.h>
 
+#include <array>
+
 #include "checker/checker.h"
 #include "ir/build/builder.h"
 
@@ -131,6 +133,21 @@ TEST(NearMiss, TheDestinationOfACopyClipsNothing) {
     k.b.add(Copy, Type::Void, {to, k.box(k.row(16), k.b.i64(12), 0, 16)}, ir::CopyInfo{});
     EXPECT_EQ(k.verdict(), origin == 8 ? kAccepted : kOutside);
   }
+}
+
+TEST(NearMiss, TheBoxesOfAProductClipNothingUnlessItIsUnsafe) {
+  const auto verdict = [](int row, ir::MmaInfo info) {
+    HandBuilt k;
+    const auto [zero, eight, rows] = std::array{k.b.i64(0), k.b.i64(8), k.b.i64(16)};
+    const OpId array = k.array(k.shared(512), {rows, eight, k.b.i64(32), k.b.i64(4)});
+    const OpId box = k.b.shaped(Box, Type::Void, {8, 8},
+                                {array, k.b.boolean(true), k.b.i64(row), zero, zero, zero, rows, eight});
+    k.b.shaped(Mma, Type::I32, {8, 8}, {box, box, k.b.zeros(Type::I32, {8, 8})}, info);
+    return k.verdict();
+  };
+  EXPECT_EQ(verdict(8, {}), kAccepted);
+  EXPECT_EQ(verdict(9, {}), kOutside);
+  EXPECT_EQ(verdict(9, {.unsafe = true}), kAccepted);
 }
 
 TEST(NearMiss, AnArrayLiesInItsStorageAndDoesNotOverlapItself) {
