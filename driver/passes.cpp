@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "checker/checker.h"
 #include "codegen/codegen.h"
 #include "driver/deep_stack.h"
+#include "frontend/passes/passes.h"
 #include "ir/text/printer.h"
 #include "ir/verify/verifier.h"
 
@@ -20,7 +23,9 @@ void require_stage(std::string_view pass, ir::Stage stage, const ir::Function& f
 }  // namespace
 
 std::vector<std::string> single_passes() {
-  std::vector<std::string> names = {"check"};
+  std::vector<std::string> names;
+  for (const std::string_view name : frontend::pass_names()) names.emplace_back(name);
+  names.emplace_back("check");
   for (const std::string_view name : codegen::pass_names()) names.emplace_back(name);
   names.emplace_back("lower");
   return names;
@@ -34,8 +39,14 @@ void run_single_pass(std::string_view name, ir::Module& module, const Options& o
       return checker::check(module, options, diagnostics);
     }
     for (ir::Function& function : module.functions) {
-      if (function.kind != ir::FunctionKind::Kernel) continue;
-      if (name == "lower") {
+      if (std::ranges::count(frontend::pass_names(), name) > 0) {
+        require_stage(name, ir::Stage::Source, function);
+        for (Diagnostic& error : frontend::run_passes(function, *options.target, 0, name))
+          diagnostics.report(std::move(error));
+        if (diagnostics.error_count() == 0) ir::verify(function);
+      } else if (function.kind != ir::FunctionKind::Kernel) {
+        continue;
+      } else if (name == "lower") {
         require_stage(name, ir::Stage::Checked, function);
         function = codegen::lower(function, *options.target, variant, diagnostics);
       } else {

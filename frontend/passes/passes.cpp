@@ -1,28 +1,48 @@
 #include "frontend/passes/passes.h"
 
+#include <algorithm>
+#include <array>
+
 #include "frontend/passes/pass.h"
 
 namespace safecuda::frontend {
 namespace {
 
-constexpr void (*kPasses[])(PassRun&) = {
-    simplify,       // First, so that no variable, Block or dead use stands between a product and its sum.
-    fuse_products,  // Before the NaNs are settled, since an Fma is another operation than its two parts.
-    settle_nans,
+struct Pass {
+  std::string_view name;
+  void (*run)(PassRun&);
+};
+
+constexpr std::array kPasses = {
+    // First, so that no variable, Block or dead use stands between a product and its sum.
+    Pass{"simplify_source", simplify},
+    // Before the NaNs are settled, since an Fma is another operation than its two parts.
+    Pass{"fuse_products", fuse_products},
+    Pass{"settle_nans", settle_nans},
     // Fusing leaves its products unused, and what the first round folded away may have been the last use or
     // assignment of something else.
-    simplify,
-    check_host_code,  // Dead code is gone, so these two refuse only what could run.
-    check_local_bytes,
+    Pass{"simplify_floats", simplify},
+    // Dead code is gone, so these two refuse only what could run.
+    Pass{"check_host_code", check_host_code},
+    Pass{"check_local_bytes", check_local_bytes},
     // Last: calls and braces no longer keep invokes apart, and nothing may come between a team's members.
-    form_teams,
+    Pass{"form_teams", form_teams},
 };
 
 }  // namespace
 
-std::vector<Diagnostic> run_passes(ir::Function& function, const Target& target, int64_t largest_copy) {
+std::vector<std::string_view> pass_names() {
+  std::vector<std::string_view> names(kPasses.size());
+  std::ranges::transform(kPasses, names.begin(), &Pass::name);
+  return names;
+}
+
+std::vector<Diagnostic> run_passes(ir::Function& function, const Target& target, int64_t largest_copy,
+                                   std::string_view only) {
   PassRun run{function, target, largest_copy};
-  for (const auto pass : kPasses) pass(run);
+  for (const Pass& pass : kPasses) {
+    if (only.empty() || only == pass.name) pass.run(run);
+  }
   return std::move(run.errors);
 }
 

@@ -7,8 +7,12 @@
 
 namespace safecuda::frontend {
 
-// Gives the errors that it finds. `largest_copy` is in bytes, of the structs that the code reads whole.
-std::vector<Diagnostic> run_passes(ir::Function& function, const Target& target, int64_t largest_copy);
+std::vector<std::string_view> pass_names();
+
+// Runs them all, or only the one named, and gives the errors. `largest_copy` is in bytes, of the structs that
+// the code reads whole.
+std::vector<Diagnostic> run_passes(ir::Function& function, const Target& target, int64_t largest_copy,
+                                   std::string_view only = {});
 
 // The passes keep two rules as they rewrite, and a front end keeps them as it writes. No Gap follows a Gap,
 void add_gap(ir::Builder& ir);

@@ -91,11 +91,11 @@ SAFECUDA_MEMBERS(AccessInfo, _view, unsafe, streaming, atomic, order);
 SAFECUDA_MEMBERS(LoopInfo, down, inclusive, counter, unroll, pingpong);
 SAFECUDA_MEMBERS(SharedBudget, head, _span);
 SAFECUDA_MEMBERS(CallInfo, head, shared_budget, checked_alone, has_body);
-SAFECUDA_MEMBERS(InvokeInfo, head, size, offset, period, repetitions, pattern, _what, shared_stride, team,
+SAFECUDA_MEMBERS(InvokeInfo, head, size, offset, period, repetitions, pattern, what, shared_stride, team,
                  registers, of_call);
 SAFECUDA_MEMBERS(ExitInfo, head);
 SAFECUDA_MEMBERS(GapInfo, uniform);
-SAFECUDA_MEMBERS(BarrierInfo, head, _what, inserted, _before, for_clearing);
+SAFECUDA_MEMBERS(BarrierInfo, head, what, inserted, _before, for_clearing);
 SAFECUDA_MEMBERS(CheckInfo, kind, head, _fix, _view, proved, on_data);
 SAFECUDA_MEMBERS(RequireInfo, code, head, _fix, _origin);
 SAFECUDA_MEMBERS(UniformInfo, level, head);
