@@ -68,6 +68,20 @@ void make_folders(const fs::path& folder) {
   mkdir(folder.c_str(), S_IRWXU);
 }
 
+// Removes the entries that are open to others, and closes the folder, unless it has other uses as /tmp has.
+void make_private(const fs::path& path) {
+  constexpr mode_t kOthers = S_IRWXG | S_IRWXO;
+  struct stat folder{};
+  if (stat(path.c_str(), &folder) != 0 || (folder.st_mode & kOthers) == 0) return;
+  bool has_other_uses = folder.st_uid != geteuid() || (folder.st_mode & S_ISVTX) != 0;
+  for (const fs::directory_entry& file : fs::directory_iterator(path)) {
+    const std::optional<struct stat> entry = status_of_entry(file.path());
+    has_other_uses |= !entry;
+    if (entry && (entry->st_mode & kOthers) != 0) unlink(file.path().c_str());
+  }
+  if (!has_other_uses) chmod(path.c_str(), S_IRWXU);
+}
+
 }  // namespace
 
 // Kernels are compiled long after their program, when the current folder may be another.
@@ -109,7 +123,7 @@ void Cache::store(std::string_view key, std::string_view bytes) const {
   const fs::path path = path_of(kept.key);
   try {
     make_folders(folder_);
-    make_private();
+    make_private(folder_);
     write_private_file(path, runtime::to_archive(kept));
     if (path.stem().string().ends_with('0')) trim(kMaxBytes);
   } catch (const std::runtime_error&) {
@@ -117,34 +131,17 @@ void Cache::store(std::string_view key, std::string_view bytes) const {
   }
 }
 
-// Removes the entries that are open to others, and closes the folder, unless it has other uses as /tmp has.
-void Cache::make_private() const {
-  constexpr mode_t kOthers = S_IRWXG | S_IRWXO;
-  struct stat folder{};
-  if (stat(folder_.c_str(), &folder) != 0 || (folder.st_mode & kOthers) == 0) return;
-  bool has_other_uses = folder.st_uid != geteuid() || (folder.st_mode & S_ISVTX) != 0;
-  for (const fs::directory_entry& file : fs::directory_iterator(folder_)) {
-    const std::optional<struct stat> entry = status_of_entry(file.path());
-    has_other_uses |= !entry;
-    if (entry && (entry->st_mode & kOthers) != 0) unlink(file.path().c_str());
-  }
-  if (!has_other_uses) chmod(folder_.c_str(), S_IRWXU);
-}
-
 void Cache::trim(uintmax_t max_bytes) const {
   struct File {
     std::pair<time_t, int64_t> used;
-    uintmax_t bytes;
+    off_t bytes;
     fs::path path;
   };
   std::vector<File> files;
   std::error_code missing;
   for (const fs::directory_entry& file : fs::directory_iterator(folder_, missing)) {
-    if (const std::optional<struct stat> entry = status_of_entry(file.path())) {
-      files.push_back({{entry->st_mtim.tv_sec, entry->st_mtim.tv_nsec},
-                       static_cast<uintmax_t>(entry->st_size),
-                       file.path()});
-    }
+    if (const std::optional<struct stat> entry = status_of_entry(file.path()))
+      files.push_back({{entry->st_mtim.tv_sec, entry->st_mtim.tv_nsec}, entry->st_size, file.path()});
   }
   std::ranges::sort(files, std::greater{}, &File::used);
   uintmax_t total = 0;

@@ -30,7 +30,6 @@ class Cache {
 
  private:
   std::filesystem::path path_of(std::string_view whole_key) const;
-  void make_private() const;
 
   std::filesystem::path folder_;
 };

@@ -60,17 +60,16 @@ Compilation compile(const Input& input, const Options& options, const Cache& cac
   const Contents contents = input.text ? *input.text : read_source(input.path);
   const std::string key = key_of(input.path, contents.bytes, options);
   if (std::optional<Accepted> found = find_intact<Accepted>(cache, key); found && serves(*found, contents)) {
-    Compilation compilation{runtime::deserialize(found->image)};
+    Compilation compilation{runtime::from_archive<runtime::Image>(found->image)};
     compilation.image.sources.lookups() = std::move(found->lookups);
     for (const Diagnostic& warning : found->warnings) compilation.diagnostics.report(warning);
     return compilation;
   }
   Compilation compilation = compile({input.path, contents}, options);
-  if (compilation.accepted()) {
-    cache.store(
-        key, runtime::to_archive(Accepted{compilation.image.sources.lookups(), serialize(compilation.image),
-                                          compilation.diagnostics.all()}));
-  }
+  if (!compilation.accepted()) return compilation;
+  const runtime::Image& image = compilation.image;
+  const Accepted entry{image.sources.lookups(), runtime::to_archive(image), compilation.diagnostics.all()};
+  cache.store(key, runtime::to_archive(entry));
   return compilation;
 }
 

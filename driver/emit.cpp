@@ -32,7 +32,12 @@ std::string ir_by(const runtime::Image& image, const TextOf& text_of_kernel) {
 
 }  // namespace
 
-std::vector<std::string_view> pass_names() { return codegen::pass_names(); }
+std::vector<std::string> pass_choices() {
+  std::vector<std::string> choices;
+  for (const std::string_view name : codegen::pass_names()) choices.emplace_back(name);
+  choices.emplace_back("all");
+  return choices;
+}
 
 std::string emit_checked_ir(const runtime::Image& image) {
   return ir_by(image, [](const runtime::EntryImage& entry) { return ir::print(entry.checked); });
@@ -42,8 +47,7 @@ std::string emit_lowered_ir(const runtime::Image& image, ir::Variant variant) {
   return ir_by(image, [&](const runtime::EntryImage& entry) { return ir::print(entry.lowered_as(variant)); });
 }
 
-std::string emit_ir_after(const runtime::Image& image, ir::Variant variant,
-                          std::optional<std::string_view> pass) {
+std::string emit_ir_after(const runtime::Image& image, ir::Variant variant, std::string_view pass) {
   return ir_by(image, [&](const runtime::EntryImage& entry) {
     std::vector<codegen::PassResult> results;
     Diagnostics none;

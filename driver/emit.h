@@ -5,13 +5,12 @@
 
 namespace safecuda::driver {
 
-std::vector<std::string_view> pass_names();  // Of lowering, in order.
+std::vector<std::string> pass_choices();  // Those of lowering, in order, and then `all`.
 
 std::string emit_checked_ir(const runtime::Image& image);
 std::string emit_lowered_ir(const runtime::Image& image, ir::Variant variant);
-// After that pass, or for none after each.
-std::string emit_ir_after(const runtime::Image& image, ir::Variant variant,
-                          std::optional<std::string_view> pass);
+// After one of those choices: that pass, or each.
+std::string emit_ir_after(const runtime::Image& image, ir::Variant variant, std::string_view pass);
 std::string emit_llvm(const runtime::Image& image, ir::Variant variant);
 std::string emit_ptx(const runtime::Image& image, ir::Variant variant);
 // For C and C++, with every variant's PTX. Each entry point becomes the function `name`_ENTRY, which launches

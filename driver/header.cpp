@@ -148,7 +148,8 @@ std::string launcher_of(const ir::Plan& plan, std::string_view function, size_t 
 void compile_every_variant(runtime::Image& image) {
   for (runtime::EntryImage& entry : image.entries) {
     if (entry.checked.kind != ir::FunctionKind::Kernel) continue;
-    for (const ir::Variant variant : runtime::variants_of(entry)) {
+    for (const ir::Variant variant : {ir::Variant::Aligned, ir::Variant::General}) {
+      if (variant == ir::Variant::General && entry.alignment.bases.empty()) continue;  // Never chosen.
       entry.variants[static_cast<size_t>(variant)] =
           compile_variant(entry.lowered_as(variant), image.sources, *find_target(image.arch), variant);
     }
@@ -159,7 +160,7 @@ void compile_every_variant(runtime::Image& image) {
 
 std::string emit_header(runtime::Image image, std::string_view name) {
   compile_every_variant(image);
-  const std::string bytes = serialize(image);
+  const std::string bytes = runtime::to_archive(image);
   const std::string digest = runtime::digest_of(bytes);
   const std::string prefix = identifier_of(name);
   const runtime::Program program(std::move(image));

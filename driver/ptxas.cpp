@@ -12,31 +12,10 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "driver/temporary_folder.h"
 
 namespace safecuda::driver {
 namespace {
-
-namespace fs = std::filesystem;
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() : path_(fs::temp_directory_path() / "safecuda-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) {
-      throw UsageError(fmt::format("cannot make {}: {}", path_, std::generic_category().message(errno)));
-    }
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  std::string operator/(std::string_view name) const { return fs::path(path_) / name; }
-
- private:
-  std::string path_;
-};
 
 std::string find_ptxas() {
   if (const char* named = std::getenv("SAFECUDA_PTXAS")) return named;
@@ -59,8 +38,7 @@ bool succeeds(std::vector<std::string> command, const std::string& log) {
                                  command[0], std::generic_category().message(error)));
   }
   int status = -1;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
+  TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
   return status == 0;
 }
 
@@ -99,7 +77,8 @@ bool has_ptxas() {
 }
 
 Assembled assemble(std::string_view ptx, const Target& target) {
-  const TemporaryFolder folder;
+  const TemporaryFolder temporary("safecuda");
+  const std::filesystem::path folder = temporary.path();
   write_file(folder / "in.ptx", ptx);
   const bool done =
       succeeds({find_ptxas(), "--verbose", "--generate-line-info", "--gpu-name",

@@ -56,12 +56,8 @@ const Entry& Program::entry(std::string_view name) const {
 
 void Program::wait(Queue& queue) const {
   queue.wait();
-  throw_failed_check();
-  if (queue.memory() != kHostMemory) LaunchFault::throw_together(gpu_backend().failures().take_orphans());
-}
-
-void Program::throw_failed_check() const {
   for (const auto& entry : functions_) entry->throw_failed_check();
+  if (queue.memory() != kHostMemory) LaunchFault::throw_together(gpu_backend().failures().take_orphans());
 }
 
 std::string_view without_template_arguments(std::string_view name) {

@@ -22,7 +22,6 @@ class Program {
   // Waits for the queue, and throws a run-time check that has failed: this program's, or else one in a graph
   // whose program has been dropped.
   void wait(Queue& queue) const;
-  void throw_failed_check() const;
 
  private:
   std::shared_ptr<const Image> image_;

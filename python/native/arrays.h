@@ -3,7 +3,6 @@
 
 #include <memory_resource>
 #include <optional>
-#include <vector>
 
 #include "python/native/tensors.h"
 #include "runtime/launch/argument.h"

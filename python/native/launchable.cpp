@@ -31,15 +31,14 @@ struct CpuOutput {
   std::vector<std::string> warnings;
 
   runtime::CpuSettings settings() {
-    return {.print =
-                [this](std::string_view text) {
-                  const std::scoped_lock lock(mutex);
-                  printed += text;
-                },
-            .warn =
-                [this](const Diagnostic& warning, const Sources& sources) {
-                  warnings.push_back(render_without_code(warning, sources));
-                }};
+    const auto print = [this](std::string_view text) {
+      const std::scoped_lock lock(mutex);
+      printed += text;
+    };
+    const auto warn = [this](const Diagnostic& warning, const Sources& sources) {
+      warnings.push_back(render_without_code(warning, sources));
+    };
+    return {.print = print, .warn = warn};
   }
 
   void deliver() const {

@@ -3,6 +3,7 @@
 
 #include "python/native/call.h"
 #include "python/native/session.h"
+#include "runtime/program.h"
 
 namespace safecuda::python {
 

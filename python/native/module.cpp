@@ -44,7 +44,7 @@ nb::list describe(const Diagnostics& diagnostics, const Sources& sources) {
   nb::list described;
   for (const Diagnostic& diagnostic : diagnostics.all()) {
     const Span span = diagnostic.span;
-    const Position position = span.file ? sources.position(span) : Position{};
+    const Position position = sources.position(span);
     described.append(make(name_of(diagnostic.severity), name_of(diagnostic.code), text_of(diagnostic.message),
                           text_of(span.file ? sources[span.file].name : ""), position.line, position.column,
                           text_of(render(diagnostic, sources)), text_of(diagnostic.unchecked)));
@@ -79,6 +79,12 @@ std::vector<PythonLookup> lookups_of(const LoadedProgram& loaded) {
   return lookups;
 }
 
+// Dropping a program waits for its launches, which must not hold the GIL.
+void drop(const runtime::Program* program) {
+  const nb::gil_scoped_release unlocked;
+  delete program;
+}
+
 LoadedProgram compile(Session& session, const nb::bytes& path, const nb::bytes& text,
                       const std::vector<PythonLookup>& lookups, const std::string& kernel,
                       const std::string& arch, bool auto_sync, bool deny_runtime_checks, bool deny_unsafe,
@@ -94,7 +100,7 @@ LoadedProgram compile(Session& session, const nb::bytes& path, const nb::bytes& 
     return driver::load(std::move(compilation.image), cache);
   }();
   const nb::list diagnostics = describe(reported, program.image().sources);
-  return {&session, session.adopt(std::move(program)), diagnostics};
+  return {&session, {new runtime::Program(std::move(program)), drop}, diagnostics};
 }
 
 nb::list entry_names(const LoadedProgram& loaded) {

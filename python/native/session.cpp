@@ -24,13 +24,6 @@ Session::~Session() {
   stop_watching();
 }
 
-std::shared_ptr<const runtime::Program> Session::adopt(runtime::Program program) {
-  return {new runtime::Program(std::move(program)), [](const runtime::Program* dropped) {
-            const nb::gil_scoped_release unlocked;
-            delete dropped;
-          }};
-}
-
 void Session::before_launch_on(int gpu) {
   if (used_gpus_.test(gpu)) return;
   // The driver starts first, so that a process with no GPU has no thread.

@@ -6,7 +6,6 @@
 
 #include "python/native/hooks.h"
 #include "python/native/watch.h"
-#include "runtime/program.h"
 
 namespace safecuda::python {
 
@@ -14,14 +13,9 @@ namespace safecuda::python {
 class Session {
  public:
   Session();
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
   ~Session();
 
   const Hooks& hooks() const { return hooks_; }
-
-  // Dropping the program waits for its launches, without the GIL.
-  static std::shared_ptr<const runtime::Program> adopt(runtime::Program program);
 
   void before_launch_on(int gpu);
 

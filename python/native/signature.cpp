@@ -6,7 +6,6 @@
 #include <nanobind/stl/string_view.h>
 
 #include "base/error.h"
-#include "ir/primitive.h"
 
 namespace safecuda::python {
 namespace {

@@ -1,9 +1,8 @@
 #include "python/native/watch.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
+#include <condition_variable>
 #include <csignal>
 
 #include "python/native/hooks.h"
@@ -42,34 +41,18 @@ void announce(pid_t launcher) {
   }
 }
 
-}  // namespace
-
-Watch::Watch() : process_(getpid()), thread_(&Watch::run, this) {
-  runtime::gpu_backend().failures().set_watched(true);
-}
-
-Watch::~Watch() {
-  runtime::gpu_backend().failures().set_watched(false);
-  {
-    const std::scoped_lock lock(mutex_);
-    stops_ = true;
-  }
-  woken_.notify_one();
-  thread_.join();
-}
-
-bool Watch::is_inherited() const { return process_ != getpid(); }
-
 // A failure is announced at the second look. A program that goes straight on to wait for the GPU thus gets
 // the exception from that wait, and not from the lines that lead to it.
-void Watch::run() {
+void look_until(const std::stop_token& stop) {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, nullptr);
   runtime::GpuFailures& failures = runtime::gpu_backend().failures();
   std::vector<Held> seen;
-  std::unique_lock lock(mutex_);
-  while (!woken_.wait_for(lock, kBetweenLooks, [&] { return stops_; })) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any stopping;
+  while (!stopping.wait_for(lock, stop, kBetweenLooks, [&] { return stop.stop_requested(); })) {
     const std::vector<Held> before = std::exchange(seen, failures.held());
     const auto was_seen = [&](const Held& held) {
       return std::ranges::count(before, held.failure, &Held::failure) != 0;
@@ -83,5 +66,11 @@ void Watch::run() {
     std::erase_if(seen, was_seen);
   }
 }
+
+}  // namespace
+
+Watch::Watch() : thread_(look_until) { runtime::gpu_backend().failures().set_watched(true); }
+
+Watch::~Watch() { runtime::gpu_backend().failures().set_watched(false); }
 
 }  // namespace safecuda::python

@@ -2,10 +2,8 @@
 // waits for that launch, in any library, then returns to an interpreter that raises at once.
 #pragma once
 
-#include <sys/types.h>
+#include <unistd.h>
 
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
 namespace safecuda::python {
@@ -17,16 +15,11 @@ class Watch {
   // The caller must not hold the GIL, nor be a forked child of the process that made it.
   ~Watch();
 
-  bool is_inherited() const;
+  bool is_inherited() const { return process_ != getpid(); }
 
  private:
-  void run();
-
-  pid_t process_;
-  std::mutex mutex_;
-  std::condition_variable woken_;
-  bool stops_ = false;
-  std::thread thread_;
+  pid_t process_ = getpid();
+  std::jthread thread_;
 };
 
 }  // namespace safecuda::python

@@ -11,6 +11,7 @@
 #include "base/render.h"
 #include "runtime/cpu/cpu_queue.h"
 #include "runtime/devices.h"
+#include "runtime/image/archive.h"
 
 namespace safecuda::runtime {
 namespace {
@@ -19,10 +20,7 @@ static_assert(static_cast<int>(ir::Type::Void) == SAFECUDA_STRUCT &&
               static_cast<int>(ir::Type::E4M3) == SAFECUDA_FP8_E4M3 &&
               static_cast<int>(ir::Type::F64) == SAFECUDA_DOUBLE);
 
-std::string& last_error() {
-  thread_local std::string message;
-  return message;
-}
+thread_local std::string last_error;
 
 template <typename Item>
 const Item* item_at(const std::vector<Item>& items, size_t index) {
@@ -114,9 +112,9 @@ void on_queue(safecuda_queue queue, const Work& work) {
 
 safecuda_status fail_with(safecuda_status status, std::string_view message) noexcept {
   try {
-    last_error() = message;
+    last_error = message;
   } catch (const std::bad_alloc&) {
-    last_error() = "out of memory";
+    last_error = "out of memory";
   }
   return status;
 }
@@ -148,7 +146,7 @@ void require_not_null(const void* pointer, std::string_view name) {
 using namespace safecuda;
 using namespace safecuda::runtime;
 
-safecuda_program::safecuda_program(Program loaded, const std::vector<Diagnostic>& reported)
+safecuda_program::safecuda_program(Program loaded, std::span<const Diagnostic> reported)
     : program(std::move(loaded)) {
   for (const Entry* entry : program.entries()) {
     safecuda_entry& handle = entries.emplace_back(safecuda_entry{entry});
@@ -168,7 +166,7 @@ safecuda_program::safecuda_program(Program loaded, const std::vector<Diagnostic>
 
 const char* safecuda_version() { return SAFECUDA_VERSION; }
 
-const char* safecuda_last_error() { return last_error().c_str(); }
+const char* safecuda_last_error() { return last_error.c_str(); }
 
 void safecuda_free(safecuda_program* program) { delete program; }
 
@@ -251,8 +249,8 @@ safecuda_status safecuda_load_embedded(safecuda_embedded* embedded, const safecu
   const std::atomic_ref shared(embedded->program);
   safecuda_program* loaded = shared.load();
   if (loaded == nullptr) {
-    auto own = std::make_unique<safecuda_program>(Program(deserialize({embedded->image, embedded->bytes})),
-                                                  std::vector<Diagnostic>());
+    auto own =
+        std::make_unique<safecuda_program>(Program(from_archive<Image>({embedded->image, embedded->bytes})));
     if (shared.compare_exchange_strong(loaded, own.get())) loaded = own.release();
   }
   *program = loaded;

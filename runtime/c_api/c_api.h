@@ -1,4 +1,4 @@
-// What stands behind the C API's handles, for the two files that implement it.
+// What stands behind the C API's handles, and the status that each exception stands for.
 #pragma once
 
 #include <deque>
@@ -12,7 +12,8 @@ struct safecuda_entry {
 };
 
 struct safecuda_program {
-  safecuda_program(safecuda::runtime::Program loaded, const std::vector<safecuda::Diagnostic>& reported);
+  explicit safecuda_program(safecuda::runtime::Program loaded,
+                            std::span<const safecuda::Diagnostic> reported = {});
 
   safecuda::runtime::Program program;
   const safecuda::runtime::Entry* selected = nullptr;

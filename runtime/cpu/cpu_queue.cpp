@@ -26,19 +26,6 @@ int64_t few_blocks(const Launcher& launcher) {
 
 }  // namespace
 
-CpuQueue::CpuQueue(CpuSettings settings) : settings_(std::move(settings)) {
-  if (!settings_.print) {
-    settings_.print = [](std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); };
-  }
-  if (!settings_.warn) {
-    settings_.warn = [](const Diagnostic& warning, const Sources& sources) {
-      std::fputs(render_without_code(warning, sources).c_str(), stderr);
-    };
-  }
-}
-
-int CpuQueue::memory() const { return kHostMemory; }
-
 std::optional<std::string> CpuQueue::why_unreachable(const void* /*data*/, int64_t /*bytes*/,
                                                      int memory) const {
   if (memory == kHostMemory || memory == kUnknownMemory) return std::nullopt;
@@ -91,14 +78,16 @@ void CpuQueue::warn_if_unwritten(const void* element, const Diagnostic& warning,
 }
 
 void CpuQueue::warn_once(const Diagnostic& warning, const Sources& sources) {
-  if (warned_.insert(warning.span).second) settings_.warn(warning, sources);
+  if (!warned_.insert(warning.span).second) return;
+  if (settings_.warn) return settings_.warn(warning, sources);
+  std::fputs(render_without_code(warning, sources).c_str(), stderr);
 }
 
 emulator::Settings CpuQueue::settings_for(const ir::Function& function, const ir::Launch& launch,
                                           const Sources& sources) {
   const int64_t blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
-  emulator::Settings settings{
-      .print = settings_.print, .traced = settings_.traced, .finish = settings_.finish};
+  emulator::Settings settings{.traced = settings_.traced, .finish = settings_.finish};
+  settings.print = [this](std::string_view text) { print(text); };
   settings.written_flags = [this](const void* address) { return written_flags(address); };
   settings.progress = [this, &function, blocks](int64_t finished) {
     poll_interruption();

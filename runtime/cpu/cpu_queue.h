@@ -5,8 +5,8 @@
 #include <set>
 #include <string_view>
 
-#include "base/diagnostic.h"
 #include "emulator/emulator.h"
+#include "runtime/launch/argument.h"
 #include "runtime/launch/queue.h"
 
 namespace safecuda::runtime {
@@ -24,9 +24,9 @@ struct CpuSettings {
 
 class CpuQueue final : public Queue {
  public:
-  explicit CpuQueue(CpuSettings settings = {});
+  explicit CpuQueue(CpuSettings settings = {}) : settings_(std::move(settings)) {}
 
-  int memory() const override;
+  int memory() const override { return kHostMemory; }
   std::optional<std::string> why_unreachable(const void* data, int64_t bytes, int memory) const override;
   Memory allocate(int64_t bytes) override;
   void zero(void* to, int64_t bytes) override;
@@ -35,7 +35,7 @@ class CpuQueue final : public Queue {
   void read(void* host, const void* from, int64_t bytes) override { copy(host, from, bytes); }
   void watch_unwritten(void* memory, int64_t bytes) override;
   void warn_if_unwritten(const void* element, const Diagnostic& warning, const Sources& sources) override;
-  void print(std::string_view text) override { settings_.print(text); }
+  void print(std::string_view text) override { settings_.print ? settings_.print(text) : Queue::print(text); }
   void submit(const Kernel& kernel, Binding& binding) override;
   void wait() override {}
   double seconds_of(const std::function<void()>& submit_work) override;

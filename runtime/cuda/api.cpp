@@ -6,8 +6,6 @@
 #include <map>
 #include <mutex>
 
-#include "base/error.h"
-
 namespace safecuda::runtime::cuda {
 namespace {
 
@@ -85,17 +83,6 @@ void fail(CUresult result, std::string_view action) {
       fmt::format("cannot {}: {} (CUDA error {})", action, text_of(api(), result), static_cast<int>(result));
   if (result == CUDA_ERROR_OUT_OF_MEMORY) throw OutOfDeviceMemory(message);
   throw LaunchError(message);
-}
-
-int attribute_of(int gpu, CUdevice_attribute attribute) {
-  int value = 0;
-  check(api().cuDeviceGetAttribute(&value, attribute, gpu), "query the GPU");
-  return value;
-}
-
-int capability_of(int gpu) {
-  return 10 * attribute_of(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-         attribute_of(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 }
 
 int driver_version() {

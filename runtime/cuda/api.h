@@ -38,9 +38,7 @@ inline void check(CUresult result, std::string_view action) {
   if (result != CUDA_SUCCESS) fail(result, action);
 }
 
-int attribute_of(int gpu, CUdevice_attribute attribute);
-int capability_of(int gpu);  // 90 for sm_90.
-int driver_version();        // 12040 for CUDA 12.4.
+int driver_version();  // 12040 for CUDA 12.4.
 
 // These belong to the process, as the driver does, and are made on first use.
 CUcontext primary_context_of(int gpu);

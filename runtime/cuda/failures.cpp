@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <set>
@@ -140,10 +139,6 @@ std::vector<LaunchFault> FailureRecords::take(const void* owner) {
   return take_where([&](const FailureRecord& record) { return record.owner == owner; });
 }
 
-std::vector<LaunchFault> FailureRecords::take_all() {
-  return take_where([](const FailureRecord&) { return true; });
-}
-
 bool FailureRecords::has_any() { return !is_inherited() && !select(&FailureRecord::has_failed).empty(); }
 
 void FailureRecords::set_watched(bool watched) {
@@ -180,8 +175,7 @@ void FailureRecords::report(const std::vector<LaunchFault>& faults) {
 void FailureRecords::wait() {
   if (is_inherited()) return;
   const std::scoped_lock taking(taking_);
-  wait_for_contexts_of(
-      select([](const FailureRecord& record) { return static_cast<bool>(record.describe); }));
+  wait_for_contexts_of(select([](const FailureRecord& record) { return record.describe != nullptr; }));
 }
 
 bool FailureRecords::report_untaken() {

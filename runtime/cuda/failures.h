@@ -73,7 +73,7 @@ class FailureRecords final : public GpuFailures {
   void wait();  // For every launch that could still fail.
 
   bool has_any() override;
-  std::vector<LaunchFault> take_all() override;
+  std::vector<LaunchFault> take_all() override { return take_where(&FailureRecord::has_failed); }
   std::vector<LaunchFault> take_orphans() override { return take(nullptr); }
   void set_watched(bool watched) override;
   std::vector<Held> held() override;

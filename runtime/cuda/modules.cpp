@@ -5,10 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <map>
-#include <utility>
 
-#include "base/error.h"
 #include "runtime/cuda/api.h"
 #include "runtime/cuda/identify.h"
 #include "runtime/cuda/older_drivers.h"
@@ -49,71 +46,55 @@ CUmodule assemble(const std::string& ptx, std::string_view name) {
 }
 
 int64_t resident_blocks(const Module& module, const ir::Plan& plan, int gpu) {
+  const auto shared_bytes = static_cast<unsigned>(module.code->shared_bytes);
   int count = 0;
   if (plan.cluster_size == 1) {
+    int multiprocessors = 0;
+    check(api().cuDeviceGetAttribute(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu),
+          "query the GPU");
     check(api().cuOccupancyMaxActiveBlocksPerMultiprocessor(&count, module.function, plan.threads,
-                                                            module.shared_bytes),
+                                                            shared_bytes),
           "find a kernel's occupancy");
-    return int64_t{count} * attribute_of(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    return int64_t{count} * multiprocessors;
   }
   const auto size = static_cast<unsigned>(plan.cluster_size);
+  const auto threads = static_cast<unsigned>(plan.threads);
   CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
                             .value = {.clusterDim = {size, 1, 1}}};
-  const CUlaunchConfig config{
-      size, 1, 1, static_cast<unsigned>(plan.threads), 1, 1, module.shared_bytes, nullptr, &cluster, 1};
+  const CUlaunchConfig config{size, 1, 1, threads, 1, 1, shared_bytes, nullptr, &cluster, 1};
   check(api().cuOccupancyMaxActiveClusters(&count, module.function, &config), "find a kernel's occupancy");
   return int64_t{count} * plan.cluster_size;
 }
 
 void fill(Module& module, const Kernel& kernel, int gpu) {
   const ir::Function& function = kernel.image().lowered;
-  if (const int capability = capability_of(gpu); !kernel.target().runs_on(capability)) {
+  if (const auto [capability, name] = identify_gpu(gpu); !kernel.target().runs_on(capability)) {
     throw LaunchError(fmt::format("`{}` was compiled for {}, which this GPU ({}, sm_{}) cannot run",
-                                  function.name, kernel.target().name, identify_gpu(gpu).name.data(),
-                                  capability));
+                                  function.name, kernel.target().name, name.data(), capability));
   }
   const ir::CompiledKernel& code = kernel.code(module.variant);
+  module.code = &code;
   module.handle = assemble(ptx_for_driver(code.ptx, driver_version()), function.name);
-  module.starts_early = code.starts_early;
-  module.shared_bytes = static_cast<unsigned>(code.shared_bytes);
   check(api().cuModuleGetFunction(&module.function, module.handle, code.symbol.c_str()),
         "find a kernel's code");
   check(api().cuFuncSetAttribute(module.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                  static_cast<int>(code.shared_bytes)),
         fmt::format("give `{}` {} bytes of shared memory", function.name, code.shared_bytes));
   module.resident_blocks = resident_blocks(module, function.plan, gpu);
-  module.reports_failures = code.reports_failures;
 }
 
-struct CheckSite {
-  Span span;
-  ir::Message message;
-  std::vector<ir::Type> shown{};
-};
-
-// It keeps copies, since it may outlive the kernel.
-DescribeFailure describer_of(const Kernel& kernel, ir::Variant variant) {
-  const ir::Function& lowered = kernel.image().lowered_as(variant);
-  std::map<uint32_t, CheckSite> sites;  // By the number that the GPU reports.
-  ir::walk(lowered, lowered.body, [&](ir::OpId id) {
-    if (lowered[id].kind != ir::OpKind::Check) return;
-    const ir::ObligationParts check = obligation_parts(lowered[id]);
-    CheckSite& site = sites[id.index + 1] = {lowered[id].span, check.message};
-    for (const ir::OpId value : check.shown) site.shown.push_back(lowered[value].type);
-  });
-  return [sites = std::move(sites), name = kernel.function().name,
-          sources = kernel.sources()](const ir::CheckFailure& failure) {
-    const auto site = sites.find(failure.check);
-    // Only a stray store by `unsafe` code can leave another number.
-    if (site == sites.end())
-      return LaunchFault::of_check({}, "its record was overwritten", place_in_grid(0, 0, name), sources);
-    std::vector<ir::Wide> shown;
-    for (const ir::Type type : site->second.shown)
-      shown.push_back(ir::integer_value({type, failure.shown.at(shown.size())}));
-    return LaunchFault::of_check(site->second.span, ir::format_message(site->second.message, shown),
-                                 place_in_grid(failure.block, static_cast<int>(failure.thread), name),
-                                 sources);
-  };
+LaunchFault fault_in(const ir::Function& kernel, const std::shared_ptr<const Sources>& sources,
+                     const ir::CheckFailure& failure) {
+  const ir::OpId id{static_cast<int32_t>(failure.check - 1)};
+  // Only a stray store by `unsafe` code can leave another number.
+  if (failure.check > kernel.ops.size() || kernel[id].kind != ir::OpKind::Check)
+    return LaunchFault::of_check({}, "its record was overwritten", place_in_grid(0, 0, kernel.name), sources);
+  const ir::ObligationParts parts = obligation_parts(kernel[id]);
+  std::vector<ir::Wide> shown;
+  for (const ir::OpId value : parts.shown)
+    shown.push_back(ir::integer_value({kernel[value].type, failure.shown.at(shown.size())}));
+  return LaunchFault::of_check(kernel[id].span, ir::format_message(parts.message, shown),
+                               place_in_grid(failure.block, failure.thread, kernel.name), sources);
 }
 
 }  // namespace
@@ -128,8 +109,10 @@ Module& Modules::load(const Context& context, ir::Variant variant) {
   module.variant = variant;
   try {
     fill(module, kernel_, context.gpu);
-    module.record = &FailureRecords::of_process().open(
-        context, this, module.reports_failures ? describer_of(kernel_, variant) : nullptr);
+    DescribeFailure describe;
+    if (module.code->reports_failures)
+      describe = std::bind_front(fault_in, std::cref(kernel_.image().lowered_as(variant)), kernel_.sources());
+    module.record = &FailureRecords::of_process().open(context, this, std::move(describe));
   } catch (...) {
     if (module.handle != nullptr) api().cuModuleUnload(module.handle);
     modules_.pop_back();

@@ -16,11 +16,9 @@ namespace safecuda::runtime::cuda {
 struct Module {
   FailureRecord* record = nullptr;
   ir::Variant variant = ir::Variant::Aligned;
+  const ir::CompiledKernel* code = nullptr;
   CUmod_st* handle = nullptr;
   CUfunc_st* function = nullptr;
-  unsigned shared_bytes = 0;
-  bool starts_early = false;
-  bool reports_failures = false;
   int64_t resident_blocks = 0;  // How many the GPU can hold at once.
   TensorMapCache tensor_maps;
 };

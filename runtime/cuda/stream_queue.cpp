@@ -6,7 +6,6 @@
 #include <bit>
 #include <utility>
 
-#include "base/error.h"
 #include "runtime/cuda/api.h"
 
 namespace safecuda::runtime::cuda {
@@ -14,15 +13,10 @@ namespace {
 
 constexpr uintptr_t kScratchAlignment = 256;
 
-struct DestroyEvent {
-  void operator()(CUevent event) const { api().cuEventDestroy(event); }
-};
-using Event = std::unique_ptr<CUevent_st, DestroyEvent>;
-
-Event make_event() {
+auto make_event() {
   CUevent event = nullptr;
   check(api().cuEventCreate(&event, CU_EVENT_DEFAULT), "make an event");
-  return Event(event);
+  return std::unique_ptr<CUevent_st, decltype(Api::cuEventDestroy)>(event, api().cuEventDestroy);
 }
 
 void choose_grid(const Kernel& kernel, const Module& module, Binding& binding) {
@@ -48,7 +42,7 @@ std::vector<void*> parameter_addresses(const ir::Plan& plan, ir::Launch& launch,
     if (plan.parameters[i].is_array()) addresses.push_back(&launch.arguments[i].data);
     for (ir::Bits& field : launch.arguments[i].fields) addresses.push_back(&field);
   }
-  if (module.reports_failures) addresses.push_back(&module.record->place.on_gpu);
+  if (module.code->reports_failures) addresses.push_back(&module.record->place.on_gpu);
   if (state != nullptr) addresses.push_back(&state);
   if (plan.grid.size() > 1) addresses.push_back(&flat);
   return addresses;
@@ -65,11 +59,6 @@ Context current_context() {
   if (context.handle == latest.handle && context.id == latest.id) return latest;
   check(driver.cuCtxGetDevice(&context.gpu), "find the current GPU");
   return latest = context;
-}
-
-pid_t this_thread() {
-  thread_local const pid_t id = gettid();
-  return id;
 }
 
 }  // namespace
@@ -163,8 +152,6 @@ void StreamQueue::write(void* to, const void* host, int64_t bytes) {
   }
 }
 
-void StreamQueue::print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
-
 void StreamQueue::read(void* host, const void* from, int64_t bytes) {
   if (is_capturing()) throw LaunchError("a CUDA graph cannot capture a read by the host, which has to wait");
   copy(host, from, bytes);
@@ -200,7 +187,8 @@ void StreamQueue::start(const Kernel& kernel, Binding& binding) {
   } else if (module.record->has_failed()) {
     kernel.throw_failed_check();
   }
-  module.record->launcher.store(this_thread(), std::memory_order_relaxed);
+  thread_local const pid_t this_thread = gettid();
+  module.record->launcher.store(this_thread, std::memory_order_relaxed);
   choose_grid(kernel, module, binding);
 
   // A cluster's blocks are neighbours along x.
@@ -219,7 +207,7 @@ void StreamQueue::start(const Kernel& kernel, Binding& binding) {
                         static_cast<unsigned>(plan.threads),
                         1,
                         1,
-                        module.shared_bytes,
+                        static_cast<unsigned>(module.code->shared_bytes),
                         stream_,
                         attributes.data(),
                         0};
@@ -231,7 +219,7 @@ void StreamQueue::start(const Kernel& kernel, Binding& binding) {
   if (plan.cooperative)
     attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
   // Graphs take this only from CUDA 12.3. It is never asked of a cooperative kernel.
-  if (module.starts_early && !is_captured) {
+  if (module.code->starts_early && !is_captured) {
     attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                      .value = {.programmaticStreamSerializationAllowed = 1}};
   }
@@ -259,8 +247,8 @@ void StreamQueue::wait_for_every_stream() {
 }
 
 double StreamQueue::seconds_of(const std::function<void()>& submit_work) {
-  const Event start = make_event();
-  const Event end = make_event();
+  const auto start = make_event();
+  const auto end = make_event();
   check(api().cuEventRecord(start.get(), stream_), "record an event");
   submit_work();
   check(api().cuEventRecord(end.get(), stream_), "record an event");

@@ -22,7 +22,6 @@ class StreamQueue final : public GpuQueue {
   void copy(void* to, const void* from, int64_t bytes) override;
   void write(void* to, const void* host, int64_t bytes) override;
   void read(void* host, const void* from, int64_t bytes) override;
-  void print(std::string_view text) override;
   void submit(const Kernel& kernel, Binding& binding) override;
   void wait() override;
   double seconds_of(const std::function<void()>& submit_work) override;

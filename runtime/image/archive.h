@@ -35,10 +35,6 @@ void with_members(Struct& value, const Visit& visit) {
 #define X4 X2, X2
 #define X8 X4, X4
 #define OF(...) __VA_ARGS__
-  WITH(OF(X8, X8, X4), a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t)
-  WITH(OF(X8, X8, X2, X1), a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s)
-  WITH(OF(X8, X8, X2), a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r)
-  WITH(OF(X8, X8, X1), a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q)
   WITH(OF(X8, X8), a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
   WITH(OF(X8, X4, X2, X1), a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
   WITH(OF(X8, X4, X2), a, b, c, d, e, f, g, h, i, j, k, l, m, n)
@@ -182,6 +178,7 @@ std::string to_archive(const T& value) {
   return seal(writer.bytes());
 }
 
+// Only the same version of safecuda reads the bytes back. Throws UsageError for any others.
 template <typename T>
 T from_archive(std::string_view bytes) {
   return archive::Reader(unseal(bytes)).take<T>();

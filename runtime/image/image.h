@@ -28,8 +28,4 @@ struct Image {
   std::vector<EntryImage> entries{};  // Callees come before their callers.
 };
 
-// Only the same version of safecuda reads the bytes back. `deserialize` throws UsageError for any others.
-std::string serialize(const Image& image);
-Image deserialize(std::string_view bytes);
-
 }  // namespace safecuda::runtime

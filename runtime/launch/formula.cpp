@@ -1,6 +1,7 @@
 #include "runtime/launch/formula.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace safecuda::runtime {
 namespace {
@@ -67,14 +68,9 @@ Formula::Solutions Formula::solve(const Input& unknown, int64_t target, std::spa
     low = high + 1;
     high = 2 * high + 1;
   }
-  while (low < high) {
-    const int64_t middle = low + (high - low) / 2;
-    if (reaches(middle)) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
-  }
+  const auto candidates = std::views::iota(low, high);
+  low += static_cast<int64_t>(std::ranges::partition_point(candidates, std::not_fn(reaches)) -
+                              candidates.begin());
   const bool repeats = at(low + 1) == target;
   if (at(low) != target) return Solutions::None;
   return repeats ? Solutions::Several : Solutions::One;

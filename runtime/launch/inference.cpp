@@ -25,8 +25,21 @@ class Inference::Attempt {
           std::span<ir::Bits> values)
       : plan_(plan), arguments_(arguments), unknowns_(unknowns), values_(values) {}
 
-  const std::optional<Conflict>& conflict() const { return conflict_; }
+  std::optional<Conflict> run(const std::vector<Formulas>& arrays) {
+    while (!unknowns_.empty()) {
+      const size_t before = unknowns_.size();
+      for (const Formulas& array : arrays) {
+        use_extents(array);
+        use_strides(array);
+      }
+      if (unknowns_.size() < before) continue;
+      if (conflict_) return conflict_;
+      if (std::ranges::none_of(arrays, [&](const Formulas& array) { return choose_a_stride(array); })) break;
+    }
+    return std::nullopt;
+  }
 
+ private:
   void use_extents(const Formulas& array) {
     const std::span<const int64_t> shape = arguments_[array.parameter].shape;
     for (size_t d = 0; d < std::min(shape.size(), array.extents.size()); d++) {
@@ -61,17 +74,14 @@ class Inference::Attempt {
     return false;
   }
 
- private:
   bool is_unknown(const Formula::Input& input) const {
     return std::ranges::count(unknowns_, input.parameter) != 0;
   }
 
   // 0 where it is not known yet.
   int64_t value_of(const std::optional<Formula>& formula) const {
-    if (!formula ||
-        std::ranges::any_of(formula->inputs(), [&](const auto& input) { return is_unknown(input); })) {
-      return 0;
-    }
+    const auto unknown = [&](const Formula::Input& input) { return is_unknown(input); };
+    if (!formula || std::ranges::any_of(formula->inputs(), unknown)) return 0;
     return formula->evaluate(values_).value_or(0);
   }
 
@@ -96,7 +106,7 @@ class Inference::Attempt {
 
   Formula::Solutions solve(const std::optional<Formula>& formula, int64_t target) {
     const Formula::Input* unknown = only_unknown(formula);
-    if (!formula || unknown == nullptr) return Formula::Solutions::Several;
+    if (unknown == nullptr) return Formula::Solutions::Several;
     const Formula::Solutions solutions = formula->solve(*unknown, target, values_);
     if (solutions == Formula::Solutions::One) std::erase(unknowns_, unknown->parameter);
     return solutions;
@@ -133,19 +143,7 @@ Inference::Inference(const ir::Function& function, const Setup& setup) : plan_(&
 std::optional<Inference::Conflict> Inference::infer(std::span<const Argument> arguments,
                                                     std::vector<int>& unknowns,
                                                     std::span<ir::Bits> values) const {
-  Attempt attempt(*plan_, arguments, unknowns, values);
-  while (!unknowns.empty()) {
-    const size_t before = unknowns.size();
-    for (const Formulas& array : arrays_) {
-      attempt.use_extents(array);
-      attempt.use_strides(array);
-    }
-    if (unknowns.size() < before) continue;
-    if (attempt.conflict()) return attempt.conflict();
-    if (std::ranges::none_of(arrays_, [&](const Formulas& array) { return attempt.choose_a_stride(array); }))
-      break;
-  }
-  return std::nullopt;
+  return Attempt(*plan_, arguments, unknowns, values).run(arrays_);
 }
 
 }  // namespace safecuda::runtime

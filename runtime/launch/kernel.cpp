@@ -50,9 +50,4 @@ const ir::CompiledKernel& Kernel::code(ir::Variant variant) const {
   return *compiled;
 }
 
-std::vector<ir::Variant> variants_of(const EntryImage& image) {
-  if (image.alignment.bases.empty() && image.alignment.strides.empty()) return {ir::Variant::Aligned};
-  return {ir::Variant::Aligned, ir::Variant::General};
-}
-
 }  // namespace safecuda::runtime

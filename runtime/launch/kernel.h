@@ -14,7 +14,8 @@ using CompileVariant = std::function<ir::CompiledKernel(const ir::Function& lowe
 
 class Kernel final : public Entry {
  public:
-  // The image must outlive it.
+  // The image must outlive it, and any failed check that it leaves. That holds `sources`, which may own the
+  // image.
   Kernel(const EntryImage& image, std::shared_ptr<const Sources> sources, const Target& target,
          CompileVariant compile, const Backend& backend);
 
@@ -36,8 +37,5 @@ class Kernel final : public Entry {
   mutable std::array<std::optional<ir::CompiledKernel>, 2> compiled_;
   std::unique_ptr<GpuKernel> on_gpu_;
 };
-
-// The aligned variant, and the general one where it differs.
-std::vector<ir::Variant> variants_of(const EntryImage& image);
 
 }  // namespace safecuda::runtime

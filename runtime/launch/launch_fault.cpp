@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 namespace safecuda::runtime {
-
 namespace {
 
 std::string render_all(const std::vector<LaunchFault::Part>& parts, Colour colour) {
@@ -43,7 +42,7 @@ void LaunchFault::throw_together(const std::vector<LaunchFault>& faults) {
   if (!parts.empty()) throw LaunchFault(std::move(parts));
 }
 
-std::string place_in_grid(int64_t block, int thread, std::string_view kernel) {
+std::string place_in_grid(int64_t block, int64_t thread, std::string_view kernel) {
   return fmt::format("in block {}, thread {} of `{}`", block, thread, kernel);
 }
 

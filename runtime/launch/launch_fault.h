@@ -40,6 +40,6 @@ class LaunchFault : public LaunchError {
 };
 
 inline constexpr std::string_view kFailedCheckPrefix = "run-time check failed: ";
-std::string place_in_grid(int64_t block, int thread, std::string_view kernel);
+std::string place_in_grid(int64_t block, int64_t thread, std::string_view kernel);
 
 }  // namespace safecuda::runtime

@@ -7,7 +7,6 @@
 #include <numeric>
 
 #include "base/numbers.h"
-#include "runtime/launch/argument.h"
 #include "runtime/launch/launch_fault.h"
 #include "runtime/launch/queue.h"
 
@@ -334,10 +333,6 @@ int64_t Launcher::choose_blocks(int64_t wanted) const {
            fmt::format("it needs {} blocks, and `block >= n` gives at most {}", least, ir::kMaxChosenBlocks));
   }
   return std::max(least, std::min(wanted, ir::kMaxChosenBlocks) / multiple * multiple);
-}
-
-void Launcher::refuse(Span span, const std::string& reason, const Binding* binding) const {
-  refuse({.span = span, .message = reason}, binding);
 }
 
 std::vector<std::string> Launcher::scalars(const Binding& binding) const {

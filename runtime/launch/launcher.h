@@ -40,7 +40,9 @@ class Launcher {
   // does.
   int64_t choose_blocks(int64_t wanted) const;
 
-  [[noreturn]] void refuse(Span span, const std::string& reason, const Binding* binding = nullptr) const;
+  [[noreturn]] void refuse(Span span, const std::string& reason, const Binding* binding = nullptr) const {
+    refuse({.span = span, .message = reason}, binding);
+  }
 
  private:
   class Binder;

@@ -1,6 +1,7 @@
 // Work for one device, done in order: the CPU device, or a stream of a GPU.
 #pragma once
 
+#include <cstdio>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -37,7 +38,7 @@ class Queue {
   // Unwritten, and aligned to 256 bytes. Null for no bytes.
   virtual Memory allocate(int64_t bytes) = 0;
   virtual void zero(void* to, int64_t bytes) = 0;
-  virtual void copy(void* to, const void* from, int64_t bytes) = 0;  // ContextScope the device.
+  virtual void copy(void* to, const void* from, int64_t bytes) = 0;  // Within the device.
   virtual void write(void* to, const void* host, int64_t bytes) = 0;
   virtual void read(void* host, const void* from, int64_t bytes) = 0;
 
@@ -47,7 +48,7 @@ class Queue {
                                  const Sources& /*sources*/) {}
 
   // For a host function's `printf`.
-  virtual void print(std::string_view text) = 0;
+  virtual void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
 
   // Takes a grid that is not empty. Use Entry::launch.
   virtual void submit(const Kernel& kernel, Binding& binding) = 0;

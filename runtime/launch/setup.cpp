@@ -15,7 +15,23 @@ Setup::Setup(const ir::Function& function) : initial_values_(1), slots_(function
     parameter_slots_.push_back(static_cast<int>(initial_values_.size()));
     if (!parameter.is_array()) initial_values_.resize(initial_values_.size() + parameter.fields.size());
   }
-  for (const ir::OpId id : function.setup) add(function, id);
+  for (const ir::OpId id : function.setup) {
+    const ir::Op& op = function[id];
+    if (op.kind == OpKind::Const || ir::is_primitive(op.kind)) {
+      slots_[id.index] = static_cast<int>(initial_values_.size());
+      initial_values_.push_back(op.kind == OpKind::Const ? op.info<ir::Bits>() : 0);
+      if (op.kind == OpKind::Const) continue;
+      steps_.push_back({id, computation_of(function, id)});
+      has_floats_ |= ir::is_float(op.type) || ir::is_float(steps_.back().computation.primitive.operand);
+    } else if (op.kind == OpKind::Param) {
+      slots_[id.index] = parameter_slots_[op.info<ir::ParamRef>().parameter] + op.info<ir::ParamRef>().field;
+    } else if (op.kind == OpKind::Admit) {
+      steps_.push_back({id, {.inputs = {slot_of(obligation_parts(op).condition)}}});
+    } else if (op.kind != OpKind::Buffer && op.kind != OpKind::Array) {
+      throw InternalError(fmt::format("the launcher cannot run `{}` in the setup of `{}`",
+                                      ir::traits_of(op.kind).name, function.name));
+    }
+  }
 }
 
 std::optional<ir::OpId> Setup::run(std::span<ir::Bits> values) const {
@@ -32,34 +48,9 @@ std::optional<ir::OpId> Setup::run(std::span<ir::Bits> values) const {
 Computation Setup::computation_of(const ir::Function& function, ir::OpId primitive) const {
   const ir::Op& op = function[primitive];
   Computation computation{.primitive = primitive_of(function, op), .result = slot_of(primitive)};
-
   computation.evaluate = ir::evaluator_of(computation.primitive);
   for (size_t i = 0; i < op.operands.size(); i++) computation.inputs[i] = slot_of(op.operands[i]);
   return computation;
-}
-
-void Setup::add(const ir::Function& function, ir::OpId id) {
-  const ir::Op& op = function[id];
-  if (ir::is_primitive(op.kind)) {
-    add_slot(id);
-    const Computation computation = computation_of(function, id);
-    has_floats_ |= ir::is_float(op.type) || ir::is_float(computation.primitive.operand);
-    steps_.push_back({id, computation});
-  } else if (op.kind == OpKind::Const) {
-    add_slot(id, op.info<ir::Bits>());
-  } else if (op.kind == OpKind::Param) {
-    slots_[id.index] = parameter_slots_[op.info<ir::ParamRef>().parameter] + op.info<ir::ParamRef>().field;
-  } else if (op.kind == OpKind::Admit) {
-    steps_.push_back({id, {.inputs = {slot_of(obligation_parts(op).condition)}}});
-  } else if (op.kind != OpKind::Buffer && op.kind != OpKind::Array) {
-    throw InternalError(fmt::format("the launcher cannot run `{}` in the setup of `{}`",
-                                    ir::traits_of(op.kind).name, function.name));
-  }
-}
-
-void Setup::add_slot(ir::OpId value, ir::Bits initial) {
-  slots_[value.index] = static_cast<int>(initial_values_.size());
-  initial_values_.push_back(initial);
 }
 
 std::vector<ir::OpId> parameters_in(const ir::Function& function,

@@ -46,9 +46,6 @@ class Setup {
     Computation computation{};  // With no evaluator, its first input is a condition that must hold.
   };
 
-  void add(const ir::Function& function, ir::OpId id);
-  void add_slot(ir::OpId value, ir::Bits initial = 0);
-
   std::vector<Step> steps_;
   std::vector<ir::Bits> initial_values_;
   std::vector<int> parameter_slots_;

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "driver/emit.h"
+#include "runtime/image/archive.h"
 #include "tests/runtime/calls.h"
 
 namespace safecuda::driver {
@@ -145,13 +146,14 @@ TEST_F(CacheTest, ClosesAFolderThatHasNoOtherUse) {
 
 TEST(Image, SurvivesBeingBytes) {
   const runtime::Image image = compile({"test.scu", runtime::kGather + runtime::kTickets}, {}).image;
-  std::string bytes = serialize(image);
-  const runtime::Image again = runtime::deserialize(bytes);
+  std::string bytes = runtime::to_archive(image);
+  const runtime::Image again = runtime::from_archive<runtime::Image>(bytes);
   ASSERT_EQ(again.entries.size(), 2);
   EXPECT_EQ(emit_checked_ir(again), emit_checked_ir(image));
   EXPECT_EQ(emit_ptx(again, ir::Variant::Aligned), emit_ptx(image, ir::Variant::Aligned));
   bytes[bytes.find("format") + 8] = 'z';
-  EXPECT_TRUE(runtime::fails_with<UsageError>("another version", [&] { runtime::deserialize(bytes); }));
+  EXPECT_TRUE(runtime::fails_with<UsageError>("another version",
+                                              [&] { runtime::from_archive<runtime::Image>(bytes); }));
 }
 
 }  // namespace

@@ -156,6 +156,15 @@ TEST_F(StreamQueueTest, ReportsAFailedCheckOnce) {
   EXPECT_EQ(gpu.launches.size(), 2);
 }
 
+TEST_F(StreamQueueTest, SurvivesARecordThatNamesNoCheck) {
+  const Program program = program_of(kGather);
+  for (const uint32_t stray : {1U, 0x80000000U, UINT32_MAX}) {
+    gpu.kernel = [&](void** parameters) { parameter<ir::CheckFailure*>(parameters, 4)->check = stray; };
+    launch(program, queue, gather_arguments());
+    EXPECT_TRUE(fails_with("its record was overwritten", [&] { program.wait(queue); }));
+  }
+}
+
 // These end a process of their own, since a failure that nothing takes decides its status.
 class StreamQueueDeathTest : public StreamQueueTest {
  protected:

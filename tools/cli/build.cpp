@@ -28,8 +28,7 @@ std::string emit(const runtime::Image& image, Form form, const Request& request)
   if (form == Form::Ir) {
     if (request.lowered) return driver::emit_lowered_ir(image, variant);
     if (request.after.empty()) return driver::emit_checked_ir(image);
-    return request.after == kEveryPass ? driver::emit_ir_after(image, variant, std::nullopt)
-                                       : driver::emit_ir_after(image, variant, request.after);
+    return driver::emit_ir_after(image, variant, request.after);
   }
   if (form == Form::Header) {
     const bool has_name = !request.output.empty() && request.output != "-";

@@ -66,7 +66,9 @@ Call::Call(const runtime::Entry& entry, const std::vector<std::string>& assignme
     if (entry.parameters()[i].is_array()) {
       place_array(i);
     } else if (arguments_[i].kind == Argument::Kind::Missing) {
-      pin_scalar(i);
+      // Buffers have no shapes to infer it from again.
+      const ir::Type type = entry.parameters()[i].fields[0].type;
+      arguments_[i] = Argument::of({type, measured_.launch.arguments[i].fields[0]});
     }
   }
 }
@@ -133,16 +135,7 @@ void Call::place_array(size_t index) {
   queue_.write(data, memory.data(), bytes);
 }
 
-// Buffers have no shapes to infer it from again.
-void Call::pin_scalar(size_t index) {
-  const std::vector<ir::Field>& fields = entry_.parameters()[index].fields;
-  const ir::Scalar value{fields[0].type, measured_.launch.arguments[index].fields[0]};
-  arguments_[index] = Argument::of(value);
-}
-
-bool Call::has_no_blocks() const {
-  return !entry_.function().plan.grid.empty() && std::ranges::count(measured_.launch.grid, 0) != 0;
-}
+bool Call::has_no_blocks() const { return std::ranges::count(measured_.launch.grid, 0) != 0; }
 
 HostArray Call::fetch(size_t parameter) {
   const runtime::ArrayLayout layout = entry_.launcher().layout(measured_, parameter);

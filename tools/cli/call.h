@@ -37,7 +37,6 @@ class Call {
   void choose_defaults();
   void read_values(const std::vector<std::string>& assignments);
   void place_array(size_t index);
-  void pin_scalar(size_t index);
 
   const runtime::Entry& entry_;
   runtime::Queue& queue_;

@@ -11,12 +11,12 @@
 
 namespace safecuda::cli {
 
+// The values of safecuda_status.
 enum class Status : uint8_t { Done = 0, Rejected = 1, BadUsage = 2, LaunchFailed = 3, Bug = 70 };
 
 enum class Format : uint8_t { Text, Json };
 enum class Form : uint8_t { Ptx, Cubin, Llvm, Ir, Header, ByEnding };
 enum class Device : uint8_t { Auto, Cpu, Gpu };
-inline constexpr std::string_view kEveryPass = "all";
 
 // The command line, whose choices have been checked against their lists.
 struct Request {

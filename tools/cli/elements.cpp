@@ -3,11 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "ir/primitive.h"
-#include "runtime/launch/argument.h"
 #include "tools/cli/json.h"
 
 namespace safecuda::cli {
@@ -15,14 +13,6 @@ namespace {
 
 constexpr int64_t kMostShownWhole = 256;
 constexpr int64_t kShownAtEachEdge = 3;
-
-template <typename Number, typename... Base>
-std::optional<Number> parse_whole(std::string_view text, Base... base) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base...);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
 
 // The shortest text that reads back as the same float or double.
 std::string format_number(ir::Scalar number, Style style) {
@@ -63,58 +53,39 @@ std::vector<std::string> punctuation_of(const ir::Parameter& parameter, Style st
   return pieces;
 }
 
-class ArrayWriter {
- public:
-  ArrayWriter(const HostArray& array, const ir::Parameter& parameter, Style style, size_t indent)
-      : array_(array),
-        parameter_(parameter),
-        style_(style),
-        indent_(indent),
-        punctuation_(punctuation_of(parameter, style)) {
-    int64_t items = 1;
-    for (const int64_t extent : array.shape) items *= std::max<int64_t>(extent, 1);
-    abridged_ = style == Style::Short && items > kMostShownWhole;
-  }
+struct ArrayWriter {
+  std::span<const int64_t> shape;
+  const ir::Parameter& parameter;
+  Style style;
+  size_t indent;
+  bool abridged;
+  std::vector<std::string> punctuation = punctuation_of(parameter, style);
+  std::string text{};
 
-  std::string write() {
-    write_list(0, array_.bytes);
-    return std::move(text_);
-  }
-
- private:
   void write_list(size_t depth, std::string_view bytes) {
-    if (depth == array_.shape.size()) return write_element(bytes);
-    const int64_t extent = array_.shape[depth];
-    const bool on_lines = style_ == Style::Short && depth + 1 < array_.shape.size();
-    const std::string separator = on_lines ? ",\n" + std::string(indent_ + depth + 1, ' ') : ", ";
-    text_ += '[';
+    if (depth == shape.size()) return write_element(bytes);
+    const int64_t extent = shape[depth];
+    const bool on_lines = style == Style::Short && depth + 1 < shape.size();
+    const std::string separator = on_lines ? ",\n" + std::string(indent + depth + 1, ' ') : ", ";
+    text += '[';
     for (int64_t i = 0; i < extent; i++) {
-      if (i > 0) text_ += separator;
-      if (abridged_ && i == kShownAtEachEdge && extent > 2 * kShownAtEachEdge + 1) {
-        text_ += "..." + separator;
+      if (i > 0) text += separator;
+      if (abridged && i == kShownAtEachEdge && extent > 2 * kShownAtEachEdge + 1) {
+        text += "..." + separator;
         i = extent - kShownAtEachEdge;
       }
       write_list(depth + 1, bytes.substr(bytes.size() / extent * i, bytes.size() / extent));
     }
-    text_ += ']';
+    text += ']';
   }
 
   void write_element(std::string_view bytes) {
-    for (size_t i = 0; i < parameter_.fields.size(); i++) {
-      const ir::Field& field = parameter_.fields[i];
-      text_ += punctuation_[i];
-      text_ += format_number(ir::load_scalar(field.type, &bytes[field.offset]), style_);
+    for (size_t i = 0; const ir::Field& field : parameter.fields) {
+      text += punctuation[i++];
+      text += format_number(ir::load_scalar(field.type, &bytes[field.offset]), style);
     }
-    text_ += punctuation_.back();
+    text += punctuation.back();
   }
-
-  const HostArray& array_;
-  const ir::Parameter& parameter_;
-  Style style_;
-  size_t indent_;
-  std::vector<std::string> punctuation_;
-  bool abridged_ = false;
-  std::string text_;
 };
 
 }  // namespace
@@ -142,7 +113,11 @@ std::vector<std::string> path_of_field(std::string_view name) {
 }
 
 std::string format_array(const HostArray& array, const ir::Parameter& parameter, Style style, size_t indent) {
-  return ArrayWriter(array, parameter, style, indent).write();
+  int64_t items = 1;
+  for (const int64_t extent : array.shape) items *= std::max<int64_t>(extent, 1);
+  ArrayWriter writer{array.shape, parameter, style, indent, style == Style::Short && items > kMostShownWhole};
+  writer.write_list(0, array.bytes);
+  return std::move(writer.text);
 }
 
 }  // namespace safecuda::cli

@@ -1,10 +1,21 @@
 // Numbers, structs and arrays as text.
 #pragma once
 
+#include <charconv>
+
 #include "ir/plan.h"
 #include "tools/cli/host_array.h"
 
 namespace safecuda::cli {
+
+// Nothing unless all of the text is such a number.
+template <typename Number, typename... Base>
+std::optional<Number> parse_whole(std::string_view text, Base... base) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base...);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
 
 // As C or Python writes one: "-3", "0x1f", "1e-3", "inf", "true", "False".
 std::optional<ir::Scalar> parse_number(std::string_view text);

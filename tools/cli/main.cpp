@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "driver/emit.h"
+#include "runtime/c_api/c_api.h"
 #include "runtime/devices.h"
 #include "runtime/launch/launch_fault.h"
 #include "target/gpus.h"
@@ -108,12 +109,9 @@ Status dispatch(int argc, char** argv) {
       ->type_name("FILE")
       ->needs("--output");
   building.add_flag("--lowered", request.lowered, "With --emit ir: show the ir after lowering");
-  std::vector<std::string> passes;
-  for (const std::string_view name : driver::pass_names()) passes.emplace_back(name);
-  passes.emplace_back(kEveryPass);
   among(
       building.add_option("--after", request.after, "Show the ir after one pass of lowering, or after each"),
-      passes);
+      driver::pass_choices());
 
   CLI::App& running =
       add_compiling_command(app, "run", "Launch an entry point and show what it wrote", request);
@@ -176,24 +174,13 @@ Status dispatch(int argc, char** argv) {
 Status dispatch_and_report(int argc, char** argv) {
   try {
     return dispatch(argc, argv);
-  } catch (const UsageError& error) {
-    print_error(error.what());
-    return Status::BadUsage;
   } catch (const runtime::LaunchFault& fault) {
     print_message(fault.text(message_colour()) + "\n");
     return Status::LaunchFailed;
-  } catch (const LaunchError& error) {
-    print_error(error.what());
-    return Status::LaunchFailed;
-  } catch (const std::bad_alloc&) {
-    print_error("out of memory");
-    return Status::LaunchFailed;
-  } catch (const std::system_error& error) {
-    print_error(error.what());
-    return Status::BadUsage;
-  } catch (const std::exception& error) {
-    print_error(std::string("a bug in safecuda: ") + error.what());
-    return Status::Bug;
+  } catch (...) {
+    const auto status = static_cast<Status>(runtime::fail_with_current_exception());
+    print_error(std::string(status == Status::Bug ? "a bug in safecuda: " : "") + safecuda_last_error());
+    return status;
   }
 }
 

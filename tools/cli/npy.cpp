@@ -18,25 +18,18 @@ using ir::Type;
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kHeaderAlignment = 64;
 
-struct Code {
-  std::string_view text;
-  Type type;
-};
+constexpr std::array kTypes = {Type::Bool, Type::I8,  Type::U8,  Type::I16, Type::U16, Type::I32,
+                               Type::U32,  Type::I64, Type::U64, Type::F16, Type::F32, Type::F64};
 
-constexpr auto kCodes = std::to_array<Code>({
-    {"b1", Type::Bool},
-    {"i1", Type::I8},
-    {"u1", Type::U8},
-    {"i2", Type::I16},
-    {"u2", Type::U16},
-    {"i4", Type::I32},
-    {"u4", Type::U32},
-    {"i8", Type::I64},
-    {"u8", Type::U64},
-    {"f2", Type::F16},
-    {"f4", Type::F32},
-    {"f8", Type::F64},
-});
+// "f4", for one of those.
+std::string code_of(Type type) {
+  const char integer = ir::is_signed_integer(type) ? 'i' : 'u';
+  return fmt::format("{}{}",
+                     type == Type::Bool   ? 'b'
+                     : ir::is_float(type) ? 'f'
+                                          : integer,
+                     ir::size_of(type));
+}
 
 struct Header {
   std::optional<std::string_view> descr;
@@ -141,11 +134,9 @@ std::string_view take_header(std::string_view& file) {
 Type type_of(std::string_view descr, Type untyped) {
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
   if (untyped != Type::Void && code == fmt::format("V{}", ir::size_of(untyped))) return untyped;
-  const auto* found = std::ranges::find(kCodes, code, &Code::text);
-  if (found == kCodes.end())
-    throw UsageError(
-        fmt::format("its elements have the type '{}', which is not a bool, an integer or a float", descr));
-  return found->type;
+  if (const auto* found = std::ranges::find(kTypes, code, code_of); found != kTypes.end()) return *found;
+  throw UsageError(
+      fmt::format("its elements have the type '{}', which is not a bool, an integer or a float", descr));
 }
 
 void check_size(const HostArray& array, size_t data_bytes) {
@@ -183,12 +174,11 @@ HostArray parse_npy(std::string_view file, Type untyped) {
   return array;
 }
 
-bool numpy_has(Type type) { return std::ranges::count(kCodes, type, &Code::type) != 0; }
+bool numpy_has(Type type) { return std::ranges::count(kTypes, type) != 0; }
 
 std::string format_npy(const HostArray& array) {
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   ir::size_of(array.element) == 1 ? '|' : '<',
-                                   std::ranges::find(kCodes, array.element, &Code::type)->text,
+                                   ir::size_of(array.element) == 1 ? '|' : '<', code_of(array.element),
                                    fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
   const std::string start = std::string(kMagic) + '\1' + '\0';
   while ((start.size() + 2 + header.size() + 1) % kHeaderAlignment != 0) header += ' ';

@@ -10,15 +10,14 @@ namespace safecuda::cli {
 
 namespace fs = std::filesystem;
 
-Outputs::Outputs(const Sources& sources) {
+Outputs::Outputs(const Sources& sources, const std::vector<std::string>& assignments) {
   for (const Lookup& source : sources.lookups())
     taken_.push_back({source.path, "the source file " + source.path});
-}
-
-void Outputs::add_input(const std::string& assignment) {
-  const size_t equals = assignment.find('=');
-  const std::string path = assignment.substr(equals + 1);
-  if (names_a_file(path)) taken_.push_back({path, "the input " + assignment, assignment.substr(0, equals)});
+  for (const std::string& assignment : assignments) {
+    const size_t equals = assignment.find('=');
+    const std::string path = assignment.substr(equals + 1);
+    if (names_a_file(path)) taken_.push_back({path, "the input " + assignment, assignment.substr(0, equals)});
+  }
 }
 
 void Outputs::claim(const std::string& path, const std::string& option, const std::string& array) {
@@ -33,7 +32,5 @@ void Outputs::claim(const std::string& path, const std::string& option, const st
   }
   taken_.push_back({path, option});
 }
-
-void Outputs::claim_standard_output() { claim("/dev/stdout", "standard output"); }
 
 }  // namespace safecuda::cli

@@ -9,17 +9,15 @@
 
 namespace safecuda::cli {
 
-// Name every input, and then every output, before writing any.
+// Name every output before writing any.
 class Outputs {
  public:
-  explicit Outputs(const Sources& sources);
-
-  // The file that a NAME=VALUE names, if it names one.
-  void add_input(const std::string& assignment);
+  // The inputs are the sources, and the files that any NAME=VALUE names.
+  explicit Outputs(const Sources& sources, const std::vector<std::string>& assignments = {});
 
   // Throws UsageError for a file that is taken. An array may go back to the file from which it came.
   void claim(const std::string& path, const std::string& option, const std::string& array = "");
-  void claim_standard_output();
+  void claim_standard_output() { claim("/dev/stdout", "standard output"); }
 
  private:
   struct Taken {

@@ -1,4 +1,3 @@
-
 #include "base/files.h"
 #include "report/json.h"
 #include "report/recorder.h"
@@ -50,8 +49,7 @@ std::vector<report::EntryReport> record(const Request& request, const runtime::P
 }
 
 void check_outputs(const Request& request, const Sources& sources) {
-  Outputs outputs(sources);
-  for (const std::string& value : request.values) outputs.add_input(value);
+  Outputs outputs(sources, request.values);
   if (request.wants_json() || request.html.empty()) outputs.claim_standard_output();
   if (!request.html.empty()) outputs.claim(request.html, "--html " + request.html);
 }

@@ -1,11 +1,11 @@
 // `run` and `bench`.
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
-#include <exception>
+#include <chrono>
 #include <functional>
-#include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -23,18 +23,63 @@
 namespace safecuda::cli {
 namespace {
 
+using namespace std::chrono_literals;
+
 // A batch this long hides the cost of timing it.
 constexpr double kBatchSeconds = 0.005;
 constexpr double kMaxBatchLaunches = 1000;
 constexpr size_t kMinBatches = 3;
 
+// On a terminal, a line that says how far a run has come, once it has taken a second.
+class ProgressLine {
+ public:
+  ~ProgressLine() { erase(); }
+
+  void update(std::string_view kernel, int64_t finished_blocks, int64_t blocks) {
+    if (finished_blocks == blocks) return erase();
+    const Clock::time_point now = Clock::now();
+    if (now < next_update_) return;
+    next_update_ = now + 200ms;
+    erase();
+    print_message(fmt::format("`{:.24}` on the CPU device: {} of {} blocks, {} s", kernel, finished_blocks,
+                              blocks, (now - start_) / 1s));
+    is_shown_ = true;
+  }
+
+  // Call it before other output.
+  void erase() {
+    if (std::exchange(is_shown_, false)) print_message("\r\x1b[K");
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point next_update_ = messages_reach_a_terminal() ? start_ + 1s : Clock::time_point::max();
+  bool is_shown_ = false;
+};
+
+// While one lives, what a kernel prints goes to standard error, and cannot mix with a result.
+class DivertedOutput {
+ public:
+  DivertedOutput() { dup2(STDERR_FILENO, STDOUT_FILENO); }
+  DivertedOutput(const DivertedOutput&) = delete;
+  DivertedOutput& operator=(const DivertedOutput&) = delete;
+  ~DivertedOutput() {
+    std::fflush(stdout);
+    dup2(saved_, STDOUT_FILENO);
+    close(saved_);
+  }
+
+ private:
+  int saved_ = dup(STDOUT_FILENO);
+};
+
 std::optional<emulator::Traced> parse_trace(const Request& request) {
   if (!request.trace) return std::nullopt;
   if (request.device == Device::Gpu) throw UsageError("--trace needs the CPU device");
   const auto number = [&](std::string_view digits) {
-    int value = -1;
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
-    if (value >= 0 && end == digits.end()) return value;
+    if (const int value = parse_whole<int>(digits).value_or(-1); value >= 0) return value;
     throw UsageError(
         fmt::format("--trace takes BLOCK or BLOCK:THREAD, such as 0 or 2:31, not {:?}", *request.trace));
   };
@@ -100,8 +145,7 @@ void launch_and_wait(Call& call, const runtime::Entry& entry, runtime::Queue& qu
 
 // A mistake in one should not come to light only after a long run.
 std::vector<Assignment> parse_saves(const Request& request, const runtime::Entry& entry) {
-  Outputs outputs(*entry.sources());
-  for (const std::string& value : request.values) outputs.add_input(value);
+  Outputs outputs(*entry.sources(), request.values);
   outputs.claim_standard_output();
   std::vector<Assignment> saves;
   for (const std::string& text : request.saves) {

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "driver/temporary_folder.h"
 #include "tools/json_depth.h"
 #include "tools/lsp/analysis.h"
 #include "tools/lsp/job.h"
@@ -75,14 +76,7 @@ Json capabilities() {
 
 class Server {
  public:
-  explicit Server(const Options& options) : settings_{options, make_folder()} {}
-  Server(const Server&) = delete;
-  Server& operator=(const Server&) = delete;
-  ~Server() {
-    tasks_.clear();
-    std::error_code ignored;
-    std::filesystem::remove_all(settings_.library_folder, ignored);
-  }
+  explicit Server(const Options& options) : settings_{options, library_.path()} {}
 
   bool run() {
     for (std::string input; !has_exited_;) {
@@ -119,13 +113,6 @@ class Server {
     Json request;  // Null for a review.
     Job job;
   };
-
-  static std::filesystem::path make_folder() {
-    std::string path = std::filesystem::temp_directory_path() / "safecuda-std-XXXXXX";
-    if (mkdtemp(path.data()) == nullptr)
-      throw std::system_error(errno, std::generic_category(), "cannot make " + path);
-    return path;
-  }
 
   void receive(const std::string& body) {
     if (is_too_deep(body))
@@ -300,6 +287,7 @@ class Server {
     open.review = std::move(result);
   }
 
+  driver::TemporaryFolder library_{"safecuda-std"};  // It outlasts the tasks, which write there.
   Settings settings_;
   std::map<std::string, OpenDocument> documents_;
   std::list<Task> tasks_;
