@@ -12,7 +12,8 @@ std::vector<Fault> run(const ir::Function& kernel, const ir::Launch& launch, con
   const Bytecode bytecode = Assembler(kernel, launch, settings, decoder).assemble();
   Run state{kernel, bytecode, launch, settings};
   nvidia::MachineModel model(state, decoder.code());
-  return schedule(state, model);
+  state.machine = &model;
+  return schedule(state);
 }
 
 }  // namespace safecuda::emulator

@@ -50,22 +50,18 @@ void Assembler::set_storage(Site& site, OpId id) const {
   }
 }
 
-// Without coordinates, the caller gives their registers.
-Site Assembler::site_of(const Op& op, OpId array, AccessKind kind, ir::Operands coordinates) const {
-  const ir::ArrayParts parts = ir::array_parts(kernel_[array]);
-  Site site{.op = &op, .array = &kernel_[array].info<ir::ArrayInfo>(), .kind = kind};
-  site.size = ir::size_of(site.array->element);
-  set_storage(site, parts.storage);
-  for (size_t d = 0; d < parts.extents.size(); d++)
-    site.dimensions.push_back(
-        {coordinates.empty() ? kZero : of(coordinates[d]), of(parts.extents[d]), of(parts.strides[d])});
-  return site;
-}
-
+// If the access has no coordinates, the caller gives their registers.
 Site Assembler::site_of(const Op& op, const ir::MemoryAccess& access) const {
-  Site site = site_of(op, access.array, access.may_write() ? AccessKind::Write : AccessKind::Read,
-                      access.coordinates);
-  site.guard = of(access.guard);
+  const ir::ArrayParts parts = ir::array_parts(kernel_[access.array]);
+  Site site{.op = &op, .array = &kernel_[access.array].info<ir::ArrayInfo>()};
+  site.kind = access.may_write() ? AccessKind::Write : AccessKind::Read;
+  site.size = ir::size_of(site.array->element);
+  site.guard = access.guard ? of(access.guard) : kOne;
+  set_storage(site, parts.storage);
+  for (size_t d = 0; d < parts.extents.size(); d++) {
+    const Register coordinate = access.coordinates.empty() ? kZero : of(access.coordinates[d]);
+    site.dimensions.push_back({coordinate, of(parts.extents[d]), of(parts.strides[d])});
+  }
   if (const auto* info = std::get_if<ir::AccessInfo>(&op.attribute)) site.watched = !info->unsafe;
   if (const auto* copy = std::get_if<ir::CopyInfo>(&op.attribute))
     site.watched = access.may_write() || !copy->unsafe;
@@ -78,17 +74,11 @@ Site Assembler::site_of(const Op& op, const ir::MemoryAccess& access) const {
   return site;
 }
 
-uint32_t Assembler::add_site(Site site) {
-  bytecode_.sites.push_back(std::move(site));
-  return static_cast<uint32_t>(bytecode_.sites.size() - 1);
-}
-
 void Assembler::add_access(OpId id, const Op& op) {
   Site site = site_of(op, accesses_of(kernel_, op).front());
   std::ranges::transform(access_parts(kernel_, op).values, site.values.begin(),
                          [&](OpId value) { return of(value); });
-  const uint32_t index = add_site(std::move(site));
-  emit_for(op, Opcode::Access, define(id)).index = index;
+  emit_for(op, Opcode::Access, define(id)).index = append(bytecode_.sites, std::move(site));
 }
 
 void Assembler::add_box(const Op& op, const ir::MemoryAccess& access, GroupCode& code) {
@@ -96,7 +86,8 @@ void Assembler::add_box(const Op& op, const ir::MemoryAccess& access, GroupCode&
   for (Site::Dimension& dimension : site.dimensions) dimension.coordinate = new_registers();
   site.values[0] = new_registers();
   const Op& box = kernel_[access.box];
-  code.boxes.push_back({&box, box_parts(kernel_, box), add_site(std::move(site))});
+  const ir::Shape& shape = access.offsets.empty() ? box.shape : kernel_[access.offsets.front()].shape;
+  code.boxes.push_back({box_parts(kernel_, box), shape, access.offsets, append(bytecode_.sites, site)});
   for (const OpId operand : box.operands) {
     if (operand != access.array) code.uniform.push_back(of(operand));
   }

@@ -48,17 +48,15 @@ void Assembler::place_constants(OpId id) {
     const auto [parameter, field] = op.info<ir::ParamRef>();
     place = constant(launch_.arguments.at(parameter).fields.at(field));
   }
-  if (op.kind == OpKind::Buffer) place = kZero;
+  if (op.kind == OpKind::Buffer || op.kind == OpKind::Local) place = kZero;
   if (op.kind == OpKind::Invoke) constant(op.info<ir::InvokeInfo>().shared_stride);
   const auto* const storage = std::get_if<ir::StorageInfo>(&op.attribute);
   if (storage == nullptr) return;
   constant(storage->bytes);
   if (op.kind != OpKind::Local) {
     place = constant(storage->offset);
-  } else {
-    place = storage->table.empty()
-                ? constant(std::exchange(bytecode_.local_bytes, bytecode_.local_bytes + storage->bytes))
-                : kZero;
+  } else if (storage->table.empty()) {
+    place = constant(std::exchange(bytecode_.local_bytes, bytecode_.local_bytes + storage->bytes));
   }
 }
 
@@ -70,8 +68,7 @@ Register Assembler::new_registers(size_t count) {
 
 uint32_t Assembler::emit(Instruction instruction) {
   instruction.depth = depth_;
-  bytecode_.code.push_back(instruction);
-  return here() - 1;
+  return append(bytecode_.code, instruction);
 }
 
 Instruction& Assembler::emit_for(const Op& op, Opcode opcode, Register result, std::array<OpId, 3> inputs) {
@@ -100,7 +97,8 @@ void Assembler::add_op(OpId id) {
   decoder_.before(*this, op);
   add_effect(id, op);
   if (is_shown && !has_body(op)) add_trace(id);
-  if (op.regions.empty() && op.kind != OpKind::Var && !op.is_tile()) add_range_test(id);
+  if (op.range && op.regions.empty() && op.kind != OpKind::Var && !op.is_tile())
+    emit_for(op, Opcode::InRange, 0, {id});
   if (const auto exits = exits_.extract(id)) {
     for (const uint32_t jump : exits.mapped()) land(jump);
   }
@@ -111,10 +109,6 @@ void Assembler::add_trace(OpId id) {
   const size_t count = ir::is_access(op.kind) ? bytecode_.sites.size() : bytecode_.group_codes.size();
   emit_for(op, Opcode::Trace, 0, {op.kind == OpKind::Set ? set_parts(op).variable : id}).index =
       static_cast<uint32_t>(count - 1);
-}
-
-void Assembler::add_range_test(OpId id) {
-  if (kernel_[id].range) emit_for(kernel_[id], Opcode::InRange, 0, {id});
 }
 
 void Assembler::add_effect(OpId id, const Op& op) {
@@ -187,14 +181,8 @@ void Assembler::add_effect(OpId id, const Op& op) {
       exits_[op.info<ir::ExitInfo>().target].push_back(emit({.opcode = Opcode::Jump}));
       break;
     case OpKind::Barrier: add_barrier(op); break;
-    case OpKind::Shuffle: {
-      const auto [sent, lane, width] = shuffle_parts(op);
-      emit_for(op, Opcode::Exchange, define(id), {sent, lane, width});
-      break;
-    }
-    case OpKind::Vote:
-      emit_for(op, Opcode::Exchange, define(id), {vote_parts(op).value, {}, vote_parts(op).width});
-      break;
+    case OpKind::Shuffle: add_exchange(id, shuffle_parts(op), "a shuffle"); break;
+    case OpKind::Vote: add_exchange(id, {vote_parts(op).value, {}, vote_parts(op).width}, "a vote"); break;
     case OpKind::Relayed: {
       const auto [carried, original, thread] = relayed_parts(op);
       value = emit_for(op, Opcode::Relayed, 0, {carried, original, thread}).a;
@@ -211,19 +199,17 @@ void Assembler::add_effect(OpId id, const Op& op) {
     case OpKind::Asm: throw LaunchError("the CPU device cannot run `asm`: run this kernel on a GPU");
     case OpKind::Scratch:
     case OpKind::Launch: throw InternalError("a kernel holds a host function's operation");
-    case OpKind::LoadTile: add_tile_operation(id, &TileStep::load); break;
+    case OpKind::LoadTile:
+    case OpKind::Gather: add_tile_operation(id, &TileStep::load); break;
     case OpKind::StoreTile:
-    case OpKind::AtomicTile: add_tile_operation(id, &TileStep::store); break;
-    case OpKind::Gather: add_tile_operation(id, &TileStep::gather); break;
-    case OpKind::Scatter: add_tile_operation(id, &TileStep::scatter); break;
+    case OpKind::AtomicTile:
+    case OpKind::Scatter: add_tile_operation(id, &TileStep::store); break;
+    case OpKind::Copy: add_tile_operation(id, &TileStep::copy); break;
     case OpKind::Map: add_tile_operation(id, &TileStep::map); break;
     case OpKind::Extract: add_tile_operation(id, &TileStep::extract); break;
     case OpKind::Mma: add_tile_operation(id, &TileStep::multiply); break;
     case OpKind::Join: add_tile_operation(id, &TileStep::join); break;
     case OpKind::Split: add_tile_operation(id, &TileStep::split); break;
-    case OpKind::Copy:
-      return add_tile_operation(id,
-                                [](Step s) { return s.write(s.boxes().front(), s.read(s.boxes().back())); });
     case OpKind::Reduce:
     case OpKind::Scan:
       return add_tile_operation(id, [fold = op.kind == OpKind::Scan ? scanned : reduced](Step s) {
@@ -299,16 +285,11 @@ void Assembler::add_loop(OpId id, const Op& op) {
     const auto [lesser, greater] = loop.in_order(id, loop.bound);
     emit_for(op, Opcode::TestCounter, 0, {OpId{}, lesser, greater}).evaluator =
         ir::evaluator_of({loop.test(), ir::Type::Bool, loop.type});
-    add_range_test(id);
+    if (op.range) emit_for(op, Opcode::InRange, 0, {id});
     add_region(op.body());
-    const auto number = static_cast<uint32_t>(bytecode_.loops.size());
-    bytecode_.loops.push_back(loop);
-    emit({.opcode = Opcode::StepCounter,
-          .result = of(id),
-          .a = of(loop.step),
-          .b = number,
-          .index = top,
-          .op = &op});
+    Instruction& step = emit_for(op, Opcode::StepCounter, of(id), {loop.step});
+    step.b = append(bytecode_.loops, loop);
+    step.index = top;
     land(top);
   }
   depth_--;

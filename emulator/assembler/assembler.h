@@ -12,6 +12,13 @@ namespace safecuda::emulator {
 
 class Assembler;
 
+// Gives the item's index.
+template <typename Item>
+uint32_t append(std::vector<Item>& items, Item item) {
+  items.push_back(std::move(item));
+  return static_cast<uint32_t>(items.size() - 1);
+}
+
 // The part of a vendor's model that makes code for its Machine.
 class MachineDecoder {
  public:
@@ -38,9 +45,8 @@ class Assembler {
   Register new_registers(size_t count = 1);                                      // Gives the first.
   Register define(ir::OpId id, size_t count = 1) { return bytecode_.places[id.index] = new_registers(count); }
   uint32_t emit(Instruction instruction);
-  Site site_of(const ir::Op& op, ir::OpId array, AccessKind kind, ir::Operands coordinates) const;
+  Site site_of(const ir::Op& op, const ir::MemoryAccess& access) const;
   void set_storage(Site& site, ir::OpId id) const;
-  uint32_t add_site(Site site);
   void add_blocks_barrier(const ir::Op& op, int blocks, std::string name);
 
  private:
@@ -61,7 +67,6 @@ class Assembler {
   void add_region(const ir::Region& region);
   void add_op(ir::OpId id);
   void add_trace(ir::OpId id);
-  void add_range_test(ir::OpId id);
   void add_effect(ir::OpId id, const ir::Op& op);
   void add_primitive(ir::OpId id, const ir::Op& op);
   void add_copy(const ir::Op& op, ir::OpId to, ir::OpId from);
@@ -70,13 +75,13 @@ class Assembler {
 
   // accesses.cpp
   void add_shared(ir::OpId id);
-  Site site_of(const ir::Op& op, const ir::MemoryAccess& access) const;
   void add_access(ir::OpId id, const ir::Op& op);
   void add_box(const ir::Op& op, const ir::MemoryAccess& access, GroupCode& code);
 
   // groups.cpp
   void add_invoke(const ir::Op& op);
   void add_barrier(const ir::Op& op);
+  void add_exchange(ir::OpId id, ir::ShuffleParts parts, std::string name);
   GroupCode for_current_group() const;
   void emit_for_group(const ir::Op& op, GroupCode code, Register result = 0);
   void add_tile_operation(ir::OpId id, TileAction action);

@@ -49,8 +49,10 @@ void Assembler::add_invoke(const Op& op) {
   const auto& info = op.info<ir::InvokeInfo>();
   const auto [member, first, size, id] = invoke_parts(op);
   const uint32_t skip = emit({.opcode = Opcode::JumpUnless, .a = of(member)});
-  const uint32_t parent = std::exchange(group_, bytecode_.groups.size());
-  bytecode_.groups.push_back({info.unit, of(first), of(size), info.size});
+  const CurrentGroup group{info.unit, of(first), of(size), info.size};
+  const uint32_t parent =
+      std::exchange(group_, info.unit == ir::Unit::Grid ? 0 : append(bytecode_.groups, group));
+  bytecode_.names[&op] = info.what.empty() ? "an invoke" : info.what;
   emit_for(op, Opcode::Invoke, 0).index = group_;
   const size_t outer = repetitions_.size();
   if (info.shared_stride != 0) repetitions_.push_back({of(id), holding(info.shared_stride)});
@@ -61,9 +63,16 @@ void Assembler::add_invoke(const Op& op) {
 }
 
 void Assembler::add_barrier(const Op& op) {
+  const auto& info = op.info<ir::BarrierInfo>();
+  bytecode_.names[&op] = info.what.empty() ? "a barrier" : info.what;
   emit_for(op, Opcode::Barrier, 0).index = group_;
-  bytecode_.sync.has_narrow_barriers |= op.info<ir::BarrierInfo>().reach == ir::BarrierReach::Warp ||
-                                        bytecode_.groups[group_].unit == ir::Unit::Thread;
+  bytecode_.sync.has_narrow_barriers |=
+      info.reach == ir::BarrierReach::Warp || bytecode_.groups[group_].unit == ir::Unit::Thread;
+}
+
+void Assembler::add_exchange(OpId id, ir::ShuffleParts parts, std::string name) {
+  bytecode_.names[&kernel_[id]] = std::move(name);
+  emit_for(kernel_[id], Opcode::Exchange, define(id), {parts.value, parts.lane, parts.width});
 }
 
 GroupCode Assembler::for_current_group() const {
@@ -74,8 +83,7 @@ GroupCode Assembler::for_current_group() const {
 
 void Assembler::emit_for_group(const Op& op, GroupCode code, Register result) {
   keep_distinct(code.uniform);
-  emit_for(op, Opcode::GroupOperation, result).index = static_cast<uint32_t>(bytecode_.group_codes.size());
-  bytecode_.group_codes.push_back(std::move(code));
+  emit_for(op, Opcode::GroupOperation, result).index = append(bytecode_.group_codes, std::move(code));
 }
 
 void Assembler::add_tile_operation(OpId id, TileAction action) {
@@ -141,15 +149,13 @@ void Assembler::add_pipeline(OpId id, const Op& op) {
   find_users(kernel_, *region_, OpKind::Consume, id, {0}, code.threads, ring.consumers);
   keep_distinct(ring.producers);
   keep_distinct(ring.consumers);
-  code.ring = bytecode_.places[id.index] = static_cast<uint32_t>(bytecode_.rings.size());
-  bytecode_.rings.push_back(std::move(ring));
+  code.ring = bytecode_.places[id.index] = append(bytecode_.rings, std::move(ring));
   emit_for_group(op, std::move(code));
   add_ring_barrier(op, "the declaration of");
 }
 
 void Assembler::add_blocks_barrier(const Op& op, int blocks, std::string name) {
-  const auto number = static_cast<uint32_t>(bytecode_.barrier_names.size());
-  bytecode_.barrier_names.push_back(std::move(name));
+  const uint32_t number = append(bytecode_.barrier_names, std::move(name));
   emit({.opcode = Opcode::BlocksBarrier, .b = number, .index = static_cast<uint32_t>(blocks), .op = &op});
 }
 

@@ -102,18 +102,19 @@ struct Site {
   bool writes() const { return kind == AccessKind::Write || kind == AccessKind::AtomicWrite; }
 };
 
-// The current group of some code. The registers mean nothing for the grid.
+// The current group of some code. The registers count threads, or else blocks.
 struct CurrentGroup {
   ir::Unit unit = ir::Unit::Grid;
-  Register first = 0;
-  Register size = 0;
+  Register first = kZero;
+  Register size = kBlockCount;
   int threads = 0;  // The size, if the unit is Thread.
 };
 
 // The site reaches one element at a time, through registers of its own for the coordinates and the value.
 struct BoxCode {
-  const ir::Op* op;
   ir::BoxParts parts;
+  ir::Shape shape;       // Of the tile that moves.
+  ir::Operands offsets;  // As in ir::MemoryAccess.
   uint32_t site;
 };
 
@@ -166,7 +167,7 @@ struct Bytecode {
   std::vector<GroupCode> group_codes;
   std::vector<RingCode> rings;
   std::vector<std::string> barrier_names;
-  std::unordered_map<const ir::Op*, std::string_view> machine_names;  // For messages.
+  std::unordered_map<const ir::Op*, std::string> names;  // For messages, where the kind's will not do.
   Synchronization sync;
   uint32_t tile_count = 0;
   int64_t local_bytes = 0;
@@ -175,9 +176,7 @@ struct Bytecode {
   // The register of a value or of a storage's base, or else the number of a tile or a ring.
   Register of(ir::OpId id) const { return places[id.index]; }
   std::string name_of(const ir::Op& op) const {
-    const auto known = machine_names.find(&op);
-    const std::string_view name = known != machine_names.end() ? known->second : ir::traits_of(op.kind).name;
-    return "`" + std::string(name) + "`";
+    return names.contains(&op) ? names.at(&op) : "`" + std::string(ir::traits_of(op.kind).name) + "`";
   }
 };
 

@@ -50,15 +50,8 @@ void exchange(std::span<Thread> lanes, const Instruction& instruction) {
 }  // namespace
 
 std::string Collectives::name_of(const Instruction& instruction) const {
-  if (instruction.opcode == Opcode::BlocksBarrier) return run_.bytecode.barrier_names[instruction.b];
-  const ir::Op& op = *instruction.op;
-  if (op.kind == ir::OpKind::Shuffle) return "a shuffle";
-  if (op.kind == ir::OpKind::Vote) return "a vote";
-  if (const auto* invoke = std::get_if<ir::InvokeInfo>(&op.attribute))
-    return invoke->what.empty() ? "an invoke" : invoke->what;
-  if (const auto* barrier = std::get_if<ir::BarrierInfo>(&op.attribute))
-    return barrier->what.empty() ? "a barrier" : barrier->what;
-  return run_.bytecode.name_of(op);
+  return instruction.opcode == Opcode::BlocksBarrier ? run_.bytecode.barrier_names[instruction.b]
+                                                     : run_.bytecode.name_of(*instruction.op);
 }
 
 Fault Collectives::partly_reached(const Rendezvous& meeting, std::string_view units) const {
@@ -77,9 +70,8 @@ void Collectives::wake(Block& block, Members threads) {
 
 void Collectives::sleep(Block& block, Members threads, const Instruction& instruction, Condition& condition,
                         std::function<std::string()> awaited) {
-  for (auto id = static_cast<int>(threads.first); threads.holds(id); id++) {
-    block.waits_at[id] = block.threads[id].occasion(instruction);
-  }
+  for (const Thread& thread : block.threads_of(threads))
+    block.waits_at[thread.id] = thread.occasion(instruction);
   if (condition.sleepers.empty()) conditions_.push_back(&condition);
   condition.sleepers.push_back({&block, threads, instruction.op, std::move(awaited)});
 }
@@ -88,9 +80,10 @@ void Collectives::notify(Condition& condition) {
   if (condition.sleepers.empty()) return;
   std::erase(conditions_, &condition);
   for (const Condition::Sleeper& sleeper : std::exchange(condition.sleepers, {})) {
-    for (auto id = static_cast<int>(sleeper.threads.first); sleeper.threads.holds(id); id++) {
-      sleeper.block->waits_at[id].reset();
-      sleeper.block->deferred.push_back(id);
+    for (Thread& thread : sleeper.block->threads_of(sleeper.threads)) {
+      if (condition.is_retried) thread.position--;
+      sleeper.block->waits_at[thread.id].reset();
+      sleeper.block->deferred.push_back(thread.id);
     }
   }
 }
@@ -115,11 +108,9 @@ Members Collectives::blocks_of(const Thread& thread, const Instruction& barrier)
   if (barrier.opcode == Opcode::BlocksBarrier)
     return {thread.block() / barrier.index * barrier.index, barrier.index};
   const CurrentGroup& group = run_.bytecode.groups[barrier.index];
-  if (barrier.op->info<ir::BarrierInfo>().reach != ir::BarrierReach::Group ||
-      group.unit == ir::Unit::Thread) {
-    return {thread.block(), 1};
-  }
-  return group.unit == ir::Unit::Grid ? Members{0, run_.block_count} : members_of(group, thread);
+  const bool is_of_group = barrier.op->info<ir::BarrierInfo>().reach == ir::BarrierReach::Group;
+  return is_of_group && group.unit != ir::Unit::Thread ? members_of(group, thread)
+                                                       : Members{thread.block(), 1};
 }
 
 bool Collectives::meet(Block& block, const Thread& thread, const Instruction& instruction, Members threads) {
@@ -176,7 +167,7 @@ void Collectives::arrive_as_block(Block& block, const Thread& thread, const Inst
 
 void Collectives::count_invoke(const Thread& thread, const Instruction& instruction) {
   const CurrentGroup& group = run_.bytecode.groups[instruction.index];
-  Members members = group.unit == ir::Unit::Grid ? Members{0, run_.block_count} : members_of(group, thread);
+  Members members = members_of(group, thread);
   if (group.unit == ir::Unit::Thread) {
     members.first += thread.block() * run_.plan.threads;
   } else {

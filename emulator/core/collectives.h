@@ -3,11 +3,10 @@
 
 #include <functional>
 
-#include "emulator/core/fault_log.h"
+#include "emulator/common/fault.h"
+#include "emulator/core/block.h"
 
 namespace safecuda::emulator {
-
-using Blocks = std::vector<std::unique_ptr<Block>>;
 
 // Something that threads wait for. It must stay in place while they do.
 struct Condition {
@@ -18,7 +17,8 @@ struct Condition {
     std::function<std::string()> awaited;
   };
 
-  std::vector<Sleeper> sleepers;
+  std::vector<Sleeper> sleepers{};
+  bool is_retried = true;  // Once woken they run their instruction again, and not the next.
 };
 
 class Collectives {
@@ -33,8 +33,8 @@ class Collectives {
   static bool meet(Block& block, const Thread& thread, const Instruction& instruction, Members threads);
   static void wake(Block& block, Members threads);
 
-  // These threads, which have paused, go on from their positions once the condition is notified, from any
-  // block. If it never is, the fault says that they wait for `awaited()`.
+  // These threads, which have paused, go on once the condition is notified, from any block. If it never is,
+  // the fault says that they wait for `awaited()`.
   void sleep(Block& block, Members threads, const Instruction& instruction, Condition& condition,
              std::function<std::string()> awaited);
   void notify(Condition& condition);

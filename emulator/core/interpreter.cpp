@@ -74,20 +74,11 @@ void Interpreter::print(const Thread& thread, const Instruction& instruction) co
   run_.settings.print(format_printf(op.info<ir::PrintfInfo>().format, values));
 }
 
-void Interpreter::trace(const Thread& thread, const Instruction& instruction) const {
-  const Traced traced = run_.settings.traced.value_or(Traced{});
-  if (thread.block() != traced.block ||
-      thread.id != traced.thread.value_or(speaker_of(run_.bytecode, thread, instruction)))
-    return;
-  const std::string step = describe_step(run_.kernel, run_.bytecode, thread, instruction);
-  if (!step.empty()) run_.settings.trace(instruction.op->span, thread.id, step);
-}
-
 void Interpreter::end_block(Block& block) {
   rings_.end_block(block);
   finished_blocks_++;
   if (run_.settings.progress) run_.settings.progress(finished_blocks_);
-  machine_.exit(block);
+  run_.machine->exit(block);
 }
 
 Pause Interpreter::resume(Block& block, Thread& thread) {
@@ -139,9 +130,9 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
         return Pause::Waits;
       case Opcode::Machine:
         save_position();
-        if (!machine_.execute(block, thread, now)) return Pause::Waits;
+        if (!run_.machine->execute(block, thread, now)) return Pause::Waits;
         break;
-      case Opcode::Settle: machine_.settle(thread, now); break;
+      case Opcode::Settle: run_.machine->settle(thread, now); break;
       case Opcode::Check:
         if (r[now.a] == 0) report_failed_check(run_, thread, now);
         break;
@@ -150,7 +141,7 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
       case Opcode::Exact: test_exact(run_, thread, now); break;
       case Opcode::InRange: test_range(run_, thread, now); break;
       case Opcode::Printf: print(thread, now); break;
-      case Opcode::Trace: trace(thread, now); break;
+      case Opcode::Trace: trace_step(run_, thread, now); break;
       case Opcode::Stop: save_position(); return Pause::Finished;
     }
   }

@@ -16,7 +16,7 @@ struct Poll {
 
 class Interpreter {
  public:
-  Interpreter(Run& run, Machine& machine) : run_(run), machine_(machine), rings_(run) {}
+  explicit Interpreter(Run& run) : run_(run), rings_(run) {}
 
   // Throws StepLimitReached.
   void start(Thread& thread, uint32_t position);
@@ -31,11 +31,9 @@ class Interpreter {
   ir::Bits access(Block& block, Thread& thread, const Instruction& instruction);
   void join_group(Block& block, const Thread& thread, const Instruction& instruction);
   bool step_counter(Thread& thread, const Instruction& instruction);
-  void trace(const Thread& thread, const Instruction& instruction) const;
   void print(const Thread& thread, const Instruction& instruction) const;
 
   Run& run_;
-  Machine& machine_;
   Rings rings_;
   int64_t steps_ = 0;
   int64_t finished_blocks_ = 0;

@@ -21,6 +21,8 @@ Bits read_as(const std::byte* place) {
   return static_cast<Bits>(value);
 }
 
+void narrow_cells(int& shift, uintptr_t multiple) { shift = std::min(shift, std::countr_zero(multiple)); }
+
 bool uses_old_value(const Site& site) {
   if (site.kind != AccessKind::AtomicWrite) return site.kind != AccessKind::Write;
   const ir::AtomicKind atomic = site.op->info<ir::AccessInfo>().atomic;
@@ -78,46 +80,35 @@ Memory::Memory(Run& run) : run_(run), state_(run.plan.state_bytes) {
     throw LaunchError(
         fmt::format("the CPU device can run a kernel of at most {} accesses", Stamp::kMaxSites));
   }
-  buffers_.resize(run.launch.arguments.size() + 1);
-  for (size_t i = 0; i < run.launch.arguments.size(); i++) {
-    const ir::BoundArgument& argument = run.launch.arguments[i];
-    buffers_[i].bytes = {static_cast<std::byte*>(argument.data), static_cast<size_t>(argument.bytes)};
-    if (run.settings.written_flags) buffers_[i].written = run.settings.written_flags(argument.data);
-    buffers_[i].cell_shift =
-        std::min(buffers_[i].cell_shift, std::countr_zero(reinterpret_cast<uintptr_t>(argument.data)));
+  for (const ir::BoundArgument& argument : run.launch.arguments) {
+    Buffer& buffer = buffers_.emplace_back();
+    buffer.bytes = {static_cast<std::byte*>(argument.data), static_cast<size_t>(argument.bytes)};
+    if (run.settings.written_flags) buffer.written = run.settings.written_flags(argument.data);
+    narrow_cells(buffer.cell_shift, reinterpret_cast<uintptr_t>(argument.data));
   }
-  buffers_.back().bytes = state_;
+  buffers_.emplace_back().bytes = state_;
   for (const Site& site : run.bytecode.sites) {
-    if (site.space == Space::Local) continue;
-    Buffer& buffer = buffers_[site.buffer];
-    int& shift = site.space == Space::Shared ? shared_cell_shift_ : buffer.cell_shift;
-    shift = std::min(shift, std::countr_zero(static_cast<unsigned>(site.size)));
-    if (site.space == Space::Global && site.watched && site.writes()) {
-      buffer.shadow.emplace(run.order, Space::Global, run.bytecode.sync);
-    }
+    if (site.space == Space::Shared) narrow_cells(shared_cell_shift_, site.size);
+    if (site.space == Space::Global) narrow_cells(buffers_[site.buffer].cell_shift, site.size);
+  }
+  for (const Site& site : run.bytecode.sites) {
+    if (site.space == Space::Global && site.watched && site.writes())
+      shadow_of(site).emplace(run.order, Space::Global, run.bytecode.sync, buffers_[site.buffer].cell_shift);
   }
 }
 
 void Memory::allocate_shared(Block& block) const {
   block.shared.resize(run_.plan.shared_bytes);
   block.shared_names.resize((run_.plan.shared_bytes >> shared_cell_shift_) + 1);
-  block.shadow.emplace(run_.order, Space::Shared, run_.bytecode.sync);
-  block.slot_shadow.emplace(run_.order, Space::Shared, run_.bytecode.sync);
-}
-
-void Memory::open_slot(Block& block, int64_t address, int64_t bytes) const {
-  block.slot_shadow->forget(address >> shared_cell_shift_, bytes >> shared_cell_shift_);
+  block.shadow.emplace(run_.order, Space::Shared, run_.bytecode.sync, shared_cell_shift_);
+  block.slot_shadow.emplace(run_.order, Space::Shared, run_.bytecode.sync, shared_cell_shift_);
 }
 
 std::span<std::byte> Memory::space_of(const Site& site, Block& block, Thread& thread) {
-  switch (site.space) {
-    case Space::Global: return buffers_[site.buffer].bytes;
-    case Space::Shared: return block.shared;
-    case Space::Local:
-      if (site.table.empty()) return thread.local;
-      return std::as_writable_bytes(std::span(const_cast<char*>(site.table.data()), site.table.size()));
-  }
-  return {};
+  if (site.space == Space::Global) return buffers_[site.buffer].bytes;
+  if (site.space == Space::Shared) return block.shared;
+  if (site.table.empty()) return thread.local;
+  return std::as_writable_bytes(std::span(const_cast<char*>(site.table.data()), site.table.size()));
 }
 
 Bits Memory::access(Block& block, Thread& thread, uint32_t site_index) {
@@ -152,18 +143,21 @@ void Memory::record(uint32_t site_index, int64_t address, int bytes, Block& bloc
   const Site& site = run_.bytecode.sites[site_index];
   if (site.space == Space::Shared) {
     track_shared_writes(site, address, bytes, block, thread);
-    watch_shared(address, bytes, site_index, block, thread);
-    if (run_.bytecode.sync.has_signals) machine_->test_access(site, address, bytes, block, thread);
-  } else if (const Buffer& buffer = buffers_[site.buffer]; site.space == Space::Global) {
-    if (buffer.written != nullptr) track_scratch_writes(site, buffer.written + address, bytes, thread);
+    watch_shared(site_index, address, bytes, block, thread);
+    if (run_.bytecode.sync.has_signals) run_.machine->test_access(site, address, bytes, block, thread);
+  } else if (site.space == Space::Global) {
+    if (uint8_t* const written = buffers_[site.buffer].written) {
+      if (uses_old_value(site) && std::memchr(written + address, 0, bytes) != nullptr)
+        report_unwritten(site, thread);
+      if (site.writes()) std::fill_n(written + address, bytes, 1);
+    }
     watch_global(site_index, address, bytes, thread);
   }
 }
 
 void Memory::watch_global(uint32_t site_index, int64_t address, int bytes, const Thread& thread) {
   const Site& site = run_.bytecode.sites[site_index];
-  Buffer& buffer = buffers_[site.buffer];
-  if (buffer.shadow) watch(*buffer.shadow, buffer.cell_shift, address, bytes, site_index, site.kind, thread);
+  if (auto& shadow = shadow_of(site)) watch(*shadow, site_index, address, bytes, site.kind, thread);
 }
 
 int64_t Memory::locate(uint32_t site_index, int bytes, int alignment, Block& block, Thread& thread) {
@@ -188,32 +182,28 @@ int64_t Memory::locate(uint32_t site_index, int bytes, int alignment, Block& blo
 }
 
 // A ring orders the groups that hold a slot in turn, so to the rest of the block their accesses look atomic.
-void Memory::watch_shared(int64_t address, int bytes, uint32_t site_index, Block& block,
+void Memory::watch_shared(uint32_t site_index, int64_t address, int bytes, Block& block,
                           const Thread& thread) {
   const Site& site = run_.bytecode.sites[site_index];
   AccessKind kind = site.kind;
   if (site.slot_use == SlotUse::Writable) {
-    watch(*block.slot_shadow, shared_cell_shift_, address, bytes, site_index, kind, thread);
+    watch(*block.slot_shadow, site_index, address, bytes, kind, thread);
   } else if (site.slot_use == SlotUse::ReadOnly && site.writes()) {
     run_.faults.add(FaultKind::Race, *site.op, thread, [&] {
       return fmt::format("`{}` is written, but a consumer may only read its slot", element_of(site, thread));
     });
   }
   if (site.slot_use != SlotUse::None) kind = site.writes() ? AccessKind::AtomicWrite : AccessKind::AtomicRead;
-  watch(*block.shadow, shared_cell_shift_, address, bytes, site_index, kind, thread);
+  watch(*block.shadow, site_index, address, bytes, kind, thread);
 }
 
-void Memory::watch(Shadow& shadow, int cell_shift, int64_t address, int bytes, uint32_t site_index,
-                   AccessKind kind, const Thread& thread) {
+void Memory::watch(Shadow& shadow, uint32_t site_index, int64_t address, int bytes, AccessKind kind,
+                   const Thread& thread) {
   const Site& site = run_.bytecode.sites[site_index];
   if (!site.watched || run_.faults.has(FaultKind::Race)) return;
   const Stamp stamp =
       Stamp::of(run_.order.now(), site_index, static_cast<int>(thread.registers[site.first_thread]));
-  for (int64_t cell = address >> cell_shift; cell << cell_shift < address + bytes; cell++) {
-    if (const std::optional<Stamp> other = shadow.touch(cell, kind, stamp)) {
-      return report_race(site, *other, thread);
-    }
-  }
+  if (const auto other = shadow.touch(address, bytes, kind, stamp)) report_race(site, *other, thread);
 }
 
 void Memory::track_shared_writes(const Site& site, int64_t address, int bytes, Block& target,
@@ -231,11 +221,6 @@ void Memory::track_shared_writes(const Site& site, int64_t address, int bytes, B
     }
     if (site.writes()) writer = name;
   }
-}
-
-void Memory::track_scratch_writes(const Site& site, uint8_t* written, int bytes, const Thread& thread) {
-  if (uses_old_value(site) && std::count(written, written + bytes, 0) != 0) report_unwritten(site, thread);
-  if (site.writes()) std::fill_n(written, bytes, 1);
 }
 
 void Memory::report_unwritten(const Site& site, const Thread& thread) {

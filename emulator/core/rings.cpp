@@ -52,7 +52,10 @@ void Rings::perform(Block& block, Members members, const Instruction& instructio
   if (op.kind == OpKind::Pipeline) {
     declare(request);
   } else if (op.kind != OpKind::Release && !code.ends_body) {
-    if (!lend(request)) return wait(request);
+    if (!lend(request)) {
+      return run_.collectives.sleep(block, members, instruction, rings_.at(request.ring).progress,
+                                    [this, request] { return describe(request); });
+    }
   } else if (op.kind == OpKind::Produce) {
     hand_on(request, &Ring::filled);
   } else if (op.kind == OpKind::Release || !op.info<ir::ConsumeInfo>().keeps_slot) {
@@ -89,16 +92,9 @@ bool Rings::lend(const Request& request) {
     count_up(ring.taken, request.members);
   } else if (item == ring.opened) {
     ring.opened++;
-    run_.memory.open_slot(*request.block, slot, info.slot_bytes);
+    request.block->slot_shadow->forget(slot, info.slot_bytes);  // It follows all who held it before.
   }
   return true;
-}
-
-// The group asks again when it is woken.
-void Rings::wait(const Request& request) {
-  for (Thread& thread : request.block->threads_of(request.members)) thread.position--;
-  run_.collectives.sleep(*request.block, request.members, *request.instruction,
-                         rings_.at(request.ring).progress, [this, request] { return describe(request); });
 }
 
 void Rings::hand_on(const Request& request, std::vector<int64_t> Ring::* counts) {

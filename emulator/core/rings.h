@@ -59,7 +59,6 @@ class Rings {
   Laggard awaited_by(const Request& request) const;
   void declare(const Request& request);
   bool lend(const Request& request);
-  void wait(const Request& request);
   void hand_on(const Request& request, std::vector<int64_t> Ring::* counts);
   void test_drained(const Name& name);
   std::string describe(const Request& request) const;

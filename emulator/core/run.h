@@ -3,6 +3,8 @@
 
 #include "emulator/common/settings.h"
 #include "emulator/core/collectives.h"
+#include "emulator/core/fault_log.h"
+#include "emulator/core/machine.h"
 #include "emulator/core/memory.h"
 #include "ir/launch.h"
 
@@ -13,11 +15,12 @@ struct Run {
   const Bytecode& bytecode;
   const ir::Launch& launch;
   const Settings& settings;
+  Machine* machine = nullptr;
 
   const ir::Plan& plan = kernel.plan;
   const int64_t block_count = launch.grid[0] * launch.grid[1] * launch.grid[2];
   FaultLog faults{};
-  Blocks resident{};
+  std::vector<std::unique_ptr<Block>> resident{};
   Order order{plan.threads, plan.cluster_size, bytecode.sync.has_signals};
   Memory memory{*this};
   Collectives collectives{*this};
@@ -29,6 +32,6 @@ struct Run {
 };
 
 // Runs its blocks to their end, and gives the faults.
-std::vector<Fault> schedule(Run& run, Machine& machine);
+std::vector<Fault> schedule(Run& run);
 
 }  // namespace safecuda::emulator

@@ -14,7 +14,7 @@ constexpr int64_t kIdleRoundsPerComparison = 16;
 
 class Scheduler {
  public:
-  Scheduler(Run& run, Machine& machine) : run_(run), plan_(run.plan), interpreter_(run, machine) {}
+  explicit Scheduler(Run& run) : run_(run), plan_(run.plan), interpreter_(run) {}
 
   std::vector<Fault> run() {
     if (run_.block_count == 0) return {};
@@ -58,7 +58,7 @@ class Scheduler {
       return block;
     }
     auto block = std::make_unique<Block>();
-    block->seat = seats_++;
+    block->seat = run_.resident.size();  // None is vacant, so all the others are resident.
     block->threads.assign(plan_.threads, prototype_);
     block->waits_at.resize(plan_.threads);
     run_.memory.allocate_shared(*block);
@@ -115,14 +115,11 @@ class Scheduler {
     while (!block.ready.empty()) {
       Thread& thread = block.threads[block.ready.front()];
       block.ready.pop_front();
-      switch (interpreter_.resume(block, thread)) {
-        case Pause::Finished:
-          if (--block.unfinished == 0) interpreter_.end_block(block);
-          finished_threads_++;
-          break;
-        case Pause::Waits: break;
-        case Pause::GivesWay: block.deferred.push_back(thread.id); break;
-      }
+      const Pause pause = interpreter_.resume(block, thread);
+      if (pause == Pause::GivesWay) block.deferred.push_back(thread.id);
+      if (pause != Pause::Finished) continue;
+      if (--block.unfinished == 0) interpreter_.end_block(block);
+      finished_threads_++;
     }
   }
 
@@ -157,9 +154,8 @@ class Scheduler {
   Run& run_;
   const ir::Plan& plan_;
   Interpreter interpreter_;
-  Blocks vacant_;  // Finished, and kept for their memory.
-  size_t seats_ = 0;
-  Thread prototype_;  // A thread after the setup.
+  std::vector<std::unique_ptr<Block>> vacant_;  // Finished, and kept for their memory.
+  Thread prototype_;                            // A thread after the setup.
   int64_t started_ = 0;
   int64_t finished_threads_ = 0;
   int64_t idle_rounds_ = 0;  // In which threads polled, since one last finished or changed memory.
@@ -168,9 +164,6 @@ class Scheduler {
 
 }  // namespace
 
-std::vector<Fault> schedule(Run& run, Machine& machine) {
-  run.memory.attach(machine);
-  return Scheduler(run, machine).run();
-}
+std::vector<Fault> schedule(Run& run) { return Scheduler(run).run(); }
 
 }  // namespace safecuda::emulator

@@ -72,15 +72,18 @@ Combine TileStep::fold_function() const {
   };
 }
 
-// Makes the box's access at these offsets from its origin, and gives the old value unless it is clipped.
-template <typename Offset>
-std::optional<Bits> TileStep::access(const BoxCode& box, std::span<const Offset> offsets, Bits value) const {
+// Makes the access for the tile's element of that place and number. Gives the old value unless it is clipped.
+std::optional<Bits> TileStep::access(const BoxCode& box, Place place, size_t element, Bits value) const {
   const auto& [array, storage, guard, origin, low, high] = box.parts;
   const Site& site = run_.bytecode.sites[box.site];
   if (number(guard) == 0) return std::nullopt;
-  const size_t leading = origin.size() - offsets.size();
+  const size_t leading = origin.size() - (box.offsets.empty() ? place.size() : box.offsets.size());
+  const auto offset = [&](size_t axis) {
+    return box.offsets.empty() ? place[axis]
+                               : static_cast<int64_t>(tile(box.offsets[axis]).elements[element]);
+  };
   for (size_t d = 0; d < origin.size(); d++) {
-    const ir::Wide coordinate = ir::Wide{number(origin[d])} + (d < leading ? 0 : offsets[d - leading]);
+    const ir::Wide coordinate = ir::Wide{number(origin[d])} + (d < leading ? 0 : offset(d - leading));
     if (coordinate < number(low[d]) || coordinate >= number(high[d])) return std::nullopt;
     thread_->registers[site.dimensions[d].coordinate] = static_cast<Bits>(coordinate);
   }
@@ -88,54 +91,39 @@ std::optional<Bits> TileStep::access(const BoxCode& box, std::span<const Offset>
   return run_.memory.access(block_, *thread_, box.site);
 }
 
-// For one element of a Gather or a Scatter.
-std::optional<Bits> TileStep::access_at_offsets(size_t element, Bits value) const {
-  std::vector<int64_t> offsets;
-  for (const ir::OpId along : tile_access_parts(run_.kernel, op).offsets)
-    offsets.push_back(static_cast<int64_t>(tile(along).elements[element]));
-  return access<int64_t>(code_.boxes.front(), offsets, value);
-}
-
 Tile TileStep::read(const BoxCode& box, Bits fill) const {
-  Tile result{run_.bytecode.sites[box.site].array->element, box.op->shape};
-  for_each_place(result.shape, [&](std::span<const int> place) {
-    result.elements.push_back(access(box, place, 0).value_or(fill));
+  Tile result{run_.bytecode.sites[box.site].array->element, box.shape};
+  for_each_place(box.shape, [&](Place place) {
+    result.elements.push_back(access(box, place, result.elements.size(), 0).value_or(fill));
   });
   return result;
 }
 
 Tile TileStep::write(const BoxCode& box, const Tile& source) const {
   const Tile values = converted(source, run_.bytecode.sites[box.site].array->element);
-  auto next = values.elements.begin();
-  for_each_place(values.shape, [&](std::span<const int> place) { access(box, place, *next++); });
+  size_t next = 0;
+  for_each_place(box.shape, [&](Place place) {
+    access(box, place, next, values.elements[next]);
+    next++;
+  });
   return {};
 }
 
 Tile TileStep::load() const {
-  return read(code_.boxes.front(), number(tile_access_parts(run_.kernel, op).value));
+  const ir::OpId fill = tile_access_parts(run_.kernel, op).value;
+  return read(code_.boxes.front(), fill ? number(fill) : 0);
 }
 
 Tile TileStep::store() const {
   return write(code_.boxes.front(), tile(tile_access_parts(run_.kernel, op).value));
 }
 
-Tile TileStep::gather() const {
-  Tile result{op.type, op.shape, std::vector<Bits>(ir::element_count(op.shape))};
-  for (size_t n = 0; n < result.elements.size(); n++)
-    result.elements[n] = access_at_offsets(n, 0).value_or(0);
-  return result;
-}
-
-Tile TileStep::scatter() const {
-  const std::vector<Bits>& values = tile(tile_access_parts(run_.kernel, op).value).elements;
-  for (size_t n = 0; n < values.size(); n++) access_at_offsets(n, values[n]);
-  return {};
-}
+Tile TileStep::copy() const { return write(code_.boxes.front(), read(code_.boxes.back())); }
 
 Tile TileStep::map() const {
   Tile result{op.type, op.shape};
   Bits* const registers = thread_->registers.data();
-  for_each_place(op.shape, [&](std::span<const int> place) {
+  for_each_place(op.shape, [&](Place place) {
     std::ranges::copy(place, registers + code_.function.coordinates);
     Bits* element = registers + code_.function.elements;
     for (const ir::OpId operand : op.operands) *element++ = tile(operand).elements[result.elements.size()];

@@ -16,7 +16,6 @@ class TileStep {
         run_(run),
         block_(block),
         threads_(block.threads_of(members)),
-        thread_(&threads_.front()),
         code_(run.bytecode.group_codes[instruction.index]),
         result_(instruction.result),
         run_to_stop_(std::move(run_to_stop)) {}
@@ -26,19 +25,12 @@ class TileStep {
 
   const Tile& tile(ir::OpId value) const { return *thread_->tiles[run_.bytecode.of(value)]; }
   const Tile& input() const { return tile(op.operand()); }
-  int64_t number(ir::OpId value) const {
-    return static_cast<int64_t>(thread_->registers[run_.bytecode.of(value)]);
-  }
-  std::span<const BoxCode> boxes() const { return code_.boxes; }
-  Tile read(const BoxCode& box, ir::Bits fill = 0) const;
-  Tile write(const BoxCode& box, const Tile& source) const;  // Gives nothing.
   Combine fold_function() const;
 
-  // The actions that take more than a line.
+  // The actions that need more than those. One that only writes gives an empty tile.
   Tile load() const;
   Tile store() const;
-  Tile gather() const;
-  Tile scatter() const;
+  Tile copy() const;
   Tile map() const;
   Tile extract() const;
   Tile multiply() const;
@@ -48,18 +40,21 @@ class TileStep {
   const ir::Op& op;
 
  private:
+  int64_t number(ir::OpId value) const {
+    return static_cast<int64_t>(thread_->registers[run_.bytecode.of(value)]);
+  }
   Thread* first_to_differ(std::span<const Register> registers) const;
   void report_not_uniform(std::string_view what, const Thread& other) const;
   void test_operands() const;
   ir::Bits call_function() const;
-  template <typename Offset>
-  std::optional<ir::Bits> access(const BoxCode& box, std::span<const Offset> offsets, ir::Bits value) const;
-  std::optional<ir::Bits> access_at_offsets(size_t element, ir::Bits value) const;
+  std::optional<ir::Bits> access(const BoxCode& box, Place place, size_t element, ir::Bits value) const;
+  Tile read(const BoxCode& box, ir::Bits fill = 0) const;
+  Tile write(const BoxCode& box, const Tile& source) const;
 
   Run& run_;
   Block& block_;
   std::span<Thread> threads_;
-  Thread* thread_;
+  Thread* thread_ = &threads_.front();
   const GroupCode& code_;
   Register result_;
   std::function<void(Thread&)> run_to_stop_;

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "emulator/core/memory.h"
+#include "emulator/core/run.h"
 
 namespace safecuda::emulator {
 namespace {
@@ -15,8 +15,8 @@ using ir::OpKind;
 
 constexpr size_t kShownElements = 6;
 
-const std::string& variable_of(const ir::Function& kernel, const Op& op) {
-  return (op.kind == OpKind::Set ? kernel[set_parts(op).variable] : op).info<ir::Named>().name;
+const Op* assigned_by(const ir::Function& kernel, const Op& op) {
+  return op.kind == OpKind::Set ? &kernel[set_parts(op).variable] : op.kind == OpKind::Var ? &op : nullptr;
 }
 
 bool is_group_operation(const Op& op) {
@@ -62,8 +62,24 @@ std::string describe_group_operation(const Bytecode& bytecode, const Thread& thr
   return op.type == ir::Type::Void ? text : text + " gives " + value_of(op, thread, trace.a);
 }
 
-std::string or_else(const std::string& text, std::string_view otherwise) {
-  return text.empty() ? std::string(otherwise) : text;
+// Empty if nothing happened, as where an access is skipped.
+std::string describe_step(const ir::Function& kernel, const Bytecode& bytecode, const Thread& thread,
+                          const Instruction& trace) {
+  const Op& op = *trace.op;
+  if (ir::is_access(op.kind)) return describe_access(bytecode.sites[trace.index], thread, trace.a);
+  if (const Op* const variable = assigned_by(kernel, op))
+    return variable->info<ir::Named>().name + " = " + value_of(*variable, thread, trace.a);
+  if (const auto* loop = std::get_if<ir::LoopInfo>(&op.attribute))
+    return (loop->counter.empty() ? "the counter" : loop->counter) + " = " + value_of(op, thread, trace.a);
+  if (op.kind == OpKind::Call) return fmt::format("calls `{}`", op.info<ir::CallInfo>().name);
+  if (op.kind == OpKind::Invoke) return "enters " + bytecode.name_of(op);
+  if (op.kind == OpKind::Barrier) return "passes " + bytecode.name_of(op);
+  if (op.kind == OpKind::Produce || op.kind == OpKind::Consume) {
+    return fmt::format("is lent a {} slot of `{}`", op.kind == OpKind::Produce ? "free" : "full",
+                       kernel[op.operand()].info<ir::PipelineInfo>().name);
+  }
+  if (is_group_operation(op)) return describe_group_operation(bytecode, thread, trace);
+  return fmt::format("{} gives {}", ir::traits_of(op.kind).name, value_of(op, thread, trace.a));
 }
 
 }  // namespace
@@ -75,39 +91,22 @@ bool has_body(const Op& op) {
 
 bool is_traced(const ir::Function& kernel, const Op& op) {
   // The compiler's own variables have descriptions for names.
-  if (op.kind == OpKind::Var || op.kind == OpKind::Set) {
-    const std::string& name = variable_of(kernel, op);
+  if (const Op* const variable = assigned_by(kernel, op)) {
+    const std::string& name = variable->info<ir::Named>().name;
     return !name.empty() && name.find_first_of(" `") == std::string::npos;
   }
   return has_body(op) || ir::is_access(op.kind) || is_group_operation(op) || op.kind == OpKind::Barrier ||
          is_of(op.kind, ir::OpClass::Exchange);
 }
 
-std::string describe_step(const ir::Function& kernel, const Bytecode& bytecode, const Thread& thread,
-                          const Instruction& trace) {
-  const Op& op = *trace.op;
-  if (ir::is_access(op.kind)) return describe_access(bytecode.sites[trace.index], thread, trace.a);
-  if (op.kind == OpKind::Var || op.kind == OpKind::Set) {
-    return variable_of(kernel, op) + " = " +
-           value_of(op.kind == OpKind::Set ? kernel[set_parts(op).value] : op, thread, trace.a);
-  }
-  if (op.kind == OpKind::For) {
-    return or_else(op.info<ir::LoopInfo>().counter, "the counter") + " = " + value_of(op, thread, trace.a);
-  }
-  if (op.kind == OpKind::Call) return fmt::format("calls `{}`", op.info<ir::CallInfo>().name);
-  if (op.kind == OpKind::Invoke) return "enters " + or_else(op.info<ir::InvokeInfo>().what, "an invoke");
-  if (op.kind == OpKind::Barrier) return "passes " + or_else(op.info<ir::BarrierInfo>().what, "a barrier");
-  if (op.kind == OpKind::Produce || op.kind == OpKind::Consume) {
-    return fmt::format("is lent a {} slot of `{}`", op.kind == OpKind::Produce ? "free" : "full",
-                       kernel[op.operand()].info<ir::PipelineInfo>().name);
-  }
-  if (is_group_operation(op)) return describe_group_operation(bytecode, thread, trace);
-  return fmt::format("{} gives {}", ir::traits_of(op.kind).name, value_of(op, thread, trace.a));
-}
-
-int speaker_of(const Bytecode& bytecode, const Thread& thread, const Instruction& trace) {
-  if (!is_group_operation(*trace.op)) return thread.id;
-  return static_cast<int>(thread.registers[bytecode.group_codes[trace.index].first_thread]);
+// In the trace of a whole block, a group's first thread speaks for what the group performs as one.
+void trace_step(const Run& run, const Thread& thread, const Instruction& trace) {
+  const Register speaker =
+      is_group_operation(*trace.op) ? run.bytecode.group_codes[trace.index].first_thread : kThreadId;
+  const auto [block, only] = run.settings.traced.value_or(Traced{});
+  if (thread.block() != block || thread.id != only.value_or(thread.registers[speaker])) return;
+  const std::string step = describe_step(run.kernel, run.bytecode, thread, trace);
+  if (!step.empty()) run.settings.trace(trace.op->span, thread.id, step);
 }
 
 }  // namespace safecuda::emulator

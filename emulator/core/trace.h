@@ -9,11 +9,7 @@ namespace safecuda::emulator {
 bool is_traced(const ir::Function& kernel, const ir::Op& op);
 bool has_body(const ir::Op& op);
 
-// For a Trace instruction. Empty if nothing happened, as where an access is skipped.
-std::string describe_step(const ir::Function& kernel, const Bytecode& bytecode, const Thread& thread,
-                          const Instruction& trace);
-
-// The first thread of the group that performs a Trace's operation as one, or else the thread itself.
-int speaker_of(const Bytecode& bytecode, const Thread& thread, const Instruction& trace);
+// Runs a Trace instruction.
+void trace_step(const Run& run, const Thread& thread, const Instruction& trace);
 
 }  // namespace safecuda::emulator

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "ir/nvidia/machine.h"
@@ -9,6 +10,7 @@
 namespace safecuda::emulator::nvidia {
 namespace {
 
+constexpr int kMbarrierShift = std::countr_zero(unsigned{kMbarrierBytes});
 constexpr std::string_view kNoFence = "no `fence_proxy`";
 constexpr std::string_view kNoWait = "no wait for that";
 
@@ -19,6 +21,19 @@ bool uses_async_proxy(const ir::Op& op) {
   const ir::Instruction instruction = op.info<ir::MachineInfo>().instruction;
   return instruction == TensorLoad || instruction == TensorStore || instruction == Wgmma ||
          instruction == Descriptor;
+}
+
+bool is_covered(const AsyncStamp& stamp, const Times& times) {
+  for (int i = 0; i < stamp.streams; i++) {
+    if (!times.covers(stamp.agent + i, stamp.time)) return false;
+  }
+  return true;
+}
+
+// Of cells of 2^shift bytes, those that hold any of these bytes.
+template <typename Cell>
+std::span<Cell> cells_at(std::vector<Cell>& cells, int shift, int64_t address, int bytes) {
+  return {cells.data() + (address >> shift), cells.data() + ((address + bytes - 1) >> shift) + 1};
 }
 
 std::string shared_place(const Site& site, int64_t address, const Block& target, const Thread& thread) {
@@ -32,9 +47,11 @@ std::string global_place(const Site& site, int64_t address) {
 
 }  // namespace
 
-AsyncShadow& AsyncMemory::shadow_of(const Block& block) {
-  while (shadows_.size() <= block.seat)
-    shadows_.emplace_back(run_.plan.shared_bytes, std::countr_zero(static_cast<unsigned>(cell_bytes_)));
+AsyncMemory::AsyncShadow& AsyncMemory::shadow_of(const Block& block) {
+  while (shadows_.size() <= block.seat) {
+    shadows_.emplace_back().cells.resize((run_.plan.shared_bytes >> cell_shift_) + 1);
+    shadows_.back().barriers.resize(run_.plan.shared_bytes / kMbarrierBytes + 1);
+  }
   return shadows_[block.seat];
 }
 
@@ -52,45 +69,45 @@ void AsyncMemory::report(const Site& site, const std::string& place, const ir::O
 
 void AsyncMemory::test_finished(const Site& site, int64_t address, int bytes, const Clock& clock,
                                 const Block& target, const Thread& thread) {
-  const AsyncShadow& shadow = shadow_of(target);
-  if (shadow.holds_barrier(address, bytes)) {
+  AsyncShadow& shadow = shadow_of(target);
+  if (std::ranges::count(cells_at(shadow.barriers, kMbarrierShift, address, bytes), 1) != 0) {
     run_.faults.add(FaultKind::Misuse, *site.op, thread, [&] {
       return fmt::format("`{}` is {} while it holds an mbarrier", element_of(site, thread), verb_of(site));
     });
   }
   const bool needs_fence = uses_async_proxy(*site.op);
-  const AsyncStamp* const other =
-      shadow.find(address, bytes, site.writes(), target.order.started, [&](const AsyncStamp& earlier) {
-        return earlier.is_covered_by(needs_fence && !uses_async_proxy(*earlier.op) ? clock.fenced
-                                                                                   : clock.seen);
-      });
-  if (other == nullptr || run_.faults.has(FaultKind::Race)) return;
-  report(site, shared_place(site, address, target, thread), *other->op, "",
-         other->is_covered_by(clock.seen) ? kNoFence : kNoWait, thread);
+  const auto test = [&](const AsyncStamp& earlier) {
+    if (earlier.time < target.order.started || run_.faults.has(FaultKind::Race)) return;
+    if (is_covered(earlier, needs_fence && !uses_async_proxy(*earlier.op) ? clock.fenced : clock.seen))
+      return;
+    report(site, shared_place(site, address, target, thread), *earlier.op, "",
+           is_covered(earlier, clock.seen) ? kNoFence : kNoWait, thread);
+  };
+  for (const Cell& cell : cells_at(shadow.cells, cell_shift_, address, bytes)) {
+    test(cell.write);
+    if (site.writes()) std::ranges::for_each(cell.reads, test);
+  }
 }
 
 void AsyncMemory::test_ordinary_accesses(const AsyncAccess& access, Block& target, int64_t address,
                                          int bytes) {
   const Site& site = run_.bytecode.sites[access.site];
-  const int shift = run_.memory.shared_cell_shift();
   const bool needs_fence = uses_async_proxy(*access.stamp.op);
   const auto covers = [&](const Times& times, Stamp earlier) {
     return earlier.time < target.order.started ||
            times.covers(target.order.first_agent + earlier.thread(), earlier.time);
   };
-  const auto is_seen = [&](Stamp earlier) {
-    return (target.id == access.thread.block() && earlier.thread() == access.thread.id) ||
-           covers(access.clock.seen, earlier);
-  };
-  for (int64_t cell = address >> shift; cell << shift < address + bytes; cell++) {
-    const std::optional<Stamp> other = target.shadow->find_conflict(cell, site.kind, [&](Stamp earlier) {
-      return needs_fence ? covers(access.clock.fenced, earlier) : is_seen(earlier);
-    });
-    if (!other || run_.faults.has(FaultKind::Race)) continue;
-    report(site, shared_place(site, cell << shift, target, access.thread),
-           *run_.bytecode.sites[other->site()].op, fmt::format(" in thread {}", other->thread()),
-           is_seen(*other) ? kNoFence : "no barrier", access.thread);
-  }
+  target.shadow->for_each_conflict(address, bytes, site.kind, [&](Stamp earlier, int64_t place) {
+    const auto is_seen = [&] {
+      return (target.id == access.thread.block() && earlier.thread() == access.thread.id) ||
+             covers(access.clock.seen, earlier);
+    };
+    if ((needs_fence ? covers(access.clock.fenced, earlier) : is_seen()) || run_.faults.has(FaultKind::Race))
+      return;
+    report(site, shared_place(site, place, target, access.thread), *run_.bytecode.sites[earlier.site()].op,
+           fmt::format(" in thread {}", earlier.thread()), is_seen() ? kNoFence : "no barrier",
+           access.thread);
+  });
 }
 
 void AsyncMemory::record(const AsyncAccess& access, Block& target, int64_t address, int bytes) {
@@ -98,39 +115,36 @@ void AsyncMemory::record(const AsyncAccess& access, Block& target, int64_t addre
   run_.memory.track_shared_writes(site, address, bytes, target, access.thread);
   test_ordinary_accesses(access, target, address, bytes);
   test_finished(site, address, bytes, access.clock, target, access.thread);
-  shadow_of(target).record(address, bytes, site.writes(), access.stamp);
+  for (Cell& cell : cells_at(shadow_of(target).cells, cell_shift_, address, bytes)) {
+    std::erase_if(cell.reads,
+                  [&](const auto& read) { return site.writes() || read.agent == access.stamp.agent; });
+    (site.writes() ? cell.write : cell.reads.emplace_back()) = access.stamp;
+  }
   if (!site.writes()) return;
-  const int shift = run_.memory.shared_cell_shift();
-  target.shadow->forget(address >> shift, bytes >> shift);
+  target.shadow->forget(address, bytes);
   run_.memory.count_change();
 }
 
 void AsyncMemory::test_untouched(const Site& site, int64_t address, int bytes, Time issued,
                                  const Thread& thread) {
-  Memory::Buffer& buffer = run_.memory.buffer_of(site);
-  for (int64_t cell = address >> buffer.cell_shift; cell << buffer.cell_shift < address + bytes; cell++) {
-    const auto other =
-        buffer.shadow->find_conflict(cell, site.kind, [&](Stamp stamp) { return stamp.time < issued; });
-    if (!other || run_.faults.has(FaultKind::Race)) continue;
-    report(run_.bytecode.sites[other->site()], global_place(site, address), *site.op, "", kNoWait, thread);
-  }
+  run_.memory.shadow_of(site)->for_each_conflict(address, bytes, site.kind, [&](Stamp other, int64_t) {
+    if (other.time < issued || run_.faults.has(FaultKind::Race)) return;
+    report(run_.bytecode.sites[other.site()], global_place(site, address), *site.op, "", kNoWait, thread);
+  });
 }
 
 void AsyncMemory::test_global_proxy(const Site& site, int64_t address, int bytes, const Block& block,
                                     const Thread& thread) {
-  Memory::Buffer& buffer = run_.memory.buffer_of(site);
-  if (!buffer.shadow || !uses_async_proxy(*site.op)) return;
-  const auto is_fenced = [&](Stamp stamp) {
-    const auto fence = global_fences_.find({block.id, stamp.thread()});
-    return uses_async_proxy(*run_.bytecode.sites[stamp.site()].op) ||
-           (fence != global_fences_.end() && stamp.time >= block.order.started && stamp.time < fence->second);
-  };
-  for (int64_t cell = address >> buffer.cell_shift; cell << buffer.cell_shift < address + bytes; cell++) {
-    const auto other = buffer.shadow->find_conflict(cell, AccessKind::Read, is_fenced);
-    if (!other || run_.faults.has(FaultKind::Race)) continue;
-    report(site, global_place(site, address), *run_.bytecode.sites[other->site()].op, "",
-           "no proxy fence for global memory", thread);
-  }
+  std::optional<Shadow>& shadow = run_.memory.shadow_of(site);
+  if (!shadow || !uses_async_proxy(*site.op)) return;
+  shadow->for_each_conflict(address, bytes, AccessKind::Read, [&](Stamp write, int64_t) {
+    const ir::Op& op = *run_.bytecode.sites[write.site()].op;
+    const auto fence = global_fences_.find({block.id, write.thread()});
+    const bool is_fenced =
+        fence != global_fences_.end() && write.time >= block.order.started && write.time < fence->second;
+    if (is_fenced || uses_async_proxy(op) || run_.faults.has(FaultKind::Race)) return;
+    report(site, global_place(site, address), op, "", "no proxy fence for global memory", thread);
+  });
 }
 
 }  // namespace safecuda::emulator::nvidia

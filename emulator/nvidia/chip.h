@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "emulator/nvidia/async_memory.h"
@@ -35,7 +36,8 @@ enum class StreamKind : uint8_t { Copies, StoreReads, Wgmmas, Mbarrier, NamedBar
 
 class Chip {
  public:
-  Chip(Run& run, const MachineCode& code) : run(run), code(code), async(run, code.async_cell_bytes) {}
+  Chip(Run& run, const MachineCode& code)
+      : run(run), code(code), async(run, std::countr_zero(code.async_cell_bytes)) {}
 
   const Site& site(uint32_t index) const { return run.bytecode.sites[index]; }
   // The stream of a thread, a warp or a barrier in that block.

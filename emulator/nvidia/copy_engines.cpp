@@ -20,12 +20,7 @@ void move_pieces(Flight& flight) {
 // A box of a tensor map, at the place that one instruction gives it.
 class TensorBox {
  public:
-  TensorBox(Chip& chip, const Step& step)
-      : chip_(chip),
-        step_(step),
-        map_(chip.run.plan.tensor_maps.at(step.info().map)),
-        site_(chip.site(step.op.access)),
-        global_(chip.run.memory.space_of(site_, step.block, step.thread)) {}
+  TensorBox(Chip& chip, const Step& step) : chip_(chip), step_(step) {}
 
   int bytes() const { return ir::element_count(map_.box) * site_.size; }
 
@@ -128,9 +123,9 @@ class TensorBox {
 
   Chip& chip_;
   const Step& step_;
-  const ir::TensorMap& map_;
-  const Site& site_;
-  std::span<std::byte> global_;
+  const ir::TensorMap& map_ = chip_.run.plan.tensor_maps.at(step_.info().map);
+  const Site& site_ = chip_.site(step_.op.access);
+  std::span<std::byte> global_ = chip_.run.memory.space_of(site_, step_.block, step_.thread);
 };
 
 void record_shared(Chip& chip, const Step& step, Time issued, Agent stream, Block& target, int64_t address,
@@ -146,7 +141,7 @@ void Flights::issue(Chip& chip, const Step& step, Flight flight) {
     chip.async.test_global_proxy(chip.site(flight.global_site), address, bytes, step.block, step.thread);
     chip.run.memory.record(flight.global_site, address, bytes, step.block, step.thread);
   }
-  if (!chip.run.memory.buffer_of(chip.site(flight.global_site)).shadow) flight.stretches = {};
+  if (!chip.run.memory.shadow_of(chip.site(flight.global_site))) flight.stretches = {};
   flight.issued = chip.run.order.tick();
   if (chip.run.settings.finish == Finish::Early) move_pieces(flight);
   flights_.push_back(std::move(flight));
@@ -180,7 +175,7 @@ void Flights::finish(Chip& chip, const Block& block, Time time, bool through_bar
 }
 
 CopyEngines::CopyQueue& CopyEngines::queue_of(const Step& step, StreamKind kind) {
-  const auto [entry, is_new] = queues_.try_emplace({step.block.id, kind, step.thread.id});
+  const auto [entry, is_new] = queues_[step.block.id].try_emplace({kind, step.thread.id});
   if (is_new) entry->second.stream = chip_.stream(step.block, kind, step.thread.id);
   return entry->second;
 }
@@ -218,8 +213,7 @@ void CopyEngines::load_box(const Step& step) {
     const Time issued = chip_.run.order.now();
     const auto stream =
         barriers_.count_load(step, *target, box.flight(target->shared.data(), address), box.bytes());
-    if (!stream) continue;
-    record_shared(chip_, step, issued, *stream, *target, address, box.bytes());
+    if (stream) record_shared(chip_, step, issued, *stream, *target, address, box.bytes());
   }
 }
 
@@ -248,16 +242,14 @@ void CopyEngines::wait(const Step& step, StreamKind kind) {
 }
 
 // A store may go on writing after its block, but must have read its source.
-void CopyEngines::exit(const Block& block, const Clock& known) {
-  auto entry = queues_.lower_bound({block.id, StreamKind{}, 0});
-  for (; entry != queues_.end() && std::get<int64_t>(entry->first) == block.id;
-       entry = queues_.erase(entry)) {
-    CopyQueue& queue = entry->second;
+void CopyEngines::exit(const Block& block, const Times& seen) {
+  for (auto& [key, queue] : queues_[block.id]) {
     const Flight* const flight = queue.flights.newest();
-    if (flight != nullptr && !known.seen.covers(queue.stream, flight->issued))
+    if (flight != nullptr && !seen.covers(queue.stream, flight->issued))
       chip_.report(*flight->op, block, flight->thread, "is in flight when its block exits");
     queue.flights.finish(chip_, block, kEndOfTime);
   }
+  queues_.erase(block.id);
 }
 
 }  // namespace safecuda::emulator::nvidia

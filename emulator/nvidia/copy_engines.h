@@ -17,7 +17,7 @@ class CopyEngines {
   // For Copies, or for StoreReads.
   void commit(const Step& step, StreamKind kind);
   void wait(const Step& step, StreamKind kind);
-  void exit(const Block& block, const Clock& known);
+  void exit(const Block& block, const Times& seen);
 
  private:
   // One thread's.
@@ -31,7 +31,7 @@ class CopyEngines {
 
   Chip& chip_;
   Mbarriers& barriers_;
-  std::map<std::tuple<int64_t, StreamKind, int>, CopyQueue> queues_;  // By block, kind and thread.
+  std::map<int64_t, std::map<std::pair<StreamKind, int>, CopyQueue>> queues_;  // By block, kind and thread.
 };
 
 }  // namespace safecuda::emulator::nvidia

@@ -14,6 +14,7 @@ using ir::Op;
 using ir::OpId;
 using ir::OpKind;
 using Kind = ir::Instruction;
+using Mode = ir::MemoryAccess::Mode;
 
 constexpr size_t kMaxDescribedStorages = 1023;
 
@@ -33,63 +34,53 @@ bool is_synchronous(Kind kind) {
 }  // namespace
 
 // Takes one instruction's operands from the front.
-class Decoder::Operands {
- public:
-  Operands(Decoder& decoder, Assembler& assembler, const Op& op)
-      : rest(op.operands), kernel_(decoder.kernel_), code_(decoder.code_), assembler_(assembler), op_(op) {}
+struct Decoder::Operands {
+  const ir::Function& kernel;
+  MachineCode& code;
+  Assembler& assembler;
+  const Op& op;
+  ir::Operands rest = op.operands;
+  OpId storage{};  // Of the last address.
 
   OpId take() { return std::exchange(rest, rest.subspan(1)).front(); }
   std::vector<Register> registers(size_t count) {
     std::vector<Register> taken(count);
-    for (Register& place : taken) place = assembler_.of(take());
+    for (Register& place : taken) place = assembler.of(take());
     return taken;
   }
 
   // An address is an element of the whole storage, seen as an array of bytes.
   uint32_t address(AccessKind kind, int size = kChunkBytes) {
     storage = take();
-    Register offset = assembler_.of(take());
-    if (kernel_[storage].kind == OpKind::Part) {
-      const ir::PartParts part = part_parts(kernel_[storage]);
+    Register offset = assembler.of(take());
+    if (kernel[storage].kind == OpKind::Part) {
+      const ir::PartParts part = part_parts(kernel[storage]);
       storage = part.storage;
-      const Register within = std::exchange(offset, assembler_.new_registers());
-      assembler_.emit({.opcode = Opcode::AddScaled,
-                       .result = offset,
-                       .a = assembler_.of(part.offset),
-                       .b = within,
-                       .c = kOne});
+      const Register start = assembler.of(part.offset);
+      const Register within = std::exchange(offset, assembler.new_registers());
+      assembler.emit({.opcode = Opcode::AddScaled, .result = offset, .a = start, .b = within, .c = kOne});
     }
-    const auto& info = kernel_[storage].info<ir::StorageInfo>();
-    code_.byte_arrays.push_back(
-        std::make_unique<ir::ArrayInfo>(fmt::format("bytes of {}", info.name), ir::Type::U8, 1));
-    Site site{.op = &op_, .array = code_.byte_arrays.back().get(), .kind = kind, .size = size};
-    site.dimensions = {{offset, assembler_.holding(info.bytes), kOne}};
-    assembler_.set_storage(site, storage);
-    return assembler_.add_site(std::move(site));
+    const auto& info = kernel[storage].info<ir::StorageInfo>();
+    code.byte_arrays.push_back({"bytes of " + info.name, ir::Type::U8, 1});
+    Site site{.op = &op, .array = &code.byte_arrays.back(), .kind = kind, .size = size};
+    site.dimensions = {{offset, assembler.holding(info.bytes), kOne}};
+    assembler.set_storage(site, storage);
+    return append(assembler.bytecode().sites, std::move(site));
   }
   uint32_t barrier() { return address(AccessKind::Write, kMbarrierBytes); }
 
-  uint32_t access(AccessKind kind, int elements) {
-    const ir::AccessParts parts = access_parts(kernel_, rest);
-    Site site = assembler_.site_of(op_, parts.array, kind, parts.coordinates);
+  uint32_t access(Mode mode, int elements) {
+    const ir::AccessParts parts = access_parts(kernel, rest);
+    Site site = assembler.site_of(op, {mode, parts.storage, parts.array, parts.guard, parts.coordinates});
     site.size *= elements;
-    site.guard = assembler_.of(parts.guard);
     rest = parts.values;
-    return assembler_.add_site(std::move(site));
+    return append(assembler.bytecode().sites, std::move(site));
   }
   // The rest are its coordinates, if it has any.
-  uint32_t array(OpId id, AccessKind kind) {
-    return assembler_.add_site(assembler_.site_of(op_, id, kind, std::exchange(rest, {})));
+  uint32_t array(OpId id, Mode mode) {
+    const ir::MemoryAccess whole{mode, storage_under(kernel, id), id, {}, std::exchange(rest, {})};
+    return append(assembler.bytecode().sites, assembler.site_of(op, whole));
   }
-
-  ir::Operands rest;
-  OpId storage;  // Of the last address.
-
- private:
-  const ir::Function& kernel_;
-  MachineCode& code_;
-  Assembler& assembler_;
-  const Op& op_;
 };
 
 Decoder::Decoder(const ir::Function& kernel) : kernel_(kernel), may_hold_token_(kernel.ops.size()) {
@@ -128,25 +119,25 @@ MachineOp Decoder::decode(Assembler& assembler, const Op& op) {
   using enum ir::Instruction;
   const auto& info = op.info<ir::MachineInfo>();
   const Kind kind = info.instruction;
-  Operands operands(*this, assembler, op);
+  Operands operands{kernel_, code_, assembler, op};
   MachineOp machine;
   if (kind == LoadWide || kind == StoreWide) {
-    machine.access = operands.access(kind == LoadWide ? AccessKind::Read : AccessKind::Write, info.count);
+    machine.access = operands.access(kind == LoadWide ? Mode::Read : Mode::Write, info.count);
   } else if (kind == LoadMatrix || kind == StoreMatrix || kind == Descriptor) {
     machine.address = operands.address(kind == StoreMatrix ? AccessKind::Write : AccessKind::Read);
     if (kind == Descriptor) machine.storage = number_described(operands.storage, machine.address);
   } else if (kind == Misalignment) {
-    machine.access = operands.array(operands.take(), AccessKind::Read);
+    machine.access = operands.array(operands.take(), Mode::Read);
   } else if (kind == CopyAsync) {
     machine.address = operands.address(AccessKind::Write, info.count);
     machine.number = assembler.of(operands.take());
-    machine.access = operands.access(AccessKind::Read, 1);
+    machine.access = operands.access(Mode::Read, 1);
   } else if (kind == TensorLoad || kind == TensorStore) {
     const bool loads = kind == TensorLoad;
     machine.address = operands.address(loads ? AccessKind::Write : AccessKind::Read);
     if (loads) machine.barrier = operands.barrier();
-    machine.access = operands.array(kernel_.plan.tensor_maps.at(info.map).array,
-                                    loads ? AccessKind::Read : AccessKind::Write);
+    machine.access =
+        operands.array(kernel_.plan.tensor_maps.at(info.map).array, loads ? Mode::Read : Mode::Write);
   } else if (kind == MmaSync) {
     machine.a = operands.registers(4);
     machine.b = operands.registers(2);
@@ -170,18 +161,17 @@ void Decoder::add(Assembler& assembler, OpId machine) {
   const auto& info = op.info<ir::MachineInfo>();
   Bytecode& bytecode = assembler.bytecode();
   // A wgmma's accesses have the site of a Descriptor.
-  bytecode.machine_names[&op] =
-      ir::name_of(info.instruction == Kind::Descriptor ? Kind::Wgmma : info.instruction);
+  bytecode.names[&op] =
+      fmt::format("`{}`", ir::name_of(info.instruction == Kind::Descriptor ? Kind::Wgmma : info.instruction));
   if (info.instruction == Kind::ClusterSync)
     return assembler.add_blocks_barrier(op, kernel_.plan.cluster_size, bytecode.name_of(op));
-  code_.ops.push_back(decode(assembler, op));
-  code_.ops.back().results = assembler.define(machine, ir::result_types(kernel_, op).size());
-  assembler.emit(
-      {.opcode = Opcode::Machine, .index = static_cast<uint32_t>(code_.ops.size() - 1), .op = &op});
+  const uint32_t index = append(code_.ops, decode(assembler, op));
+  code_.ops[index].results = assembler.define(machine, ir::result_types(kernel_, op).size());
+  assembler.emit({.opcode = Opcode::Machine, .index = index, .op = &op});
   if (is_synchronous(info.instruction)) return;
   bytecode.sync.has_signals = bytecode.sync.has_narrow_barriers = true;
   if (info.instruction == Kind::CopyAsync)
-    code_.async_cell_bytes = std::min(code_.async_cell_bytes, info.count);
+    code_.async_cell_bytes = std::min<unsigned>(code_.async_cell_bytes, info.count);
 }
 
 }  // namespace safecuda::emulator::nvidia

@@ -1,6 +1,8 @@
 // Names the operands of the instructions of ir/nvidia/machine.def, once, as a kernel is assembled.
 #pragma once
 
+#include <deque>
+
 #include "emulator/assembler/assembler.h"
 #include "target/hardware.h"
 
@@ -27,9 +29,9 @@ struct MachineOp {
 
 struct MachineCode {
   std::vector<MachineOp> ops;
-  std::vector<std::unique_ptr<ir::ArrayInfo>> byte_arrays;  // What addresses index.
-  std::vector<uint32_t> described;                          // A site of each storage that has descriptors.
-  int async_cell_bytes = kChunkBytes;                       // The least that an asynchronous operation moves.
+  std::deque<ir::ArrayInfo> byte_arrays;    // What addresses index.
+  std::vector<uint32_t> described;          // A site of each storage that has descriptors.
+  unsigned async_cell_bytes = kChunkBytes;  // The least that an asynchronous operation moves.
 };
 
 class Decoder final : public MachineDecoder {
@@ -41,7 +43,7 @@ class Decoder final : public MachineDecoder {
   const MachineCode& code() const { return code_; }
 
  private:
-  class Operands;
+  struct Operands;
 
   MachineOp decode(Assembler& assembler, const ir::Op& op);
   uint32_t number_described(ir::OpId storage, uint32_t site);

@@ -1,6 +1,6 @@
 #include "emulator/nvidia/mbarriers.h"
 
-#include <algorithm>
+#include <cstdlib>
 
 namespace safecuda::emulator::nvidia {
 
@@ -11,31 +11,28 @@ void Mbarriers::init(const Step& step) {
       !chip_.expect(step, count >= 1 && count <= kMaxMbarrierCount, "has a count of {}", count))
     return;
   chip_.run.memory.record(step.op.barrier, address, kMbarrierBytes, step.block, step.thread);
-  chip_.async.shadow_of(step.block).set_barrier(address, true);
-  barriers_.try_emplace({step.block.id, address},
-                        Barrier{.block = &step.block,
-                                .address = address,
-                                .name = element_of(chip_.site(step.op.barrier), step.thread),
-                                .stream = chip_.stream(step.block, StreamKind::Mbarrier, address),
-                                .maker = step.agent(),
-                                .made = chip_.run.order.now(),
-                                .count = count,
-                                .pending = count});
+  chip_.async.set_barrier(step.block, address, true);
+  const Barrier barrier{.block = &step.block,
+                        .name = element_of(chip_.site(step.op.barrier), step.thread),
+                        .stream = chip_.stream(step.block, StreamKind::Mbarrier, address),
+                        .maker = step.agent(),
+                        .made = chip_.run.order.now(),
+                        .count = count};
+  barriers_[step.block.id].try_emplace(address, barrier);
 }
 
 void Mbarriers::fence_inits(const Step& step) {
-  for (auto& [place, barrier] : barriers_) {
-    if (barrier.block == &step.block && barrier.maker == step.agent() && barrier.fenced == 0) {
-      barrier.fenced = chip_.run.order.now();
-    }
+  for (auto& [address, barrier] : barriers_[step.block.id]) {
+    if (barrier.maker == step.agent() && barrier.fenced == 0) barrier.fenced = chip_.run.order.now();
   }
 }
 
 Mbarriers::Barrier* Mbarriers::find(const Step& step, Block& block) {
   const int64_t address = chip_.locate(step, step.op.barrier, kMbarrierBytes, kMbarrierBytes);
   if (address < 0) return nullptr;
-  const auto found = barriers_.find({block.id, address});
-  if (found == barriers_.end()) {
+  std::map<int64_t, Barrier>& barriers = barriers_[block.id];
+  const auto found = barriers.find(address);
+  if (found == barriers.end()) {
     chip_.expect(step, false, "uses `{}` of block {}, which is no mbarrier: it is not yet initialised",
                  element_of(chip_.site(step.op.barrier), step.thread), block.id);
     return nullptr;
@@ -195,28 +192,21 @@ bool Mbarriers::wait(const Step& step) {
   return true;
 }
 
-void Mbarriers::test_idle(const Barrier& barrier, const Times& seen) {
-  const Block& block = *barrier.block;
-  if (const Flight* const load = barrier.loads.newest()) {
-    chip_.report(*load->op, block, load->thread,
-                 fmt::format("is in flight when its block exits: nothing waited for `{}`", barrier.name));
+void Mbarriers::exit(const Block& block, const Times& seen) {
+  for (const auto& [address, barrier] : barriers_[block.id]) {
+    if (const Flight* const load = barrier.loads.newest()) {
+      chip_.report(*load->op, block, load->thread,
+                   fmt::format("is in flight when its block exits: nothing waited for `{}`", barrier.name));
+    }
+    for (const auto& [thread, use] : barrier.users) {
+      const bool is_local = thread - block.order.first_agent < block.threads.size();
+      if (is_local || covers(barrier, seen, thread, use.time)) continue;
+      chip_.report(*use.op, block, static_cast<int>(thread) % chip_.run.plan.threads,
+                   fmt::format("could use `{}` of block {} after that block exits", barrier.name, block.id));
+    }
+    chip_.async.set_barrier(block, address, false);
   }
-  for (const auto& [thread, use] : barrier.users) {
-    const bool is_local = thread - block.order.first_agent < block.threads.size();
-    if (is_local || covers(barrier, seen, thread, use.time)) continue;
-    chip_.report(*use.op, block, static_cast<int>(thread) % chip_.run.plan.threads,
-                 fmt::format("could use `{}` of block {} after that block exits", barrier.name, block.id));
-  }
-}
-
-void Mbarriers::exit(Block& block, const Clock& known) {
-  std::erase_if(barriers_, [&](const auto& entry) {
-    const Barrier& barrier = entry.second;
-    if (barrier.block != &block) return false;
-    test_idle(barrier, known.seen);
-    chip_.async.shadow_of(block).set_barrier(barrier.address, false);
-    return true;
-  });
+  barriers_.erase(block.id);
 }
 
 }  // namespace safecuda::emulator::nvidia

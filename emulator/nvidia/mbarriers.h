@@ -17,13 +17,12 @@ class Mbarriers {
   void expect_bytes(const Step& step);
   void arrive(const Step& step, Block* target);  // Null after a fault.
   void arrive_after(const Step& step, Flights& copies);
-  // False if the thread sleeps, and must then try again.
-  bool wait(const Step& step);
+  bool wait(const Step& step);  // False if the thread sleeps.
 
   // Counts a load into that block, and gives the stream that it finishes in.
   std::optional<Agent> count_load(const Step& step, Block& target, Flight flight, int64_t bytes);
 
-  void exit(Block& block, const Clock& known);
+  void exit(const Block& block, const Times& seen);
 
  private:
   struct Use {
@@ -34,7 +33,6 @@ class Mbarriers {
 
   struct Barrier {
     Block* block = nullptr;
-    int64_t address = 0;
     std::string name{};
     Agent stream = 0;
     Agent maker = 0;
@@ -43,7 +41,7 @@ class Mbarriers {
     int count = 0;
     bool is_reached_by_peers = false;
 
-    int pending = 0;
+    int pending = count;
     int64_t bytes = 0;  // Expected, less issued.
     int64_t phases = 0;
     std::array<Time, 2> ends{};  // Of the last phase, and of the one before.
@@ -67,11 +65,10 @@ class Mbarriers {
   void count_arrival(const Step& step, Barrier& barrier);
   void end_phase_if_done(Barrier& barrier);
   void land(Barrier& barrier);
-  void test_idle(const Barrier& barrier, const Times& seen);
   bool covers(const Barrier& barrier, const Times& seen, Agent thread, Time time) const;
 
   Chip& chip_;
-  std::map<std::pair<int64_t, int64_t>, Barrier> barriers_;  // By block and address.
+  std::map<int64_t, std::map<int64_t, Barrier>> barriers_;  // By block and address.
 };
 
 }  // namespace safecuda::emulator::nvidia

@@ -38,10 +38,6 @@ void repack(const Step& step, ir::Type type) {
   scatter(step, word.size() / ir::size_of(type), type, word.data());
 }
 
-void rewind(const Step& step) {
-  for (Thread& thread : step.threads()) thread.position--;
-}
-
 }  // namespace
 
 Agent Chip::stream(const Block& block, StreamKind kind, int64_t index) {
@@ -92,7 +88,7 @@ bool MachineModel::perform(const Step& step) {
     case StoreWide: move_wide(step, instruction == StoreWide); break;
     case LoadMatrix:
     case StoreMatrix: move_matrices(chip_, step, instruction == StoreMatrix); break;
-    case MmaSync: product_.multiply(step); break;
+    case MmaSync: tensor_core_.multiply(step); break;
     case Misalignment: {
       const auto buffer = chip_.run.memory.space_of(chip_.site(step.op.access), step.block, step.thread);
       step.thread.registers[step.op.results] = reinterpret_cast<uintptr_t>(buffer.data()) % kChunkBytes;
@@ -106,10 +102,7 @@ bool MachineModel::perform(const Step& step) {
     case BarrierExpect: barriers_.expect_bytes(step); break;
     case BarrierArrive: barriers_.arrive(step, &step.block); break;
     case BarrierArriveIn: barriers_.arrive(step, chip_.peer(step, step.number())); break;
-    case BarrierWait:
-      if (barriers_.wait(step)) break;
-      rewind(step);
-      return false;
+    case BarrierWait: return barriers_.wait(step);
     case FenceInit: barriers_.fence_inits(step); break;
     case FenceProxy: chip_.run.order.pass_proxy_fence(step.block.order, step.thread.id); break;
     case FenceGlobal: chip_.async.pass_global_fence(step.thread); break;
@@ -138,18 +131,17 @@ bool MachineModel::perform(const Step& step) {
 
 void MachineModel::move_wide(const Step& step, bool stores) {
   const Site& site = chip_.site(step.op.access);
-  const ir::Type type = site.array->element;
   std::array<std::byte, kChunkBytes> bytes{};
-  const bool happens = step.thread.registers[site.guard] != 0;
-  if (const int64_t address = happens ? chip_.locate(step, step.op.access, site.size, site.size) : -1;
-      address >= 0) {
+  const int64_t address =
+      step.read(site.guard) != 0 ? chip_.locate(step, step.op.access, site.size, site.size) : -1;
+  if (address >= 0) {
     chip_.run.memory.record(step.op.access, address, site.size, step.block, step.thread);
     std::byte* const place = chip_.run.memory.space_of(site, step.block, step.thread).data() + address;
     std::memcpy(bytes.data(), place, site.size);
     if (stores) gather(step, place);
     if (std::memcmp(bytes.data(), place, site.size) != 0) chip_.run.memory.count_change();
   }
-  if (!stores) scatter(step, step.info().count, type, bytes.data());
+  if (!stores) scatter(step, step.info().count, site.array->element, bytes.data());
 }
 
 bool MachineModel::arrive_by_name(const Step& step, bool waits) {
@@ -206,7 +198,6 @@ bool MachineModel::set_registers(const Step& step, bool raises) {
   chip_.expect(step, std::ranges::all_of(step.threads(), follows_all),
                "follows another with no barrier of the warpgroup between");
   if (count - held.registers > resources.free_registers) {
-    rewind(step);
     chip_.run.collectives.sleep(step.block, step.members, step.instruction, resources.more_registers,
                                 [&resources, &held, count] {
                                   return fmt::format("{} more registers a thread, where {} are free",
@@ -224,8 +215,8 @@ void MachineModel::exit(Block& block) {
   if (!chip_.run.bytecode.sync.has_signals) return;
   Signal all;
   chip_.run.order.release(block.order, 0, chip_.run.plan.threads, all);
-  barriers_.exit(block, all.clock());
-  engines_.exit(block, all.clock());
+  barriers_.exit(block, all.clock().seen);
+  engines_.exit(block, all.clock().seen);
   wgmmas_.exit(block);
   resources_.erase(block.id);
 }

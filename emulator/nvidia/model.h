@@ -27,7 +27,7 @@ class MachineModel final : public Machine {
     std::vector<int64_t> warps{};  // The first threads of those that have arrived.
     Time ended = 0;
     Signal arrivals{};
-    Condition end{};
+    Condition end{.is_retried = false};
   };
 
   struct Allotment {
@@ -50,7 +50,7 @@ class MachineModel final : public Machine {
   Chip chip_;
   Mbarriers barriers_{chip_};
   CopyEngines engines_{chip_, barriers_};
-  Product product_;
+  TensorCore tensor_core_;
   Wgmmas wgmmas_{chip_};
   std::map<int64_t, Resources> resources_;  // By block.
 };

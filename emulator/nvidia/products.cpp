@@ -54,7 +54,7 @@ void spread(Type type, uint32_t word, float* to, int stride) {
   for (int byte = 0; byte < 4; byte += size, to += stride) *to = decode(type, word >> (8 * byte));
 }
 
-void Product::begin(const Step& step, int width) {
+void TensorCore::begin(const Step& step, int width) {
   columns = width;
   depth = kDepthBytes / ir::size_of(step.info().element);
   a.resize(step.members.size / kWarpSize * kWarpRows * depth);
@@ -94,8 +94,8 @@ void move_matrices(Chip& chip, const Step& step, bool stores) {
 // The hardware lines a row's products and its accumulator up with the largest exponent among them, and drops
 // the bits that lie too far below it. It cuts the sum to as many. `sums` arrive exact, and stay so if they
 // are not finite.
-void Product::add_truncated(const Step& step, int row, std::span<const float> before,
-                            std::span<float> sums) const {
+void TensorCore::add_truncated(const Step& step, int row, std::span<const float> before,
+                               std::span<float> sums) const {
   const float* const left = &a[static_cast<size_t>(row) * depth];
   const float least_a = least_normal(step.info().element);
   const float least_b = least_normal(step.info().other);
@@ -115,7 +115,7 @@ void Product::add_truncated(const Step& step, int row, std::span<const float> be
   }
 }
 
-void Product::add(const Step& step, bool keeps_sums) {
+void TensorCore::add(const Step& step, bool keeps_sums) {
   const Type element = step.info().element;
   const std::span<Thread> threads = step.threads();
   std::array<float, kMaxColumns> before;  // NOLINT(*-member-init): each row fills what it uses.
@@ -150,7 +150,7 @@ void Product::add(const Step& step, bool keeps_sums) {
   }
 }
 
-void Product::multiply(const Step& step) {
+void TensorCore::multiply(const Step& step) {
   begin(step, 8);
   for (int lane = 0; lane < kWarpSize; lane++) {
     for (int r = 0; r < 2; r++) {

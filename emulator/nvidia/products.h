@@ -8,13 +8,14 @@
 namespace safecuda::emulator::nvidia {
 
 inline constexpr int kWarpRows = 16;
-inline constexpr int kCoreRows =
-    8;  // Of the matrices that ldmatrix moves, and a descriptor's strides step between.
+// Of the matrices that ldmatrix moves, and a descriptor's strides step between.
+inline constexpr int kCoreRows = 8;
 
 void move_matrices(Chip& chip, const Step& step, bool stores);     // ldmatrix or stmatrix.
 void spread(ir::Type type, uint32_t word, float* to, int stride);  // Puts a word's elements `stride` apart.
 
-struct Product {
+// Holds the factors of one product at a time.
+struct TensorCore {
   void multiply(const Step& step);          // All of an mma.sync.
   void begin(const Step& step, int width);  // Reads a, if it is in registers.
   void add(const Step& step, bool keeps_sums);

@@ -78,13 +78,12 @@ void Wgmmas::describe(const Step& step) {
                                            Bits{step.op.storage} << kStorageBit;
 }
 
-Wgmmas::Warpgroup& Wgmmas::warpgroup_of(const Block& block, int thread) {
-  const auto [entry, is_new] = warpgroups_.try_emplace({block.id, thread / kWarpgroupSize});
+Wgmmas::Warpgroup& Wgmmas::warpgroup_of(const Step& step) {
+  const int number = step.thread.id / kWarpgroupSize;
+  const auto [entry, is_new] = warpgroups_[step.block.id].try_emplace(number);
   // Streams are numbered as they are first named, so these are neighbours.
-  for (int warp = 0; is_new && warp < kWarps; warp++) {
-    entry->second.stream =
-        chip_.stream(block, StreamKind::Wgmmas, thread / kWarpgroupSize * kWarps + warp) - warp;
-  }
+  for (int warp = 0; is_new && warp < kWarps; warp++)
+    entry->second.stream = chip_.stream(step.block, StreamKind::Wgmmas, number * kWarps + warp) - warp;
   return entry->second;
 }
 
@@ -121,12 +120,12 @@ void Wgmmas::read_operand(const Step& step, Warpgroup& group, bool is_a) {
   const Matrix matrix(descriptor);
   const Type type = is_a ? info.element : info.other;
   const bool is_mn_major = is_a ? info.transposed : info.other_transposed;
-  const int side = is_a ? kWarps * kWarpRows : product_.columns;
-  const auto [mn_step, k_step] = is_a ? std::pair(product_.depth, 1) : std::pair(1, product_.columns);
+  const int side = is_a ? kWarps * kWarpRows : core_.columns;
+  const auto [mn_step, k_step] = is_a ? std::pair(core_.depth, 1) : std::pair(1, core_.columns);
   const int element_step = is_mn_major ? mn_step : k_step;
   for (int i = 0; i < 2 * side; i++) {
-    const int mn = is_mn_major ? i / product_.depth * 8 : i / 2;
-    const int k = is_mn_major ? i % product_.depth : i % 2 * product_.depth / 2;
+    const int mn = is_mn_major ? i / core_.depth * 8 : i / 2;
+    const int k = is_mn_major ? i % core_.depth : i % 2 * core_.depth / 2;
     const int64_t address = is_mn_major ? matrix.mn_major(k, mn / 8) : matrix.k_major(mn, i % 2);
     if (!chip_.expect(step, address >= base && address + kChunkBytes <= base + site.storage_bytes,
                       "reads {} from `{}[{}]`, outside those {} bytes", is_a ? "a" : "b", site.array->name,
@@ -136,12 +135,8 @@ void Wgmmas::read_operand(const Step& step, Warpgroup& group, bool is_a) {
     chip_.async.record(access, step.block, address, kChunkBytes);
     std::array<uint32_t, 4> words{};
     std::memcpy(words.data(), &step.block.shared[address], kChunkBytes);
-    for (int w = 0; w < 4; w++) {
-      spread(type, words[w],
-             &(is_a ? product_.a
-                    : product_.b)[mn * mn_step + k * k_step + w * product_.depth / 8 * element_step],
-             element_step);
-    }
+    float* const to = &(is_a ? core_.a : core_.b)[mn * mn_step + k * k_step];
+    for (int w = 0; w < 4; w++) spread(type, words[w], &to[w * core_.depth / 8 * element_step], element_step);
   }
 }
 
@@ -166,28 +161,28 @@ void Wgmmas::take_registers(const Step& step, Warpgroup& group) {
   if (!is_in_flight(first) || issue_of(first) >= group.issues.size()) return;
   Issue& earlier = group.issues[issue_of(first)];
   const auto& shape = earlier.op->info<ir::MachineInfo>();
-  chip_.expect(
-      step, shape.count == product_.columns && ir::size_of(shape.element) == ir::size_of(step.info().element),
-      "takes accumulators that are in flight in a wgmma of another shape");
+  chip_.expect(step,
+               shape.count == core_.columns && ir::size_of(shape.element) == ir::size_of(step.info().element),
+               "takes accumulators that are in flight in a wgmma of another shape");
   chip_.expect(step, !std::exchange(earlier.is_continued, true),
                "takes accumulators that a later wgmma has overwritten");
 }
 
 void Wgmmas::multiply_async(const Step& step) {
-  Warpgroup& group = warpgroup_of(step.block, step.thread.id);
+  Warpgroup& group = warpgroup_of(step);
   if (group.issues.size() == kMaxIssues) {
     throw LaunchError(
         fmt::format("the CPU device can follow at most {} wgmmas in one warpgroup", kMaxIssues));
   }
-  product_.begin(step, step.info().count);
+  core_.begin(step, step.info().count);
   chip_.expect(step, step.is_uniform(step.op.number), "adds its accumulators in only some of its threads");
   take_registers(step, group);
   const Time now = chip_.run.order.tick();
   if (step.op.a.size() == 1) read_operand(step, group, true);
   read_operand(step, group, false);
-  product_.add(step, step.number() != 0);
+  core_.add(step, step.number() != 0);
   for (Thread& thread : step.threads()) {
-    for (int r = 0; r < product_.columns / 2; r++) {
+    for (int r = 0; r < core_.columns / 2; r++) {
       Bits& sum = thread.registers[step.op.results + r];
       sum = with_token(sum, kInFlight + (group.issues.size() << kPlaceBits) + r);
     }
@@ -197,7 +192,7 @@ void Wgmmas::multiply_async(const Step& step) {
 }
 
 void Wgmmas::fence(const Step& step) {
-  warpgroup_of(step.block, step.thread.id).is_fenced = true;
+  warpgroup_of(step).is_fenced = true;
   for (Thread& thread : step.threads()) {
     for (size_t i = 0; i < step.op.values.size(); i++) {
       const Bits value = thread.registers[step.op.values[i]];
@@ -206,12 +201,10 @@ void Wgmmas::fence(const Step& step) {
   }
 }
 
-void Wgmmas::commit(const Step& step) {
-  warpgroup_of(step.block, step.thread.id).groups.commit(chip_.run.order.tick());
-}
+void Wgmmas::commit(const Step& step) { warpgroup_of(step).groups.commit(chip_.run.order.tick()); }
 
 void Wgmmas::wait(const Step& step) {
-  Warpgroup& group = warpgroup_of(step.block, step.thread.id);
+  Warpgroup& group = warpgroup_of(step);
   group.is_fenced = false;
   const Time time = group.groups.finished(step.info().count);
   const size_t before = group.finished;
@@ -234,26 +227,22 @@ void Wgmmas::wait(const Step& step) {
 
 void Wgmmas::settle(Thread& thread, const Instruction& instruction) {
   Bits& value = thread.registers[instruction.a];
-  if (is_in_flight(value) && !chip_.run.faults.has(FaultKind::Misuse)) {
-    chip_.run.faults.add(
-        {FaultKind::Misuse, instruction.op->span,
-         fmt::format("`{}` uses a sum of a wgmma that no `wgmma_wait` has given back finished",
-                     ir::traits_of(instruction.op->kind).name),
-         thread.block(), thread.id});
+  if (is_in_flight(value)) {
+    chip_.run.faults.add(FaultKind::Misuse, *instruction.op, thread, [&] {
+      return fmt::format("`{}` uses a sum of a wgmma that no `wgmma_wait` has given back finished",
+                         ir::traits_of(instruction.op->kind).name);
+    });
   }
   value = without_token(value, static_cast<Type>(instruction.index));
 }
 
 void Wgmmas::exit(const Block& block) {
-  std::erase_if(warpgroups_, [&](const auto& entry) {
-    const auto& [place, group] = entry;
-    if (place.first != block.id) return false;
-    if (group.finished < group.issues.size()) {
-      chip_.report(*group.issues.back().op, block, place.second * kWarpgroupSize,
-                   "is in flight when its block exits");
-    }
-    return true;
-  });
+  for (const auto& [number, group] : warpgroups_[block.id]) {
+    if (group.finished == group.issues.size()) continue;
+    chip_.report(*group.issues.back().op, block, number * kWarpgroupSize,
+                 "is in flight when its block exits");
+  }
+  warpgroups_.erase(block.id);
 }
 
 }  // namespace safecuda::emulator::nvidia

@@ -40,14 +40,14 @@ class Wgmmas {
     Clock common{};  // What all of `clocks` know.
   };
 
-  Warpgroup& warpgroup_of(const Block& block, int thread);
+  Warpgroup& warpgroup_of(const Step& step);
   const Clock& common_clock(const Step& step, Warpgroup& group);
   void read_operand(const Step& step, Warpgroup& group, bool is_a);
   void take_registers(const Step& step, Warpgroup& group);
 
   Chip& chip_;
-  std::map<std::pair<int64_t, int>, Warpgroup> warpgroups_;  // By block and number.
-  Product product_;
+  std::map<int64_t, std::map<int, Warpgroup>> warpgroups_;  // By block and number.
+  TensorCore core_;
 };
 
 }  // namespace safecuda::emulator::nvidia

@@ -124,22 +124,22 @@ void Shadow::forget(AccessKind kind, size_t cell) {
   *entry = {};
 }
 
-std::optional<Stamp> Shadow::touch(size_t cell, AccessKind kind, Stamp stamp) {
-  for (const AccessKind earlier :
-       {AccessKind::Write, AccessKind::Read, AccessKind::AtomicRead, AccessKind::AtomicWrite}) {
-    if (pages_[static_cast<size_t>(earlier)].empty() || !conflict(earlier, kind)) continue;
-    if (const std::optional<Stamp> other = unordered(earlier, cell, stamp)) return other;
+std::optional<Stamp> Shadow::touch(int64_t address, int bytes, AccessKind kind, Stamp stamp) {
+  for (int64_t cell = address >> cell_shift_; cell << cell_shift_ < address + bytes; cell++) {
+    for (const AccessKind earlier : kAccessKinds) {
+      if (pages_[static_cast<size_t>(earlier)].empty() || !conflict(earlier, kind)) continue;
+      if (const std::optional<Stamp> other = unordered(earlier, cell, stamp)) return other;
+    }
+    // Signals may stand in for every barrier of the block, so nothing else would thin the reads.
+    if (kind == AccessKind::Write && sync_->has_signals) forget(AccessKind::Read, cell);
+    remember(at(kind, cell), stamp);
   }
-  // Signals may stand in for every barrier of the block, so nothing else would thin the reads.
-  if (kind == AccessKind::Write && sync_->has_signals) forget(AccessKind::Read, cell);
-  remember(at(kind, cell), stamp);
   return std::nullopt;
 }
 
-void Shadow::forget(size_t first, size_t count) {
-  for (const AccessKind kind :
-       {AccessKind::Write, AccessKind::Read, AccessKind::AtomicRead, AccessKind::AtomicWrite}) {
-    for (size_t cell = first; cell < first + count; cell++) forget(kind, cell);
+void Shadow::forget(int64_t address, int64_t bytes) {
+  for (const AccessKind kind : kAccessKinds) {
+    for (int64_t n = 0; n < bytes >> cell_shift_; n++) forget(kind, (address >> cell_shift_) + n);
   }
 }
 

@@ -15,6 +15,8 @@ enum class Space : uint8_t { Global, Shared, Local };
 
 // Two accesses conflict if one writes, unless both are atomic.
 enum class AccessKind : uint8_t { Write, Read, AtomicRead, AtomicWrite };
+inline constexpr std::array kAccessKinds = {AccessKind::Write, AccessKind::Read, AccessKind::AtomicRead,
+                                            AccessKind::AtomicWrite};
 
 // What a kernel's code says of how its accesses can be ordered.
 struct Synchronization {
@@ -41,27 +43,27 @@ struct Stamp {
 class Shadow {
  public:
   // Shared memory is only ever touched by its own block, and by finished ones whose place it took.
-  Shadow(const Order& order, Space space, const Synchronization& sync)
-      : order_(&order), space_(space), sync_(&sync) {}
+  Shadow(const Order& order, Space space, const Synchronization& sync, int cell_shift)
+      : order_(&order), space_(space), sync_(&sync), cell_shift_(cell_shift) {}
 
   // Records an access of the running block, and gives an earlier one that it races with.
-  std::optional<Stamp> touch(size_t cell, AccessKind kind, Stamp stamp);
-  // As if nothing had touched these cells.
-  void forget(size_t first, size_t count);
+  std::optional<Stamp> touch(int64_t address, int bytes, AccessKind kind, Stamp stamp);
+  // As if nothing had touched these bytes.
+  void forget(int64_t address, int64_t bytes);
 
-  // A kept access that conflicts with such an access, and for which `passes` is false.
-  template <typename Test>
-  std::optional<Stamp> find_conflict(size_t cell, AccessKind kind, Test passes) {
-    for (const AccessKind earlier :
-         {AccessKind::Write, AccessKind::Read, AccessKind::AtomicRead, AccessKind::AtomicWrite}) {
-      const Stamp* const entry = conflict(earlier, kind) ? find(earlier, cell) : nullptr;
-      if (entry == nullptr) continue;
-      const Concurrent* const set = concurrent_of(*entry);
-      for (const Stamp stamp : set != nullptr ? std::span(set->stamps) : std::span(entry, 1)) {
-        if (stamp.time != 0 && !passes(stamp)) return stamp;
+  // Calls `visit(stamp, address of its cell)` for each kept access that conflicts with such an access.
+  template <typename Visit>
+  void for_each_conflict(int64_t address, int bytes, AccessKind kind, Visit visit) {
+    for (int64_t cell = address >> cell_shift_; cell << cell_shift_ < address + bytes; cell++) {
+      for (const AccessKind earlier : kAccessKinds) {
+        const Stamp* const entry = conflict(earlier, kind) ? find(earlier, cell) : nullptr;
+        if (entry == nullptr) continue;
+        const Concurrent* const set = concurrent_of(*entry);
+        for (const Stamp stamp : set != nullptr ? std::span(set->stamps) : std::span(entry, 1)) {
+          if (stamp.time != 0) visit(stamp, cell << cell_shift_);
+        }
       }
     }
-    return std::nullopt;
   }
 
  private:
@@ -100,6 +102,7 @@ class Shadow {
   const Order* order_;
   Space space_;
   const Synchronization* sync_;
+  int cell_shift_;                                           // A cell is as large as the smallest element.
   mutable std::pair<Stamp, Stamp> ordered_groups_;           // The last that were found so.
   std::array<std::vector<std::unique_ptr<Page>>, 4> pages_;  // For each AccessKind, made on first use.
   std::vector<Concurrent> sets_;

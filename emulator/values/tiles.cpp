@@ -10,14 +10,6 @@ namespace {
 using ir::Bits;
 using ir::Shape;
 
-template <typename ElementAt>
-Tile tile_of(ir::Type type, const Shape& shape, ElementAt element_at) {
-  Tile tile{type, shape};
-  tile.elements.reserve(ir::element_count(shape));
-  for_each_place(shape, [&](std::span<const int> place) { tile.elements.push_back(element_at(place)); });
-  return tile;
-}
-
 // Nothing if a coordinate is outside the shape.
 template <typename CoordinateAlong>
 std::optional<size_t> index_in(const Shape& shape, CoordinateAlong coordinate_along) {
@@ -30,10 +22,16 @@ std::optional<size_t> index_in(const Shape& shape, CoordinateAlong coordinate_al
   return index;
 }
 
-template <typename CoordinateAlong>
-Bits element_or_zero(const Tile& tile, CoordinateAlong coordinate_along) {
-  const std::optional<size_t> index = index_in(tile.shape, coordinate_along);
-  return index ? tile.elements[*index] : 0;
+// `source(place, axis)` says where in the tile each element comes from. What lies outside it reads as 0.
+template <typename Source>
+Tile rearranged(const Tile& tile, const Shape& shape, Source source) {
+  Tile result{tile.type, shape};
+  result.elements.reserve(ir::element_count(shape));
+  for_each_place(shape, [&](Place place) {
+    const auto index = index_in(tile.shape, [&](size_t axis) { return source(place, axis); });
+    result.elements.push_back(index ? tile.elements[*index] : 0);
+  });
+  return result;
 }
 
 // Replaces each line along the axis, or else all the elements, by the first `kept` that `change` leaves of
@@ -66,7 +64,7 @@ bool sorts_before(ir::Type type, Bits left, Bits right) {
 
 // `Word` is the unsigned type of the size of `Host`.
 template <typename Host, typename Word>
-std::vector<Bits> multiply_add_as(const Tile& a, const Tile& b, const Tile& accumulator) {
+Tile multiply_add_as(const Tile& a, const Tile& b, const Tile& accumulator) {
   const auto numbers = [&](const Tile& tile) {
     std::vector<Host> values;
     values.reserve(tile.elements.size());
@@ -86,9 +84,8 @@ std::vector<Bits> multiply_add_as(const Tile& a, const Tile& b, const Tile& accu
     const Host factor = left[i];
     for (size_t j = 0; j < columns; j++) row[j] += factor * factors[j];
   }
-  std::vector<Bits> result;
-  result.reserve(sums.size());
-  for (const Host sum : sums) result.push_back(std::bit_cast<Word>(sum));
+  Tile result = accumulator;
+  std::ranges::transform(sums, result.elements.begin(), [](Host sum) { return std::bit_cast<Word>(sum); });
   return result;
 }
 
@@ -116,31 +113,26 @@ Tile permuted(const Tile& tile, std::span<const int> axes) {
     moved_to[axis] = shape.size();
     shape.push_back(tile.shape[axis]);
   }
-  return tile_of(tile.type, shape, [&](std::span<const int> place) {
-    return element_or_zero(tile, [&](size_t axis) { return place[moved_to[axis]]; });
-  });
+  return rearranged(tile, shape, [&](Place place, size_t axis) { return place[moved_to[axis]]; });
 }
 
 Tile broadcast(const Tile& tile, const Shape& shape) {
-  return tile_of(tile.type, shape, [&](std::span<const int> place) {
-    return element_or_zero(tile, [&](size_t axis) { return tile.shape[axis] == 1 ? 0 : place[axis]; });
-  });
+  return rearranged(tile, shape, [&](Place at, size_t axis) { return tile.shape[axis] == 1 ? 0 : at[axis]; });
 }
 
 Tile concatenated(const Tile& first, const Tile& second, int axis) {
-  Shape shape = first.shape;
-  shape[axis] += second.shape[axis];
+  Tile result{first.type, first.shape};
+  result.shape[axis] += second.shape[axis];
   auto next_of_first = first.elements.begin();
   auto next_of_second = second.elements.begin();
-  return tile_of(first.type, shape, [&](std::span<const int> place) {
-    return place[axis] < first.shape[axis] ? *next_of_first++ : *next_of_second++;
+  for_each_place(result.shape, [&](Place place) {
+    result.elements.push_back(place[axis] < first.shape[axis] ? *next_of_first++ : *next_of_second++);
   });
+  return result;
 }
 
 Tile extracted(const Tile& tile, const Shape& shape, std::span<const int64_t> origin) {
-  return tile_of(tile.type, shape, [&](std::span<const int> place) {
-    return element_or_zero(tile, [&](size_t axis) { return ir::Wide{origin[axis]} + place[axis]; });
-  });
+  return rearranged(tile, shape, [&](Place at, size_t axis) { return ir::Wide{origin[axis]} + at[axis]; });
 }
 
 Tile reduced(const Tile& tile, std::optional<int> axis, const Combine& combine) {
@@ -149,11 +141,8 @@ Tile reduced(const Tile& tile, std::optional<int> axis, const Combine& combine) 
       for (size_t i = 0; i + gap < line.size(); i += 2 * gap) line[i] = combine(line[i], line[i + gap]);
     }
   });
-  if (axis) {
-    result.shape[*axis] = 1;
-  } else {
-    result.shape.clear();
-  }
+  if (!axis) return {tile.type, {}, result.elements};
+  result.shape[*axis] = 1;
   return result;
 }
 
@@ -170,12 +159,10 @@ Tile sorted(const Tile& tile, int axis) {
 }
 
 Tile multiply_add(const Tile& a, const Tile& b, const Tile& accumulator) {
-  const ir::Type type = accumulator.type;
-  if (type == ir::Type::F32)
-    return {type, accumulator.shape, multiply_add_as<float, uint32_t>(a, b, accumulator)};
-  if (type == ir::Type::F64)
-    return {type, accumulator.shape, multiply_add_as<double, Bits>(a, b, accumulator)};
-  return converted({ir::Type::U64, accumulator.shape, multiply_add_as<Bits, Bits>(a, b, accumulator)}, type);
+  if (accumulator.type == ir::Type::F32) return multiply_add_as<float, uint32_t>(a, b, accumulator);
+  if (accumulator.type == ir::Type::F64) return multiply_add_as<double, Bits>(a, b, accumulator);
+  const Tile sums = multiply_add_as<Bits, Bits>(a, b, accumulator);
+  return converted({ir::Type::U64, sums.shape, sums.elements}, sums.type);
 }
 
 }  // namespace safecuda::emulator

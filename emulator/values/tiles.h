@@ -14,6 +14,7 @@ struct Tile {
   std::vector<ir::Bits> elements{};
 };
 
+using Place = std::span<const int>;  // An element's coordinates.
 using Combine = std::function<ir::Bits(ir::Bits, ir::Bits)>;
 
 // Visits the coordinates of a shape in row-major order.
@@ -21,7 +22,7 @@ template <typename Visit>
 void for_each_place(const ir::Shape& shape, Visit visit) {
   std::vector<int> place(shape.size());
   for (int left = ir::element_count(shape); left > 0; left--) {
-    visit(std::span<const int>(place));
+    visit(Place(place));
     for (size_t axis = shape.size(); axis-- > 0;) {
       if (++place[axis] < shape[axis]) break;
       place[axis] = 0;

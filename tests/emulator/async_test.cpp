@@ -213,6 +213,24 @@ TEST_F(MachineKernel, ABarrierDoesNotPublishAStoreThatHasOnlyReadItsSource) {
   EXPECT_EQ(run(), Kinds{FaultKind::Race});
 }
 
+TEST_F(MachineKernel, AGroupThatIsApartNamesTheWaitOfItsSleeper) {
+  begin(1, 4);
+  const Values barrier = {storage("barrier", 8), number(0)};
+  in_first_thread([&] { machine({BarrierInit, 1}, barrier); });
+  sync();
+  const Span wait{FileId{0}, 7, 9};
+  invoke(ir::Unit::Thread, 2, [&] {
+    in_first_thread([&] {
+      const Values operands = joined(barrier, {number(0)});
+      kernel[builder.add(OpKind::Machine, Type::Void, operands, ir::MachineInfo{BarrierWait})].span = wait;
+    });
+    // No sleeper explains why the second group is apart.
+    when(apply(OpKind::Ne, thread, 2), [&] { sync(); });
+  });
+  expect_fault("thread 1 does, and thread 0 waits elsewhere");
+  EXPECT_EQ(faults.at(0).notes.at(0).span, wait);
+}
+
 class NamedBarrier : public FlawedKernel {};
 
 TEST_P(NamedBarrier, OrdersThoseWhoWaitAfterThoseWhoArrive) {
