@@ -7,6 +7,7 @@
 #include <cmath>
 #include <random>
 #include <set>
+#include <utility>
 
 #include "runtime/launch/inference.h"
 
@@ -24,12 +25,7 @@ constexpr int kRandomTries = 3000;
 class Search {
  public:
   Search(const Function& function, std::span<const Argument> arguments)
-      : function_(function),
-        parameters_(function.plan.parameters),
-        arguments_(arguments),
-        setup_(function),
-        inference_(function, setup_),
-        values_(setup_.initial_values()) {
+      : function_(function), arguments_(arguments) {
     std::set<int> sizes = slots_in(function.plan.grid);
     std::set<int> strides;
     for (const Parameter& parameter : parameters_) {
@@ -154,10 +150,8 @@ class Search {
   }
 
   void grow() {
-    while (try_doubling(nullptr, kArrayBytes)) {
-    }
-    for (bool grew = true; grew;) {
-      grew = false;
+    while (try_doubling(nullptr, kArrayBytes)) continue;
+    for (bool grew = true; std::exchange(grew, false);) {
       for (const Knob& knob : knobs_) grew |= try_doubling(&knob, kArrayBytes / 2);
     }
   }
@@ -179,11 +173,11 @@ class Search {
   }
 
   const Function& function_;
-  const std::vector<Parameter>& parameters_;
   std::span<const Argument> arguments_;
-  runtime::Setup setup_;
-  runtime::Inference inference_;
-  std::vector<Bits> values_;
+  const std::vector<Parameter>& parameters_ = function_.plan.parameters;
+  runtime::Setup setup_{function_};
+  runtime::Inference inference_{function_, setup_};
+  std::vector<Bits> values_ = setup_.initial_values();
   std::vector<int> open_;     // The parameters to choose.
   std::vector<int> strides_;  // Those that pack the arrays.
   std::vector<Knob> knobs_;

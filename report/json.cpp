@@ -17,11 +17,6 @@ Json located(Json object, Span span, const Sources& sources) {
   return object;
 }
 
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
 class JsonWriter {
  public:
   JsonWriter(const Report& report, bool for_page)
@@ -123,7 +118,7 @@ class JsonWriter {
   Json of(const Budget& budget) {
     return at(budget.span, {{"resource", budget.resource},
                             {"owner", budget.owner},
-                            {"used", or_null(budget.used)},
+                            {"used", budget.used ? Json(*budget.used) : Json()},
                             {"limit", budget.limit},
                             {"declared", budget.is_declared},
                             {"users", budget.users}});

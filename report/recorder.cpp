@@ -188,9 +188,14 @@ KernelReport Recorder::report_on(const runtime::Kernel& kernel, runtime::Binding
                       .threads = checked.plan.threads,
                       .variant = kernel.variant_for(binding)};
   const ir::Function& lowered = kernel.image().lowered_as(report.variant);
-  if (assembles_) report.registers = registers_of(kernel, report.variant);
-  const std::optional<int> registers =
-      report.registers ? std::optional(report.registers->count) : std::nullopt;
+  std::optional<int> registers;
+  if (assembles_) {
+    const ir::CompiledKernel& code = kernel.code(report.variant);
+    if (!registers_.contains(&code))
+      registers_[&code] = driver::assemble(code.ptx, kernel.target()).registers();
+    report.registers = registers_[&code];
+    registers = report.registers->count;
+  }
   const int64_t shared_bytes = codegen::plan_barriers(lowered).shared_bytes;
   report.occupancy = occupancy_of(kernel.target(), report.threads, registers, shared_bytes);
   if (checked.plan.grid.empty())
@@ -209,23 +214,15 @@ KernelReport Recorder::report_on(const runtime::Kernel& kernel, runtime::Binding
       cache_shares(gpu_, kernel.target(), report.blocks(), report.occupancy.blocks(), shared_bytes);
   if (detail_ == Detail::Pictures) {
     sampling.pictured_blocks = kPicturedBlocks;
-    report.timeline = timeline_of({checked, Flow(checked), binding.launch, {}, read});
+    report.timeline = timeline_of({checked, binding.launch, {}, read});
   }
-  report.profile =
-      profile_of({lowered, Flow(lowered), binding.launch, aligned, read}, *kernel.sources(), sampling);
+  report.profile = profile_of({lowered, binding.launch, aligned, read}, *kernel.sources(), sampling);
   keep_the_sources_branches(report.profile.branches, checked);
   report.estimate = estimate_of(report.profile.work, gpu_, report.blocks(), report.occupancy.blocks());
   if (detail_ != Detail::Bound)
     report.structure = structure_of(checked, lowered, *kernel.sources(), kernel.target(), registers);
   report.remarks = remarks_on(report, lowered);
   return report;
-}
-
-driver::RegisterUse Recorder::registers_of(const runtime::Kernel& kernel, ir::Variant variant) {
-  const ir::CompiledKernel& code = kernel.code(variant);
-  if (!registers_.contains(&code))
-    registers_[&code] = driver::assemble(code.ptx, kernel.target()).registers();
-  return registers_[&code];
 }
 
 }  // namespace safecuda::report

@@ -48,7 +48,6 @@ class Recorder final : public runtime::Queue {
   void release(void*) noexcept override {}
   std::optional<ir::Bits> element_at(ir::Bits address, int bytes) const;
   KernelReport report_on(const runtime::Kernel& kernel, runtime::Binding& binding);
-  driver::RegisterUse registers_of(const runtime::Kernel& kernel, ir::Variant variant);
 
   const Gpu& gpu_;
   Detail detail_;

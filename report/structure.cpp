@@ -48,22 +48,21 @@ class Outliner {
     structure_.grid = {"grid",
                        fmt::format("the grid: {} of {}", blocks, counted(kernel_.plan.threads, "thread")),
                        kernel_.span};
-    visit(kernel_.body, {Unit::Grid}, structure_.grid);
+    visit(kernel_.body, {Unit::Grid}, {}, structure_.grid);
     return std::move(structure_);
   }
 
  private:
-  void visit(const Region& region, Level level, Scope& parent) {
+  void visit(const Region& region, Level level, OpId call, Scope& parent) {
     for (const OpId id : region) {
       const Op& op = kernel_[id];
       if (op.kind == OpKind::Barrier) add_barrier(op, level);
-      if (op.kind == OpKind::Check && !op.info<CheckInfo>().proved) add_check(id, op);
+      if (op.kind == OpKind::Check && !op.info<CheckInfo>().proved) add_check(id, op, call);
       std::optional<Scope> scope = scope_of(op);
       const auto* invoke = std::get_if<InvokeInfo>(&op.attribute);
-      if (op.kind == OpKind::Call) calls_.push_back(id);
+      const Level within = invoke != nullptr ? Level{invoke->unit, invoke->size} : level;
       for (const Region& inner : op.regions)
-        visit(inner, invoke != nullptr ? Level{invoke->unit, invoke->size} : level, scope ? *scope : parent);
-      if (op.kind == OpKind::Call) calls_.pop_back();
+        visit(inner, within, op.kind == OpKind::Call ? id : call, scope ? *scope : parent);
       const bool is_plain =
           op.kind == OpKind::Call ? !op.info<CallInfo>().shared_budget : is_threads_call(op);
       if (scope && !(is_plain && scope->inside.empty())) parent.inside.push_back(std::move(*scope));
@@ -114,8 +113,8 @@ class Outliner {
   }
 
   // One index may need several Checks.
-  void add_check(OpId id, const Op& op) {
-    if (!checked_places_.emplace(calls_.empty() ? OpId{} : calls_.back(), op.span).second) return;
+  void add_check(OpId id, const Op& op, OpId call) {
+    if (!checked_places_.emplace(call, op.span).second) return;
     const auto same = std::ranges::find(structure_.checks, op.span, &RuntimeCheck::span);
     if (same != structure_.checks.end()) {
       same->count++;
@@ -137,7 +136,6 @@ class Outliner {
   const Function& kernel_;
   Flow flow_;
   Structure structure_;
-  std::vector<OpId> calls_;
   std::set<std::pair<OpId, Span>> checked_places_;
 };
 
@@ -151,31 +149,15 @@ std::string list_users(const Function& kernel, const std::function<std::string(c
   return fmt::to_string(fmt::join(users, ", "));
 }
 
-Budget thread_budget(const Function& kernel) {
-  return {.resource = "threads",
-          .owner = "a block",
-          .span = kernel.span,
-          .used = kernel.plan.threads,
-          .limit = kMaxBlockSize,
-          .users = list_users(kernel, [](const Op& op) {
-            const auto* info = std::get_if<InvokeInfo>(&op.attribute);
-            if (info == nullptr || info->unit != Unit::Thread || is_threads_call(op)) return std::string();
-            return fmt::format("{} x {} for {}", info->repetitions, info->size, info->what);
-          })};
+std::string threads_used_by(const Op& op) {
+  const auto* info = std::get_if<InvokeInfo>(&op.attribute);
+  if (info == nullptr || info->unit != Unit::Thread || is_threads_call(op)) return "";
+  return fmt::format("{} x {} for {}", info->repetitions, info->size, info->what);
 }
 
-Budget register_budget(const Function& kernel, std::optional<int> registers) {
-  return {.resource = "registers",
-          .owner = "a thread",
-          .span = kernel.span,
-          .used = registers,
-          .limit = register_limit(kernel.plan.threads, kernel.plan.max_registers),
-          .is_declared = kernel.plan.max_registers.has_value(),
-          .users = list_users(kernel, [](const Op& op) {
-            const auto* info = std::get_if<InvokeInfo>(&op.attribute);
-            return info != nullptr && info->registers ? fmt::format("{} in {}", *info->registers, info->what)
-                                                      : "";
-          })};
+std::string registers_used_by(const Op& op) {
+  const auto* info = std::get_if<InvokeInfo>(&op.attribute);
+  return info != nullptr && info->registers ? fmt::format("{} in {}", *info->registers, info->what) : "";
 }
 
 // The kernel's come last, from the lowered ir, which has the tiles' scratch.
@@ -203,15 +185,10 @@ void add_shared_budgets(const Function& checked, const Function& lowered, const 
     budgets.back().users = scratch;
   }
   const int64_t for_barriers = barriers.shared_bytes - lowered.plan.shared_bytes;
+  if (for_barriers > 0)
+    scratch += fmt::format("{}{} for barriers", scratch.empty() ? "" : ", ", for_barriers);
   budgets.push_back(
-      {.resource = "shared bytes",
-       .owner = "a block",
-       .span = checked.span,
-       .used = barriers.shared_bytes,
-       .limit = target.shared_bytes,
-       .users = scratch + (for_barriers > 0
-                               ? fmt::format("{}{} for barriers", scratch.empty() ? "" : ", ", for_barriers)
-                               : "")});
+      {"shared bytes", "a block", checked.span, barriers.shared_bytes, target.shared_bytes, false, scratch});
 }
 
 // Lowering's own order the uses of scratch memory and set up rings.
@@ -260,7 +237,12 @@ Structure structure_of(const Function& checked, const Function& lowered, const S
   Structure structure = Outliner(checked).run();
   const codegen::BarrierPlan barriers = codegen::plan_barriers(lowered);
   add_barriers_of_lowering(lowered, sources, barriers, structure.barriers);
-  structure.budgets = {thread_budget(checked), register_budget(checked, registers)};
+  const Plan& plan = checked.plan;
+  structure.budgets = {
+      {"threads", "a block", checked.span, plan.threads, kMaxBlockSize, false,
+       list_users(checked, threads_used_by)},
+      {"registers", "a thread", checked.span, registers, register_limit(plan.threads, plan.max_registers),
+       plan.max_registers.has_value(), list_users(checked, registers_used_by)}};
   add_shared_budgets(checked, lowered, target, barriers, structure.budgets);
   add_barrier_budget(lowered, barriers, structure.budgets);
   return structure;

@@ -9,8 +9,9 @@ namespace safecuda::report {
 namespace {
 
 using Row = std::vector<std::string>;
+using Rows = std::vector<Row>;
 
-std::string table(const std::vector<Row>& rows) {
+std::string table(const Rows& rows) {
   std::vector<size_t> widths;
   for (const Row& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -57,18 +58,16 @@ class TextWriter {
                                    report_.gpu.name, counted(kernel.blocks(), "block"),
                                    counted(kernel.threads, "thread"), times(kernel.launches));
     if (!kernel.arguments.empty()) text += fmt::format("  with {}\n", fmt::join(kernel.arguments, ", "));
-    const auto section = [&](std::string_view title, const std::vector<Row>& rows) {
+    const auto section = [&](std::string_view title, const Rows& rows) {
       text += fmt::format("\n{}\n{}", title, rows.empty() ? "  none\n" : table(rows));
     };
-    std::vector<Row> scopes;
-    add_scopes(kernel.structure.grid, "", scopes);
-    section("Scopes", scopes);
-    section("Budgets", budgets(kernel));
+    section("Scopes", rows_of(std::span(&kernel.structure.grid, 1)));
+    section("Budgets", rows_of(kernel.structure.budgets));
     section("Occupancy", occupancy(kernel));
-    section("Barriers", barriers(kernel));
-    section("Run-time checks", checks(kernel));
-    section("Accesses", accesses(kernel));
-    section("Branches that diverge", branches(kernel));
+    section("Barriers", rows_of(kernel.structure.barriers));
+    section("Run-time checks", rows_of(kernel.structure.checks));
+    section("Accesses", rows_of(kernel.profile.accesses));
+    section("Branches that diverge", rows_of(kernel.profile.branches));
     section("Time", time(kernel));
     return text + fmt::format("\n{}\n", fmt::join(kernel.remarks, "\n"));
   }
@@ -80,23 +79,26 @@ class TextWriter {
     return fmt::format("{}{}:{}", file, position.line, position.column);
   }
 
-  void add_scopes(const Scope& scope, const std::string& indent, std::vector<Row>& rows) const {
-    rows.push_back({place(scope.span), indent + scope.description});
-    for (const Scope& inner : scope.inside) add_scopes(inner, indent + "  ", rows);
-  }
-
-  static std::vector<Row> budgets(const KernelReport& kernel) {
-    std::vector<Row> rows;
-    for (const Budget& budget : kernel.structure.budgets) {
-      rows.push_back({fmt::format("{} of {}", budget.resource, budget.owner),
-                      fmt::format("{} of {}{}", budget.used ? std::to_string(*budget.used) : "?",
-                                  budget.limit, budget.is_declared ? " declared" : ""),
-                      budget.users});
-    }
+  template <typename Items>
+  Rows rows_of(const Items& items) const {
+    Rows rows;
+    for (const auto& item : items) add(rows, item);
     return rows;
   }
 
-  static std::vector<Row> occupancy(const KernelReport& kernel) {
+  void add(Rows& rows, const Scope& scope, const std::string& indent = "") const {
+    rows.push_back({place(scope.span), indent + scope.description});
+    for (const Scope& inner : scope.inside) add(rows, inner, indent + "  ");
+  }
+
+  static void add(Rows& rows, const Budget& budget) {
+    const std::string used = budget.used ? std::to_string(*budget.used) : "?";
+    rows.push_back({fmt::format("{} of {}", budget.resource, budget.owner),
+                    fmt::format("{} of {}{}", used, budget.limit, budget.is_declared ? " declared" : ""),
+                    budget.users});
+  }
+
+  static Rows occupancy(const KernelReport& kernel) {
     const Occupancy& occupancy = kernel.occupancy;
     std::vector<std::string_view> tightest;
     std::vector<std::string> others;
@@ -107,7 +109,7 @@ class TextWriter {
         others.push_back(fmt::format("{} {}", resource, blocks));
       }
     }
-    std::vector<Row> rows = {
+    Rows rows = {
         {fmt::format("{} of {} warps ({}%): a multiprocessor holds {}, limited by {}", occupancy.warps,
                      occupancy.most_warps, 100 * occupancy.warps / occupancy.most_warps,
                      counted(occupancy.blocks(), "block"), fmt::join(tightest, " and "))}};
@@ -121,27 +123,18 @@ class TextWriter {
     return rows;
   }
 
-  std::vector<Row> barriers(const KernelReport& kernel) const {
-    std::vector<Row> rows;
-    for (const Barrier& barrier : kernel.structure.barriers) {
-      const std::string how = barrier.after.file ? "inserted" : barrier.what;
-      rows.push_back(
-          {place(barrier.span), fmt::format("{}, for {}{}", how, barrier.group, times(barrier.count))});
-      if (!barrier.after.file) continue;
-      rows.push_back(
-          {"", fmt::format("  after  `{}` at {}", excerpt(barrier.after, sources_), place(barrier.after))});
-      rows.push_back(
-          {"", fmt::format("  before `{}` at {}", excerpt(barrier.before, sources_), place(barrier.before))});
-    }
-    return rows;
+  void add(Rows& rows, const Barrier& barrier) const {
+    const std::string how = barrier.after.file ? "inserted" : barrier.what;
+    rows.push_back(
+        {place(barrier.span), fmt::format("{}, for {}{}", how, barrier.group, times(barrier.count))});
+    if (!barrier.after.file) return;
+    for (const auto& [side, span] : {std::pair("after", barrier.after), {"before", barrier.before}})
+      rows.push_back({"", fmt::format("  {:6} `{}` at {}", side, excerpt(span, sources_), place(span))});
   }
 
-  std::vector<Row> checks(const KernelReport& kernel) const {
-    std::vector<Row> rows;
-    for (const RuntimeCheck& check : kernel.structure.checks)
-      rows.push_back({place(check.span), excerpt(check.span, sources_),
-                      "not proved: " + check.reason + times(check.count)});
-    return rows;
+  void add(Rows& rows, const RuntimeCheck& check) const {
+    rows.push_back({place(check.span), excerpt(check.span, sources_),
+                    "not proved: " + check.reason + times(check.count)});
   }
 
   static std::string cost_of(const Access& access) {
@@ -155,34 +148,26 @@ class TextWriter {
                : fmt::format("{}, for {} at best", sectors, rounded(access.ideal / access.requests));
   }
 
-  std::vector<Row> accesses(const KernelReport& kernel) const {
-    std::vector<Row> rows;
-    for (const Access& access : kernel.profile.accesses) {
-      std::vector<std::string> notes;
-      if (!access.engine.empty()) notes.push_back(fmt::format("by {}", access.engine));
-      if (!access.data.empty()) notes.push_back(fmt::format("follows `{}`", access.data));
-      if (access.caller.file) notes.push_back("called at " + place(access.caller));
-      rows.push_back(
-          {place(access.span), excerpt(access.span, sources_),
-           fmt::format("{} {} {}", name_of(access.action), name_of(access.space), quoted_name(access.array)),
-           fmt::format("{} B", access.width()), cost_of(access), with_prefix(access.requests, ""),
-           fmt::to_string(fmt::join(notes, ", "))});
-    }
-    if (!rows.empty()) rows.insert(rows.begin(), {"", "", "", "width", "a warp's request", "requests"});
-    return rows;
+  void add(Rows& rows, const Access& access) const {
+    if (rows.empty()) rows.push_back({"", "", "", "width", "a warp's request", "requests"});
+    std::vector<std::string> notes;
+    if (!access.engine.empty()) notes.push_back(fmt::format("by {}", access.engine));
+    if (!access.data.empty()) notes.push_back(fmt::format("follows `{}`", access.data));
+    if (access.caller.file) notes.push_back("called at " + place(access.caller));
+    rows.push_back(
+        {place(access.span), excerpt(access.span, sources_),
+         fmt::format("{} {} {}", name_of(access.action), name_of(access.space), quoted_name(access.array)),
+         fmt::format("{} B", access.width()), cost_of(access), with_prefix(access.requests, ""),
+         fmt::to_string(fmt::join(notes, ", "))});
   }
 
-  std::vector<Row> branches(const KernelReport& kernel) const {
-    std::vector<Row> rows;
-    for (const Branch& branch : kernel.profile.branches) {
-      rows.push_back({place(branch.span), excerpt(branch.span, sources_),
-                      fmt::format("splits the warp {}% of the time",
-                                  rounded(100 * branch.divergent / branch.decisions))});
-    }
-    return rows;
+  void add(Rows& rows, const Branch& branch) const {
+    const std::string share = rounded(100 * branch.divergent / branch.decisions);
+    rows.push_back({place(branch.span), excerpt(branch.span, sources_),
+                    fmt::format("splits the warp {}% of the time", share)});
   }
 
-  static std::vector<Row> time(const KernelReport& kernel) {
+  static Rows time(const KernelReport& kernel) {
     const Work& work = kernel.profile.work;
     const Estimate& estimate = kernel.estimate;
     std::vector<std::string> operations;

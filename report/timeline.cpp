@@ -38,11 +38,11 @@ class StepLister final : public Observer {
     const Op& op = kernel_[id];
     if (op.kind == OpKind::Barrier) {
       const auto& info = op.info<BarrierInfo>();
-      add({Kind::Barrier, info.after.file ? "" : info.what, op.span}, 1, groups(info.reach));
+      add({Kind::Barrier, info.after.file ? "" : info.what, op.span}, 1, info.reach);
       since_barrier_.clear();
     } else if (const std::optional<Bar> work = work_of(op);
                work && since_barrier_.insert({op.span, work->kind}).second) {
-      add(*work, op.kind == OpKind::Mma ? 3 : 1, groups(BarrierReach::Group));
+      add(*work, op.kind == OpKind::Mma ? 3 : 1);
     }
   }
 
@@ -52,7 +52,6 @@ class StepLister final : public Observer {
     since_barrier_.clear();
     Bar bar{.kind = op.kind == OpKind::Produce ? Kind::Produce : Kind::Consume, .span = op.span};
     if (op.kind == OpKind::Invoke) {
-      invokes_.push_back(id);
       bar.kind = Kind::Group;
       bar.label = op.info<InvokeInfo>().what;
     } else {
@@ -62,7 +61,7 @@ class StepLister final : public Observer {
       bar.label = timeline_.pipelines[bar.pipeline].name;
     }
     const size_t first = steps_.size();
-    add(bar, 0, groups(BarrierReach::Group));
+    add(bar, 0);
     std::vector<size_t>& bars = open_.emplace_back();
     for (BarEdge& step : std::span(steps_).subspan(first)) {
       step.closes = false;
@@ -77,7 +76,6 @@ class StepLister final : public Observer {
     since_barrier_.clear();
     for (const size_t bar : open_.back()) steps_.push_back({.bar = bar, .opens = false});
     open_.pop_back();
-    if (kernel_[id].kind == OpKind::Invoke) invokes_.pop_back();
   }
 
  private:
@@ -102,25 +100,23 @@ class StepLister final : public Observer {
     return Bar{verb, kernel_[accesses[0].array].info<ArrayInfo>().name, op.span};
   }
 
-  // The active warps, as a mask for each group.
-  std::vector<uint32_t> groups(BarrierReach reach) const {
+  // One bar for each group of the active warps.
+  void add(Bar bar, int length, BarrierReach reach = BarrierReach::Group) {
+    OpId first;  // Of the innermost group that is drawn.
+    for (const OpId id : sampler_.scopes()) {
+      if (kernel_[id].kind == OpKind::Invoke && is_drawn(kernel_[id]))
+        first = invoke_parts(kernel_[id]).first;
+    }
     std::map<Bits, uint32_t> groups;
     for (int warp = 0; warp < kMaxWarps; warp++) {
       const uint32_t lanes = sampler_.active().warps[warp];
       if (lanes == 0) continue;
       Bits key = reach == BarrierReach::Warp ? warp : 0;
-      if (reach == BarrierReach::Group && !invokes_.empty())
-        key = sampler_[invoke_parts(kernel_[invokes_.back()]).first]
-                      [warp * kWarpSize + std::countr_zero(lanes)];
+      if (reach == BarrierReach::Group && first)
+        key = sampler_.of(first)[warp * kWarpSize + std::countr_zero(lanes)];
       groups[key] |= 1U << warp;
     }
-    std::vector<uint32_t> masks;
-    for (const auto& [key, mask] : groups) masks.push_back(mask);
-    return masks;
-  }
-
-  void add(Bar bar, int length, const std::vector<uint32_t>& groups) {
-    for (const uint32_t warps : groups) {
+    for (const auto& [key, warps] : groups) {
       if (++steps_of_warp_[std::countr_zero(warps)] > kMaxStepsOfWarp) continue;
       bar.warps = warps;
       steps_.push_back({timeline_.bars.size(), length});
@@ -133,7 +129,6 @@ class StepLister final : public Observer {
   Timeline& timeline_;
   std::vector<BarEdge> steps_;
   std::array<int, kMaxWarps> steps_of_warp_{};
-  std::vector<OpId> invokes_;
   std::vector<std::vector<size_t>> open_;
   std::set<std::pair<Span, Kind>> since_barrier_;  // A loop with no barrier shows one trip.
   std::map<OpId, int> pipelines_;

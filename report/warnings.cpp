@@ -167,8 +167,7 @@ void warn_of(const runtime::EntryImage& entry, const Sources& sources, Diagnosti
   for (size_t i = 0; i < launch.arguments.size(); i++) launch.arguments[i].data = imaginary_address(i);
   if (std::ranges::count(launch.grid, 0) != 0) return;
 
-  const Flow flow(entry.lowered);
-  const Profile profile = profile_of({entry.lowered, flow, launch, entry.alignment}, sources, kWarningSample);
+  const Profile profile = profile_of({entry.lowered, launch, entry.alignment}, sources, kWarningSample);
   std::map<Space, double> totals;
   for (const Access& access : profile.accesses) totals[access.space] += access.transactions;
   std::map<Span, double> slow;

@@ -42,26 +42,19 @@ struct Moment {
 // barrier, the end of a loop's trip, a branch whose condition is not yet known, or a store under a branch.
 class Meter final : public Observer {
  public:
-  Meter(Sampler& sampler, const Sources& sources, CacheShares caches, Profile& profile)
-      : sampler_(sampler),
-        kernel_(sampler.subject().kernel),
-        flow_(sampler.subject().flow),
-        sources_(sources),
-        profile_(profile),
-        work_(profile.work),
-        traffic_(sampler, caches, profile),
-        ready_(kernel_.ops.size()) {}
+  Meter(Sampler& sampler, const Sources& sources, const Sampling& sampling)
+      : sampler_(sampler), sources_(sources), traffic_(sampler, sampling, profile_) {}
 
-  void run(int64_t block, double weight, bool is_pictured) {
+  void run(int64_t block, double weight) {
     profile_.blocks.push_back(block);
-    traffic_.begin_block(block, weight, is_pictured);
+    traffic_.begin_block(weight);
     work_.instructions += kEntryInstructions * weight * sampler_.threads() / kWarpSize;
     sampler_.run(block, weight, *this);
     traffic_.flush();
     advance(latest_, weight);
   }
 
-  void finish() {
+  Profile finish() {
     traffic_.finish();
     for (const auto& [place, branch] : branches_) profile_.branches.push_back(branch);
     std::erase_if(profile_.accesses, [](const Access& access) { return access.requests == 0; });
@@ -69,6 +62,7 @@ class Meter final : public Observer {
       return std::tuple(access.caller.file ? access.caller : access.span, access.span, access.action);
     });
     profile_.shortcuts = sampler_.shortcuts();
+    return std::move(profile_);
   }
 
   void perform(OpId id) override {
@@ -94,14 +88,6 @@ class Meter final : public Observer {
     }
     ready_[id.index] = ready;
     latest_.reach(ready);
-  }
-
-  void enter(OpId id) override {
-    if (kernel_[id].kind == OpKind::Call) calls_.push_back(kernel_[id].span);
-  }
-
-  void leave(OpId id) override {
-    if (kernel_[id].kind == OpKind::Call) calls_.pop_back();
   }
 
   void choose(OpId id, const Threads& taken) override {
@@ -149,11 +135,11 @@ class Meter final : public Observer {
   double count_arithmetic(OpId id, const Op& op) {
     const bool is_free = op.kind == OpKind::BitCast || (op.kind == OpKind::Convert && is_integer(op.type));
     const bool is_index = flow_.steers(id) && !flow_.data_of(id) && !is_float(op.type);
-    if (is_free || sampler_[id].is_constant() || (is_index && sampler_.is_repeat())) return 0;
+    if (is_free || sampler_.of(id).is_constant() || (is_index && sampler_.is_repeat())) return 0;
     const bool fuses = op.kind == OpKind::Math && op.info<MathFunction>() == MathFunction::Fma;
     const bool divides = op.kind == OpKind::Div || op.kind == OpKind::Rem || op.kind == OpKind::CeilDiv;
     double instructions = op.kind == OpKind::Math && !fuses ? kMathInstructions : 1;
-    if (divides && !sampler_[op.right()].is_constant()) instructions = kDivisionInstructions;
+    if (divides && !sampler_.of(op.right()).is_constant()) instructions = kDivisionInstructions;
     if (is_float(op.type) && (op.kind == OpKind::Add || op.kind == OpKind::Sub || op.kind == OpKind::Mul ||
                               op.kind == OpKind::Div || op.kind == OpKind::Math)) {
       double& operations = op.type == Type::F64   ? work_.double_operations
@@ -176,13 +162,13 @@ class Meter final : public Observer {
     }
     const auto& array = kernel_[parts.array].info<ArrayInfo>();
     const bool copies = is_instruction(op, Instruction::CopyAsync);
-    const bool is_guarded = !sampler_[parts.guard].is_constant();
+    const bool is_guarded = !sampler_.of(parts.guard).is_constant();
     BlockAccess touch{.op = id,
                       .root = root,
                       .site = site_of(id, array.name, root, action, copies ? "cp.async" : ""),
                       .threads = sampler_.where(parts.guard),
                       .address = sampler_.address_of(parts),
-                      .origin = &sampler_[parts.storage],
+                      .origin = &sampler_.of(parts.storage),
                       .offset = array.offset,
                       .bytes = size_of(array.element),
                       .may_pair = action == Action::Load && !copies};
@@ -247,14 +233,14 @@ class Meter final : public Observer {
                       .root = root,
                       .site = site_of(id, storage.name, root, action, engine),
                       .threads = sampler_.active(),
-                      .origin = &sampler_[root],
+                      .origin = &sampler_.of(root),
                       .bytes = bytes};
     profile_.accesses[touch.site].geometry = {
         kBankBytes, {(storage.bytes + kLineBytes - 1) / kLineBytes, kBanks}, {kLineBytes, kBankBytes}};
     for (uint32_t& warp : touch.threads.warps) warp &= ~0U >> (kWarpSize - lanes);
     touch.address.bits.resize(sampler_.threads());
     touch.threads.for_each([&](int thread) {
-      touch.address.bits[thread] = sampler_[address.storage][thread] + sampler_[address.offset][thread];
+      touch.address.bits[thread] = sampler_.of(address.storage)[thread] + sampler_.of(address.offset)[thread];
     });
     traffic_.add(std::move(touch));
   }
@@ -268,7 +254,7 @@ class Meter final : public Observer {
     sampler_.active().for_each([&](int thread) {
       std::vector<int64_t> corner;
       for (const OpId coordinate : coordinates)
-        corner.push_back(static_cast<int64_t>(sampler_[coordinate][thread]));
+        corner.push_back(static_cast<int64_t>(sampler_.of(coordinate)[thread]));
       traffic_.add_box(site, root, corner, map.box);
     });
   }
@@ -281,8 +267,9 @@ class Meter final : public Observer {
                   .space = kernel_[root].kind == OpKind::Shared ? Space::Shared : Space::Global,
                   .action = action,
                   .engine = engine};
-    for (const Span call : calls_) {
-      if (is_in_library(access.span, sources_) && !is_in_library(call, sources_)) access.caller = call;
+    for (const OpId scope : sampler_.scopes()) {
+      if (kernel_[scope].kind != OpKind::Call || !is_in_library(access.span, sources_)) continue;
+      if (!is_in_library(kernel_[scope].span, sources_)) access.caller = kernel_[scope].span;
     }
     const auto [site, is_new] =
         sites_.try_emplace({access.span, access.caller, array, action, engine}, profile_.accesses.size());
@@ -293,7 +280,7 @@ class Meter final : public Observer {
   void describe(Access& access, OpId array, std::span<const OpId> coordinates) const {
     const ArrayParts parts = array_parts(kernel_[array]);
     const auto number = [&](OpId value) {
-      return static_cast<int64_t>(sampler_[value][sampler_.tally().first]);
+      return static_cast<int64_t>(sampler_.of(value)[sampler_.tally().first]);
     };
     access.geometry = {size_of(kernel_[array].info<ArrayInfo>().element)};
     for (size_t d = 0; d < coordinates.size(); d++) {
@@ -304,22 +291,21 @@ class Meter final : public Observer {
   }
 
   Sampler& sampler_;
-  const Function& kernel_;
-  const Flow& flow_;
+  const Function& kernel_ = sampler_.subject().kernel;
+  const Flow& flow_ = sampler_.flow();
   const Sources& sources_;
-  Profile& profile_;
-  Work& work_;
+  Profile profile_;
+  Work& work_ = profile_.work;
   Traffic traffic_;
 
-  std::vector<Span> calls_;
   std::map<std::tuple<Span, Span, std::string, Action, std::string_view>, size_t> sites_;
   std::map<std::pair<OpId, Action>, size_t> sites_of_ops_;
   std::map<std::pair<Span, bool>, Branch> branches_;
 
-  std::vector<Moment> ready_;  // By operation.
-  Moment now_;                 // Nothing starts before it,
-  Moment latest_;              // and all that has started in this trip has ended by it.
-  Moment stored_;              // When the last store could start.
+  std::vector<Moment> ready_ = std::vector<Moment>(kernel_.ops.size());  // By operation.
+  Moment now_;                                                           // Nothing starts before it,
+  Moment latest_;  // and all that has started in this trip has ended by it.
+  Moment stored_;  // When the last store could start.
   std::vector<Moment> outer_latest_;
 };
 
@@ -339,28 +325,24 @@ int Access::width() const {
 // The first block and the last are often unlike the rest, so each stands for itself alone. Programs
 // single out the middle one too, so the samples of the rest do not start there.
 Profile profile_of(const Subject& subject, const Sources& sources, const Sampling& sampling) {
-  Profile profile;
   Sampler sampler(subject, sampling.effort);
-  Meter meter(sampler, sources, sampling.caches, profile);
-  const auto run = [&](int64_t block, double weight) {
-    meter.run(block, weight, std::ssize(profile.blocks) < sampling.pictured_blocks);
-  };
+  Meter meter(sampler, sources, sampling);
   const auto& [x, y, z] = subject.launch.grid;
   const int64_t blocks = x * y * z;
   if (sampling.blocks == 1) {
-    run(blocks * 3 / 7, static_cast<double>(blocks));
+    meter.run(blocks * 3 / 7, static_cast<double>(blocks));
   } else {
-    run(0, 1);
+    meter.run(0, 1);
     const int64_t first_steps = sampler.steps();
-    if (blocks > 1) run(blocks - 1, 1);
+    if (blocks > 1) meter.run(blocks - 1, 1);
     const int64_t rest = blocks - 2;
     const int64_t affordable = sampling.steps / (std::max(first_steps, sampler.steps()) + 1);
     const int64_t count = std::min(rest, std::clamp<int64_t>(affordable, 1, sampling.blocks - 2));
     for (int64_t i = 0; i < count; i++)
-      run(1 + (i + 1) * golden_step(rest) % rest, static_cast<double>(rest) / static_cast<double>(count));
+      meter.run(1 + (i + 1) * golden_step(rest) % rest,
+                static_cast<double>(rest) / static_cast<double>(count));
   }
-  meter.finish();
-  return profile;
+  return meter.finish();
 }
 
 }  // namespace safecuda::report

@@ -85,13 +85,8 @@ std::pair<int, int> passes_of(const Bits* address, uint32_t lanes, int bytes, bo
   return {passes, parts};
 }
 
-Traffic::Traffic(const Sampler& sampler, CacheShares caches, Profile& profile)
-    : sampler_(sampler), caches_(caches), profile_(profile) {}
-
-void Traffic::begin_block(int64_t block, double weight, bool is_pictured) {
-  block_ = block;
+void Traffic::begin_block(double weight) {
   block_weight_ = weight;
-  is_pictured_ = is_pictured;
   held_.assign(1, {});
   last_loaded_.clear();
   recent_.clear();
@@ -185,13 +180,12 @@ void Traffic::issue(const Piece& piece, int offset, int bytes) {
     access.ideal += cost.ideal * share;
     access.lines += cost.lines * share;
     access.fresh += cost.fresh * share;
-    picture(piece.touch, site, range.first, range.second - range.first);
+    picture(piece.touch, access, range.first, range.second - range.first);
   }
-  const bool is_shared = profile_.accesses[piece.touch.site].space == Space::Shared;
+  const Access& leader = profile_.accesses[piece.touch.site];
   profile_.work.instructions += cost.requests * piece.weight;
-  if (profile_.accesses[piece.touch.site].action != Action::Load)
-    profile_.work.written_lines += cost.lines * piece.weight;
-  profile_.work.passes += (is_shared ? cost.transactions : cost.lines) * piece.weight;
+  if (leader.action != Action::Load) profile_.work.written_lines += cost.lines * piece.weight;
+  profile_.work.passes += (leader.space == Space::Shared ? cost.transactions : cost.lines) * piece.weight;
 }
 
 Cost Traffic::cost_of(const Piece& piece, int offset, int bytes) {
@@ -230,7 +224,7 @@ bool Traffic::touch_sector(OpId root, Bits number, bool writes, double weight) {
   const bool is_fresh = writes ? !std::exchange(sector.was_written, true) : is_new;
   const double age = clock_ - sector.touched_at;
   const double bytes = weight * kSectorBytes;
-  const double evicted = chance_of_eviction(age, caches_.far_bytes);
+  const double evicted = chance_of_eviction(age, sampling_.caches.far_bytes);
   sector.dirty *= 1 - evicted;
   Footprint& footprint = footprints_[root];
   if (is_fresh) {
@@ -238,7 +232,8 @@ bool Traffic::touch_sector(OpId root, Bits number, bool writes, double weight) {
   } else {
     footprint.evicted += bytes * (writes ? 1 - sector.dirty : evicted);
   }
-  profile_.work.cache_bytes += bytes * (is_fresh || writes ? 1 : chance_of_eviction(age, caches_.near_bytes));
+  profile_.work.cache_bytes +=
+      bytes * (is_fresh || writes ? 1 : chance_of_eviction(age, sampling_.caches.near_bytes));
   if (writes) sector.dirty = 1;
   if (is_new || age > kRecentBytes) clock_ += bytes / block_weight_;
   sector.touched_at = clock_;
@@ -269,29 +264,31 @@ void Traffic::add_box(size_t site, OpId root, const std::vector<int64_t>& corner
   access.ideal += weight * rows * row_bytes / kSectorBytes;
   (access.action == Action::Load ? footprints_[root].read : footprints_[root].written) += bytes;
   profile_.work.cache_bytes += bytes;
-  if (!wants_picture(access) || element_count(inside) == 0) return;
-  Snapshot& snapshot =
-      access.snapshots.emplace_back(Snapshot{.block = block_, .bytes = array.element_bytes, .box = inside});
-  snapshot.offsets.assign(sampler_.tally().first, -1);
-  snapshot.offsets.push_back(offset);
+  if (Snapshot* const snapshot =
+          element_count(inside) > 0 ? new_snapshot(access, array.element_bytes) : nullptr) {
+    snapshot->box = inside;
+    snapshot->offsets.assign(sampler_.tally().first, -1);
+    snapshot->offsets.push_back(offset);
+  }
 }
 
-bool Traffic::wants_picture(const Access& access) const {
-  if (!is_pictured_) return false;
-  const auto taken = std::ranges::count(access.snapshots, block_, &Snapshot::block);
-  return taken < (pictured_threads_ < kMaxPicturedThreads ? kPicturesPerBlock : 1);
+// Null if the access has enough of them.
+Snapshot* Traffic::new_snapshot(Access& access, int bytes) const {
+  if (std::ssize(profile_.blocks) > sampling_.pictured_blocks) return nullptr;
+  const auto taken = std::ranges::count(access.snapshots, profile_.blocks.back(), &Snapshot::block);
+  if (taken >= (pictured_threads_ < kMaxPicturedThreads ? kPicturesPerBlock : 1)) return nullptr;
+  return &access.snapshots.emplace_back(Snapshot{profile_.blocks.back(), bytes});
 }
 
-void Traffic::picture(const BlockAccess& touch, size_t site, int offset, int bytes) {
-  Access& access = profile_.accesses[site];
-  if (!wants_picture(access)) return;
-  Snapshot& snapshot = access.snapshots.emplace_back(Snapshot{.block = block_, .bytes = bytes});
-  snapshot.offsets.assign(sampler_.threads(), -1);
+void Traffic::picture(const BlockAccess& touch, Access& access, int offset, int bytes) {
+  Snapshot* const snapshot = new_snapshot(access, bytes);
+  if (snapshot == nullptr) return;
+  snapshot->offsets.assign(sampler_.threads(), -1);
   pictured_threads_ += sampler_.threads();
   touch.threads.for_each([&](int thread) {
     const Bits start = (*touch.origin)[thread] + touch.offset;
-    snapshot.offsets[thread] = static_cast<int64_t>(touch.address[thread] + offset - start);
-    snapshot.skew = static_cast<int>(start % kLineBytes);
+    snapshot->offsets[thread] = static_cast<int64_t>(touch.address[thread] + offset - start);
+    snapshot->skew = static_cast<int>(start % kLineBytes);
   });
 }
 

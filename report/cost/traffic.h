@@ -34,9 +34,10 @@ std::pair<int, int> passes_of(const ir::Bits* address, uint32_t lanes, int bytes
 
 class Traffic {
  public:
-  Traffic(const Sampler& sampler, CacheShares caches, Profile& profile);
+  Traffic(const Sampler& sampler, const Sampling& sampling, Profile& profile)
+      : sampler_(sampler), sampling_(sampling), profile_(profile) {}
 
-  void begin_block(int64_t block, double weight, bool is_pictured);
+  void begin_block(double weight);  // The last of the profile's.
   // Gives whether it waits for device memory.
   bool add(BlockAccess touch);
   // Through TMA, from the coordinates of the box's first element.
@@ -83,15 +84,13 @@ class Traffic {
   void issue(const Piece& piece, int offset, int bytes);
   Cost cost_of(const Piece& piece, int offset, int bytes);
   bool touch_sector(ir::OpId root, ir::Bits sector, bool writes, double weight);
-  void picture(const BlockAccess& touch, size_t site, int offset, int bytes);
-  bool wants_picture(const Access& access) const;
+  void picture(const BlockAccess& touch, Access& access, int offset, int bytes);
+  Snapshot* new_snapshot(Access& access, int bytes) const;
 
   const Sampler& sampler_;
-  CacheShares caches_;
+  const Sampling& sampling_;
   Profile& profile_;
-  int64_t block_ = 0;
   double block_weight_ = 1;
-  bool is_pictured_ = false;
   int64_t pictured_threads_ = 0;
 
   std::vector<Piece> pieces_;

@@ -100,19 +100,19 @@ RegionSummary Flow::survey(OpId id) const {
 
 // Marks all that addresses and branches are computed from. A write steers if what it writes to does.
 void Flow::find_steering(const std::vector<OpId>& ops) {
-  std::unordered_multimap<OpId, OpId> writers;
+  std::unordered_map<OpId, std::vector<OpId>> writers;
   std::vector<OpId> pending;
   const auto want = [&](std::span<const OpId> values) {
     pending.insert(pending.end(), values.begin(), values.end());
   };
   for (const OpId id : ops) {
     const Op& op = kernel_[id];
-    if (op.kind == OpKind::Set) writers.emplace(set_parts(op).variable, id);
+    if (op.kind == OpKind::Set) writers[set_parts(op).variable].push_back(id);
     if (op.kind == OpKind::If || op.kind == OpKind::For || op.kind == OpKind::Invoke) pending.push_back(id);
     if (op.kind == OpKind::Machine) want(address_operands(op));
     const auto& access = access_of(id);
     if (!access) continue;
-    if (access->action != Action::Load) writers.emplace(access->root, id);
+    if (access->action != Action::Load) writers[access->root].push_back(id);
     if (kernel_[access->root].kind == OpKind::Local) continue;
     want(std::array{access->array, access->guard});
     want(access->coordinates);
@@ -124,15 +124,11 @@ void Flow::find_steering(const std::vector<OpId>& ops) {
     // A root storage steers by its contents, which only a read asks for.
     if (steers_[id.index] || op.is_tile() || (is_storage(op.kind) && op.operands.empty())) continue;
     steers_[id.index] = true;
-    OpId written = id;
-    if (const auto& access = access_of(id); access && access->mode != Mode::Write) {
-      written = access->root;
-      if (steers_[written.index]) written = {};
-      if (written) steers_[written.index] = true;
-    }
-    for (auto [writer, end] = writers.equal_range(written); writer != end; ++writer)
-      pending.push_back(writer->second);
-    if (op.kind != OpKind::Machine || access_of(id)) want(op.operands);
+    const auto& access = access_of(id);
+    const OpId written = access && access->mode != Mode::Write ? access->root : id;
+    steers_[written.index] = true;
+    if (const auto writes = writers.extract(written)) want(writes.mapped());
+    if (op.kind != OpKind::Machine || access) want(op.operands);
   }
 }
 
@@ -142,21 +138,19 @@ void Flow::mark_data(OpId id, OpId array) {
   changed_ = true;
 }
 
-// What an atomic gives depends on the order of the threads, as if it were data.
-void Flow::trace_read(OpId id, OpId array) {
-  const OpId root = root_of(kernel_, array);
-  const bool is_atomic = traits_of(kernel_[id].kind).memory == Memory::Updates;
-  mark_data(id, kernel_[root].kind == OpKind::Buffer || is_atomic ? array : data_of(root));
-}
-
 // A storage's data is that of its contents, and a loop's that of the conditions under which it is left.
 void Flow::trace_data(const Region& region, OpId control) {
   for (const OpId id : region) {
     const Op& op = kernel_[id];
     if (op.kind == OpKind::Array || is_storage(op.kind) || op.kind == OpKind::Pipeline) continue;
     const auto& access = access_of(id);
-    if (access || op.kind == OpKind::Box)
-      trace_read(id, access ? access->array : box_parts(kernel_, op).array);
+    if (access || op.kind == OpKind::Box) {
+      const OpId array = access ? access->array : box_parts(kernel_, op).array;
+      const OpId root = root_of(kernel_, array);
+      // What an atomic gives depends on the order of the threads, as if it were data.
+      const bool is_atomic = access && access->mode == Mode::Atomic;
+      mark_data(id, kernel_[root].kind == OpKind::Buffer || is_atomic ? array : data_of(root));
+    }
     const size_t used = op.kind == OpKind::For ? 1 : op.operands.size();
     for (const OpId operand : std::span(op.operands).first(used)) mark_data(id, data_of(operand));
     if (op.kind == OpKind::Var) declared_under_[id.index] = control;

@@ -51,7 +51,6 @@ class Flow {
   RegionSummary survey(ir::OpId id) const;
   void find_steering(const std::vector<ir::OpId>& ops);
   void trace_data(const ir::Region& region, ir::OpId control);
-  void trace_read(ir::OpId id, ir::OpId array);
   void mark_data(ir::OpId id, ir::OpId array);
 
   const ir::Function& kernel_;

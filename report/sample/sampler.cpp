@@ -31,15 +31,6 @@ struct Sampler::LoopRun {
   int known = 0;  // Of the counter.
 };
 
-Sampler::Sampler(const Subject& subject, const Effort& effort)
-    : subject_(subject),
-      kernel_(subject.kernel),
-      flow_(subject.flow),
-      effort_(effort),
-      threads_(std::min(kernel_.plan.threads, effort.threads)),
-      values_(kernel_.ops.size()),
-      evaluators_(kernel_.ops.size()) {}
-
 void Sampler::run(int64_t block, double weight, Observer& observer) {
   observer_ = &observer;
   block_ = block;
@@ -64,7 +55,7 @@ bool Sampler::can_go_on() {
 }
 
 Threads Sampler::where(OpId condition) const {
-  const Lanes& value = values_[condition.index];
+  const Lanes& value = of(condition);
   if (value.is_uniform()) return value[0] != 0 ? active_ : Threads{};
   Threads holding;
   active_.for_each([&](int thread) {
@@ -96,9 +87,9 @@ void Sampler::run(const Region& region) {
 void Sampler::run_compound(OpId id, const Op& op) {
   const int undecided = undecided_;
   if (op.kind == OpKind::If) {
-    run_if(id, op);
+    run_branch(id, op.operand());
   } else if (op.kind == OpKind::Invoke) {
-    run_invoke(id, op);
+    run_branch(id, invoke_parts(op).member);
   } else if (op.kind == OpKind::Loop) {
     run_loop(id, op);
   } else if (op.kind == OpKind::For) {
@@ -112,49 +103,37 @@ void Sampler::run_compound(OpId id, const Op& op) {
 
 void Sampler::run_scope(OpId id) {
   const Threads entering = active_;
+  scopes_.push_back(id);
   observer_->enter(id);
   run(kernel_[id].body());
   const Threads remaining = active_;
   activate(entering);
   observer_->leave(id);
+  scopes_.pop_back();
   activate(remaining);
 }
 
-// A side with no access becomes selects, and parts nothing.
-void Sampler::run_side(OpId id, const Region& region, const Threads& threads, bool is_certain) {
-  activate(threads);
-  if (tally_.threads == 0) return;
+// Of an If, or of an Invoke, which has one side. A side with no access becomes selects, and parts nothing.
+void Sampler::run_branch(OpId id, OpId condition) {
+  const Op& op = kernel_[id];
+  const bool is_certain = of(condition).is_constant();
   const RegionSummary& summary = flow_.summary_of(id);
   const bool jumps =
       !is_certain && (summary.memory || summary.leaves || summary.loops || summary.collectives);
-  if (jumps) observer_->open_jump(id);
-  kernel_[id].kind == OpKind::Invoke ? run_scope(id) : run(region);
-  if (jumps) observer_->close_jump(id);
-}
-
-void Sampler::run_if(OpId id, const Op& op) {
-  const bool is_certain = of(op.operand()).is_constant();
-  const Threads taken = where(op.operand());
-  const Threads others = active_.without(taken);
-  if (!is_certain) {
-    observer_->choose(id, taken);
-    undecided_++;
-  }
-  run_side(id, op.regions.front(), taken, is_certain);
-  Threads after = active_;
-  run_side(id, op.regions.back(), others, is_certain);
-  activate(after |= active_);
-}
-
-void Sampler::run_invoke(OpId id, const Op& op) {
-  const bool is_certain = of(invoke_parts(op).member).is_constant();
-  const Threads members = where(invoke_parts(op).member);
-  Threads after = active_.without(members);
+  const Threads taken = where(condition);
+  const std::array sides = {taken, active_.without(taken)};
+  if (!is_certain && op.kind == OpKind::If) observer_->choose(id, taken);
   undecided_ += is_certain ? 0 : 1;
-  invokes_.push_back(id);
-  run_side(id, op.body(), members, is_certain);
-  invokes_.pop_back();
-  activate(after |= active_);
+  Threads after = op.kind == OpKind::Invoke ? sides.back() : Threads{};
+  for (size_t side = 0; side < op.regions.size(); side++) {
+    if (sides[side].empty()) continue;
+    activate(sides[side]);
+    if (jumps) observer_->open_jump(id);
+    op.kind == OpKind::Invoke ? run_scope(id) : run(op.regions[side]);
+    if (jumps) observer_->close_jump(id);
+    after |= active_;
+  }
+  activate(after);
 }
 
 void Sampler::begin_rolled(OpId id) {

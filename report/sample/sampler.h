@@ -31,7 +31,6 @@ using ElementReader = std::function<std::optional<ir::Bits>(ir::Bits address, ir
 // What is run.
 struct Subject {
   const ir::Function& kernel;
-  const Flow& flow;
   const ir::Launch& launch;
   ir::AlignmentNeeds aligned{};
   ElementReader read{};
@@ -70,11 +69,12 @@ class Observer {
 
 class Sampler {
  public:
-  Sampler(const Subject& subject, const Effort& effort);
+  Sampler(const Subject& subject, const Effort& effort) : subject_(subject), effort_(effort) {}
 
   void run(int64_t block, double weight, Observer& observer);
 
   const Subject& subject() const { return subject_; }
+  const Flow& flow() const { return flow_; }
   const Shortcuts& shortcuts() const { return shortcuts_; }
   int64_t steps() const { return steps_; }  // Of the last run.
   int threads() const { return threads_; }
@@ -84,7 +84,9 @@ class Sampler {
   const Tally& tally() const { return tally_; }
   double weight() const { return weight_; }        // How many executions in the launch this one stands for.
   bool is_repeat() const { return repeats_ > 0; }  // In a copy of an unrolled loop's body.
-  const Lanes& operator[](ir::OpId value) const { return values_[value.index]; }
+  // The Calls, Invokes and other scopes that are open, the outermost first.
+  const std::vector<ir::OpId>& scopes() const { return scopes_; }
+  const Lanes& of(ir::OpId value) const { return values_[value.index]; }
   Threads where(ir::OpId condition) const;
   // Shared memory counts from 0, and global memory has the launch's addresses.
   Lanes address_of(const ir::AccessParts& access) const;
@@ -99,9 +101,7 @@ class Sampler {
   // sampler.cpp
   void run(const ir::Region& region);
   void run_compound(ir::OpId id, const ir::Op& op);
-  void run_side(ir::OpId id, const ir::Region& region, const Threads& threads, bool is_certain);
-  void run_if(ir::OpId id, const ir::Op& op);
-  void run_invoke(ir::OpId id, const ir::Op& op);
+  void run_branch(ir::OpId id, ir::OpId condition);
   void run_scope(ir::OpId id);
   void run_loop(ir::OpId id, const ir::Op& op);
   void run_for(ir::OpId id, const ir::Op& op);
@@ -126,25 +126,29 @@ class Sampler {
   void access(ir::OpId id, const ir::Op& op, const ElementAccess& parts);
   void take(ir::OpId id, const ir::AccessParts& parts, const Threads& taking);
   void read_result(ir::OpId id, const ir::Op& op);
-  const Lanes& of(ir::OpId value) const { return values_[value.index]; }
   ir::Bits load(ir::OpId array, ir::Bits address);
   template <typename Compute>
-  void compute_each(Lanes& result, const Compute& compute);
+  void compute_each(Lanes& result, const Compute& compute) {
+    result.bits.resize(threads_);
+    ir::Bits* const bits = result.bits.data();
+    for (int thread = tally_.first; thread < tally_.end; thread++) bits[thread] = compute(thread);
+    steps_ += tally_.end - tally_.first;
+  }
 
   const Subject& subject_;
-  const ir::Function& kernel_;
-  const Flow& flow_;
   Effort effort_;
-  int threads_;
+  const ir::Function& kernel_ = subject_.kernel;
+  const Flow flow_{kernel_};
+  int threads_ = std::min(kernel_.plan.threads, effort_.threads);
   Observer* observer_ = nullptr;
   int64_t block_ = 0;
 
-  std::vector<Lanes> values_;
-  std::vector<ir::Evaluator> evaluators_;
+  std::vector<Lanes> values_ = std::vector<Lanes>(kernel_.ops.size());
+  std::vector<ir::Evaluator> evaluators_ = std::vector<ir::Evaluator>(kernel_.ops.size());
   std::unordered_map<ir::OpId, Variable> variables_;
   std::unordered_map<ir::OpId, Threads> exited_;    // The threads that go on after each operation.
   std::unordered_map<ir::Bits, ir::Bits> written_;  // By address.
-  std::vector<ir::OpId> invokes_;
+  std::vector<ir::OpId> scopes_;
   ir::Bits next_local_ = 0;
 
   Threads active_;
@@ -155,13 +159,5 @@ class Sampler {
   int64_t steps_ = 0;
   Shortcuts shortcuts_;
 };
-
-template <typename Compute>
-void Sampler::compute_each(Lanes& result, const Compute& compute) {
-  result.bits.resize(threads_);
-  ir::Bits* const bits = result.bits.data();
-  for (int thread = tally_.first; thread < tally_.end; thread++) bits[thread] = compute(thread);
-  steps_ += tally_.end - tally_.first;
-}
 
 }  // namespace safecuda::report

@@ -153,9 +153,9 @@ Lanes Sampler::storage_base(const Op& op) {
   } else if (op.kind == OpKind::Shared) {
     compute_each(base, [&](int thread) {
       Bits offset = op.info<StorageInfo>().offset;
-      for (const OpId id : invokes_) {
-        const Op& invoke = kernel_[id];
-        offset += of(invoke_parts(invoke).id)[thread] * invoke.info<InvokeInfo>().shared_stride;
+      for (const OpId id : scopes_) {
+        if (const auto* invoke = std::get_if<InvokeInfo>(&kernel_[id].attribute))
+          offset += of(invoke_parts(kernel_[id]).id)[thread] * invoke->shared_stride;
       }
       return offset;
     });
