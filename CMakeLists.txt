@@ -46,6 +46,11 @@ add_subdirectory(report)
 add_subdirectory(tools/cli)
 add_subdirectory(tools/opt)
 
+# All the code behind "this ir is safe". docs/safety.md names it too.
+set(SAFECUDA_TRUSTED target base ir ir/verify checker/logic checker/logic/axioms checker/smt checker/trace checker/prove
+                     checker/prove/clearing checker/prove/pipelines checker/prove/races checker/accept)
+safecuda_check_closed(${SAFECUDA_TRUSTED})
+
 # All that is installed, without the tests.
 add_custom_target(safecuda_products)
 add_dependencies(safecuda_products safecuda safecuda_launcher)
@@ -54,6 +59,8 @@ include(cmake/Install.cmake)
 if(SAFECUDA_PYTHON)
   add_subdirectory(python)
 endif()
+
+safecuda_check_no_cycle()
 
 if(SAFECUDA_TESTS)
   enable_testing()

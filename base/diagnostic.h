@@ -9,7 +9,7 @@
 #include <tuple>
 #include <vector>
 
-#include "base/source.h"
+#include "base/span.h"
 
 namespace safecuda {
 

@@ -5,6 +5,7 @@
 # Records the sources as NAME's. They may include each other, the headers of USES, and the C API's.
 function(safecuda_check_includes name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  list(TRANSFORM ARG_SOURCES REPLACE "/[^/]+/\\.\\./" /)
   set_property(GLOBAL APPEND PROPERTY SAFECUDA_SOURCES ${ARG_SOURCES})
   set_property(GLOBAL PROPERTY SAFECUDA_SOURCES_OF_${name} ${ARG_SOURCES})
   set(allowed "")
@@ -49,6 +50,17 @@ function(safecuda_follow_includes path)
     safecuda_follow_includes("${path};${next}")
   endforeach()
   set_property(GLOBAL PROPERTY SAFECUDA_FOLLOWED_${folder} TRUE)
+endfunction()
+
+# The given folders' sources may include nothing from any other.
+function(safecuda_check_closed)
+  foreach(folder IN LISTS ARGN)
+    get_property(used GLOBAL PROPERTY SAFECUDA_FOLDERS_USED_BY_${folder})
+    list(REMOVE_ITEM used ${ARGN})
+    if(used)
+      message(FATAL_ERROR "${folder} is trusted, and includes from ${used}, which is not")
+    endif()
+  endforeach()
 endfunction()
 
 # Over all the sources that have been recorded. A folder and its subfolder count as two.

@@ -1,6 +1,7 @@
 // The code generator: from a checked kernel to PTX.
 #pragma once
 
+#include "base/io/source.h"
 #include "codegen/analysis/neighbours.h"
 
 namespace safecuda::codegen {

@@ -90,6 +90,11 @@ void check_residence(const Lowering& lowering) {
          {"ask for fewer blocks, and loop with a stride of the grid's size"});
 }
 
+void verify(const Lowering& lowering) {
+  ir::verify(lowering.kernel);
+  lowering.backend.verify(lowering.kernel);
+}
+
 // False if shared memory ran out.
 bool run_passes(const Lowering& lowering, std::vector<PassResult>* results) {
   const bool has_tiles = has_tiles_or_teams(lowering.kernel);
@@ -98,7 +103,7 @@ bool run_passes(const Lowering& lowering, std::vector<PassResult>* results) {
     if (lowering.diagnostics.error_count() > 0) return pass.run != place_shared_memory;
     lowering.kernel.stage = pass.leaves;
     if (results == nullptr) continue;
-    ir::verify(lowering.kernel);
+    verify(lowering);
     results->push_back({pass.name, ir::print(lowering.kernel)});
   }
   check_shared_bytes(lowering);
@@ -125,10 +130,11 @@ void run_pass(std::string_view name, Function& kernel, const Target& target, Var
                                  name_of(pass->needs), kernel.name, name_of(kernel.stage)));
   }
   const auto errors = diagnostics.error_count();
-  pass->run({kernel, target, backend_for(target), variant, diagnostics});
+  const Lowering lowering{kernel, target, backend_for(target), variant, diagnostics};
+  pass->run(lowering);
   if (diagnostics.error_count() > errors) return;
   kernel.stage = pass->leaves;
-  ir::verify(kernel);
+  verify(lowering);
 }
 
 Function lower(const Function& checked, const Target& target, Variant variant, Diagnostics& diagnostics,
@@ -147,7 +153,7 @@ Function lower(const Function& checked, const Target& target, Variant variant, D
     }
     if (attempt.error_count() == 0) {
       if (lowering.backend.ask_for_less(lowering, source, allowance)) continue;
-      ir::verify(kernel);
+      verify(lowering);
       check_residence(lowering);
     }
     for (const Diagnostic& diagnostic : attempt.all()) diagnostics.report(diagnostic);

@@ -1,7 +1,7 @@
 // The one function of the C API that needs the compiler.
 #include "runtime/c_api/c_api.h"
 
-#include "base/render.h"
+#include "base/io/render.h"
 #include "driver/compile.h"
 
 using namespace safecuda;

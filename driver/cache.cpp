@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <span>
 
-#include "base/files.h"
+#include "base/io/files.h"
 #include "runtime/image/archive.h"
 
 // The linker's name for the header of the library that holds this code.

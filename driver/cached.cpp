@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "base/files.h"
+#include "base/io/files.h"
 #include "driver/compile.h"
 #include "runtime/image/archive.h"
 

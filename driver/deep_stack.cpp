@@ -5,7 +5,7 @@
 #include <future>
 #include <system_error>
 
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::driver {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/options.h"
-#include "ir/abi.h"
+#include "ir/launch/abi.h"
 
 namespace safecuda::driver {
 

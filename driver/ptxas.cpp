@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/io/files.h"
 #include "driver/temporary_folder.h"
 
 namespace safecuda::driver {

@@ -3,7 +3,7 @@
 
 #include "emulator/common/settings.h"
 #include "ir/function.h"
-#include "ir/launch.h"
+#include "ir/launch/launch.h"
 
 namespace safecuda::emulator {
 

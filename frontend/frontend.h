@@ -1,6 +1,7 @@
 // The front end: from a source file and its imports to unchecked ir.
 #pragma once
 
+#include "base/io/source.h"
 #include "base/options.h"
 #include "ir/function.h"
 

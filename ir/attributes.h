@@ -250,7 +250,7 @@ struct CopyInfo {
 
 enum class Instruction : uint8_t;
 
-// ir/nvidia/machine.def says which members an instruction reads.
+// target/instructions.def says which members an instruction reads.
 struct MachineInfo {
   Instruction instruction{};
   int count = 0;

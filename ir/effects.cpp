@@ -8,7 +8,7 @@ namespace {
 Memory memory_of(const Op& op) {
   static constexpr std::array kOfInstructions = {
 #define INSTRUCTION(kind, name, performer, memory) Memory::memory,
-#include "ir/nvidia/machine.def"
+#include "target/instructions.def"
 #undef INSTRUCTION
   };
   const Memory memory = traits_of(op.kind).memory;

@@ -16,12 +16,6 @@ std::optional<Wide> constant_integer(const Function& function, OpId value) {
   return integer_value(*scalar);
 }
 
-Primitive primitive_of(const Function& function, const Op& op) {
-  Primitive primitive{op.kind, op.type, function[op.operands.back()].type};
-  if (op.kind == OpKind::Math) primitive.math = op.info<MathFunction>();
-  return primitive;
-}
-
 std::string_view table_of(const Function& function, OpId array) {
   const Op& storage = function[array_parts(function[array]).storage];
   return storage.kind == OpKind::Local ? storage.info<StorageInfo>().table : std::string_view{};

@@ -6,7 +6,6 @@
 
 #include "ir/operands.h"
 #include "ir/plan.h"
-#include "ir/primitive.h"
 
 namespace safecuda::ir {
 
@@ -47,8 +46,6 @@ struct Module {
 // The value of a Const.
 std::optional<Scalar> constant_of(const Function& function, OpId value);
 std::optional<Wide> constant_integer(const Function& function, OpId value);  // Of an integer or a Bool.
-
-Primitive primitive_of(const Function& function, const Op& op);
 
 // The bytes of the table of constants that an Array lies in. Empty if it lies in none.
 std::string_view table_of(const Function& function, OpId array);

@@ -26,6 +26,11 @@ constexpr std::array kOpTable = {
 
 std::span<const OpTraits> op_table() { return kOpTable; }
 
+bool needs_threads(OpKind kind) {
+  return is_of(kind, OpClass::Position) || effect_of(kind) == Effect::Collective || kind == OpKind::Shared ||
+         kind == OpKind::State || kind == OpKind::Atomic || kind == OpKind::Address || kind == OpKind::Asm;
+}
+
 bool may_stand_in(OpKind kind, Stage stage) {
   switch (traits_of(kind).stages) {
     case Stages::All: return true;

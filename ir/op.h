@@ -26,7 +26,7 @@ enum class OpClass : uint8_t {
   Input,     // A constant or a parameter.
   Position,  // Where the thread is in its grid.
   Symbolic,  // A value that only the checker needs.
-  // The primitives, whose meaning is in ir/primitive.h.
+  // The primitives, whose meaning is in ir/evaluate/primitive.h.
   Arithmetic,
   Bitwise,
   Comparison,
@@ -91,7 +91,7 @@ enum class Memory : uint8_t {
   Updates,  // Atomically.
   Copies,   // Writes the first, and reads the rest.
   Lends,    // To code that may do anything with it.
-  Varies,   // As ir/nvidia/machine.def says.
+  Varies,   // As target/instructions.def says.
 };
 
 // A row of ir/ops.def.
@@ -132,6 +132,7 @@ inline bool is_tile_collective(OpKind kind) {
 }
 constexpr bool is_loop(OpKind kind) { return kind == OpKind::Loop || kind == OpKind::For; }
 
+bool needs_threads(OpKind kind);  // So a host function cannot run it.
 bool may_stand_in(OpKind kind, Stage stage);
 
 using Region = std::vector<OpId>;

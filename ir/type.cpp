@@ -1,5 +1,8 @@
 #include "ir/type.h"
 
+#include <bit>
+#include <cstring>
+
 namespace safecuda::ir {
 
 std::string_view name_of(Type type) {
@@ -23,5 +26,24 @@ std::string_view name_of(Type type) {
   }
   return {};
 }
+
+Scalar integer_scalar(Type type, Wide value) {
+  if (type == Type::Bool) return {type, value != 0 ? Bits{1} : Bits{0}};
+  return {type, extend(static_cast<Bits>(value), width_of(type), is_signed_integer(type))};
+}
+
+Wide integer_value(Scalar scalar) {
+  return scalar.type == Type::U64 ? Wide{scalar.bits} : Wide{static_cast<int64_t>(scalar.bits)};
+}
+
+static_assert(std::endian::native == std::endian::little, "a value is the first bytes of its Bits");
+
+Scalar load_scalar(Type type, const void* from) {
+  Bits bits = 0;
+  std::memcpy(&bits, from, size_of(type));
+  return is_float(type) ? Scalar{type, bits} : integer_scalar(type, bits);
+}
+
+void store_scalar(Scalar scalar, void* to) { std::memcpy(to, &scalar.bits, size_of(scalar.type)); }
 
 }  // namespace safecuda::ir

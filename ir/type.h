@@ -77,4 +77,18 @@ struct Scalar {
   bool operator==(const Scalar&) const = default;
 };
 
+constexpr int width_of(Type type) { return type == Type::Bool ? 1 : 8 * size_of(type); }
+
+// Keeps the low bits, and extends them as Bits asks.
+constexpr Bits extend(Bits bits, int width, bool is_signed) {
+  const Bits high = bits << (64 - width);
+  return is_signed ? static_cast<Bits>(static_cast<int64_t>(high) >> (64 - width)) : high >> (64 - width);
+}
+
+Scalar integer_scalar(Type type, Wide value);  // Of an integer type, where it wraps, or of Bool.
+Wide integer_value(Scalar scalar);
+
+Scalar load_scalar(Type type, const void* from);
+void store_scalar(Scalar scalar, void* to);
+
 }  // namespace safecuda::ir

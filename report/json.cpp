@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/render.h"
+#include "base/io/render.h"
 #include "report/words.h"
 
 namespace safecuda::report {

@@ -1,6 +1,7 @@
 // What the compiler knows of a kernel whatever its arguments: scopes, budgets, barriers and run-time checks.
 #pragma once
 
+#include "base/io/source.h"
 #include "ir/function.h"
 #include "target/target.h"
 

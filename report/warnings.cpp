@@ -9,7 +9,7 @@
 #include <set>
 #include <utility>
 
-#include "base/library.h"
+#include "base/io/library.h"
 #include "report/cost/traffic.h"
 #include "report/defaults.h"
 #include "report/recorder.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/utf8.h"
+#include "base/io/utf8.h"
 
 namespace safecuda::report {
 

@@ -10,7 +10,7 @@ target_include_directories(safecuda_runtime SYSTEM PRIVATE ${SAFECUDA_CUDA_INCLU
 target_link_options(safecuda_runtime INTERFACE LINKER:-z,nodelete)
 
 # An archive's format is whatever these files say, so its version is their hash.
-set(shared_formats ir/*.h ir/*.def base/diagnostic.h base/id.h base/source.h target/hardware.h)
+set(shared_formats ir/*.h ir/*.def base/diagnostic.h base/id.h base/span.h base/io/source.h target/hardware.h target/*.def)
 list(TRANSFORM shared_formats PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB_RECURSE format_files CONFIGURE_DEPENDS ${shared_formats} image/*.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${format_files})

@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::checker {
 Witness::Witness(const Analysis& analysis, const Question& question, std::optional<Model> model)

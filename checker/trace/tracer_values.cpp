@@ -2,11 +2,21 @@
 #include "base/error.h"
 #include "checker/logic/rewrite.h"
 #include "checker/trace/tracer.h"
-#include "ir/build/exactness.h"
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::checker {
 namespace {
+
+// If the operation is `a * b / a == b`, which is how ir/build/exactness.h tests a product, gives `a * b`.
+OpId tested_product(const ir::Function& function, const ir::Op& test) {
+  if (test.kind != OpKind::Eq) return {};
+  const ir::Op& quotient = function[test.left()];
+  if (quotient.kind != OpKind::Div || !is_signed_integer(quotient.type)) return {};
+  const ir::Op& product = function[quotient.left()];
+  const bool is_test =
+      product.kind == OpKind::Mul && product.operands == std::vector{quotient.right(), test.right()};
+  return is_test ? quotient.left() : OpId{};
+}
 
 using ir::OpKind;
 
@@ -96,7 +106,7 @@ Term Tracer::primitive(OpId id) {
 
 // What `a * b / a == b` means, with no division. Nothing for another operation.
 Term Tracer::product_test(const Op& op) {
-  const OpId product = ir::tested_product(function_, op);
+  const OpId product = tested_product(function_, op);
   if (!product) return {};
   const Term a = value(function_[product].left());
   const Term b = value(function_[product].right());

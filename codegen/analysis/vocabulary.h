@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/numbers.h"
-#include "ir/abi.h"
 #include "ir/build/builder.h"
 #include "ir/build/edit.h"
 #include "ir/counted_loop.h"
 #include "ir/effects.h"
+#include "ir/launch/abi.h"
 #include "target/hardware.h"
 #include "target/target.h"
 

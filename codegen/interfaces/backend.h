@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "base/io/source.h"
 #include "codegen/interfaces/engine.h"
 
 namespace safecuda::codegen {
@@ -49,6 +50,7 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual BackendPasses passes() const = 0;
+  virtual void verify(const Function& kernel) const = 0;  // Its own instructions. Throws Malformed.
   virtual EmittedCode compile(const Compilation& compilation, Language language) const = 0;
 
   // Its engines, the best first, and the extents of a shared array from which they can read that tile.

@@ -1,4 +1,5 @@
-// The primitives, with the meaning that ir/primitive.h gives them. LLVM leaves their corners undefined.
+// The primitives, with the meaning that ir/evaluate/primitive.h gives them. LLVM leaves their corners
+// undefined.
 #include <fmt/format.h>
 
 #include "base/error.h"

@@ -8,6 +8,7 @@
 #include <functional>
 #include <unordered_map>
 
+#include "base/io/source.h"
 #include "codegen/analysis/vocabulary.h"
 
 namespace safecuda::codegen::emit {

@@ -5,6 +5,7 @@
 
 #include "codegen/analysis/uses.h"
 #include "codegen/passes/shorthand.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::codegen {
 namespace {

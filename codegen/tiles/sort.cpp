@@ -6,6 +6,7 @@
 
 #include "codegen/layout/choice.h"
 #include "codegen/tiles/operations.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::codegen {
 namespace {

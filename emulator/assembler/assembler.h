@@ -6,7 +6,7 @@
 #include "emulator/common/settings.h"
 #include "emulator/core/bytecode.h"
 #include "ir/effects.h"
-#include "ir/launch.h"
+#include "ir/launch/launch.h"
 
 namespace safecuda::emulator {
 

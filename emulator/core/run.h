@@ -6,7 +6,7 @@
 #include "emulator/core/fault_log.h"
 #include "emulator/core/machine.h"
 #include "emulator/core/memory.h"
-#include "ir/launch.h"
+#include "ir/launch/launch.h"
 
 namespace safecuda::emulator {
 

@@ -1,4 +1,4 @@
-// Names the operands of the instructions of ir/nvidia/machine.def, once, as a kernel is assembled.
+// Names the operands of the instructions of target/instructions.def, once, as a kernel is assembled.
 #pragma once
 
 #include <deque>

@@ -1,4 +1,4 @@
-// Runs the instructions of ir/nvidia/machine.def as the hardware does, and reports what the hardware leaves
+// Runs the instructions of target/instructions.def as the hardware does, and reports what the hardware leaves
 // undefined.
 #pragma once
 

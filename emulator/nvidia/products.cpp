@@ -6,7 +6,7 @@
 #include <cstring>
 #include <limits>
 
-#include "ir/float_format.h"
+#include "ir/evaluate/float_format.h"
 
 namespace safecuda::emulator::nvidia {
 namespace {

@@ -1,7 +1,7 @@
 // The meaning of atomics, shuffles, votes and `printf` on values. Host functions and the report use it too.
 #pragma once
 
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::emulator {
 

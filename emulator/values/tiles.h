@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::emulator {
 

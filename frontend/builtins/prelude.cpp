@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "frontend/builtins/builtins.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "frontend/core/symbols.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 

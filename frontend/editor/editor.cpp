@@ -7,6 +7,7 @@
 #include "frontend/groups/hierarchy.h"
 #include "frontend/syntax/lexer.h"
 #include "frontend/values/places.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

@@ -13,6 +13,7 @@
 #include "frontend/values/storage.h"
 #include "frontend/variables/closures.h"
 #include "frontend/variables/memory.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/files.h"
-#include "base/library.h"
+#include "base/io/files.h"
+#include "base/io/library.h"
 
 namespace safecuda::frontend {
 namespace {

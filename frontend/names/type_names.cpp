@@ -7,6 +7,7 @@
 #include "frontend/values/conversions.h"
 #include "frontend/values/places.h"
 #include "frontend/values/storage.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

@@ -9,12 +9,6 @@
 namespace safecuda::frontend {
 namespace {
 
-bool needs_device(OpKind kind) {
-  return is_of(kind, ir::OpClass::Position) || ir::effect_of(kind) == ir::Effect::Collective ||
-         kind == OpKind::Shared || kind == OpKind::State || kind == OpKind::Atomic ||
-         kind == OpKind::Address || kind == OpKind::Asm;
-}
-
 // Each array has bytes of its own, even where two never live at once.
 struct LocalBytes {
   const ir::Function& kernel;
@@ -48,7 +42,7 @@ void check_host_code(PassRun& run) {
     const ir::Op& op = run.function[id];
     if (op.kind == OpKind::Call && !op.info<ir::CallInfo>().has_body) {
       run.reject(Code::Name, op.span, fmt::format("`{}` has no body", op.info<ir::CallInfo>().name));
-    } else if (needs_device(op.kind)) {
+    } else if (needs_threads(op.kind)) {
       run.reject(Code::Type, op.span, "a host function has no threads, so this belongs in a kernel");
     }
   });

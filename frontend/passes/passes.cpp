@@ -4,6 +4,7 @@
 #include <array>
 
 #include "frontend/passes/pass.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

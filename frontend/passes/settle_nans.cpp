@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "frontend/passes/pass.h"
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

@@ -12,6 +12,7 @@
 #include "frontend/values/places.h"
 #include "frontend/values/storage.h"
 #include "frontend/variables/variables.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

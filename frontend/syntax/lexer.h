@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/io/source.h"
 #include "frontend/syntax/reporter.h"
 
 namespace safecuda::frontend {

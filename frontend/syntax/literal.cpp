@@ -4,7 +4,7 @@
 #include <cctype>
 #include <charconv>
 
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

@@ -1,7 +1,7 @@
 // Parses expressions, by precedence climbing.
 
 #include "frontend/syntax/parser.h"
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/source.h"
+#include "base/io/source.h"
 #include "frontend/syntax/literal.h"
 #include "frontend/syntax/operators.h"
 

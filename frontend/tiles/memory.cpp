@@ -379,7 +379,7 @@ Value mma(Context& cx, const BuiltinCall& call) {
   const OpId sum = convert_elements(cx, given, type_of(cx, type), call.span).scalar();
   const bool reads_memory = !cx.ir[a.operand].is_tile() || !cx.ir[b.operand].is_tile();
   if (reads_memory) gap(cx, call.span);
-  const ir::MmaInfo info{a.is_transposed, b.is_transposed, precision == Precision::Tf32};
+  const ir::MmaInfo info{a.is_transposed, b.is_transposed, precision == Precision::Tf32, cx.mode.is_unsafe()};
   const OpId result = add_tile_operation(cx, OpKind::Mma, type, given.type()->shape,
                                          {a.operand, b.operand, sum}, info, call.span);
   if (reads_memory) gap(cx, call.span);

@@ -5,6 +5,7 @@
 #include "frontend/passes/passes.h"
 #include "frontend/values/conversions.h"
 #include "frontend/values/places.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

@@ -6,6 +6,7 @@
 #include "frontend/values/places.h"
 #include "frontend/values/storage.h"
 #include "ir/evaluate/interpreter.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

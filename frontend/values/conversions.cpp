@@ -4,6 +4,7 @@
 
 #include "frontend/values/arithmetic.h"
 #include "frontend/values/places.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <memory>
 
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::ir {
 

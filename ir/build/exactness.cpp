@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::ir {
 namespace {
@@ -84,15 +84,5 @@ class ExactnessTest {
 }  // namespace
 
 OpId test_exactness(Builder& builder, OpId primitive) { return ExactnessTest(builder, primitive).write(); }
-
-OpId tested_product(const Function& function, const Op& test) {
-  if (test.kind != OpKind::Eq) return {};
-  const Op& quotient = function[test.left()];
-  if (quotient.kind != OpKind::Div || !is_signed_integer(quotient.type)) return {};
-  const Op& product = function[quotient.left()];
-  const bool is_test =
-      product.kind == OpKind::Mul && product.operands == std::vector{quotient.right(), test.right()};
-  return is_test ? quotient.left() : OpId{};
-}
 
 }  // namespace safecuda::ir

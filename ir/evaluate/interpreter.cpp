@@ -3,6 +3,7 @@
 #include <array>
 
 #include "ir/counted_loop.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::ir {
 

@@ -9,8 +9,8 @@
 
 #include <array>
 
-#include "ir/abi.h"
 #include "ir/function.h"
+#include "ir/launch/abi.h"
 #include "target/hardware.h"
 
 namespace safecuda::ir {
@@ -26,12 +26,6 @@ struct CheckFailure {
   std::array<Bits, kMaxShownValues> shown{};
 };
 inline constexpr int64_t kMaxHoldNanoseconds = 2'000'000'000;
-
-using safecuda::kMaxTensorRank;
-using safecuda::kNamedBarriers;
-using safecuda::kTensorAlignment;
-using safecuda::kTensorMapBytes;
-using safecuda::kWideAccessBytes;
 
 // No box is this wide, and no array with a tensor map comes this near to 2^31 along a dimension. So a box
 // this far below 0 or below 2^31 is clipped whole, and its coordinates fit an I32.

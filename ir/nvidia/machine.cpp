@@ -7,7 +7,7 @@ namespace safecuda::ir {
 std::string_view name_of(Instruction instruction) {
   static constexpr std::array kNames = {
 #define INSTRUCTION(kind, name, performer, memory) name,
-#include "ir/nvidia/machine.def"
+#include "target/instructions.def"
 #undef INSTRUCTION
   };
   return kNames.at(static_cast<size_t>(instruction));
@@ -16,7 +16,7 @@ std::string_view name_of(Instruction instruction) {
 Performer performer_of(Instruction instruction) {
   static constexpr std::array kPerformers = {
 #define INSTRUCTION(kind, name, performer, memory) Performer::performer,
-#include "ir/nvidia/machine.def"
+#include "target/instructions.def"
 #undef INSTRUCTION
   };
   return kPerformers.at(static_cast<size_t>(instruction));

@@ -1,4 +1,4 @@
-// The instructions of ir/nvidia/machine.def.
+// The instructions of target/instructions.def.
 #pragma once
 
 #include <string_view>
@@ -9,7 +9,7 @@ namespace safecuda::ir {
 
 enum class Instruction : uint8_t {
 #define INSTRUCTION(kind, name, performer, memory) kind,
-#include "ir/nvidia/machine.def"
+#include "target/instructions.def"
 #undef INSTRUCTION
 };
 

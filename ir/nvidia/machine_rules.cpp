@@ -5,42 +5,37 @@
 #include <utility>
 
 #include "ir/nvidia/machine.h"
+#include "ir/verify/rules.h"
 #include "target/target.h"
 
 namespace safecuda::ir {
 namespace {
 
 // Reads the operands from the first to the last.
-class MachineRules {
+class MachineRules : Subject {
  public:
-  MachineRules(const Function& function, const Op& op)
-      : function_(function), info_(op.info<MachineInfo>()), rest_(op.operands) {}
+  MachineRules(const Function& function, OpId id)
+      : Subject(function, id), info_(op_.info<MachineInfo>()), rest_(op_.operands) {}
 
-  std::string_view broken() {
+  void verify() {
     expect(std::ranges::all_of(rest_, [&](OpId id) { return function_[id].shape.empty(); }),
            "it takes no tiles");
     expect(info_.count >= 0, "its count is negative");
     take_operands();
     expect(rest_.empty(), "it has too many operands");
-    return broken_;
   }
 
  private:
-  bool expect(bool holds, std::string_view rule) {
-    if (!holds && broken_.empty()) broken_ = rule;
-    return holds;
-  }
-
-  const Op& next() const { return rest_.empty() ? missing_ : function_[rest_.front()]; }
+  const Op& next() const { return operand(count() - rest_.size()); }
   const Op& take() {
-    const Op& operand = next();
-    if (expect(!rest_.empty(), "it has too few operands")) rest_ = rest_.subspan(1);
-    return operand;
+    const Op& taken = next();
+    rest_ = rest_.subspan(1);
+    return taken;
   }
-  void take(Type type, int64_t count = 1) {
-    for (int64_t i = 0; i < count && broken_.empty(); i++) {
-      const Op& operand = take();
-      expect(operand.type == type && operand.kind != OpKind::Var, "an operand has the wrong type");
+  void take(Type type, int64_t times = 1) {
+    for (int64_t i = 0; i < times; i++) {
+      const Op& taken = take();
+      expect(taken.type == type && taken.kind != OpKind::Var, "an operand has the wrong type");
     }
   }
 
@@ -54,10 +49,8 @@ class MachineRules {
   // Gives the type of its elements.
   Type take_access(bool is_global) {
     const Op& array = take();
-    if (!expect(array.kind == OpKind::Array && array.info<ArrayInfo>().rank > 0,
-                "an access is not of an array"))
-      return Type::Void;
-    const OpKind storage = function_[array.operands[0]].kind;
+    expect(array.kind == OpKind::Array && array.info<ArrayInfo>().rank > 0, "an access is not of an array");
+    const OpKind storage = function_[array_parts(array).storage].kind;
     expect(!is_global || storage == OpKind::Buffer || storage == OpKind::State,
            "it copies only from global memory");
     take(Type::Bool);
@@ -86,11 +79,10 @@ class MachineRules {
 
   void take_coordinates() {
     const std::vector<TensorMap>& maps = function_.plan.tensor_maps;
-    if (!expect(info_.map >= 0 && info_.map < std::ssize(maps), "the plan has no such tensor map")) return;
+    expect(info_.map >= 0 && info_.map < std::ssize(maps), "the plan has no such tensor map");
     const Op& array = function_[maps[info_.map].array];
-    if (!expect(array.kind == OpKind::Array && function_[array.operands[0]].kind == OpKind::Buffer,
-                "its tensor map is not of a parameter"))
-      return;
+    expect(array.kind == OpKind::Array && function_[array_parts(array).storage].kind == OpKind::Buffer,
+           "its tensor map is not of a parameter");
     const int rank = array.info<ArrayInfo>().rank;
     expect(rank > 0 && std::cmp_equal(maps[info_.map].box.size(), rank),
            "its tensor map's box is not of the array's rank");
@@ -109,9 +101,7 @@ class MachineRules {
   }
 
   void take_wgmma() {
-    const int step = is_integer(info_.element) && info_.count > 24 ? 16 : 8;
-    expect(info_.count > 0 && info_.count <= 256 && info_.count % step == 0,
-           "there is no wgmma of this width");
+    expect(is_wgmma_width(info_.count, info_.element), "there is no wgmma of this width");
     expect(size_of(info_.element) == 2 || !(info_.transposed || info_.other_transposed),
            "only 16-bit operands may be MN-major");
     if (next().type == Type::U64) {
@@ -179,17 +169,16 @@ class MachineRules {
     }
   }
 
-  const Function& function_;
   const MachineInfo& info_;
-  std::span<const OpId> rest_;
-  Op missing_;
-  std::string_view broken_;
+  Operands rest_;
 };
 
 }  // namespace
 
-std::string_view broken_machine_rule(const Function& function, const Op& op) {
-  return MachineRules(function, op).broken();
+void verify_instructions(const Function& function) {
+  walk(function, function.body, [&](OpId id) {
+    if (function[id].kind == OpKind::Machine) MachineRules(function, id).verify();
+  });
 }
 
 }  // namespace safecuda::ir

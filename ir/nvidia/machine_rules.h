@@ -1,13 +1,10 @@
-// The part of the verifier that knows what each instruction of ir/nvidia/machine.def takes.
+// The rules that target/instructions.def states, for ir that ir/verify/ has passed.
 #pragma once
-
-#include <string_view>
 
 #include "ir/function.h"
 
 namespace safecuda::ir {
 
-// The first rule that a Machine breaks, or nothing.
-std::string_view broken_machine_rule(const Function& function, const Op& op);
+void verify_instructions(const Function& function);  // Throws Malformed.
 
 }  // namespace safecuda::ir

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/diagnostic.h"
+#include "base/io/source.h"
 #include "ir/function.h"
 
 namespace safecuda::ir {

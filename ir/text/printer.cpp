@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/evaluate/primitive.h"
 #include "ir/text/spelling.h"
 
 namespace safecuda::ir {

@@ -52,7 +52,7 @@ inline constexpr size_t kCount<Code> = static_cast<size_t>(Code::Performance) + 
 template <>
 inline constexpr size_t kCount<Instruction> = 0  // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define INSTRUCTION(...) +1
-#include "ir/nvidia/machine.def"
+#include "target/instructions.def"
 #undef INSTRUCTION
     ;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::ir::text {
 namespace {

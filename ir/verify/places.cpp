@@ -94,10 +94,7 @@ class Places {
     }
     if (function_.kind != FunctionKind::Host)
       return expect(kind != OpKind::Scratch && kind != OpKind::Launch, "only a host function may hold it");
-    expect(!is_of(kind, OpClass::Position) && (!is_collective || kind == OpKind::Invoke) &&
-               kind != OpKind::Shared && kind != OpKind::State && kind != OpKind::Atomic &&
-               kind != OpKind::Address && kind != OpKind::Asm,
-           "a host function cannot run it");
+    expect(!needs_threads(kind), "a host function cannot run it");
   }
 
   // It runs any number of times, in any thread, so nothing outside may see it run.

@@ -26,7 +26,7 @@ class Subject {
 };
 
 void verify_types(const Function& function, OpId id);
-void verify_shapes(const Function& function, OpId id);  // Its part for tiles, rings and instructions.
+void verify_shapes(const Function& function, OpId id);  // Its part for tiles and rings.
 
 // Where each operation stands, and what it may name there.
 void verify_places(const Function& function);

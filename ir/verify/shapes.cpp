@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/limits.h"
-#include "ir/nvidia/machine_rules.h"
 #include "ir/verify/rules.h"
 
 namespace safecuda::ir {
@@ -23,10 +22,7 @@ class ShapeRules : Subject {
     if (is_of(kind, OpClass::TileValue)) return verify_value();
     if (is_of(kind, OpClass::TileMove)) return verify_move();
     if (is_of(kind, OpClass::Ring, OpClass::Storage)) return verify_ring();
-    if (kind == OpKind::Result)
-      return expect(is(0, OpKind::Split) || is(0, OpKind::Machine), "its operand has no results");
-    const std::string_view broken = broken_machine_rule(function_, op_);
-    expect(broken.empty(), broken);
+    expect(is(0, OpKind::Split) || is(0, OpKind::Machine), "its operand has no results");
   }
 
  private:

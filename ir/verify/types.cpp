@@ -41,8 +41,8 @@ class TypeRules : Subject {
       case OpClass::TileValue:
       case OpClass::TileMove:
       case OpClass::Result:
-      case OpClass::Ring:
-      case OpClass::Machine: return verify_shapes(function_, id_);
+      case OpClass::Ring: return verify_shapes(function_, id_);
+      case OpClass::Machine: return;  // Its back end has its rules, and no proof meets one.
       case OpClass::Variable: verify_variable(); return verify_shapes(function_, id_);
       case OpClass::Input: kind == OpKind::Const ? verify_constant() : verify_parameter(); break;
       case OpClass::Position: expect_result(Type::I32); break;

@@ -9,7 +9,7 @@
 #include <bit>
 
 #include "base/error.h"
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 #include "runtime/cpu/cpu_queue.h"
 #include "runtime/devices.h"
 #include "runtime/launch/argument.h"

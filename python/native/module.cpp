@@ -6,7 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "base/error.h"
-#include "base/render.h"
+#include "base/io/render.h"
 #include "driver/compile.h"
 #include "python/native/launchable.h"
 #include "runtime/devices.h"

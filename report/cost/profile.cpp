@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "base/library.h"
+#include "base/io/library.h"
 #include "ir/nvidia/machine.h"
 #include "report/cost/traffic.h"
 

@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "base/io/source.h"
 #include "report/sample/sampler.h"
 
 namespace safecuda::report {

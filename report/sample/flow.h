@@ -19,7 +19,7 @@ struct ElementAccess : ir::AccessParts {
   Action action;  // What it costs as: an atomic load is a Load.
 };
 
-// The `address` that an instruction of ir/nvidia/machine.def starts with.
+// The `address` that an instruction of target/instructions.def starts with.
 inline ir::PartParts address_parts(const ir::Op& machine) { return {machine.left(), machine.right()}; }
 
 // What an operation's regions hold, at any depth.

@@ -5,8 +5,9 @@
 // goes what the code generator can know of it, which decides how accesses merge.
 #pragma once
 
-#include "ir/abi.h"
-#include "ir/launch.h"
+#include "ir/evaluate/primitive.h"
+#include "ir/launch/abi.h"
+#include "ir/launch/launch.h"
 #include "report/sample/flow.h"
 #include "report/sample/threads.h"
 #include "target/hardware.h"

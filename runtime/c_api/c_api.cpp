@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "base/render.h"
+#include "base/io/render.h"
 #include "runtime/cpu/cpu_queue.h"
 #include "runtime/devices.h"
 #include "runtime/image/archive.h"

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/source.h"
+#include "base/io/source.h"
 
 namespace safecuda::runtime {
 

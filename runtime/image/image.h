@@ -3,8 +3,9 @@
 
 #include <optional>
 
-#include "ir/abi.h"
+#include "base/io/source.h"
 #include "ir/function.h"
+#include "ir/launch/abi.h"
 
 namespace safecuda::runtime {
 

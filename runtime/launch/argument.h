@@ -5,8 +5,8 @@
 #include <optional>
 #include <span>
 
+#include "ir/evaluate/primitive.h"
 #include "ir/plan.h"
-#include "ir/primitive.h"
 
 namespace safecuda::runtime {
 

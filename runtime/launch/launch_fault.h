@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/render.h"
+#include "base/io/render.h"
 
 namespace safecuda::runtime {
 

@@ -3,7 +3,8 @@
 
 #include <memory>
 
-#include "ir/launch.h"
+#include "base/io/source.h"
+#include "ir/launch/launch.h"
 #include "runtime/launch/inference.h"
 #include "runtime/launch/layout.h"
 

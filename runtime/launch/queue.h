@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/diagnostic.h"
+#include "base/io/source.h"
 
 namespace safecuda::runtime {
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "ir/evaluate/primitive.h"
 #include "ir/function.h"
-#include "ir/primitive.h"
 
 namespace safecuda::runtime {
 

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "base/render.h"
+#include "base/io/render.h"
 
 namespace safecuda {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "base/render.h"
+#include "base/io/render.h"
 #include "checker/checker.h"
 #include "frontend/frontend.h"
 

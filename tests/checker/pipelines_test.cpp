@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "base/render.h"
+#include "base/io/render.h"
 #include "checker/checker.h"
 #include "frontend/frontend.h"
 

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <set>
 
-#include "base/render.h"
+#include "base/io/render.h"
 #include "checker/checker.h"
 #include "frontend/frontend.h"
 #include "ir/build/builder.h"

@@ -4,8 +4,8 @@
 
 #include <future>
 
-#include "base/files.h"
-#include "base/render.h"
+#include "base/io/files.h"
+#include "base/io/render.h"
 #include "checker/checker.h"
 #include "codegen/codegen.h"
 #include "codegen/nvidia/barrier_plan.h"

@@ -6,12 +6,12 @@
 #include <map>
 #include <set>
 
-#include "base/render.h"
+#include "base/io/render.h"
 #include "checker/checker.h"
 #include "codegen/codegen.h"
 #include "frontend/frontend.h"
+#include "ir/evaluate/primitive.h"
 #include "ir/nvidia/machine.h"
-#include "ir/primitive.h"
 
 namespace safecuda::codegen {
 namespace {

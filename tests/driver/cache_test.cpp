@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/files.h"
+#include "base/io/files.h"
 #include "driver/emit.h"
 #include "runtime/image/archive.h"
 #include "tests/runtime/calls.h"

@@ -7,6 +7,7 @@
 
 #include "emulator/emulator.h"
 #include "ir/build/builder.h"
+#include "ir/nvidia/machine_rules.h"
 #include "ir/verify/verifier.h"
 
 namespace safecuda::emulator {
@@ -88,6 +89,7 @@ class Kernel : public testing::Test {
 
   Kinds run() {
     ir::verify(kernel);
+    ir::verify_instructions(kernel);
     faults = emulator::run(kernel, launch, settings);
     Kinds kinds;
     for (const Fault& fault : faults) kinds.push_back(fault.kind);

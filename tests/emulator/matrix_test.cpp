@@ -1,7 +1,7 @@
 // Wide accesses and the tensor cores.
 #include <cstring>
 
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 #include "tests/emulator/machine_kernel.h"
 
 namespace safecuda::emulator {
@@ -75,7 +75,7 @@ TEST_F(MachineKernel, TheVerifierCountsOperands) {
   begin(1, 32);
   machine({.instruction = MmaSync, .element = Type::F16, .other = Type::F16},
           Values(6, builder.integer(Type::U32, 0)));
-  EXPECT_THROW(ir::verify(kernel), InternalError);
+  EXPECT_THROW(ir::verify_instructions(kernel), InternalError);
 }
 
 int a_at(int m, int k) { return (3 * m + k * k) % 7 - 3; }

@@ -1,6 +1,6 @@
 #include "tests/frontend/elaborated.h"
 
-#include "base/render.h"
+#include "base/io/render.h"
 #include "ir/verify/verifier.h"
 
 namespace safecuda::frontend {

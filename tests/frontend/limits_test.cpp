@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "base/files.h"
+#include "base/io/files.h"
 #include "tests/frontend/elaborated.h"
 
 namespace safecuda::frontend {

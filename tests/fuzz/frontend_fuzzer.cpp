@@ -2,7 +2,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "base/render.h"
+#include "base/io/render.h"
 #include "frontend/frontend.h"
 #include "ir/verify/verifier.h"
 

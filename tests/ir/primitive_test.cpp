@@ -1,4 +1,4 @@
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 #include <gtest/gtest.h>
 

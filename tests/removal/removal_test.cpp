@@ -14,11 +14,11 @@
 #include <set>
 #include <sstream>
 
-#include "base/files.h"
+#include "base/io/files.h"
 #include "driver/compile.h"
 #include "emulator/emulator.h"
+#include "ir/evaluate/primitive.h"
 #include "ir/nvidia/machine.h"
-#include "ir/primitive.h"
 #include "runtime/launch/kernel.h"
 
 namespace safecuda {

@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/render.h"
+#include "base/io/render.h"
 #include "driver/compile.h"
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::runtime {
 

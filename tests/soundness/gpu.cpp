@@ -9,7 +9,7 @@
 #include <condition_variable>
 #include <thread>
 
-#include "base/files.h"
+#include "base/io/files.h"
 #include "codegen/codegen.h"
 #include "runtime/cuda/stream_queue.h"
 #include "runtime/devices.h"

@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "base/error.h"
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 #include "runtime/launch/argument.h"
 #include "tests/soundness/specimen.h"
 

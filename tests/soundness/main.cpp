@@ -10,7 +10,7 @@
 #include <mutex>
 #include <thread>
 
-#include "base/files.h"
+#include "base/io/files.h"
 #include "checker/logic/axioms/axioms.h"
 #include "tests/soundness/trial.h"
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <regex>
 
-#include "base/files.h"
+#include "base/io/files.h"
 #include "tests/soundness/dice.h"
 #include "tests/soundness/specimen.h"
 

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/io/files.h"
 #include "driver/emit.h"
 #include "driver/ptxas.h"
 #include "tools/cli/commands.h"

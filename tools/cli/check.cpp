@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/io/files.h"
 #include "driver/figures.h"
 #include "report/warnings.h"
 #include "report/words.h"

@@ -7,7 +7,7 @@
 
 #include "base/options.h"
 #include "emulator/common/settings.h"
-#include "ir/abi.h"
+#include "ir/launch/abi.h"
 
 namespace safecuda::cli {
 

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/io/files.h"
 
 namespace safecuda::cli {
 namespace {

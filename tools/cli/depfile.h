@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "base/source.h"
+#include "base/io/source.h"
 
 namespace safecuda::cli {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 #include "tools/cli/json.h"
 
 namespace safecuda::cli {

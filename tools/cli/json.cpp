@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "driver/figures.h"
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 #include "report/json.h"
 #include "runtime/launch/argument.h"
 #include "tools/cli/elements.h"

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/io/files.h"
 #include "tools/cli/values.h"
 
 namespace safecuda::cli {

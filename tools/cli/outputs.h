@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/source.h"
+#include "base/io/source.h"
 
 namespace safecuda::cli {
 

@@ -1,4 +1,4 @@
-#include "base/files.h"
+#include "base/io/files.h"
 #include "report/json.h"
 #include "report/recorder.h"
 #include "report/warnings.h"

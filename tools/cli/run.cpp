@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/io/files.h"
 #include "report/recorder.h"
 #include "report/words.h"
 #include "runtime/cpu/cpu_queue.h"

@@ -1,7 +1,7 @@
 // The command's output: results on standard output, and messages on standard error.
 #pragma once
 
-#include "base/render.h"
+#include "base/io/render.h"
 #include "driver/compile.h"
 
 namespace safecuda::cli {

@@ -7,8 +7,8 @@
 #include <random>
 
 #include "base/error.h"
-#include "base/files.h"
-#include "ir/primitive.h"
+#include "base/io/files.h"
+#include "ir/evaluate/primitive.h"
 #include "runtime/launch/argument.h"
 #include "tools/cli/elements.h"
 #include "tools/cli/json.h"

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <map>
 
-#include "base/files.h"
-#include "base/library.h"
-#include "base/utf8.h"
+#include "base/io/files.h"
+#include "base/io/library.h"
+#include "base/io/utf8.h"
 #include "driver/editor.h"
 #include "report/warnings.h"
 #include "tools/lsp/uri.h"

@@ -9,7 +9,7 @@
 #include <climits>
 #include <optional>
 
-#include "base/files.h"
+#include "base/io/files.h"
 
 namespace safecuda::lsp {
 namespace {

@@ -4,9 +4,10 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "base/render.h"
+#include "base/io/render.h"
 #include "driver/compile.h"
 #include "driver/passes.h"
+#include "ir/nvidia/machine_rules.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
 #include "ir/verify/verifier.h"
@@ -33,7 +34,9 @@ std::string text_of(const ir::Module& module, const Sources& sources, FileId fil
 std::optional<ir::Module> read_verified(const Sources& sources, FileId file, Diagnostics& diagnostics) {
   std::optional<ir::Module> module = ir::parse(sources, file, diagnostics);
   try {
-    if (module) ir::verify(*module);
+    if (!module) return std::nullopt;
+    ir::verify(*module);
+    for (const ir::Function& function : module->functions) ir::verify_instructions(function);
     return module;
   } catch (const ir::Malformed& error) {
     diagnostics.report({Code::Type, error.span, error.rule});

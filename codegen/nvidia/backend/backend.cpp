@@ -7,6 +7,7 @@
 #include "codegen/nvidia/pipelines/passes.h"
 #include "codegen/nvidia/ptx/ptx.h"
 #include "codegen/nvidia/swizzle.h"
+#include "ir/nvidia/machine_rules.h"
 
 namespace safecuda::codegen {
 namespace {
@@ -75,6 +76,8 @@ class NvidiaBackend final : public Backend {
     return !kernel.plan.tensor_maps.empty() || uses(kernel, Instruction::Wgmma);
   }
   void add_shared_fence(Builder& b) const override { issue(b, Instruction::FenceProxy); }
+
+  void verify(const Function& kernel) const override { verify_instructions(kernel); }
 
   int64_t shared_bytes(const Function& lowered) const override { return plan_barriers(lowered).shared_bytes; }
 

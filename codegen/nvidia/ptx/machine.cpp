@@ -1,4 +1,4 @@
-// The instructions of ir/nvidia/machine.def, as PTX.
+// The instructions of target/instructions.def, as PTX.
 #include <fmt/format.h>
 
 #include "codegen/nvidia/instructions.h"
@@ -87,7 +87,7 @@ class MachineEmitter {
   }
 
  private:
-  // Each instruction takes its operands from the first on, as ir/nvidia/machine.def lists them.
+  // Each instruction takes its operands from the first on, as target/instructions.def lists them.
   Operands take_ids(size_t count) { return std::exchange(rest_, rest_.subspan(count)).first(count); }
   Values take(size_t count) { return e_.values_of(take_ids(count)); }
   Value* take() { return take(1).front(); }

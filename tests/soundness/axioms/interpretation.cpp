@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "checker/logic/rewrite.h"
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::soundness {
 namespace {

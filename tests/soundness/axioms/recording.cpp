@@ -11,7 +11,7 @@
 #include "checker/positions/flow.h"
 #include "emulator/emulator.h"
 #include "ir/build/builder.h"
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::soundness {
 namespace {

@@ -1,4 +1,4 @@
-#include "base/render.h"
+#include "base/io/render.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <map>
 #include <span>
 
-#include "base/utf8.h"
+#include "base/io/utf8.h"
 
 namespace safecuda {
 namespace {

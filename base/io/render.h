@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/diagnostic.h"
+#include "base/io/source.h"
 
 namespace safecuda {
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "base/source.h"
+#include "base/io/source.h"
 
 namespace safecuda {
 

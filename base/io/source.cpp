@@ -1,12 +1,12 @@
-#include "base/source.h"
+#include "base/io/source.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/files.h"
-#include "base/utf8.h"
+#include "base/io/files.h"
+#include "base/io/utf8.h"
 
 namespace safecuda {
 namespace {

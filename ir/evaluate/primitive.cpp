@@ -1,4 +1,4 @@
-#include "ir/primitive.h"
+#include "ir/evaluate/primitive.h"
 
 #include <fmt/format.h>
 
@@ -6,12 +6,11 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <cstring>
 #include <type_traits>
 
 #include "base/error.h"
-#include "ir/float_format.h"
-#include "ir/math_functions.h"
+#include "ir/evaluate/float_format.h"
+#include "ir/evaluate/math_functions.h"
 
 namespace safecuda::ir {
 namespace {
@@ -41,14 +40,6 @@ Evaluator with_type(Type type, Choose choose) {
     case Type::F64: return choose(Tag<Type::F64>{});
   }
   return nullptr;
-}
-
-constexpr int width_of(Type type) { return type == Type::Bool ? 1 : 8 * size_of(type); }
-
-// Keeps the low bits, and extends them as Bits asks.
-constexpr Bits extend(Bits bits, int width, bool is_signed) {
-  const Bits high = bits << (64 - width);
-  return is_signed ? static_cast<Bits>(static_cast<int64_t>(high) >> (64 - width)) : high >> (64 - width);
 }
 
 template <Type T>
@@ -245,16 +236,7 @@ Evaluator find_evaluator(const Primitive& primitive) {
 
 }  // namespace
 
-Scalar integer_scalar(Type type, Wide value) {
-  if (type == Type::Bool) return {type, value != 0 ? Bits{1} : Bits{0}};
-  return {type, extend(static_cast<Bits>(value), width_of(type), is_signed_integer(type))};
-}
-
 Scalar float_scalar(Type type, double value) { return {type, encode(type, value)}; }
-
-Wide integer_value(Scalar scalar) {
-  return scalar.type == Type::U64 ? Wide{scalar.bits} : Wide{static_cast<int64_t>(scalar.bits)};
-}
 
 double float_value(Scalar scalar) { return decode(scalar.type, scalar.bits); }
 
@@ -265,17 +247,13 @@ std::string to_string(Scalar scalar) {
   return scalar.type == Type::F64 ? fmt::to_string(value) : fmt::to_string(static_cast<float>(value));
 }
 
-static_assert(std::endian::native == std::endian::little, "a value is the first bytes of its Bits");
-
-Scalar load_scalar(Type type, const void* from) {
-  Bits bits = 0;
-  std::memcpy(&bits, from, size_of(type));
-  return is_float(type) ? Scalar{type, bits} : integer_scalar(type, bits);
-}
-
-void store_scalar(Scalar scalar, void* to) { std::memcpy(to, &scalar.bits, size_of(scalar.type)); }
-
 Scalar canonical_nan(Type type) { return {type, (Bits{1} << (width_of(type) - 1)) - 1}; }
+
+Primitive primitive_of(const Function& function, const Op& op) {
+  Primitive primitive{op.kind, op.type, function[op.operands.back()].type};
+  if (op.kind == OpKind::Math) primitive.math = op.info<MathFunction>();
+  return primitive;
+}
 
 Evaluator evaluator_of(const Primitive& primitive) {
   if (const Evaluator evaluator = find_evaluator(primitive)) return evaluator;

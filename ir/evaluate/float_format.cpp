@@ -1,4 +1,4 @@
-#include "ir/float_format.h"
+#include "ir/evaluate/float_format.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-// Source files, and places in them.
+// Source files, and their lines.
 #pragma once
 
 #include <concepts>
@@ -8,20 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/id.h"
+#include "base/span.h"
 
 namespace safecuda {
-
-using FileId = Id<struct FileTag>;
-
-// The bytes [begin, end) of a file's text. The default span is nowhere.
-struct Span {
-  FileId file;
-  uint32_t begin = 0;
-  uint32_t end = 0;
-
-  auto operator<=>(const Span&) const = default;
-};
 
 // Both count from 1. A column counts characters, so a tab or an accented letter is one.
 struct Position {

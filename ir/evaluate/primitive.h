@@ -5,19 +5,13 @@
 #include <span>
 #include <string>
 
-#include "ir/op.h"
+#include "ir/function.h"
 
 namespace safecuda::ir {
 
-// Conversions between scalars and the host's numbers. Integers wrap, and floats round to nearest even.
-Scalar integer_scalar(Type type, Wide value);  // Of an integer type or Bool.
-Scalar float_scalar(Type type, double value);
-Wide integer_value(Scalar scalar);
+Scalar float_scalar(Type type, double value);  // Rounds to nearest even.
 double float_value(Scalar scalar);
 std::string to_string(Scalar scalar);
-Scalar load_scalar(Type type, const void* from);
-void store_scalar(Scalar scalar, void* to);
-
 // The NaN that arithmetic on a `float` gives, and its like in the other float types.
 Scalar canonical_nan(Type type);
 
@@ -35,6 +29,8 @@ struct Primitive {
   Type operand = Type::Void;  // Of the last operand.
   MathFunction math = MathFunction::Fma;
 };
+
+Primitive primitive_of(const Function& function, const Op& op);
 
 // Operands past the primitive's own are ignored.
 using Evaluator = Bits (*)(Bits, Bits, Bits);
