@@ -139,6 +139,7 @@ void run_pass(std::string_view name, Function& kernel, const Target& target, Var
 
 Function lower(const Function& checked, const Target& target, Variant variant, Diagnostics& diagnostics,
                std::vector<PassResult>* results) {
+  if (checked.stage != Stage::Checked) throw InternalError("only a checked kernel is lowered");
   Function source = checked;
   Allowance allowance;
   while (true) {

@@ -1,6 +1,5 @@
 // The tracer's view of a thread's own arrays and of constant tables, whose contents it follows.
 #include "checker/trace/tracer.h"
-#include "ir/evaluate/primitive.h"
 
 namespace safecuda::checker {
 namespace {

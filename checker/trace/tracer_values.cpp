@@ -2,7 +2,6 @@
 #include "base/error.h"
 #include "checker/logic/rewrite.h"
 #include "checker/trace/tracer.h"
-#include "ir/evaluate/primitive.h"
 
 namespace safecuda::checker {
 namespace {
