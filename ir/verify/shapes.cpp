@@ -1,5 +1,6 @@
 // The operands and shapes of the operations on tiles and rings.
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "base/limits.h"
