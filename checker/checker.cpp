@@ -1,5 +1,7 @@
 #include "checker/checker.h"
 
+#include <fmt/format.h>
+
 #include "base/error.h"
 #include "checker/accept/proof.h"
 #include "checker/explain/examples.h"
@@ -30,11 +32,30 @@ void within_limits(const Analysis& analysis, Reporter& reporter, const std::func
   }
 }
 
+// Comments that say whose question it is, and what each of its unknowns stands for.
+std::string legend_of(std::string_view query, const Analysis& analysis) {
+  constexpr std::array kRoles = {"parameter", "thread", "block",   "iteration", "last iteration",
+                                 "loaded",    "taken",  "unknown", "variable"};
+  constexpr std::string_view kDeclaration = "(declare-fun leaf";
+  std::string legend = fmt::format("; About {:?}\n", analysis.function.name);
+  for (size_t at = 0; (at = query.find(kDeclaration, at)) != query.npos;) {
+    const LeafId id{std::atoi(&query[at += kDeclaration.size()])};
+    const Leaf& leaf = analysis.terms[id];
+    legend += fmt::format("; leaf{}: {} {:?}{}\n", id.index, kRoles.at(static_cast<size_t>(leaf.role)),
+                          leaf.name, leaf.op ? fmt::format(", of %{}", leaf.op.index) : "");
+  }
+  return legend;
+}
+
 }  // namespace
 
 void check(ir::Module& module, const Options& options, Diagnostics& diagnostics) {
   ir::verify(module);
-  Solver solver(options.on_query);
+  const Analysis* asking = nullptr;
+  const auto dump = [&](std::string_view query) {
+    options.on_query(legend_of(query, *asking).append(query));
+  };
+  Solver solver(options.on_query ? dump : QuerySink());
   Reporter reporter(diagnostics);
   ScratchClearing scratch(module);
   PositionParameters kernels;
@@ -42,8 +63,8 @@ void check(ir::Module& module, const Options& options, Diagnostics& diagnostics)
     const PositionFlow flow(function, kernels);
     if (function.kind == ir::FunctionKind::Kernel) kernels[function.name] = flow.parameters();
     Proof proof(function, options, kAdvisor, solver);
+    const Analysis& analysis = *(asking = &proof.analysis());
     proof.run(find_relevant(function, flow.all()), scratch);
-    const Analysis& analysis = proof.analysis();
     for (const Failure& failure : analysis.failures.all())
       within_limits(analysis, reporter, [&] { reporter.explain(analysis, failure); });
     if (function.stage != ir::Stage::Checked && diagnostics.error_count() == 0)
@@ -55,7 +76,7 @@ void check(ir::Module& module, const Options& options, Diagnostics& diagnostics)
 
 std::vector<ir::Level> survey(ir::Module& module, const Options& options, Span asked) {
   std::vector<ir::Level> levels;
-  Solver solver(options.on_query);
+  Solver solver;
   Diagnostics ignored;
   Reporter reporter(ignored);
   for (ir::Function& function : module.functions) {

@@ -7,6 +7,7 @@
 #include "checker/checker.h"
 #include "codegen/codegen.h"
 #include "driver/deep_stack.h"
+#include "frontend/frontend.h"
 #include "frontend/passes/passes.h"
 #include "ir/text/printer.h"
 #include "ir/verify/verifier.h"
@@ -20,7 +21,23 @@ void require_stage(std::string_view pass, ir::Stage stage, const ir::Function& f
                                name_of(stage), function.name, name_of(function.stage)));
 }
 
+void require_no_engine_work(const ir::Function& kernel) {
+  ir::walk(kernel, kernel.body, [&](ir::OpId id) {
+    const ir::OpKind kind = kernel[id].kind;
+    if (kind != ir::OpKind::Mma && !is_of(kind, ir::OpClass::Ring)) return;
+    throw UsageError(fmt::format("`expand_tiles` cannot take the `{}` in `{}`: run `{}` first",
+                                 traits_of(kind).name, kernel.name,
+                                 kind == ir::OpKind::Mma ? "lower_mma" : "lower_pipelines"));
+  });
+}
+
 }  // namespace
+
+ir::Module source_ir(Sources& sources, FileId file, const Options& options, Diagnostics& diagnostics) {
+  ir::Module module;
+  on_deep_stack([&] { module = frontend::elaborate(sources, file, options, diagnostics); });
+  return module;
+}
 
 std::vector<std::string> single_passes() {
   std::vector<std::string> names;
@@ -50,6 +67,7 @@ void run_single_pass(std::string_view name, ir::Module& module, const Options& o
         require_stage(name, ir::Stage::Checked, function);
         function = codegen::lower(function, *options.target, variant, diagnostics);
       } else {
+        if (name == "expand_tiles") require_no_engine_work(function);
         codegen::run_pass(name, function, *options.target, variant, diagnostics);
       }
     }

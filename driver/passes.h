@@ -1,10 +1,14 @@
 // The compiler's passes one at a time, for safecuda-opt.
 #pragma once
 
+#include "base/io/source.h"
 #include "base/options.h"
 #include "ir/launch/abi.h"
 
 namespace safecuda::driver {
+
+// What the front end makes of a program.
+ir::Module source_ir(Sources& sources, FileId file, const Options& options, Diagnostics& diagnostics);
 
 // In the order of a compilation, and last `lower`, which is all of the code generator's with its retries.
 std::vector<std::string> single_passes();

@@ -51,7 +51,12 @@ class ValueReader {
       value = tokens_.take_number<Value>();
     } else if constexpr (std::is_enum_v<Value>) {
       const std::optional<Value> found = named<Value>(Tokens(tokens_).take_name());
-      if (!found) tokens_.fail_to_find(fmt::format("a word such as `{}`", word_for(static_cast<Value>(1))));
+      if (!found) {
+        std::string words = "one of ";
+        for (size_t i = 0; i < kCount<Value>; i++)
+          words += fmt::format("`{}`, ", word_for(static_cast<Value>(i)));
+        tokens_.fail_to_find(words.substr(0, words.size() - 2));
+      }
       tokens_.take();
       value = *found;
     } else if constexpr (requires { value.has_value(); }) {

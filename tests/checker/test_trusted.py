@@ -9,7 +9,12 @@ FOLDERS = os.environ["SAFECUDA_TRUSTED"].split(",")
 
 
 def test_it_has_at_most_12000_lines():
-    files = [file for folder in FOLDERS for file in (ROOT / folder).iterdir() if file.suffix in (".h", ".cpp", ".def")]
+    files = [
+        file
+        for folder in FOLDERS
+        for file in (ROOT / folder).iterdir()
+        if file.suffix in (".h", ".cpp", ".def")
+    ]
     assert 0 < sum(file.read_text().count("\n") for file in files) <= 12_000
 
 

@@ -1,10 +1,11 @@
 """safecuda-opt reads what the compiler prints, loses nothing of it, and says what is wrong with other text."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
-from commands import function_with, opt, safecuda
+from commands import BIN, function_with, opt, safecuda
 
 ROOT = Path(__file__).parent.parent.parent
 PROGRAMS = [
@@ -52,6 +53,21 @@ def test_a_program_reads_back_and_lowers_alike(path, tmp_path):
 )
 def test_awkward_values_keep_their_text(line, tmp_path):
     assert f"\n    {line}\n" in opt(tmp_path, function_with(line)).stdout
+
+
+def test_a_front_ends_ir_is_checked_alike_from_its_text(tmp_path):
+    path = ROOT / "examples/row_sums.scu"
+    source = subprocess.check_output([BIN / "safecuda-opt", path], text=True)
+    assert "<source," in source
+    checked = opt(tmp_path, source, "--pass=check").stdout
+    built = safecuda("build", path, "--emit", "ir", "--arch", "sm_90").stdout
+    assert renumbered(checked[checked.index("kernel ") :]) == renumbered(built)
+
+
+def test_an_empty_file_is_refused(tmp_path):
+    result = opt(tmp_path, "// Nothing.\n")
+    assert result.returncode == 2
+    assert "holds no function" in result.stderr
 
 
 def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path):

@@ -53,6 +53,12 @@ def test_each_pass_has_a_test():
     assert sorted(names) == sorted({path.parent.name for path in HERE.glob("*/*.ir")})
 
 
+def test_a_pass_names_one_that_was_left_out():
+    result = opt(HERE / "lower_mma/warps_on_sm_80.ir", "--pass=assign_layouts", "--pass=expand_tiles")
+    assert result.returncode == 2
+    assert "run `lower_mma` first" in result.stderr
+
+
 def test_a_pass_names_the_stage_that_it_needs():
     result = opt(HERE / "simplify/equal_expressions_are_one.ir", "--pass=expand_tiles")
     assert result.returncode == 2

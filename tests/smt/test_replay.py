@@ -1,6 +1,7 @@
 """The dump of the checker's questions, and that a replay would notice a wrong answer."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -28,6 +29,12 @@ def test_a_proof_and_a_race_are_both_confirmed(tmp_path):
     assert replay.replay(queries_of(tmp_path, 0), 200_000)["sat", "sat"] > 0
 
 
+def test_a_question_names_its_kernel_and_its_unknowns(tmp_path):
+    texts = [path.read_text() for path in queries_of(tmp_path, 1)]
+    assert all(text.startswith('; About "k"\n') for text in texts)
+    assert any(re.search(r'^; leaf\d+: parameter "s"', text, re.MULTILINE) for text in texts)
+
+
 def test_a_false_proof_is_contradicted(tmp_path):
     queries = [path for path in queries_of(tmp_path, 0) if ":status sat" in path.read_text()]
     for path in queries:
@@ -41,5 +48,5 @@ def test_a_folder_that_cannot_be_made_is_named(tmp_path):
     command = [SAFECUDA, "check", source, "--dump-smt", source]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 2
-    assert f"cannot make the folder {source}" in result.stderr
+    assert f"cannot make the folder `{source}`" in result.stderr
     assert source.read_text() == STRIDED % 1

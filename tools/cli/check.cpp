@@ -38,7 +38,8 @@ void print_summary(const driver::Compilation& compilation) {
 QuerySink writer_of_queries(const std::filesystem::path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error) throw UsageError(fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
+  if (error)
+    throw UsageError(fmt::format("cannot make the folder `{}`: {}", folder.string(), error.message()));
   return [folder](std::string_view text) {
     write_file(folder / fmt::format("{:016x}.smt2", std::hash<std::string_view>()(text)), text);
   };
@@ -49,7 +50,7 @@ QuerySink writer_of_queries(const std::filesystem::path& folder) {
 // A file that cannot be read does not stop the others from being checked.
 Status check(const Request& request) {
   Options options = request.options;
-  if (!request.query_folder.empty()) options.on_query = writer_of_queries(request.query_folder);
+  if (request.query_folder) options.on_query = writer_of_queries(*request.query_folder);
   Status status = Status::Done;
   std::vector<driver::Compilation> compilations;
   for (const std::string& file : request.files) {

@@ -29,7 +29,7 @@ struct Request {
 
   std::string output;
   Form emit = Form::ByEnding;
-  std::string query_folder;
+  std::optional<std::string> query_folder;
   std::string depfile;
   ir::Variant variant = ir::Variant::Aligned;
 
