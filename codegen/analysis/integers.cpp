@@ -15,48 +15,37 @@ bool keeps_value(const Function& kernel, const Op& op) {
   return is_integer(from) && is_integer(op.type) && (op.exact || widens);
 }
 
-class LinearExpander {
- public:
-  LinearExpander(const Function& kernel, Expansion expansion) : kernel_(kernel), expansion_(expansion) {}
-
-  LinearForm expand(OpId value, int depth) const {
-    if (const std::optional<Scalar> constant = constant_of(kernel_, value)) return {{}, constant->bits};
-    const std::optional<LinearForm> form =
-        depth < kMaxDepth ? look_inside(kernel_[value], depth + 1) : std::nullopt;
-    return form && is_wanted(*form) ? *form : LinearForm{{{value, 1}}};
+// The form of a value from those of its operands, if it is linear in them.
+std::optional<LinearForm> look_inside(const Function& kernel, const Op& op, const auto& expand) {
+  if (keeps_value(kernel, op)) return expand(op.operand());
+  if (!is_integer(op.type) || !(op.exact || size_of(op.type) == 8)) return std::nullopt;
+  if (op.kind == OpKind::Add || op.kind == OpKind::Sub) {
+    LinearForm form = expand(op.left());
+    form.add(expand(op.right()), op.kind == OpKind::Add ? 1 : ~Bits{0});
+    return form;
   }
-
- private:
-  std::optional<LinearForm> look_inside(const Op& op, int depth) const {
-    if (keeps_value(kernel_, op)) return expand(op.operand(), depth);
-    if (!is_integer(op.type) || !(op.exact || size_of(op.type) == 8)) return std::nullopt;
-    if (op.kind == OpKind::Add || op.kind == OpKind::Sub) {
-      LinearForm form = expand(op.left(), depth);
-      form.add(expand(op.right(), depth), op.kind == OpKind::Add ? 1 : ~Bits{0});
-      return form;
-    }
-    for (const size_t side : {1, 0}) {
-      const bool scales = op.kind == OpKind::Mul || (op.kind == OpKind::Shl && side == 1);
-      const std::optional<Scalar> factor = scales ? constant_of(kernel_, op.operands[side]) : std::nullopt;
-      if (!factor) continue;
-      LinearForm form;
-      form.add(
-          expand(op.operands[1 - side], depth),
-          op.kind == OpKind::Mul ? factor->bits : Bits{1} << (factor->bits % (Bits{8} * size_of(op.type))));
-      return form;
-    }
-    return std::nullopt;
+  for (const size_t side : {1, 0}) {
+    const bool scales = op.kind == OpKind::Mul || (op.kind == OpKind::Shl && side == 1);
+    const std::optional<Scalar> factor = scales ? constant_of(kernel, op.operands[side]) : std::nullopt;
+    if (!factor) continue;
+    LinearForm form;
+    form.add(expand(op.operands[1 - side]), op.kind == OpKind::Mul
+                                                ? factor->bits
+                                                : Bits{1} << (factor->bits % (Bits{8} * size_of(op.type))));
+    return form;
   }
+  return std::nullopt;
+}
 
-  bool is_wanted(const LinearForm& form) const {
-    const auto is_counter = [&](const auto& term) { return kernel_[term.first].kind == OpKind::For; };
-    return expansion_ == Expansion::Whole || form.constant != 0 ||
-           std::ranges::any_of(form.terms, is_counter);
-  }
-
-  const Function& kernel_;
-  Expansion expansion_;
-};
+LinearForm form_at(const Function& kernel, OpId value, Expansion expansion, int depth) {
+  if (const std::optional<Scalar> constant = constant_of(kernel, value)) return {{}, constant->bits};
+  const auto expand = [&](OpId operand) { return form_at(kernel, operand, expansion, depth + 1); };
+  const auto form = depth < kMaxDepth ? look_inside(kernel, kernel[value], expand) : std::nullopt;
+  const auto is_counter = [&](const auto& term) { return kernel[term.first].kind == OpKind::For; };
+  const bool is_wanted = form && (expansion == Expansion::Whole || form->constant != 0 ||
+                                  std::ranges::any_of(form->terms, is_counter));
+  return is_wanted ? *form : LinearForm{{{value, 1}}};
+}
 
 }  // namespace
 
@@ -88,7 +77,7 @@ void LinearForm::add(const LinearForm& other, Bits factor) {
 }
 
 LinearForm linear_form(const Function& kernel, OpId value, Expansion expansion) {
-  return LinearExpander(kernel, expansion).expand(value, 0);
+  return form_at(kernel, value, expansion, 0);
 }
 
 LinearForm difference_of(const Function& kernel, OpId minuend, OpId subtrahend) {

@@ -1,7 +1,6 @@
 #include "codegen/analysis/neighbours.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 #include <tuple>
 

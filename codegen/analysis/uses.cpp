@@ -67,6 +67,15 @@ Users users_of(const Function& kernel) {
   return users;
 }
 
+ValueKey value_key(const Op& op) {
+  ValueKey key{static_cast<Bits>(op.kind) << 16 | static_cast<Bits>(op.type) << 8 | Bits{op.exact}};
+  if (const auto* math = std::get_if<MathFunction>(&op.attribute)) key[0] |= static_cast<Bits>(*math) << 24;
+  if (const auto* axis = std::get_if<Axis>(&op.attribute)) key[1] = static_cast<Bits>(*axis);
+  if (const auto* bits = std::get_if<Bits>(&op.attribute)) key[1] = *bits;
+  for (size_t i = 0; i < op.operands.size(); i++) key.at(i + 1) = op.operands[i].index;
+  return key;
+}
+
 Nesting::Nesting(Function& kernel) { add(kernel, kernel.body, {}, {}); }
 
 void Nesting::add(Function& kernel, Region& region, OpId parent, OpId scope) {

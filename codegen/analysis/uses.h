@@ -1,6 +1,7 @@
 // What a stretch of code does to memory, who uses a value, and where an operation stands.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <unordered_map>
 
@@ -46,6 +47,11 @@ inline OpId variable_of(const Op& op) {
 
 // The value that the region of a Map or a fold gives.
 inline OpId yielded_by(const Function& kernel, const Op& op) { return kernel[op.body().back()].operand(); }
+
+// The same for two constants, positions or primitives that give the same value. `exact` is a part of it,
+// because a later operation may be exact where an earlier one is not.
+using ValueKey = std::array<Bits, 4>;
+ValueKey value_key(const Op& op);
 
 // What encloses each operation of the body, as it was when this was made.
 class Nesting {

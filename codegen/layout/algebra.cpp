@@ -185,12 +185,7 @@ Layout resized(const Layout& layout, const Shape& shape) {
 
 Layout with_longer_runs(const Layout& layout, int axis, int run, int width) {
   auto [lanes, beyond] = split_lanes(layout.threads, width);
-  Digits registers;
-  for (Digit digit : layout.registers) {
-    for (; digit.size % 2 == 0; digit = {digit.size / 2, digit.axis, digit.step * 2})
-      registers.push_back({2, digit.axis, digit.step});
-    registers.push_back(digit);
-  }
+  Digits registers = cut(layout.registers, 2);
   for (int next = run; neighbours_in(registers, axis) < run; next *= 2) {
     const auto lane = std::ranges::find(lanes, Digit{2, axis, neighbours_in(registers, axis)});
     const auto spare = std::ranges::find(registers, Digit{2, axis, next});
@@ -231,27 +226,24 @@ std::optional<Layout> reshaped(const Layout& layout, const Shape& from, const Sh
   return Layout{std::move(*registers), std::move(*threads)};
 }
 
-bool threads_agree(const Shape& shape, const Layout& from, const Layout& to) {
-  if (merged(from.threads) == merged(to.threads)) return true;
-  const std::vector<Point> had = points_of(from.threads, shape.size());
-  const std::vector<Point> wanted = points_of(to.threads, shape.size());
-  return std::ranges::equal(had, wanted, [&](const Point& old, const Point& point) {
-    return old == point || !std::ranges::equal(point, shape, std::less{});
-  });
-}
-
 std::optional<std::vector<int>> renaming(const Shape& shape, const Layout& from, const Layout& to) {
   std::vector<int> sources(count_of(to.registers));
   std::iota(sources.begin(), sources.end(), 0);
   if (from == to) return sources;
-  if (!threads_agree(shape, from, to)) return std::nullopt;
+  // Each thread of `to` that holds any of the shape must have the same part in `from`.
+  const auto agrees = [&](const Point& had, const Point& wanted) {
+    return had == wanted || is_padding(wanted, shape);
+  };
+  if (merged(from.threads) != merged(to.threads) &&
+      !std::ranges::equal(points_of(from.threads, shape.size()), points_of(to.threads, shape.size()), agrees))
+    return std::nullopt;
   std::map<Point, int> numbers;
   for (Point& point : points_of(from.registers, shape.size()))
     numbers.emplace(std::move(point), static_cast<int>(numbers.size()));
   sources.clear();
   for (const Point& point : points_of(to.registers, shape.size())) {
     const auto found = numbers.find(point);
-    if (found == numbers.end() && std::ranges::equal(point, shape, std::less{})) return std::nullopt;
+    if (found == numbers.end() && !is_padding(point, shape)) return std::nullopt;
     sources.push_back(found == numbers.end() ? 0 : found->second);
   }
   return sources;

@@ -14,6 +14,7 @@
 // so a transpose moves nothing. With the two register digits in the other order, `renaming` is 0, 2, 1, 3.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 
@@ -26,6 +27,10 @@ using Point = std::vector<int>;  // One number for each axis.
 using AxisSet = unsigned;        // One bit for each axis.
 
 constexpr bool has_axis(AxisSet axes, int axis) { return axis != kCopies && ((axes >> axis) & 1U) != 0; }
+
+inline bool is_padding(const Point& point, const Shape& shape) {
+  return !std::ranges::equal(point, shape, std::less{});
+}
 
 // Drops digits of size 1, and joins neighbours that count as one. Each number keeps its meaning.
 Digits merged(const Digits& digits);
@@ -78,9 +83,6 @@ AxisSet unit_axes(const Shape& shape);
 // These two keep every element in its register and thread. A reshape may have no such layout.
 Layout permuted(const Layout& layout, std::span<const int> axes);  // As in AxisOrder.
 std::optional<Layout> reshaped(const Layout& layout, const Shape& from, const Shape& to);
-
-// Whether each thread of `to` that holds any of the shape has the same part in `from`.
-bool threads_agree(const Shape& shape, const Layout& from, const Layout& to);
 
 // For each register of `to`, the one of `from` with the same element, if no element changes threads.
 std::optional<std::vector<int>> renaming(const Shape& shape, const Layout& from, const Layout& to);

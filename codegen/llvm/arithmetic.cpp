@@ -6,6 +6,7 @@
 #include "codegen/analysis/integers.h"
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/pin_floats.h"
+#include "ir/text/spelling.h"
 
 namespace safecuda::codegen::emit {
 namespace {
@@ -165,12 +166,7 @@ Value* emit_math(Emitter& e, const Op& op) {
 }  // namespace
 
 const char* math_name(MathFunction function) {
-  static constexpr std::array kNames = {
-#define MATH(kind, name, operands) name,
-#include "ir/math.def"
-#undef MATH
-  };
-  return kNames.at(static_cast<size_t>(function));
+  return text::kWords<MathFunction>.at(static_cast<size_t>(function));
 }
 
 Value* emit_primitive(Emitter& e, const Op& op) {

@@ -153,8 +153,7 @@ class Atomic {
   }
 
   // Lets `swap` replace the integer that it is shown at that address, until nobody has come between. Gives
-  // what
-  // the integer was.
+  // what the integer was.
   Value* retry(Value* address, llvm::Type* type, llvm::function_ref<Value*(Value*, Value*)> swap) const {
     Value* first = load(address, type, AtomicOrdering::Monotonic);
     llvm::BasicBlock* before = e_.GetInsertBlock();

@@ -18,10 +18,8 @@ Value* zeroed_local(Emitter& e, int64_t bytes) {
 
 // In global memory, since constant memory is slow where the lanes of a warp read different elements.
 Value* stored_table(Emitter& e, const std::string& bytes) {
-  llvm::Constant* contents = llvm::ConstantDataArray::getString(e.getContext(), bytes, false);
-  auto* table = new llvm::GlobalVariable(e.module, contents->getType(), true,
-                                         llvm::GlobalValue::InternalLinkage, contents, "__safecuda_table",
-                                         nullptr, llvm::GlobalValue::NotThreadLocal, kGlobalSpace);
+  llvm::GlobalVariable* table =
+      e.CreateGlobalString(bytes, "__safecuda_table", kGlobalSpace, &e.module, false);
   table->setAlignment(llvm::Align(kWideAccessBytes));
   return table;
 }

@@ -113,16 +113,6 @@ void split_load(const PartialLoad& load) {
   load.load->eraseFromParent();
 }
 
-// Scalar evolution sees through loops and long sums, where LLVM's own inference stops.
-template <typename Access>
-void raise_alignment(llvm::Function& function, llvm::ScalarEvolution& evolution) {
-  for (Access* access : all<Access>(function)) {
-    const uint32_t zeros = evolution.getMinTrailingZeros(evolution.getSCEV(access->getPointerOperand()));
-    const llvm::Align alignment(uint64_t{1} << std::min(zeros, llvm::Log2_32(kWideAccessBytes)));
-    access->setAlignment(std::max(access->getAlign(), alignment));
-  }
-}
-
 // The vectorizer merges only plain stores, so relaxed ones pass as plain. The truly plain ones get a mark,
 // which a merged store keeps only if all its parts had it. One type tag for all says nothing about aliasing.
 constexpr unsigned kPlainMark = llvm::LLVMContext::MD_tbaa;
@@ -140,23 +130,6 @@ void disguise_relaxed_stores(llvm::Function& function) {
   }
 }
 
-// LLVM would clear a local array that stayed in memory one byte at a time.
-void widen_clearing(llvm::MemSetInst* clearing) {
-  const auto* bytes = llvm::dyn_cast<llvm::ConstantInt>(clearing->getLength());
-  const llvm::Align alignment(kWideAccessBytes);
-  if (bytes == nullptr || bytes->isZero() || !llvm::isAligned(alignment, bytes->getZExtValue()) ||
-      clearing->getDestAlign().valueOrOne() < alignment)
-    return;
-  llvm::IRBuilder<> builder(clearing);
-  Value* chunk = builder.CreateVectorSplat(kWideAccessBytes, clearing->getValue());
-  Value* count = builder.getInt32(bytes->getZExtValue() / kWideAccessBytes);
-  const auto [body, index] = llvm::SplitBlockAndInsertSimpleForLoop(count, clearing->getIterator());
-  builder.SetInsertPoint(body);
-  builder.CreateAlignedStore(chunk, builder.CreateGEP(chunk->getType(), clearing->getDest(), index),
-                             alignment);
-  clearing->eraseFromParent();
-}
-
 }  // namespace
 
 void record_footprint(Emitter& e, const Op& storage, llvm::MDNode* scope) {
@@ -167,10 +140,16 @@ void record_footprint(Emitter& e, const Op& storage, llvm::MDNode* scope) {
                                              llvm::ValueAsMetadata::get(e.getInt1(footprint.is_dense))}));
 }
 
+// Scalar evolution sees through loops and long sums, where LLVM's own inference stops.
 void infer_alignment(llvm::Function& function, llvm::FunctionAnalysisManager& analyses) {
   llvm::ScalarEvolution& evolution = analyses.getResult<llvm::ScalarEvolutionAnalysis>(function);
-  raise_alignment<llvm::LoadInst>(function, evolution);
-  raise_alignment<llvm::StoreInst>(function, evolution);
+  for (llvm::Instruction& access : llvm::instructions(function)) {
+    Value* address = llvm::getLoadStorePointerOperand(&access);
+    if (address == nullptr) continue;
+    const uint32_t zeros = evolution.getMinTrailingZeros(evolution.getSCEV(address));
+    const llvm::Align alignment(uint64_t{1} << std::min(zeros, llvm::Log2_32(kWideAccessBytes)));
+    llvm::setLoadStoreAlignment(&access, std::max(llvm::getLoadStoreAlignment(&access), alignment));
+  }
 }
 
 void widen_accesses(llvm::Function& function, llvm::FunctionAnalysisManager& analyses) {
@@ -186,8 +165,23 @@ void widen_accesses(llvm::Function& function, llvm::FunctionAnalysisManager& ana
 
 bool is_disguised(const llvm::StoreInst& store) { return !store.hasMetadata(kPlainMark); }
 
+// LLVM would clear a local array that stayed in memory one byte at a time.
 void widen_clearings(llvm::Function& function, llvm::FunctionAnalysisManager& /*analyses*/) {
-  for (llvm::MemSetInst* clearing : all<llvm::MemSetInst>(function)) widen_clearing(clearing);
+  for (llvm::MemSetInst* clearing : all<llvm::MemSetInst>(function)) {
+    const auto* bytes = llvm::dyn_cast<llvm::ConstantInt>(clearing->getLength());
+    const llvm::Align alignment(kWideAccessBytes);
+    if (bytes == nullptr || bytes->isZero() || !llvm::isAligned(alignment, bytes->getZExtValue()) ||
+        clearing->getDestAlign().valueOrOne() < alignment)
+      continue;
+    llvm::IRBuilder<> builder(clearing);
+    Value* chunk = builder.CreateVectorSplat(kWideAccessBytes, clearing->getValue());
+    Value* count = builder.getInt32(bytes->getZExtValue() / kWideAccessBytes);
+    const auto [body, index] = llvm::SplitBlockAndInsertSimpleForLoop(count, clearing->getIterator());
+    builder.SetInsertPoint(body);
+    builder.CreateAlignedStore(chunk, builder.CreateGEP(chunk->getType(), clearing->getDest(), index),
+                               alignment);
+    clearing->eraseFromParent();
+  }
 }
 
 }  // namespace safecuda::codegen::emit

@@ -17,7 +17,7 @@ namespace {
 struct Member {
   std::vector<OpId> arrays;
   int64_t bytes = 0;  // When it is dense.
-  int alignment = 1;
+  int alignment = kWideAccessBytes;
   int swizzle = 0;
   bool is_wanted_dense = false;
 };
@@ -51,105 +51,88 @@ int swizzle_for(const Function& kernel, const Op& array) {
   return width >= kSwizzleBytes.back() ? width : 0;
 }
 
-class Arranger {
- public:
-  explicit Arranger(Function& kernel) : kernel_(kernel) {}
-
-  void arrange() {
-    walk(kernel_, kernel_.body, [&](OpId id) { note(id); });
-    for (auto& [shared, storage] : storages_) {
-      const auto wants = [](const auto& member) { return member.second.is_wanted_dense; };
-      if (!storage.is_exposed && std::ranges::any_of(storage.members, wants)) arrange(shared, storage);
+// By Shared.
+std::map<OpId, SharedMembers> find_members(const Function& kernel) {
+  std::map<OpId, SharedMembers> storages;
+  const auto member_of = [&](OpId array) -> Member& {
+    return storages[shared_storage_of(kernel, array)].members[kernel[array].info<ArrayInfo>().offset];
+  };
+  walk(kernel, kernel.body, [&](OpId id) {
+    const Op& op = kernel[id];
+    if (op.kind == OpKind::Pipeline) storages[op.operand()].pipeline = id;
+    if (op.kind == OpKind::Array && shared_storage_of(kernel, id)) {
+      member_of(id).arrays.push_back(id);
+      member_of(id).bytes = dense_strides(kernel, op).front();
     }
-    rewrite_ops(kernel_, [&](Builder& builder, OpId id, const ThreadGroup&) {
-      if (!moved_.contains(id)) return id;
-      const std::vector<int64_t> strides = dense_strides(kernel_, kernel_[id]);
-      const size_t rank = strides.size() - 1;
-      for (size_t d = 1; d <= rank; d++) kernel_[id].operands[rank + d] = builder.i64(strides[d]);
-      return id;
-    });
+    for (const MemoryAccess& access : accesses_of(kernel, op)) {
+      const OpId shared = shared_storage_of(kernel, access.storage);
+      if (shared && access.mode == MemoryAccess::Mode::Any) storages[shared].is_exposed = true;
+      const bool is_copied_to = op.kind == OpKind::Copy && access.may_write();
+      if (!is_copied_to && op.kind != OpKind::Mma) continue;
+      Member& member = member_of(access.array);
+      member.is_wanted_dense = true;
+      if (!is_copied_to) member.swizzle = std::max(member.swizzle, swizzle_for(kernel, kernel[access.array]));
+      member.alignment =
+          std::max({member.alignment, is_copied_to ? kTensorAlignment : 0, member.swizzle * kSwizzleRows});
+    }
+  });
+  return storages;
+}
+
+// Gives the members new places, the most aligned first, and gives the bytes that they take.
+int64_t repack(Function& kernel, const SharedMembers& storage, std::set<OpId>& moved) {
+  std::vector<const Member*> order;
+  for (const auto& [offset, member] : storage.members) order.push_back(&member);
+  std::ranges::stable_sort(order, std::greater{}, &Member::alignment);
+  int64_t end = 0;
+  for (const Member* member : order) {
+    end = round_up(end, member->alignment);
+    for (const OpId array : member->arrays) {
+      kernel[array].info<ArrayInfo>().offset = end;
+      moved.insert(array);
+    }
+    end += member->bytes;
   }
+  return end;
+}
 
- private:
-  Member* member_of(OpId id) {
-    const Op& array = kernel_[id];
-    const OpId shared = shared_storage_of(kernel_, id);
-    return shared ? &storages_[shared].members[array.info<ArrayInfo>().offset] : nullptr;
+void arrange_members(Function& kernel, OpId shared, const SharedMembers& storage, std::set<OpId>& moved) {
+  auto& info = kernel[shared].info<StorageInfo>();
+  bool is_in_place = true;
+  for (const auto& [offset, member] : storage.members) {
+    if (!member.is_wanted_dense) continue;
+    is_in_place = is_in_place && offset % member.alignment == 0 && is_dense(kernel, kernel[member.arrays[0]]);
+    info.alignment = std::max(info.alignment, member.alignment);
+    for (const OpId array : member.arrays) kernel[array].info<ArrayInfo>().swizzle = member.swizzle;
   }
-
-  void want(OpId box, int alignment, int swizzle) {
-    Member* member = member_of(box_parts(kernel_, kernel_[box]).array);
-    member->is_wanted_dense = true;
-    member->swizzle = std::max(member->swizzle, swizzle);
-    member->alignment = std::max({member->alignment, alignment, swizzle * kSwizzleRows});
+  int64_t bytes = is_in_place ? 0 : repack(kernel, storage, moved);
+  if (storage.pipeline) {
+    auto& ring = kernel[storage.pipeline].info<PipelineInfo>();
+    ring.slot_bytes = round_up(std::max(ring.slot_bytes, bytes), info.alignment);
+    bytes = ring.slot_bytes * ring.depth;
   }
-
-  void note(OpId id) {
-    const Op& op = kernel_[id];
-    if (op.kind == OpKind::Pipeline) storages_[op.operand()].pipeline = id;
-    if (op.kind == OpKind::Copy) want(copy_parts(op).to, kTensorAlignment, 0);
-    if (Member* member = op.kind == OpKind::Array ? member_of(id) : nullptr) {
-      member->arrays.push_back(id);
-      member->bytes = dense_strides(kernel_, op).front();
-      member->alignment = std::max(member->alignment, kWideAccessBytes);
-    }
-    for (const MemoryAccess& access : accesses_of(kernel_, op)) {
-      const OpId shared = shared_storage_of(kernel_, access.storage);
-      if (shared && access.mode == MemoryAccess::Mode::Any) storages_[shared].is_exposed = true;
-    }
-    if (op.kind != OpKind::Mma) return;
-    for (const OpId operand : {mma_parts(op).a, mma_parts(op).b}) {
-      if (kernel_[operand].kind != OpKind::Box) continue;
-      want(operand, kWideAccessBytes,
-           swizzle_for(kernel_, kernel_[box_parts(kernel_, kernel_[operand]).array]));
-    }
-  }
-
-  // Gives the members new places, the most aligned first, and gives the bytes that they take.
-  int64_t repack(SharedMembers& storage) {
-    std::vector<Member*> order;
-    for (auto& [offset, member] : storage.members) order.push_back(&member);
-    std::ranges::stable_sort(order, std::greater{}, &Member::alignment);
-    int64_t end = 0;
-    for (const Member* member : order) {
-      end = round_up(end, member->alignment);
-      for (const OpId array : member->arrays) {
-        kernel_[array].info<ArrayInfo>().offset = end;
-        moved_.insert(array);
-      }
-      end += member->bytes;
-    }
-    return end;
-  }
-
-  void arrange(OpId shared, SharedMembers& storage) {
-    auto& info = kernel_[shared].info<StorageInfo>();
-    bool is_in_place = true;
-    for (const auto& [offset, member] : storage.members) {
-      if (!member.is_wanted_dense) continue;
-      is_in_place =
-          is_in_place && offset % member.alignment == 0 && is_dense(kernel_, kernel_[member.arrays[0]]);
-      info.alignment = std::max(info.alignment, member.alignment);
-      for (const OpId array : member.arrays) kernel_[array].info<ArrayInfo>().swizzle = member.swizzle;
-    }
-    int64_t bytes = is_in_place ? 0 : repack(storage);
-    if (storage.pipeline) {
-      auto& ring = kernel_[storage.pipeline].info<PipelineInfo>();
-      ring.slot_bytes = round_up(std::max(ring.slot_bytes, bytes), info.alignment);
-      bytes = ring.slot_bytes * ring.depth;
-    }
-    const int64_t added = std::max<int64_t>(bytes - info.bytes, 0);
-    info.bytes += added;
-    info.padding += added;
-  }
-
-  Function& kernel_;
-  std::map<OpId, SharedMembers> storages_;
-  std::set<OpId> moved_;
-};
+  const int64_t added = std::max<int64_t>(bytes - info.bytes, 0);
+  info.bytes += added;
+  info.padding += added;
+}
 
 }  // namespace
 
-void arrange_shared(const Lowering& lowering) { Arranger(lowering.kernel).arrange(); }
+void arrange_shared(const Lowering& lowering) {
+  Function& kernel = lowering.kernel;
+  const auto is_wanted_dense = [](const auto& member) { return member.second.is_wanted_dense; };
+  std::set<OpId> moved;
+  for (const auto& [shared, storage] : find_members(kernel)) {
+    if (!storage.is_exposed && std::ranges::any_of(storage.members, is_wanted_dense))
+      arrange_members(kernel, shared, storage, moved);
+  }
+  rewrite_ops(kernel, [&](Builder& builder, OpId id, const ThreadGroup&) {
+    if (!moved.contains(id)) return id;
+    const std::vector<int64_t> strides = dense_strides(kernel, kernel[id]);
+    const size_t rank = strides.size() - 1;
+    for (size_t d = 1; d <= rank; d++) kernel[id].operands[rank + d] = builder.i64(strides[d]);
+    return id;
+  });
+}
 
 }  // namespace safecuda::codegen

@@ -22,7 +22,7 @@ void make_constant(Function& kernel, OpId value, std::unordered_set<OpId>& visit
     if (!visited.insert(id).second) continue;
     const Op& op = kernel[id];
     if (op.kind == OpKind::For) request_unrolling(kernel, id, kMaxRegistersPerThread);
-    if (is_primitive(op.kind)) pending.insert(pending.end(), op.operands.begin(), op.operands.end());
+    if (is_primitive(op.kind)) append(pending, op.operands);
   }
 }
 

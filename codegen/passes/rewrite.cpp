@@ -1,6 +1,7 @@
 #include "codegen/passes/rewrite.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace safecuda::codegen {
@@ -24,18 +25,23 @@ void rewrite_region(Function& kernel, Region& region, const ThreadGroup& group, 
 
 }  // namespace
 
-void replace_values(Function& kernel, const std::function<OpId(OpId)>& replacement_of) {
-  Replacements replacements;
-  walk(kernel, kernel.body, [&](OpId id) {
-    replace_operands(kernel[id], replacements);
-    if (const OpId value = replacement_of(id)) replacements.emplace(id, value);
-  });
-  erase_ops(kernel, kernel.body, [&](OpId id) { return replacements.contains(id); });
-}
-
 void rewrite_ops(Function& kernel, const Rewrite& rewrite) {
   Replacements replacements;
   rewrite_region(kernel, kernel.body, block_of(kernel), rewrite, replacements);
+}
+
+void erase_unused(Function& kernel, const OpTest& may_go) {
+  std::vector<OpId> order;
+  walk(kernel, kernel.body, [&](OpId id) { order.push_back(id); });
+
+  // Every use follows its definition, so one backward sweep finds all that is needed.
+  std::vector<bool> needed(kernel.ops.size());
+  for (const OpId id : std::views::reverse(order)) {
+    if (!needed[id.index] && may_go(id)) continue;
+    needed[id.index] = true;
+    for (const OpId operand : kernel[id].operands) needed[operand.index] = true;
+  }
+  erase_ops(kernel, kernel.body, [&](OpId id) { return !needed[id.index]; });
 }
 
 void insert_at(Function& kernel, Region& region, size_t position, Span span, const Insertion& write) {

@@ -6,15 +6,14 @@
 
 namespace safecuda::codegen {
 
-// Visits the body in program order. Where `replacement_of` gives a value, the operation is removed and its
-// uses take that value.
-void replace_values(Function& kernel, const std::function<OpId(OpId)>& replacement_of);
-
 // Rebuilds the body in program order. `rewrite` appends what is to stand for an operation, and gives the
 // value that its uses take, if any. It gives the operation itself to keep it, after what it appended, and its
 // regions are then rewritten too. Operands are already replaced, and the builder has the operation's span.
 using Rewrite = std::function<OpId(Builder&, OpId, const ThreadGroup&)>;
 void rewrite_ops(Function& kernel, const Rewrite& rewrite);
+
+// Removes the operations that pass the test, and that nothing which stays uses.
+void erase_unused(Function& kernel, const OpTest& may_go);
 
 using Insertion = std::function<void(Builder&)>;
 

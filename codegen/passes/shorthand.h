@@ -31,6 +31,10 @@ inline void add_barrier(Builder& b, const ThreadGroup& group) {
     add_barrier(b, group.invoke ? BarrierReach::Group : BarrierReach::Block, "a tile operation");
 }
 
+inline OpId add_clamp(Builder& b, OpId value, int64_t low, int64_t high) {
+  return b.binary(OpKind::Min, b.binary(OpKind::Max, value, low), high);
+}
+
 // A shuffle in the whole warp, of a number below `bound`. From lane 0 it shows that the warp agrees.
 inline OpId shuffle_number(Builder& b, ShuffleKind kind, OpId number, int bound) {
   const OpId shuffled = b.add(OpKind::Shuffle, Type::I32, {number, b.i32(0), b.i32(kWarpSize)}, kind);
@@ -56,12 +60,11 @@ inline Registers digits_of(Builder& b, OpId number, std::span<const int> sizes) 
 }
 
 // A loop over I32s that are not negative, which is not unrolled.
-inline OpId add_rolled_loop(Builder& b, OpId start, OpId bound, int step,
+inline void add_rolled_loop(Builder& b, OpId start, OpId bound, int step,
                             const std::function<void(OpId)>& body) {
   const OpId loop = b.add(OpKind::For, Type::I32, {start, bound, b.i32(step)}, LoopInfo{.unroll = 1});
   if (const auto end = b.integer_of(bound); end > 0) b[loop].range = Range{0, static_cast<int64_t>(*end) - 1};
   b.within(loop, [&] { body(loop); });
-  return loop;
 }
 
 // A dense Array in shared memory, and a Box of that shape at its start.

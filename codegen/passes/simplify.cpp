@@ -1,11 +1,11 @@
 // Forwards variables, folds constants, and gives equal expressions one value.
 #include <algorithm>
 #include <map>
-#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
-#include "codegen/interfaces/lowering.h"
+#include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
 
 namespace safecuda::codegen {
@@ -55,81 +55,59 @@ void forward_variables(Function& kernel) {
   find_unsettled(kernel, kernel.body, unsettled);
   // Each of the others holds what the nearest operation above gave it.
   std::unordered_map<OpId, OpId> values;
-  replace_values(kernel, [&](OpId id) {
+  rewrite_ops(kernel, [&](Builder&, OpId id, const ThreadGroup&) {
     const Op& op = kernel[id];
     if (op.kind == OpKind::Var && !unsettled.contains(id)) values[id] = op.operand();
     const auto known = values.find(variable_of(op));
-    if (known == values.end()) return OpId{};
+    if (known == values.end()) return id;
     if (op.kind == OpKind::Set) known->second = set_parts(op).value;
     return known->second;
   });
 }
 
-// `exact` is a part of it, because a later operation may be exact where an earlier one is not.
-using ValueKey = std::tuple<int, Type, std::vector<OpId>, Bits, bool>;
-
-std::optional<ValueKey> key_of(const Op& op) {
-  if (op.kind != OpKind::Const && !is_of(op.kind, OpClass::Position) && !is_primitive(op.kind))
-    return std::nullopt;
-  Bits detail = 0;
-  if (const auto* bits = std::get_if<Bits>(&op.attribute)) detail = *bits;
-  if (const auto* axis = std::get_if<Axis>(&op.attribute)) detail = static_cast<Bits>(*axis);
-  if (const auto* math = std::get_if<MathFunction>(&op.attribute)) detail = static_cast<Bits>(*math);
-  return ValueKey{static_cast<int>(op.kind), op.type, op.operands, detail, op.exact};
+// Gives an operand that is the whole result, or else `id`, which may have become a Const.
+OpId fold(Function& kernel, OpId id) {
+  Op& op = kernel[id];
+  const auto is_constant = [&](OpId operand) { return kernel[operand].kind == OpKind::Const; };
+  if (!is_primitive(op.kind) || std::ranges::none_of(op.operands, is_constant)) return id;
+  Region made;
+  const OpId folded = Builder(kernel, made, op.span).primitive(op.kind, op.type, op.operands, op.attribute);
+  if (made.empty()) return folded;
+  if (is_constant(folded)) op = kernel[folded];
+  return id;
 }
 
-class Simplifier {
- public:
-  explicit Simplifier(Function& kernel) : kernel_(kernel) {}
+using Available = std::map<ValueKey, OpId>;
 
-  void simplify(Region& region) {
-    std::vector<Available::iterator> added;
-    Region kept;
-    for (const OpId id : region) {
-      replace_operands(kernel_[id], replacements_);
-      OpId value = fold(id);
-      if (const auto key = key_of(kernel_[id]); key && value == id) {
-        const auto [place, is_new] = available_.emplace(*key, id);
-        if (is_new) added.push_back(place);
-        value = place->second;
-      }
-      if (value != id) {
-        replacements_.emplace(id, value);
-        continue;
-      }
-      kept.push_back(id);
-      for (Region& inner : kernel_[id].regions) simplify(inner);
+void number_values(Function& kernel, Region& region, Available& available, Replacements& replacements) {
+  std::vector<Available::iterator> added;
+  for (const OpId id : std::exchange(region, {})) {
+    Op& op = kernel[id];
+    replace_operands(op, replacements);
+    OpId value = fold(kernel, id);
+    if (value == id &&
+        (op.kind == OpKind::Const || is_of(op.kind, OpClass::Position) || is_primitive(op.kind))) {
+      const auto [place, is_new] = available.emplace(value_key(op), id);
+      if (is_new) added.push_back(place);
+      value = place->second;
     }
-    for (const auto place : added) available_.erase(place);
-    region = std::move(kept);
+    if (value != id) {
+      replacements.emplace(id, value);
+      continue;
+    }
+    region.push_back(id);
+    for (Region& inner : op.regions) number_values(kernel, inner, available, replacements);
   }
-
- private:
-  using Available = std::map<ValueKey, OpId>;
-
-  // Gives an operand that is the whole result, or else `id`, which may have become a Const.
-  OpId fold(OpId id) {
-    Op& op = kernel_[id];
-    const auto is_constant = [&](OpId operand) { return kernel_[operand].kind == OpKind::Const; };
-    if (!is_primitive(op.kind) || std::ranges::none_of(op.operands, is_constant)) return id;
-    Region made;
-    const OpId folded =
-        Builder(kernel_, made, op.span).primitive(op.kind, op.type, op.operands, op.attribute);
-    if (made.empty()) return folded;
-    if (is_constant(folded)) op = kernel_[folded];
-    return id;
-  }
-
-  Function& kernel_;
-  Replacements replacements_;
-  Available available_;
-};
+  for (const auto place : added) available.erase(place);
+}
 
 }  // namespace
 
 void simplify(const Lowering& lowering) {
   forward_variables(lowering.kernel);
-  Simplifier(lowering.kernel).simplify(lowering.kernel.body);
+  Available available;
+  Replacements replacements;
+  number_values(lowering.kernel, lowering.kernel.body, available, replacements);
 }
 
 }  // namespace safecuda::codegen

@@ -30,8 +30,7 @@ class Splitter {
   }
 
   // Appends what stands for the loop, or gives false if the loop should stay as it is.
-  bool split(Region& region) {
-    Builder b(kernel_, region, kernel_[loop_].span);
+  bool split(Builder& b) {
     if (!is_worth_copying() || !find_full_bound(b)) return false;
     find_guards();
     if (guards_.empty() && full_bound_ == rule_.bound) return false;
@@ -76,8 +75,7 @@ class Splitter {
     const Op& bound = kernel_[full.bound];
     std::vector<OpId> candidates = {full.bound};
     if (full.advance() == OpKind::Add) {
-      if (bound.kind == OpKind::Min)
-        candidates.insert(candidates.end(), bound.operands.begin(), bound.operands.end());
+      if (bound.kind == OpKind::Min) append(candidates, bound.operands);
       if (bound.range && bound.range->high <= kMaxMergedTrips)
         candidates.push_back(b.integer(bound.type, bound.range->high));
     }
@@ -172,18 +170,12 @@ class Splitter {
   std::vector<Guard> guards_;
 };
 
-void split_in(Function& kernel, Region& region) {
-  Region result;
-  for (const OpId id : region) {
-    if (kernel[id].kind == OpKind::For && Splitter(kernel, id).split(result)) continue;
-    for (Region& inner : kernel[id].regions) split_in(kernel, inner);
-    result.push_back(id);
-  }
-  region = std::move(result);
-}
-
 }  // namespace
 
-void split_full_trips(const Lowering& lowering) { split_in(lowering.kernel, lowering.kernel.body); }
+void split_full_trips(const Lowering& lowering) {
+  rewrite_ops(lowering.kernel, [&](Builder& b, OpId id, const ThreadGroup&) {
+    return b[id].kind == OpKind::For && Splitter(lowering.kernel, id).split(b) ? OpId{} : id;
+  });
+}
 
 }  // namespace safecuda::codegen

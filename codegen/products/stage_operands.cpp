@@ -1,11 +1,10 @@
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <set>
 #include <unordered_set>
 #include <utility>
 
-#include "codegen/analysis/uses.h"
+#include "codegen/passes/rewrite.h"
 #include "codegen/passes/scratch.h"
 #include "codegen/passes/shorthand.h"
 #include "codegen/products/products.h"
@@ -61,7 +60,7 @@ class Stager {
       for (const int operand : {0, 1}) choose(id, operand, group);
     });
     rewrite(kernel_.body, block_of(kernel_));
-    remove_unused_sources();
+    erase_unused(kernel_, [&](OpId id) { return bypassed_.contains(id); });
   }
 
  private:
@@ -99,7 +98,7 @@ class Stager {
     const bool may_stage = !lowering_.is_short_of_memory() && group.threads > 1;
     if (!is_there && !(may_stage && products_.engine_of(id).wants_staged(id, side, provenance))) return;
     for (OpId step = operand; step != source.tile; step = kernel_[step].operand()) bypassed_.insert(step);
-    bypassed_.insert(source.tile);
+    if (provenance.is_loaded) bypassed_.insert(source.tile);
     operand = is_there ? tile_access_parts(kernel_, tile).box : source.tile;
     (side == 0 ? mma.info<MmaInfo>().a_transposed : mma.info<MmaInfo>().b_transposed) = source.is_transposed;
     if (is_there) return;
@@ -154,18 +153,6 @@ class Stager {
     }
   }
 
-  void remove_unused_sources() {
-    std::vector<OpId> order;
-    walk(kernel_, kernel_.body, [&](OpId id) { order.push_back(id); });
-    for (const OpId id : std::views::reverse(order)) {
-      const OpKind kind = kernel_[id].kind;
-      if (kind != OpKind::Permute && kind != OpKind::LoadTile) bypassed_.erase(id);
-      if (bypassed_.contains(id)) continue;
-      for (const OpId operand : kernel_[id].operands) bypassed_.erase(operand);
-    }
-    erase_ops(kernel_, kernel_.body, [&](OpId id) { return bypassed_.contains(id); });
-  }
-
   const Lowering& lowering_;
   Function& kernel_;
   const Products& products_;
@@ -174,8 +161,8 @@ class Stager {
   std::set<std::pair<OpId, int>> staged_;  // Mmas and their operands.
   std::map<OpId, std::set<OpId>> before_mma_;
   std::unordered_set<OpId> after_source_;
-  Replacements lasting_;  // The Boxes of those.
-  std::unordered_set<OpId> bypassed_;
+  Replacements lasting_;               // The Boxes of those.
+  std::unordered_set<OpId> bypassed_;  // Loads and Permutes that an Mma no longer uses.
 };
 
 }  // namespace

@@ -9,16 +9,12 @@ namespace {
 // An origin this far out is outside every array, and differences from it cannot wrap.
 constexpr int64_t kFarthestOrigin = int64_t{1} << 62;
 
-OpId clamp(ThreadCode& code, OpId value, int64_t low, int64_t high) {
-  return code.binary(OpKind::Min, code.binary(OpKind::Max, value, low), high);
-}
-
 OpId tame_origin(ThreadCode& code, OpId origin) {
   const Op& op = code[origin];
   const Type from = op.kind == OpKind::Convert ? code[op.operand()].type : Type::Void;
   const bool is_narrow = is_integer(from) && size_of(from) < 8;
   const bool is_near = op.range && op.range->low >= -kFarthestOrigin && op.range->high <= kFarthestOrigin;
-  return is_narrow || is_near ? origin : clamp(code, origin, -kFarthestOrigin, kFarthestOrigin);
+  return is_narrow || is_near ? origin : add_clamp(code, origin, -kFarthestOrigin, kFarthestOrigin);
 }
 
 void add_atomic(ThreadCode& code, const Access& access, OpId value, const AccessInfo& info) {
@@ -139,7 +135,7 @@ class Placement {
   void find_edges() {
     for (int axis = 0; axis <= last(); axis++) {
       const auto within_tile = [&](OpId distance) {
-        return distance ? code_.convert(clamp(code_, distance, 0, tile_.shape[axis]), Type::I32) : OpId{};
+        return distance ? code_.convert(add_clamp(code_, distance, 0, tile_.shape[axis]), Type::I32) : OpId{};
       };
       const auto [low, high] = distances(axis);
       axes_[axis].low = within_tile(low);
@@ -186,32 +182,6 @@ class Placement {
   std::vector<AxisPlace> axes_;
   bool cuts_runs_ = false;
 };
-
-// The accesses of a Gather or a Scatter, one for each register.
-std::vector<Access> indexed_accesses(ThreadCode& code, const Op& op, const Tile& tile,
-                                     std::span<const Registers> offsets) {
-  const Op& box = box_of(code.function(), op);
-  const BoxParts parts = box_parts(code.function(), box);
-  const size_t outer = parts.origin.size() - offsets.size();
-  OpId guard = add_outer_guard(code, box);
-  if (op.kind == OpKind::Scatter) guard = code.both(guard, code.is_first_copy(tile.layout.threads));
-  std::vector<Access> accesses;
-  for (const Point& point : tile.points()) {
-    Access access{parts.array,
-                  code.both(guard, code.is_inside(tile, point)),
-                  {parts.origin.begin(), parts.origin.end() - std::ssize(offsets)}};
-    for (size_t d = outer; d < parts.origin.size(); d++) {
-      const OpId origin = tame_origin(code, parts.origin[d]);
-      const OpId offset = offsets[d - outer][accesses.size()];
-      const OpId above = code.binary(OpKind::Le, code.binary(OpKind::Sub, parts.low[d], origin), offset);
-      const OpId below = code.binary(OpKind::Lt, offset, code.binary(OpKind::Sub, parts.high[d], origin));
-      access.guard = code.both(access.guard, code.both(above, below));
-      access.coordinates.push_back(code.plus(origin, offset));
-    }
-    accesses.push_back(std::move(access));
-  }
-  return accesses;
-}
 
 }  // namespace
 
@@ -279,18 +249,35 @@ void store_tile(ThreadCode& code, const Op& store, const Tile& tile) {
   });
 }
 
-Registers gather_tile(ThreadCode& code, const Op& gather, const Tile& tile,
-                      std::span<const Registers> offsets) {
-  Registers registers;
-  for (const Access& access : indexed_accesses(code, gather, tile, offsets))
-    registers.push_back(code.load(access, 1, gather.info<AccessInfo>()).front());
-  return registers;
-}
-
-void scatter_tile(ThreadCode& code, const Op& scatter, const Tile& tile, std::span<const Registers> offsets) {
-  const std::vector<Access> accesses = indexed_accesses(code, scatter, tile, offsets);
-  for (size_t i = 0; i < accesses.size(); i++)
-    add_atomic(code, accesses[i], tile.registers[i], scatter.info<AccessInfo>());
+Registers access_at_offsets(ThreadCode& code, const Op& op, const Tile& tile,
+                            std::span<const Registers> offsets) {
+  const Op& box = box_of(code.function(), op);
+  const BoxParts parts = box_parts(code.function(), box);
+  const size_t outer = parts.origin.size() - offsets.size();
+  OpId guard = add_outer_guard(code, box);
+  if (op.kind == OpKind::Scatter) guard = code.both(guard, code.is_first_copy(tile.layout.threads));
+  std::vector<Access> accesses;
+  for (const Point& point : tile.points()) {
+    Access access{parts.array,
+                  code.both(guard, code.is_inside(tile, point)),
+                  {parts.origin.begin(), parts.origin.end() - std::ssize(offsets)}};
+    for (size_t d = outer; d < parts.origin.size(); d++) {
+      const OpId origin = tame_origin(code, parts.origin[d]);
+      const OpId offset = offsets[d - outer][accesses.size()];
+      const OpId above = code.binary(OpKind::Le, code.binary(OpKind::Sub, parts.low[d], origin), offset);
+      const OpId below = code.binary(OpKind::Lt, offset, code.binary(OpKind::Sub, parts.high[d], origin));
+      access.guard = code.both(access.guard, code.both(above, below));
+      access.coordinates.push_back(code.plus(origin, offset));
+    }
+    accesses.push_back(std::move(access));
+  }
+  const auto& info = op.info<AccessInfo>();
+  Registers loaded;
+  for (size_t i = 0; i < accesses.size(); i++) {
+    if (op.kind == OpKind::Gather) loaded.push_back(code.load(accesses[i], 1, info).front());
+    if (op.kind == OpKind::Scatter) add_atomic(code, accesses[i], tile.registers[i], info);
+  }
+  return loaded;
 }
 
 }  // namespace safecuda::codegen

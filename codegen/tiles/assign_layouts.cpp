@@ -9,9 +9,9 @@
 
 #include "base/limits.h"
 #include "codegen/analysis/boxes.h"
-#include "codegen/analysis/uses.h"
 #include "codegen/layout/choice.h"
 #include "codegen/passes/passes.h"
+#include "codegen/passes/rewrite.h"
 #include "codegen/products/products.h"
 #include "codegen/tiles/operations.h"
 #include "codegen/tiles/passes.h"
@@ -36,7 +36,7 @@ class Assigner {
     for (const OpId id : order_) {
       if (!node(id).is_remade) settle(id);
     }
-    place_versions(kernel_.body);
+    place_versions();
   }
 
  private:
@@ -296,18 +296,14 @@ class Assigner {
              "a tile lives in registers: make it smaller and loop over the parts, or use more threads"}});
   }
 
-  void place_versions(Region& region) {
-    for (const OpId id : std::exchange(region, {})) {
-      if (!nodes_.contains(id)) {
-        region.push_back(id);
-        for (Region& inner : kernel_[id].regions) place_versions(inner);
-        continue;
-      }
-      const Node& placed = node(id);
-      append(region, placed.before);
-      if (!placed.is_remade) region.push_back(id);
-      append(region, placed.after);
-    }
+  void place_versions() {
+    rewrite_ops(kernel_, [&](Builder& b, OpId id, const ThreadGroup&) {
+      if (!nodes_.contains(id)) return id;
+      b.append(node(id).before);
+      if (!node(id).is_remade) b.append({id});
+      b.append(node(id).after);
+      return OpId{};
+    });
   }
 
   const Lowering& lowering_;

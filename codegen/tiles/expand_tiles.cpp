@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "codegen/passes/rewrite.h"
 #include "codegen/passes/shorthand.h"
@@ -36,9 +37,7 @@ class TileExpander {
 
   void expand() {
     name_purposes();
-    rewrite_ops(kernel_, [&](Builder& builder, OpId id, const ThreadGroup& group) {
-      return rewrite(builder, id, group);
-    });
+    rewrite_ops(kernel_, std::bind_front(&TileExpander::rewrite, this));
     erase_ops(kernel_, kernel_.body, [&](OpId id) { return kernel_[id].kind == OpKind::Box; });
   }
 
@@ -130,14 +129,10 @@ class TileExpander {
   Registers access(ThreadCode& code, const Op& op, const Tile& result) {
     const TileAccessParts parts = tile_access_parts(kernel_, op);
     if (op.kind == OpKind::LoadTile) return load_tile(code, op, result);
-    if (op.kind == OpKind::Gather)
-      return gather_tile(code, op, result, operands_in(code, parts.offsets, result.layout));
-    const Tile& tile = tiles_.at(parts.value);
-    if (op.kind == OpKind::Scatter) {
-      scatter_tile(code, op, tile, operands_in(code, parts.offsets, tile.layout));
-    } else {
-      store_tile(code, op, tile);
-    }
+    const Tile& tile = op.kind == OpKind::Gather ? result : tiles_.at(parts.value);
+    if (is_of(op.kind, OpClass::IndexedAccess))
+      return access_at_offsets(code, op, tile, operands_in(code, parts.offsets, tile.layout));
+    store_tile(code, op, tile);
     return {};
   }
 

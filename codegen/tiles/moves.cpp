@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codegen/layout/choice.h"
+#include "codegen/passes/shorthand.h"
 #include "codegen/tiles/exchange.h"
 #include "codegen/tiles/operations.h"
 
@@ -16,10 +17,6 @@ using Holdings = std::map<Point, OpId>;
 Point moved(Point point, const Digit& digit, int times = 1) {
   point[digit.axis] += times * digit.step;
   return point;
-}
-
-bool is_padding(const Point& point, const Shape& shape) {
-  return !std::ranges::equal(point, shape, std::less{});
 }
 
 void hold(Holdings& holdings, const Tile& tile, const Point& shift) {
@@ -244,10 +241,8 @@ Registers extract(ThreadCode& code, const Tile& tile, Operands origin, const Til
   Point shift;
   for (size_t axis = 0; axis < origin.size(); axis++) {
     // Any further out, all is outside just the same.
-    const OpId least = code.i64(-result.shape[axis]);
-    const OpId most = code.i64(tile.shape[axis]);
-    starts.push_back(code.convert(
-        code.binary(OpKind::Min, code.binary(OpKind::Max, origin[axis], least), most), Type::I32));
+    starts.push_back(
+        code.convert(add_clamp(code, origin[axis], -result.shape[axis], tile.shape[axis]), Type::I32));
     const std::optional<Wide> known = code.integer_of(starts.back());
     if (known && *known >= 0 && *known + result.shape[axis] <= tile.shape[axis])
       shift.push_back(-static_cast<int>(*known));

@@ -16,10 +16,9 @@ Registers load_tile(ThreadCode& code, const Op& load, const Tile& tile);
 // For a StoreTile or an AtomicTile.
 void store_tile(ThreadCode& code, const Op& store, const Tile& tile);
 
-// The offsets are in the layout of `tile`.
-Registers gather_tile(ThreadCode& code, const Op& gather, const Tile& tile,
-                      std::span<const Registers> offsets);
-void scatter_tile(ThreadCode& code, const Op& scatter, const Tile& tile, std::span<const Registers> offsets);
+// For a Gather, which gives the registers of `tile`, or a Scatter. The offsets are in its layout.
+Registers access_at_offsets(ThreadCode& code, const Op& op, const Tile& tile,
+                            std::span<const Registers> offsets);
 
 // moves.cpp only moves elements. Each takes tiles in any layouts and finds the cheapest way: renaming
 // registers, shuffles within warps, or an exchange. A `result` gives the shape and layout that are wanted.

@@ -10,21 +10,17 @@ namespace {
 
 constexpr uint32_t kUpperHalf = 0xffff0000;
 
-Bits head_of(OpKind kind, Type type, bool exact = false, MathFunction math = {}) {
-  return static_cast<Bits>(kind) << 24 | static_cast<Bits>(type) << 16 | static_cast<Bits>(math) << 8 |
-         static_cast<Bits>(exact);
-}
-
 }  // namespace
 
-OpId ThreadCode::once(const Key& key, const std::function<OpId()>& make) {
+OpId ThreadCode::once(const Op& model, const std::function<OpId()>& make) {
+  const ValueKey key = value_key(model);
   if (const auto found = values_.find(key); found != values_.end()) return found->second;
   written_.push_back(key);
   return values_[key] = make();
 }
 
 OpId ThreadCode::constant(Scalar value) {
-  return once({head_of(OpKind::Const, value.type), value.bits}, [&] { return Builder::constant(value); });
+  return once({OpKind::Const, value.type, {}, {}, value.bits}, [&] { return Builder::constant(value); });
 }
 
 bool ThreadCode::is(OpId condition, bool value) const {
@@ -51,10 +47,7 @@ OpId ThreadCode::primitive_like(const Op& model) {
     if (const OpId word = word_of(model.operand(), 1))
       return primitive(OpKind::BitCast, Type::F32, {binary(OpKind::And, word, kUpperHalf)});
   }
-  const auto* math = std::get_if<MathFunction>(&model.attribute);
-  Key key{head_of(model.kind, model.type, model.exact, math != nullptr ? *math : MathFunction{})};
-  for (size_t i = 0; i < model.operands.size(); i++) key.at(i + 1) = model.operands[i].index;
-  return once(key, [&] {
+  return once(model, [&] {
     const OpId id = Builder::primitive(model.kind, model.type, model.operands, model.attribute);
     if (Op& op = function()[id]; op.kind != OpKind::Const && std::ranges::count(model.operands, id) == 0) {
       op.exact = model.exact;
@@ -86,7 +79,7 @@ OpId ThreadCode::thread_offset(const Digits& threads, int axis) {
   }
   // These two record facts on what they write, so they must not be given older values.
   Builder plain(function(), region(), span());
-  const OpId rank = once({head_of(OpKind::ThreadId, Type::I32)}, [&] { return add_rank(plain, group); });
+  const OpId rank = once({OpKind::ThreadId, Type::I32, {}}, [&] { return add_rank(plain, group); });
   offsets_.push_back({threads, axis, add_thread_offset(plain, threads, rank, axis)});
   return offsets_.back().value;
 }
@@ -148,13 +141,6 @@ void ThreadCode::within(Region& region, const Fill& fill) {
   Builder::within(region, fill);
   for (; written_.size() > written; written_.pop_back()) values_.erase(written_.back());
   offsets_.resize(offsets);
-}
-
-Registers pick(const Registers& values, std::span<const int> places) {
-  Registers picked;
-  picked.reserve(places.size());
-  for (const int place : places) picked.push_back(values[place]);
-  return picked;
 }
 
 }  // namespace safecuda::codegen

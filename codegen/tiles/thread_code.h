@@ -2,9 +2,9 @@
 // tile's registers have most of theirs in common.
 #pragma once
 
-#include <array>
 #include <map>
 
+#include "codegen/analysis/uses.h"
 #include "codegen/interfaces/backend.h"
 #include "codegen/layout/algebra.h"
 #include "codegen/passes/scratch.h"
@@ -70,25 +70,29 @@ class ThreadCode final : public Builder {
   }
 
  private:
-  using Key = std::array<Bits, 4>;
-
   struct ThreadOffset {
     Digits threads;
     int axis;
     OpId value;
   };
 
-  OpId once(const Key& key, const std::function<OpId()>& make);
+  OpId once(const Op& model, const std::function<OpId()>& make);
   OpId word_of(OpId value, int place) const;
 
   // What is visible here. Both lists are in the order of writing, so that a region's part can be dropped.
-  std::map<Key, OpId> values_;
-  std::vector<Key> written_;
+  std::map<ValueKey, OpId> values_;
+  std::vector<ValueKey> written_;
   std::vector<ThreadOffset> offsets_;
 };
 
 // Takes the values at those places, and puts some there.
-Registers pick(const Registers& values, std::span<const int> places);
+inline Registers pick(const Registers& values, std::span<const int> places) {
+  Registers picked;
+  picked.reserve(places.size());
+  for (const int place : places) picked.push_back(values[place]);
+  return picked;
+}
+
 inline void put(Registers& values, std::span<const int> places, const Registers& some) {
   for (size_t i = 0; i < some.size(); i++) values[places[i]] = some[i];
 }

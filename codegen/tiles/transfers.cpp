@@ -335,11 +335,9 @@ Transfers plan_transfers(ThreadCode& code, const Exchange& exchange) {
   Transfers transfers{arrangement.size};
   for (const Side& source : exchange.sources)
     add_transfers(code, source, exchange.space, arrangement, transfers.writes);
-  if (exchange.reshapes) {
-    add_transfers(code, exchange.target, target.shape, row_major(target.shape), transfers.reads);
-  } else {
-    add_transfers(code, exchange.target, exchange.space, arrangement, transfers.reads);
-  }
+  const Shape& space = exchange.reshapes ? target.shape : exchange.space;
+  add_transfers(code, exchange.target, space, exchange.reshapes ? row_major(space) : arrangement,
+                transfers.reads);
   return transfers;
 }
 

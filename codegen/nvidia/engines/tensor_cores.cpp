@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 #include <utility>
 
 #include "codegen/nvidia/swizzle.h"
@@ -10,24 +11,17 @@
 namespace safecuda::codegen {
 namespace {
 
-// Sets the types that the tensor cores multiply, if there are any that hold both operands exactly.
-bool choose_tensor_types(FragmentPlan& plan, const MmaInfo& info) {
-  const Type a = plan.a.stored;
-  const Type b = plan.b.stored;
-  const auto choose = [&](Type for_a, Type for_b) {
-    plan.a.multiplied = for_a;
-    plan.b.multiplied = for_b;
-    return true;
-  };
+// The types that the tensor cores multiply, if there are any that hold both operands exactly.
+std::optional<std::pair<Type, Type>> tensor_types(Type a, Type b, Type sum, const MmaInfo& info) {
   const auto is_fp8 = [](Type type) { return is_float(type) && size_of(type) == 1; };
   const auto is_half_word = [](Type type) { return is_float(type) && size_of(type) == 2; };
   const auto is_byte = [](Type type) { return type == Type::I8 || type == Type::U8; };
-  if (plan.sum == Type::I32) return is_byte(a) && is_byte(b) && choose(a, b);
-  if (plan.sum != Type::F32) return false;
-  if (is_fp8(a) && is_fp8(b)) return choose(a, b);
-  if (is_half_word(a) && (a == b || is_fp8(b) || is_byte(b))) return choose(a, a);
-  if (is_half_word(b) && (is_fp8(a) || is_byte(a))) return choose(b, b);
-  return info.tf32 && choose(Type::F32, Type::F32);
+  if (sum == Type::I32 && is_byte(a) && is_byte(b)) return std::pair(a, b);
+  if (sum != Type::F32) return std::nullopt;
+  if (is_fp8(a) && is_fp8(b)) return std::pair(a, b);
+  if (is_half_word(a) && (a == b || is_fp8(b) || is_byte(b))) return std::pair(a, a);
+  if (is_half_word(b) && (is_fp8(a) || is_byte(a))) return std::pair(b, b);
+  return info.tf32 ? std::optional(std::pair(sum, sum)) : std::nullopt;
 }
 
 }  // namespace
@@ -37,9 +31,11 @@ std::optional<FragmentPlan> plan_fragments(const Product& product) {
   const int launched = register_limit(kernel.plan.threads, kernel.plan.max_registers);
   FragmentPlan plan{product, {factor_of(product, 0), true}, {factor_of(product, 1)}};
   plan.registers = product.group.registers.value_or(launched);
-  if (!product.group.is_made_of(kWarpSize) || std::min(plan.registers, launched) < kSpareRegisters ||
-      !choose_tensor_types(plan, kernel[product.mma].info<MmaInfo>()))
+  const auto types =
+      tensor_types(plan.a.stored, plan.b.stored, plan.sum, kernel[product.mma].info<MmaInfo>());
+  if (!types || !product.group.is_made_of(kWarpSize) || std::min(plan.registers, launched) < kSpareRegisters)
     return std::nullopt;
+  std::tie(plan.a.multiplied, plan.b.multiplied) = *types;
   for (FragmentFactor* factor : {&plan.a, &plan.b}) {
     factor->is_paired = factor->is_box && !factor->is_k_major && size_of(factor->multiplied) == 1 &&
                         factor->lines % kWideAccessBytes == 0 && product.depth % kWideAccessBytes == 0 &&

@@ -1,5 +1,6 @@
 // Replaces rings and Copies with instructions.
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "codegen/nvidia/pipelines/passes.h"
@@ -48,14 +49,13 @@ class RingLowering {
     for (const auto& [pipeline, ring] : found_.rings) {
       if (is_cluster_ring(kernel_[pipeline])) close_cluster(pipeline);
     }
-    rewrite_ops(kernel_,
-                [&](Builder& b, OpId id, const ThreadGroup& group) { return rewrite(b, id, group); });
+    rewrite_ops(kernel_, std::bind_front(&RingLowering::rewrite, this));
   }
 
  private:
   OpId rewrite(Builder& b, OpId id, const ThreadGroup& group) {
     const Op& op = kernel_[id];
-    if (op.kind == OpKind::Invoke && is_work_for_issuers(id, group)) leave_to_issuers(id);
+    if (op.kind == OpKind::Invoke) leave_to_issuers(id, group);
     if (op.kind == OpKind::Produce || op.kind == OpKind::Consume) lend(b, id, group);
     if (op.kind == OpKind::Slot)
       return b.add(OpKind::Part, Type::Void, {kernel_[op.operand()].operand(), lent_.at(op.operand())});
@@ -163,17 +163,18 @@ class RingLowering {
     insert_at(kernel_, region, region.size(), kernel_[pipeline].span, sync);
   }
 
-  // Whether all that an Invoke does is to compute coordinates and start TMA, for rings with the same issuers.
-  bool is_work_for_issuers(OpId invoke, const ThreadGroup& outer) const {
+  // If all that an Invoke does is to compute coordinates and start TMA, for rings with the same issuers, its
+  // other threads skip it.
+  void leave_to_issuers(OpId invoke, const ThreadGroup& outer) {
     const bool is_warps = group_inside(kernel_, invoke, outer).is_made_of(kWarpSize);
-    const Region& body = kernel_[invoke].body();
-    bool produces = false;
+    Region& region = kernel_[invoke].body();
+    OpId produced;
     const auto needs_all = [&](OpId id) {
       const Op& op = kernel_[id];
       const Effect effect = effect_of(op.kind);
       if (op.kind == OpKind::Produce) {
-        produces = true;
-        const Ring& ring = found_.rings.at(op.operand());
+        produced = op.operand();
+        const Ring& ring = found_.rings.at(produced);
         return !ring.is_filled_by_one || nesting_.scope(id) != invoke ||
                ring.producer.group.is_made_of(kWarpSize) != is_warps;
       }
@@ -182,18 +183,10 @@ class RingLowering {
       return op.kind == OpKind::Shared || effect == Effect::Writes ||
              (effect == Effect::Collective && op.kind != OpKind::Invoke);
     };
-    return !contains(kernel_, body, needs_all) && produces && exits_from(kernel_, body).empty();
-  }
-
-  void leave_to_issuers(OpId invoke) {
-    OpId ring;
-    walk(kernel_, kernel_[invoke].body(), [&](OpId id) {
-      if (kernel_[id].kind == OpKind::Produce) ring = kernel_[id].operand();
-    });
-    Region& region = kernel_[invoke].body();
+    if (contains(kernel_, region, needs_all) || !produced || !exits_from(kernel_, region).empty()) return;
     const Region body = std::exchange(region, {});
     Builder b(kernel_, region, kernel_[invoke].span);
-    b.branch(protocols_.at(ring)->issuers().includes_thread(), [&] { b.append(body); });
+    b.branch(protocols_.at(produced)->issuers().includes_thread(), [&] { b.append(body); });
   }
 
   const Backend& backend_;

@@ -57,7 +57,7 @@ class RegisterMover {
         change(b, wanted_by(member), at_entry_);
       });
     }
-    moved_.insert(moved_.end(), team.begin(), team.end());
+    append(moved_, team);
     if (!restores) return;
     Region& region = nesting_.region(team.back());
     insert_at(kernel_, region, position_of(region, team.back()) + 1, kernel_[team.back()].span,

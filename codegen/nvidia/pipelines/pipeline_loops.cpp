@@ -44,15 +44,14 @@ struct Prefetch {
 
 class LoopPipeliner {
  public:
-  LoopPipeliner(const Lowering& lowering, const Nesting& nesting, const Users& users, OpId loop,
-                const ThreadGroup& group)
+  LoopPipeliner(const Lowering& lowering, const Users& users, OpId loop, const ThreadGroup& group)
       : lowering_(lowering),
         kernel_(lowering.kernel),
-        nesting_(nesting),
+        nesting_(kernel_),
         users_(users),
         loop_(loop),
         group_(group),
-        ahead_(kernel_, nesting, loop),
+        ahead_(kernel_, nesting_, loop),
         exits_(exits_from(kernel_, body())) {}
 
   void pipeline() {
@@ -155,12 +154,10 @@ class LoopPipeliner {
 
   bool is_whole_array(const Op& box) const {
     const BoxParts parts = box_parts(kernel_, box);
-    for (size_t d = 0; d < parts.low.size(); d++) {
-      const OpId extent = array_parts(kernel_[parts.array]).extents[d];
-      if (constant_integer(kernel_, parts.low[d]) != 0 || !are_equal(kernel_, parts.high[d], extent))
-        return false;
-    }
-    return true;
+    const auto is_zero = [&](OpId low) { return constant_integer(kernel_, low) == 0; };
+    const auto are_same = [&](OpId high, OpId extent) { return are_equal(kernel_, high, extent); };
+    return std::ranges::all_of(parts.low, is_zero) &&
+           std::ranges::equal(parts.high, array_parts(kernel_[parts.array]).extents, are_same);
   }
 
   // Whether nothing in the loop looks at a sum, so that a product can stay in flight into the next trip.
@@ -323,7 +320,7 @@ class LoopPipeliner {
 
   const Lowering& lowering_;
   Function& kernel_;
-  const Nesting& nesting_;
+  Nesting nesting_;
   const Users& users_;
   OpId loop_;
   ThreadGroup group_;
@@ -355,10 +352,7 @@ void pipeline_loops(const Lowering& lowering) {
     if (kernel[id].kind == OpKind::For && contains(kernel, kernel[id].body(), OpKind::Mma))
       loops.emplace_back(id, group);
   });
-  for (const auto& [loop, group] : loops) {
-    const Nesting nesting(kernel);
-    LoopPipeliner(lowering, nesting, users, loop, group).pipeline();
-  }
+  for (const auto& [loop, group] : loops) LoopPipeliner(lowering, users, loop, group).pipeline();
 }
 
 }  // namespace safecuda::codegen

@@ -19,10 +19,6 @@ struct RingEnd {
   bool keeps_slots = false;
   bool has_plain_accesses = false;  // To its slots, by anything but TMA, cp.async and wgmma.
   bool has_wgmma = false;
-
-  bool has_threads_of(const RingEnd& other) const {
-    return firsts == other.firsts && group.threads == other.group.threads;
-  }
 };
 
 struct Ring {
@@ -37,7 +33,10 @@ struct Ring {
   bool is_filled_by_one = true;         // Only TMA writes its slots, so one warp of the producer does all.
 
   size_t consumer_of(OpId use) const;  // Of a Consume or a Release.
-  bool is_one_group() const { return consumers.size() == 1 && consumers[0].has_threads_of(producer); }
+  bool is_one_group() const {
+    return consumers.size() == 1 && consumers[0].firsts == producer.firsts &&
+           consumers[0].group.threads == producer.group.threads;
+  }
 };
 
 struct CopyPlan {

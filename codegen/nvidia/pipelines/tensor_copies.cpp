@@ -32,7 +32,9 @@ class Destination {
     for (int columns = std::min(box_.shape.back(), kMaxBoxSide); columns > 0; columns--) {
       if (box_.shape.back() % columns != 0) continue;
       for (int height = std::min(rows, kMaxBoxSide); height > 0; height--) {
-        Shape piece = shape_of(height, columns);
+        Shape piece(box_.shape.size(), 1);
+        piece.back() = columns;
+        if (height > 1) piece[piece.size() - 2] = height;
         const int count = element_count(box_.shape) / element_count(piece);
         if (rows % height != 0 || count > kMaxPieces || !is_dense(height, columns, rows)) continue;
         if (count % blocks == 0) return piece;
@@ -43,13 +45,6 @@ class Destination {
   }
 
  private:
-  Shape shape_of(int height, int columns) const {
-    const size_t rank = box_.shape.size();
-    Shape shape;
-    for (size_t d = 0; d < rank; d++) shape.push_back(d + 1 == rank ? columns : d + 2 == rank ? height : 1);
-    return shape;
-  }
-
   int64_t stride(size_t d) const {
     if (info_.swizzle != 0 && d + 1 >= last_) return d == last_ ? size_ : info_.swizzle;
     return known_integer(kernel_, array_parts(kernel_[parts_.array]).strides[d]);

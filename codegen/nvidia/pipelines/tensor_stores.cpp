@@ -34,17 +34,14 @@ struct StagedStore {
   OpId loop{};                       // If any, the buffers last as long as it does.
   OpId storage{};
   bool may_repeat = false;  // Two trips may write one element, which takes a barrier between them.
+
+  OpId user() const { return loop ? loop : id; }  // Of the buffers.
 };
 
+// Whether each few lanes hold neighbouring pairs of one row, as in a fragment of sums.
 bool has_fragment_lanes(const Layout& layout) {
-  const std::vector<Point> threads = points_of(layout.threads, 2);
-  for (size_t thread = 0; thread < threads.size(); thread++) {
-    const int lane = static_cast<int>(thread % kWarpSize);
-    const Point& first = threads[thread - lane];
-    if (threads[thread] != Point{first[0] + lane / kLanesInLine, first[1] + lane % kLanesInLine * 2})
-      return false;
-  }
-  return true;
+  const Digits fragment = {{kLanesInLine, 1, 2}, {kMatrixLines, 0, 1}};
+  return merged(split_lanes(layout.threads, kWarpSize).lanes) == fragment;
 }
 
 // Finds the widest pieces that a warp holds whole.
@@ -245,7 +242,7 @@ class TensorStores {
       StoreWriter(lowering_, b, store, static_cast<int>(buffers)).write();
       return OpId{};
     });
-    erase_unused_relayouts();
+    erase_unused(kernel_, [&](OpId id) { return kernel_[id].kind == OpKind::Relayout; });
   }
 
  private:
@@ -298,15 +295,14 @@ class TensorStores {
   }
 
   ScratchRequest declare_buffers(StagedStore& store) {
-    const OpId user = store.loop ? store.loop : store.id;
-    Region& region = nesting_.region(user);
+    Region& region = nesting_.region(store.user());
     const Span span = kernel_[store.id].span;
-    insert_at(kernel_, region, position_of(region, user), span,
+    insert_at(kernel_, region, position_of(region, store.user()), span,
               [&](Builder& b) { store.storage = begin_scratch(b, "the buffers of `store`", 0); });
     auto& info = kernel_[store.storage].info<StorageInfo>();
     info.brief = !store.loop;
     info.alignment = kSwizzleRows * store.columns * size_of(kernel_[store.tile].type);
-    if (!store.loop) insert_at(kernel_, region, position_of(region, user) + 1, span, end_scratch);
+    if (!store.loop) insert_at(kernel_, region, position_of(region, store.user()) + 1, span, end_scratch);
 
     ScratchRequest request = {store.storage, {}};
     for (int buffers = store.loop ? kLastingBuffers : kBriefBuffers; buffers > 0; buffers--) {
@@ -318,15 +314,14 @@ class TensorStores {
 
   bool drop_if_empty(const StagedStore& store) {
     const bool is_empty = kernel_[store.storage].info<StorageInfo>().bytes == 0;
-    if (is_empty) std::erase(nesting_.region(store.loop ? store.loop : store.id), store.storage);
+    if (is_empty) std::erase(nesting_.region(store.user()), store.storage);
     return is_empty;
   }
 
   void add_waits(const StagedStore& store) {
     const auto await_reads = [](Builder& b) { issue(b, Instruction::TensorWaitRead); };
-    const OpId user = store.loop ? store.loop : store.id;
-    Region& region = nesting_.region(user);
-    insert_at(kernel_, region, position_of(region, user) + 1, kernel_[store.id].span, await_reads);
+    Region& region = nesting_.region(store.user());
+    insert_at(kernel_, region, position_of(region, store.user()) + 1, kernel_[store.id].span, await_reads);
     if (store.loop)
       insert_before_each(kernel_, kernel_[store.loop].body(), exits_from(kernel_, {store.loop}), await_reads);
     if (store.may_repeat) {
@@ -335,12 +330,6 @@ class TensorStores {
           [&](OpId id) { return orders_memory(kernel_[id]); },
           [](Builder& b) { issue(b, Instruction::TensorWait); });
     }
-  }
-
-  void erase_unused_relayouts() {
-    const Users used = users_of(kernel_);
-    erase_ops(kernel_, kernel_.body,
-              [&](OpId id) { return kernel_[id].kind == OpKind::Relayout && !used.contains(id); });
   }
 
   const Lowering& lowering_;

@@ -63,7 +63,6 @@ class ThreadCopier {
                const RunKind& plan, const ThreadGroup& group, OpId rank)
       : backend_(backend),
         b_(b),
-
         info_(copy.info<CopyInfo>()),
         to_(b[copy_parts(copy).to]),
         from_(b[copy_parts(copy).from]),
@@ -167,7 +166,6 @@ class ThreadCopier {
 
   const Backend& backend_;
   Builder& b_;
-
   const CopyInfo& info_;
   const Op& to_;
   const Op& from_;

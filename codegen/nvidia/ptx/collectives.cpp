@@ -4,7 +4,6 @@
 #include "codegen/analysis/integers.h"
 #include "codegen/nvidia/instructions.h"
 #include "codegen/nvidia/ptx/ptx_emitter.h"
-#include "codegen/nvidia/swizzle.h"
 
 namespace safecuda::codegen::emit {
 namespace {
@@ -12,9 +11,8 @@ namespace {
 // An id in a register makes a block reserve all 16 named barriers, so up to this many are spelled out.
 constexpr int kMaxSpelledBarriers = 4;
 
-void collective(PtxEmitter& e, const std::string& text, const std::string& constraints = "",
-                llvm::ArrayRef<Value*> operands = {}) {
-  e.ptx(AsmEffect::Collective, e.getVoidTy(), text, constraints, operands);
+void collective(PtxEmitter& e, const std::string& text, llvm::ArrayRef<Value*> operands = {}) {
+  create_ptx(e, AsmEffect::Collective, e.getVoidTy(), text, operands);
 }
 
 Value* lane_of(PtxEmitter& e) { return e.CreateAnd(thread_id(e), kWarpSize - 1); }
@@ -38,11 +36,11 @@ void named_barrier(PtxEmitter& e, const BarrierChoice& choice) {
   if (choice.groups == 1) return collective(e, fmt::format("bar.sync {}, {};", choice.slot, choice.threads));
   Value* id = e.CreateAdd(e.group.ordinal, e.getInt32(choice.slot));
   if (choice.groups > kMaxSpelledBarriers)
-    return collective(e, fmt::format("bar.sync $0, {};", choice.threads), "r", {id});
+    return collective(e, fmt::format("bar.sync $0, {};", choice.threads), {id});
   std::string text = "{ .reg .pred mine;";
   for (int slot = choice.slot; slot < choice.slot + choice.groups; slot++)
     text += fmt::format(" setp.eq.u32 mine, $0, {0}; @mine bar.sync {0}, {1};", slot, choice.threads);
-  collective(e, text + " }", "r", {id});
+  collective(e, text + " }", {id});
 }
 
 Value* memory_barrier_address(PtxEmitter& e, const BarrierChoice& choice, Value* ordinal) {
@@ -56,7 +54,7 @@ void memory_barrier(PtxEmitter& e, const BarrierChoice& choice) {
       "{{ .reg .b64 phase; .reg .pred done; mbarrier.arrive.shared.b64 phase, [$0]; "
       "WAIT: mbarrier.{}_wait.shared.b64 done, [$0], phase; @!done bra WAIT; }}",
       has_try_wait(e.target) ? "try" : "test");
-  collective(e, text, "r", {memory_barrier_address(e, choice, e.group.ordinal)});
+  collective(e, text, {memory_barrier_address(e, choice, e.group.ordinal)});
 }
 
 // The counter only grows. The nth barrier is over when it reaches n times the number of blocks.
@@ -64,13 +62,13 @@ void grid_barrier(PtxEmitter& e) {
   block_barrier(e);
   e.when(e.CreateIsNull(thread_id(e)), [&] {
     Value* blocks = e.to_bits(block_count(e), 64);
-    Value* before = e.ptx(AsmEffect::Collective, e.getInt64Ty(),
-                          "atom.release.gpu.global.add.u64 $0, [$1], 1;", "=l,l", {e.state});
+    Value* before = create_ptx(e, AsmEffect::Collective, e.getInt64Ty(),
+                               "atom.release.gpu.global.add.u64 $0, [$1], 1;", {e.state});
     Value* goal = e.CreateAdd(e.CreateSub(before, e.CreateURem(before, blocks)), blocks);
     collective(e,
                "{ .reg .b64 seen; .reg .pred early; WAIT: ld.acquire.gpu.global.u64 seen, [$0]; "
                "setp.lt.u64 early, seen, $1; @early bra WAIT; }",
-               "l,l", {e.state, goal});
+               {e.state, goal});
   });
   block_barrier(e);
 }
@@ -95,18 +93,12 @@ std::pair<const char*, Value*> shuffle_mode(PtxEmitter& e, const Op& op, const W
   const auto inside_or = [&](Value* wanted, Value* own) {
     return e.CreateSelect(e.CreateICmpULT(wanted, warp.width), wanted, own);
   };
-  const bool is_forward = is_non_negative(e.kernel, shuffle_parts(op).lane);
-  switch (kind) {
-    case ShuffleKind::Index: break;
-    case ShuffleKind::Xor: return {"bfly", inside_or(distance, e.getInt32(0))};
-    case ShuffleKind::Up:
-      if (is_forward) return {"up", inside_or(distance, e.getInt32(0))};
-      return {"idx", inside_or(e.CreateSub(lane, distance), lane)};
-    case ShuffleKind::Down:
-      if (is_forward) return {"down", inside_or(distance, e.getInt32(0))};
-      return {"idx", inside_or(e.CreateAdd(lane, distance), lane)};
-  }
-  return {"idx", inside_or(distance, lane)};
+  if (kind == ShuffleKind::Index) return {"idx", inside_or(distance, lane)};
+  if (kind == ShuffleKind::Xor) return {"bfly", inside_or(distance, e.getInt32(0))};
+  const bool is_up = kind == ShuffleKind::Up;
+  if (is_non_negative(e.kernel, shuffle_parts(op).lane))
+    return {is_up ? "up" : "down", inside_or(distance, e.getInt32(0))};
+  return {"idx", inside_or(is_up ? e.CreateSub(lane, distance) : e.CreateAdd(lane, distance), lane)};
 }
 
 Value* shuffle(PtxEmitter& e, const Warp& warp, std::string_view mode, Value* value, Value* lane) {
@@ -167,7 +159,7 @@ Value* short_warp_vote(PtxEmitter& e, VoteKind kind, Value* value, const Warp& w
 void initialize_barriers(PtxEmitter& e) {
   for (const BarrierChoice& choice : e.barriers.in_memory) {
     e.when(e.CreateICmpULT(thread_id(e), e.getInt32(choice.groups)), [&] {
-      collective(e, fmt::format("mbarrier.init.shared.b64 [$0], {};", choice.threads), "r",
+      collective(e, fmt::format("mbarrier.init.shared.b64 [$0], {};", choice.threads),
                  {memory_barrier_address(e, choice, thread_id(e))});
     });
   }
@@ -180,7 +172,7 @@ void PtxEmitter::emit_barrier(OpId id) {
     case BarrierMechanism::Nothing: return;
     case BarrierMechanism::WholeWarp: return collective(*this, "bar.warp.sync -1;");
     case BarrierMechanism::WarpMask:
-      return collective(*this, "bar.warp.sync $0;", "r", {lanes_of_group(*this, choice.threads)});
+      return collective(*this, "bar.warp.sync $0;", {lanes_of_group(*this, choice.threads)});
     case BarrierMechanism::Block: return block_barrier(*this);
     case BarrierMechanism::Named: return named_barrier(*this, choice);
     case BarrierMechanism::Memory: return memory_barrier(*this, choice);

@@ -44,7 +44,8 @@ OpId find_launch_wait(const Function& kernel) {
 
 void PtxEmitter::before(OpId id) {
   if (id != launch_wait) return;
-  ptx(AsmEffect::Collective, getVoidTy(), "griddepcontrol.wait; griddepcontrol.launch_dependents;", "", {});
+  create_ptx(*this, AsmEffect::Collective, getVoidTy(),
+             "griddepcontrol.wait; griddepcontrol.launch_dependents;");
   launch_wait = {};
 }
 

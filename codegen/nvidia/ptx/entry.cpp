@@ -87,10 +87,9 @@ void describe_function(PtxEmitter& e) {
 void prefetch_tensor_maps(PtxEmitter& e) {
   if (e.tensor_maps.empty()) return;
   e.when(e.CreateIsNull(thread_id(e)), [&] {
-    for (Value* map : e.tensor_maps) {
-      e.ptx(AsmEffect::Hidden, e.getVoidTy(), "prefetch.tensormap [$0];", "l",
-            {e.CreatePtrToInt(map, e.getInt64Ty())});
-    }
+    for (Value* map : e.tensor_maps)
+      create_ptx(e, AsmEffect::Hidden, e.getVoidTy(), "prefetch.tensormap [$0];",
+                 {e.CreatePtrToInt(map, e.getInt64Ty())});
   });
 }
 

@@ -78,11 +78,6 @@ llvm::Type* register_type(PtxEmitter& e, const std::string& constraint) {
   }
 }
 
-Value* to_register(PtxEmitter& e, Value* value, Type type, llvm::Type* wanted) {
-  if (is_signed_integer(type)) value = e.CreateSExt(value, e.getInt64Ty());
-  return e.from_bits(value, wanted);
-}
-
 }  // namespace
 
 Value* PtxEmitter::emit_check(OpId id) {
@@ -100,7 +95,7 @@ void hold_failed_launch(PtxEmitter& e) {
       "mov.u64 spent, %globaltimer; sub.u64 spent, spent, start; setp.lt.u64 again, spent, {}; "
       "setp.ne.and.u32 again, hold, 0, again; @again bra held; }}",
       offsetof(CheckFailure, hold), kMaxHoldNanoseconds);
-  const auto wait = [&] { e.ptx(AsmEffect::Ordered, e.getVoidTy(), text, "l", {e.failure}); };
+  const auto wait = [&] { create_ptx(e, AsmEffect::Ordered, e.getVoidTy(), text, {e.failure}); };
   e.when(e.CreateLoad(e.getInt1Ty(), e.has_recorded), wait, rarely(e));
 }
 
@@ -124,8 +119,8 @@ void PtxEmitter::emit_asm(const Op& op) {
   llvm::SmallVector<llvm::Type*> types;
   llvm::SmallVector<Value*> inputs;
   const auto add_input = [&](size_t i, Value* given) {
-    inputs.push_back(
-        to_register(*this, given, kernel[op.operands[i]].type, register_type(*this, info.constraints[i])));
+    if (is_signed_integer(kernel[op.operands[i]].type)) given = CreateSExt(given, getInt64Ty());
+    inputs.push_back(from_bits(given, register_type(*this, info.constraints[i])));
   };
   const auto type_at = [&](size_t i) { return type_of(kernel[op.operands[i]].type); };
   for (size_t i = outputs; i < op.operands.size(); i++) add_input(i, value(op.operands[i]));
@@ -138,15 +133,9 @@ void PtxEmitter::emit_asm(const Op& op) {
     add_input(i, CreateLoad(type_at(i), value(op.operands[i])));
   }
 
-  llvm::Type* type = outputs == 0   ? getVoidTy()
-                     : outputs == 1 ? types[0]
-                                    : llvm::StructType::get(getContext(), types);
-  Value* given =
-      ptx(AsmEffect::Collective, type, in_llvm_syntax(info.text), llvm::join(constraints, ","), inputs);
-  for (unsigned i = 0; i < outputs; i++) {
-    CreateStore(from_bits(outputs == 1 ? given : CreateExtractValue(given, i), type_at(i)),
-                value(op.operands[i]));
-  }
+  const Values given =
+      call_asm(*this, AsmEffect::Collective, in_llvm_syntax(info.text), constraints, types, inputs);
+  for (unsigned i = 0; i < outputs; i++) CreateStore(from_bits(given[i], type_at(i)), value(op.operands[i]));
 }
 
 }  // namespace safecuda::codegen::emit

@@ -17,23 +17,26 @@ enum class AsmEffect : uint8_t {
   Collective,  // The same, and it is never copied to the sides of a branch.
 };
 
-inline llvm::CallInst* create_ptx(llvm::IRBuilderBase& builder, AsmEffect effect, llvm::Type* result,
-                                  const std::string& text, const std::string& constraints,
-                                  llvm::ArrayRef<Value*> operands) {
-  std::string all = constraints;
-  if (effect >= AsmEffect::Ordered) all += all.empty() ? "~{memory}" : ",~{memory}";
-  llvm::FunctionType* type = signature(result, operands);
-  llvm::CallInst* call =
-      builder.CreateCall(type, llvm::InlineAsm::get(type, text, all, effect != AsmEffect::Pure), operands);
+// Gives its outputs. The constraints are in LLVM's syntax, those of the outputs first.
+inline Values call_asm(llvm::IRBuilderBase& builder, AsmEffect effect, const std::string& text,
+                       std::vector<std::string> constraints, llvm::ArrayRef<llvm::Type*> outputs,
+                       llvm::ArrayRef<Value*> inputs) {
+  if (effect >= AsmEffect::Ordered) constraints.emplace_back("~{memory}");
+  llvm::Type* result = outputs.empty()       ? builder.getVoidTy()
+                       : outputs.size() == 1 ? outputs[0]
+                                             : llvm::StructType::get(builder.getContext(), outputs);
+  const std::string list = fmt::to_string(fmt::join(constraints, ","));
+  llvm::CallInst* call = builder.CreateCall(
+      llvm::InlineAsm::get(signature(result, inputs), text, list, effect != AsmEffect::Pure), inputs);
   call->setDoesNotThrow();
-  switch (effect) {
-    case AsmEffect::Pure: call->setDoesNotAccessMemory(); break;
-    case AsmEffect::Hidden: call->setOnlyAccessesInaccessibleMemory(); break;
-    case AsmEffect::Ordered: break;
-    case AsmEffect::Collective: call->setConvergent(); return call;
-  }
-  call->addFnAttr(llvm::Attribute::WillReturn);
-  return call;
+  if (effect == AsmEffect::Pure) call->setDoesNotAccessMemory();
+  if (effect == AsmEffect::Hidden) call->setOnlyAccessesInaccessibleMemory();
+  call->addFnAttr(effect == AsmEffect::Collective ? llvm::Attribute::Convergent
+                                                  : llvm::Attribute::WillReturn);
+  if (outputs.size() == 1) return {call};
+  Values values;
+  for (unsigned i = 0; i < outputs.size(); i++) values.push_back(builder.CreateExtractValue(call, i));
+  return values;
 }
 
 // The operands of one piece of PTX. Each is added as the text that names it, outputs first.
@@ -78,15 +81,7 @@ class AsmOperands {
       constraints_.push_back(std::to_string(output));
       inputs_.push_back(value);
     }
-    llvm::Type* type = results_.empty()       ? builder_.getVoidTy()
-                       : results_.size() == 1 ? results_[0]
-                                              : llvm::StructType::get(builder_.getContext(), results_);
-    Value* call =
-        create_ptx(builder_, effect, type, text, fmt::to_string(fmt::join(constraints_, ",")), inputs_);
-    if (results_.size() == 1) return {call};
-    Values values;
-    for (unsigned i = 0; i < results_.size(); i++) values.push_back(builder_.CreateExtractValue(call, i));
-    return values;
+    return call_asm(builder_, effect, text, constraints_, results_, inputs_);
   }
 
  private:
@@ -96,6 +91,7 @@ class AsmOperands {
 
   static const char* constraint_of(const llvm::Type* type) {
     if (type->isFloatTy()) return "f";
+    if (type->isDoubleTy()) return "d";
     if (type->isPointerTy() || type->isIntegerTy(64)) return "l";
     return type->isIntegerTy(1) ? "b" : type->isIntegerTy(16) ? "h" : "r";
   }
@@ -111,5 +107,15 @@ class AsmOperands {
   std::vector<Value*> inputs_;
   std::vector<std::string> constraints_;
 };
+
+// For a text that numbers its operands itself, the result first. Gives null if that is void.
+inline Value* create_ptx(llvm::IRBuilderBase& builder, AsmEffect effect, llvm::Type* result,
+                         const std::string& text, llvm::ArrayRef<Value*> operands = {}) {
+  AsmOperands ptx(builder);
+  if (!result->isVoidTy()) ptx.output(result);
+  ptx.inputs(operands);
+  const Values results = ptx.run(effect, text);
+  return results.empty() ? nullptr : results.front();
+}
 
 }  // namespace safecuda::codegen::emit

@@ -53,7 +53,6 @@ void choose_bits(llvm::SelectInst& choice) {
   llvm::Type* bits = builder.getIntNTy(choice.getType()->getScalarSizeInBits());
   const bool is_word = bits->isIntegerTy(32);
   Value* chosen = create_ptx(builder, AsmEffect::Pure, bits, is_word ? "selp.b32 $0, $1, $2, $3;" : kOfHalves,
-                             is_word ? "=r,r,r,b" : "=h,h,h,b",
                              {builder.CreateBitCast(choice.getTrueValue(), bits),
                               builder.CreateBitCast(choice.getFalseValue(), bits), choice.getCondition()});
   choice.replaceAllUsesWith(builder.CreateBitCast(chosen, choice.getType()));

@@ -34,7 +34,7 @@ void keep_endless_loops(llvm::Function& function, llvm::FunctionAnalysisManager&
     if (ends || has_effect_on_every_trip(*loop, dominators)) continue;
     // It only signals a profiler's counter.
     llvm::IRBuilder<> builder(loop->getHeader()->getTerminator());
-    create_ptx(builder, AsmEffect::Hidden, builder.getVoidTy(), "pmevent 0;", "", {});
+    create_ptx(builder, AsmEffect::Hidden, builder.getVoidTy(), "pmevent 0;");
   }
 }
 

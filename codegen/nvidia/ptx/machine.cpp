@@ -32,16 +32,13 @@ class MachineEmitter {
       case Instruction::Misalignment: return {misalignment()};
       case Instruction::CopyAsync: return copy_async();
       case Instruction::CopyCommit: return ordered("cp.async.commit_group;");
-      case Instruction::CopyWait: return ordered(fmt::format("cp.async.wait_group {};", info_.count));
+      case Instruction::CopyWait: return ordered(counted("cp.async.wait_group {};"));
       case Instruction::CopyArrive: return on_barrier("cp.async.mbarrier.arrive.noinc.shared.b64 [$0];");
-      case Instruction::BarrierInit:
-        return on_barrier(fmt::format("mbarrier.init.shared.b64 [$0], {};", info_.count));
-      case Instruction::BarrierExpect:
-        return on_barrier(fmt::format("mbarrier.expect_tx.shared.b64 [$0], {};", info_.count));
+      case Instruction::BarrierInit: return on_barrier(counted("mbarrier.init.shared.b64 [$0], {};"));
+      case Instruction::BarrierExpect: return on_barrier(counted("mbarrier.expect_tx.shared.b64 [$0], {};"));
       case Instruction::BarrierArrive:
-        return on_barrier(
-            info_.count == 0 ? "mbarrier.arrive.shared.b64 _, [$0];"
-                             : fmt::format("mbarrier.arrive.expect_tx.shared.b64 _, [$0], {};", info_.count));
+        return on_barrier(info_.count == 0 ? "mbarrier.arrive.shared.b64 _, [$0];"
+                                           : counted("mbarrier.arrive.expect_tx.shared.b64 _, [$0], {};"));
       case Instruction::BarrierArriveIn:
         return on_barrier(fmt::format(
             "{{ .reg .b32 peer; mapa.shared::cluster.u32 peer, $0, $1; {}.shared::cluster.b64 _, [peer]; }}",
@@ -59,22 +56,19 @@ class MachineEmitter {
       case Instruction::FenceInit: return ordered("fence.mbarrier_init.release.cluster;");
       case Instruction::FenceProxy: return ordered("fence.proxy.async.shared::cta;");
       case Instruction::FenceGlobal: return ordered("fence.proxy.async.global;");
-      case Instruction::Elect: ptx_.outputs(1, e_.getInt1Ty()); return together("elect.sync _|$0, -1;");
+      case Instruction::Elect: ptx_.output(e_.getInt1Ty()); return together("elect.sync _|$0, -1;");
       case Instruction::TensorLoad: return tensor_load();
       case Instruction::TensorStore: return tensor_store();
       case Instruction::TensorCommit: return ordered("cp.async.bulk.commit_group;");
-      case Instruction::TensorWaitRead:
-        return ordered(fmt::format("cp.async.bulk.wait_group.read {};", info_.count));
-      case Instruction::TensorWait: return ordered(fmt::format("cp.async.bulk.wait_group {};", info_.count));
+      case Instruction::TensorWaitRead: return ordered(counted("cp.async.bulk.wait_group.read {};"));
+      case Instruction::TensorWait: return ordered(counted("cp.async.bulk.wait_group {};"));
       case Instruction::Descriptor: return {descriptor()};
       case Instruction::WgmmaFence: return holding_registers("wgmma.fence.sync.aligned;");
       case Instruction::Wgmma: return wgmma();
       case Instruction::WgmmaCommit: return together("wgmma.commit_group.sync.aligned;");
       case Instruction::WgmmaWait: return wgmma_wait();
-      case Instruction::RaiseRegisters:
-        return together(fmt::format("setmaxnreg.inc.sync.aligned.u32 {};", info_.count));
-      case Instruction::LowerRegisters:
-        return together(fmt::format("setmaxnreg.dec.sync.aligned.u32 {};", info_.count));
+      case Instruction::RaiseRegisters: return together(counted("setmaxnreg.inc.sync.aligned.u32 {};"));
+      case Instruction::LowerRegisters: return together(counted("setmaxnreg.dec.sync.aligned.u32 {};"));
       case Instruction::NamedArrive: return named_barrier("arrive");
       case Instruction::NamedSync: return named_barrier("sync");
       case Instruction::ClusterSync:
@@ -99,6 +93,7 @@ class MachineEmitter {
     return e_.CreateAdd(base, e_.value(address.back()));
   }
 
+  std::string counted(fmt::format_string<const int&> text) const { return fmt::format(text, info_.count); }
   Values ordered(const std::string& text) { return ptx_.run(AsmEffect::Ordered, text); }
   Values together(const std::string& text) { return ptx_.run(AsmEffect::Collective, text); }
 
@@ -152,10 +147,10 @@ class MachineEmitter {
   }
 
   Values copy_async() {
-    const AccessParts source = *machine_access(e_.kernel, op_);
-    Value* guard = e_.value(source.guard);
     const Operands destination = take_ids(2);
     Value* wanted = take();
+    const AccessParts source = access_parts(e_.kernel, rest_);
+    Value* guard = e_.value(source.guard);
     // The last operand is the bytes to read, or else whether to read none.
     Value* bytes = wanted == e_.getInt32(info_.count) ? e_.CreateNot(guard)
                                                       : e_.CreateSelect(guard, wanted, e_.getInt32(0));

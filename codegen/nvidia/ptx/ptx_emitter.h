@@ -22,11 +22,6 @@ struct PtxEmitter final : Emitter {
   std::array<Value*, 3> block_index{};
   Value* has_recorded = nullptr;  // The address of a flag: this thread has filled in the CheckFailure.
 
-  llvm::CallInst* ptx(AsmEffect effect, llvm::Type* result, const std::string& text,
-                      const std::string& constraints, llvm::ArrayRef<Value*> operands) {
-    return create_ptx(*this, effect, result, text, constraints, operands);
-  }
-
   Value* emit_position(const Op& op) override;
   void emit_barrier(OpId id) override;
   Value* emit_shuffle(const Op& op) override;

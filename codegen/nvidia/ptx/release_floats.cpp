@@ -11,20 +11,19 @@
 namespace safecuda::codegen::emit {
 namespace {
 
+using namespace llvm::PatternMatch;
+
 // Null unless the value is a pin.
 Value* behind_pin(Value* value) {
-  const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(value);
-  return call != nullptr && call->getIntrinsicID() == llvm::Intrinsic::arithmetic_fence
-             ? call->getArgOperand(0)
-             : nullptr;
+  Value* operand = nullptr;
+  return match(value, m_Intrinsic<llvm::Intrinsic::arithmetic_fence>(m_Value(operand))) ? operand : nullptr;
 }
 
 // Instruction selection folds a little too: through constants, choices of them, and a widening.
 bool still_matters(const Value* operand, const llvm::Use& use) {
   const auto& user = *llvm::cast<llvm::Instruction>(use.getUser());
   // It would make `x < 0 ? NAN : sqrt(x)` the root alone, whose NaN is another.
-  if (llvm::PatternMatch::match(&user, llvm::PatternMatch::m_Sqrt(llvm::PatternMatch::m_Value())))
-    return true;
+  if (match(&user, m_Sqrt(m_Value()))) return true;
   // A reciprocal has an instruction of its own.
   if (user.getOpcode() == llvm::Instruction::FDiv && use.getOperandNo() == 0 && is_unit(operand))
     return false;
@@ -39,7 +38,6 @@ bool still_matters(const Value* operand, const llvm::Use& use) {
 }
 
 bool changes_sign(const llvm::Instruction& instruction) {
-  using namespace llvm::PatternMatch;
   return instruction.getOpcode() == llvm::Instruction::FNeg || match(&instruction, m_FAbs(m_Value()));
 }
 
@@ -65,10 +63,9 @@ Value* change_sign_exactly(llvm::Instruction& instruction, Value* operand) {
   const bool negates = instruction.getOpcode() == llvm::Instruction::FNeg;
   const std::string text =
       fmt::format("{}.b{} $0, $1, {:#x};", negates ? "xor" : "and", width, negates ? sign : sign - 1);
-  const char* constraints = width == 16 ? "=h,h" : width == 32 ? "=r,r" : "=l,l";
   llvm::Type* bits = builder.getIntNTy(width);
   return builder.CreateBitCast(
-      create_ptx(builder, AsmEffect::Pure, bits, text, constraints, {builder.CreateBitCast(operand, bits)}),
+      create_ptx(builder, AsmEffect::Pure, bits, text, {builder.CreateBitCast(operand, bits)}),
       operand->getType());
 }
 

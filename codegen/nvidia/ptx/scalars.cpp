@@ -9,7 +9,7 @@ Value* PtxEmitter::library_math(MathFunction kind, Type type, llvm::ArrayRef<Val
   using enum MathFunction;
   Value* x = operands.front();
   const auto approximate = [&](const std::string& instruction, Value* operand) {
-    return ptx(AsmEffect::Pure, getFloatTy(), instruction + ".f32 $0, $1;", "=f,f", {operand});
+    return create_ptx(*this, AsmEffect::Pure, getFloatTy(), instruction + ".f32 $0, $1;", {operand});
   };
   if (kind == FastExp)
     return approximate("ex2.approx.ftz",
@@ -27,26 +27,25 @@ Value* PtxEmitter::convert_natively(Value* value, Type from, Type to) {
   // Only between these two does the instruction alone turn NaN into 0.
   if (from == Type::F32 && is_integer(to) && size_of(to) == 4 && !llvm::isa<llvm::Constant>(value)) {
     const std::string text = fmt::format("cvt.rzi.{}32.f32 $0, $1;", is_signed_integer(to) ? 's' : 'u');
-    return ptx(AsmEffect::Pure, getInt32Ty(), text, "=r,f", {value});
+    return create_ptx(*this, AsmEffect::Pure, getInt32Ty(), text, {value});
   }
   // sm_89 converts fp8 too, but only from PTX 8.1.
   if (target.capability < 90) return nullptr;
   if (from == Type::E4M3 && to == Type::F32) {
     Value* halves =
-        ptx(AsmEffect::Pure, getInt32Ty(), "cvt.rn.f16x2.e4m3x2 $0, $1;", "=r,h", {to_bits(value, 16)});
+        create_ptx(*this, AsmEffect::Pure, getInt32Ty(), "cvt.rn.f16x2.e4m3x2 $0, $1;", {to_bits(value, 16)});
     return CreateFPExt(from_bits(halves, getHalfTy()), getFloatTy());
   }
   if (from != Type::F32 || (to != Type::E4M3 && to != Type::E5M2)) return nullptr;
   const std::string text =
       fmt::format("cvt.rn.satfinite.{}x2.f32 $0, $1, $1;", to == Type::E4M3 ? "e4m3" : "e5m2");
-  return to_bits(ptx(AsmEffect::Pure, getInt16Ty(), text, "=h,f", {value}), 8);
+  return to_bits(create_ptx(*this, AsmEffect::Pure, getInt16Ty(), text, {value}), 8);
 }
 
 Value* PtxEmitter::to_float_toward_zero(Value* value, Type from) {
   const char kind = from == Type::F64 ? 'f' : is_signed_integer(from) ? 's' : 'u';
-  const char* constraints = from == Type::F64 ? "=f,d" : size_of(from) == 8 ? "=f,l" : "=f,r";
-  return ptx(AsmEffect::Pure, getFloatTy(), fmt::format("cvt.rz.f32.{}{} $0, $1;", kind, 8 * size_of(from)),
-             constraints, {value});
+  return create_ptx(*this, AsmEffect::Pure, getFloatTy(),
+                    fmt::format("cvt.rz.f32.{}{} $0, $1;", kind, 8 * size_of(from)), {value});
 }
 
 llvm::SyncScope::ID PtxEmitter::scope_of(unsigned space) {
@@ -59,10 +58,9 @@ bool PtxEmitter::adds_atomically(Type narrow) const {
 
 Value* PtxEmitter::swap_half_word(Value* address, Value* expected, Value* desired) {
   const bool is_shared = address->getType()->getPointerAddressSpace() == kSharedSpace;
-  return ptx(
-      AsmEffect::Ordered, getInt16Ty(),
+  return create_ptx(
+      *this, AsmEffect::Ordered, getInt16Ty(),
       is_shared ? "atom.cta.shared.cas.b16 $0, [$1], $2, $3;" : "atom.gpu.global.cas.b16 $0, [$1], $2, $3;",
-      is_shared ? "=h,r,h,h" : "=h,l,h,h",
       {CreatePtrToInt(address, getIntNTy(is_shared ? 32 : 64)), expected, desired});
 }
 

@@ -9,31 +9,24 @@ namespace {
 
 // The registers through which one PTX instruction moves a value. Each holds whole elements, since only the
 // parts of a vector are atomic.
-class AccessRegisters {
- public:
-  AccessRegisters(llvm::Type* type, llvm::Align alignment)
-      : context_(type->getContext()),
-        bits_(type->getPrimitiveSizeInBits()),
-        part_bits_(std::min(bits_, std::max(type->getScalarSizeInBits(), 32U))) {
-    fits_ = llvm::isPowerOf2_32(bits_) && bits_ >= 8 && part_bits_ <= 64 &&
-            bits_ <= 8 * std::min<uint64_t>(alignment.value(), kWideAccessBytes);
-  }
+struct AccessRegisters {
+  llvm::Type* type;
+  llvm::Align alignment;
+  unsigned bits = type->getPrimitiveSizeInBits();
+  unsigned part_bits = std::min(bits, std::max(type->getScalarSizeInBits(), 32U));
 
-  bool fits() const { return fits_; }
-  unsigned count() const { return bits_ / part_bits_; }
-  llvm::Type* part() const { return llvm::Type::getIntNTy(context_, part_bits_); }
+  bool fits() const {
+    return llvm::isPowerOf2_32(bits) && bits >= 8 && part_bits <= 64 &&
+           bits <= 8 * std::min<uint64_t>(alignment.value(), kWideAccessBytes);
+  }
+  unsigned count() const { return bits / part_bits; }
+  llvm::Type* part() const { return llvm::Type::getIntNTy(type->getContext(), part_bits); }
   llvm::Type* parts() const { return llvm::FixedVectorType::get(part(), count()); }
-  llvm::Type* holder() const { return llvm::Type::getIntNTy(context_, std::max(part_bits_, 16U)); }
+  llvm::Type* holder() const { return llvm::Type::getIntNTy(type->getContext(), std::max(part_bits, 16U)); }
 
   std::string suffix() const {
-    return count() == 1 ? fmt::format(".b{}", bits_) : fmt::format(".v{}.b{}", count(), part_bits_);
+    return count() == 1 ? fmt::format(".b{}", bits) : fmt::format(".v{}.b{}", count(), part_bits);
   }
-
- private:
-  llvm::LLVMContext& context_;
-  unsigned bits_;
-  unsigned part_bits_;
-  bool fits_ = false;
 };
 
 void spell_store(llvm::StoreInst* store, const std::string& instruction, const AccessRegisters& registers) {
@@ -51,7 +44,7 @@ void spell_store(llvm::StoreInst* store, const std::string& instruction, const A
 }
 
 void finish_store(llvm::StoreInst* store) {
-  const AccessRegisters registers(store->getValueOperand()->getType(), store->getAlign());
+  const AccessRegisters registers{store->getValueOperand()->getType(), store->getAlign()};
   const unsigned space = store->getPointerAddressSpace();
   if (is_disguised(*store) && (space == kGlobalSpace || space == kSharedSpace)) {
     if (!registers.fits()) throw InternalError("atomic stores merged into one that no instruction makes");
@@ -62,7 +55,7 @@ void finish_store(llvm::StoreInst* store) {
 }
 
 void finish_load(llvm::LoadInst* load) {
-  const AccessRegisters registers(load->getType(), load->getAlign());
+  const AccessRegisters registers{load->getType(), load->getAlign()};
   if (!load->hasMetadata(llvm::LLVMContext::MD_nontemporal) || !registers.fits()) return;
   llvm::IRBuilder<> builder(load);
   const bool is_invariant = load->hasMetadata(llvm::LLVMContext::MD_invariant_load);

@@ -12,8 +12,8 @@ struct WideAccess {
       : parts(access_parts(e.kernel, op)),
         element(e.kernel[parts.array].info<ArrayInfo>().element),
         bytes(op.info<MachineInfo>().count * size_of(element)),
-        words(llvm::FixedVectorType::get(e.getIntNTy(8 * std::min(bytes, kRegisterBytes)),
-                                         std::max(bytes / 4, 1))),
+        word(bytes < kRegisterBytes ? Type::U16 : Type::U32),
+        words(llvm::FixedVectorType::get(e.type_of(word), bytes / size_of(word))),
         streaming(op.info<MachineInfo>().streaming),
         guard(e.value(parts.guard)),
         address(address_of(e, parts)),
@@ -24,16 +24,10 @@ struct WideAccess {
     return bytes > 4 ? fmt::format("v{}.b32", bytes / 4) : fmt::format("b{}", 8 * bytes);
   }
 
-  Values split(PtxEmitter& e, Value* vector) const {
-    Values values;
-    for (unsigned i = 0; i < words->getNumElements(); i++)
-      values.push_back(e.CreateExtractElement(vector, i));
-    return values;
-  }
-
   AccessParts parts;
   Type element;
   int bytes;
+  Type word;
   llvm::FixedVectorType* words;
   bool streaming;
   Value* guard;
@@ -72,7 +66,7 @@ Values emit_wide_load(PtxEmitter& e, const Op& op) {
     return unpack(e, e.choose(access.guard, load, zeros), access.element);
   }
   AsmOperands ptx(e);
-  const std::string words = ptx.updates(access.split(e, zeros));
+  const std::string words = ptx.updates(unpack(e, zeros, access.word));
   const std::string guard = ptx.input(access.guard);
   const std::string address = ptx.input(e.CreatePtrToInt(access.address, e.getInt64Ty()));
   const bool is_constant = !e.written[access.parts.storage.index];
@@ -104,7 +98,7 @@ void emit_wide_store(PtxEmitter& e, const Op& op) {
   ptx.input(access.guard);
   ptx.input(e.CreatePtrToInt(access.address, e.getInt64Ty()));
   ptx.run(AsmEffect::Ordered, fmt::format("@$0 st.global{}.{} [$1], {};", access.streaming ? ".cs" : "",
-                                          access.form(), ptx.inputs(access.split(e, vector))));
+                                          access.form(), ptx.inputs(unpack(e, vector, access.word))));
 }
 
 }  // namespace safecuda::codegen::emit

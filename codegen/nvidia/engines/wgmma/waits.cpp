@@ -1,6 +1,5 @@
 // Finds, by running the kernel abstractly, the last place at which each group of wgmmas can be awaited.
 #include <algorithm>
-#include <iterator>
 #include <map>
 #include <unordered_set>
 #include <utility>
@@ -252,9 +251,8 @@ class Waits {
 
   void add_wait(Builder& b, const std::optional<Wait>& wait) {
     if (!wait) return;
-    std::vector<OpId> holders;
-    std::ranges::copy_if(wait->freed, std::back_inserter(holders),
-                         [&](OpId held) { return is(held, OpKind::Var); });
+    std::vector<OpId> holders = wait->freed;
+    std::erase_if(holders, [&](OpId held) { return !is(held, OpKind::Var); });
     std::vector<OpId> sums;
     for (const OpId holder : holders) append(sums, add_split(b, b.get(holder), kernel_[holder].layout));
     sums = issue(b, Instruction::WgmmaWait, std::move(sums), wait->count);
