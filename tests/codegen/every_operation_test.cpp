@@ -33,6 +33,7 @@ class EveryOperation : public testing::TestWithParam<std::string_view> {
 
   EveryOperation() {
     kernel_.name = "every";
+    kernel_.stage = Stage::Checked;
     kernel_.plan.threads = 32;
     kernel_.plan.state_bytes = kernel_.plan.shared_bytes = kBytes;
     kernel_.block_size = Builder(kernel_, kernel_.setup).integer(Type::I32, 32);
