@@ -31,12 +31,10 @@ void add_entry_point(Program& program, const Callee& entry) {
   // An editor wants what can be known of half-typed code, and shows none of these errors.
   if (syntax.is_broken && !program.listener) return;
   if (!syntax.body)
-    return program.reporter.report({Code::Name, syntax.span, fmt::format("`{}` has no body", entry.name)});
-  if (syntax.role == FunctionRole::Host) {
-    elaborate_entry_point(program, entry, nullptr);
-  } else if (const std::optional<size_t> position = instantiate_kernel(program, entry, nullptr)) {
+    return report(program.diagnostics,
+                  {Code::Name, syntax.span, fmt::format("`{}` has no body", entry.name)});
+  if (const std::optional<size_t> position = instantiate_entry_point(program, entry, nullptr))
     program.module.functions[*position].is_private = false;
-  }
 }
 
 void elaborate_all(Context& cx, FileId file) {
@@ -64,12 +62,12 @@ void elaborate_all(Context& cx, FileId file) {
         worded(cx, Code::Unproved, symbol->syntax->span, "`{}` was not checked", symbol->name, fix);
     warning.severity = Severity::Warning;
     warning.unchecked = symbol->name;
-    cx.program.reporter.report(std::move(warning));
+    report(cx.program.diagnostics, std::move(warning));
   }
 }
 
-void elaborate_named(Context& cx, const Name& name, const Diagnostics& so_far) {
-  const bool has_errors = so_far.error_count() > 0;
+void elaborate_named(Context& cx, const Name& name) {
+  const bool has_errors = cx.program.diagnostics.error_count() > 0;
   std::optional<Callee> entry;
   bool exists = false;
   const bool resolved = attempt_muted(cx, [&] {
@@ -100,12 +98,10 @@ void elaborate_named(Context& cx, const Name& name, const Diagnostics& so_far) {
 
 ir::Module elaborate(Sources& sources, FileId file, const Options& options, Diagnostics& diagnostics,
                      Listener* listener) {
-  Reporter reporter(diagnostics);
-  Program program{sources, options, reporter, listener};
-  declare_prelude(program, *options.target);
+  Program program{sources, options, diagnostics, listener};
+  declare_prelude(program);
   try {
-    NameTable names;
-    const Declarations declarations = load_program(sources, file, program, names);
+    const Declarations declarations = load_program(program, file);
     Context cx(program);  // For what stands outside every function.
     declare_members(cx, declarations, *program.top, nullptr);
     check_members(cx, declarations, *program.top);
@@ -117,7 +113,7 @@ ir::Module elaborate(Sources& sources, FileId file, const Options& options, Diag
     if (options.kernel.empty()) {
       elaborate_all(cx, file);
     } else {
-      elaborate_named(cx, parse_entry_name(sources, program, names), diagnostics);
+      elaborate_named(cx, parse_entry_name(program));
     }
     if (listener) listener->conclude(program);
   } catch (const LimitReached&) {

@@ -15,7 +15,7 @@ void add_math(Builtins& builtins);
 void add_collectives(Builtins& builtins);
 void add_atomics(Builtins& builtins);
 void add_output(Builtins& builtins);
-// Makes `prelude` and `top`, with the built-in types, constants and functions.
-void declare_prelude(Program& program, const Target& target);
+// Makes `prelude` and `top`, with the built-in types, constants and functions, and tells the parser of them.
+void declare_prelude(Program& program);
 
 }  // namespace safecuda::frontend

@@ -134,29 +134,23 @@ OpId lane_of(Context& cx, const BuiltinCall& call) {
   return ir.convert(lane, ir::Type::I32);
 }
 
-Builtin shuffle(ir::ShuffleKind kind) {
-  const auto run = [=](Context& cx, const BuiltinCall& call) {
-    RValue result{carried(cx, call).type(), carried(cx, call).scalars()};
-    const OpId lane = lane_of(cx, call);
-    const OpId width = warp_width(cx, call.name, call.span);
-    for (OpId& scalar : result.scalars)
-      scalar = cx.ir.at(call.span).add(OpKind::Shuffle, cx.ir[scalar].type, {scalar, lane, width}, kind);
-    return result;
-  };
-  return {2, 2, run};
+Value shuffle(ir::ShuffleKind kind, Context& cx, const BuiltinCall& call) {
+  RValue result{carried(cx, call).type(), carried(cx, call).scalars()};
+  const OpId lane = lane_of(cx, call);
+  const OpId width = warp_width(cx, call.name, call.span);
+  for (OpId& scalar : result.scalars)
+    scalar = cx.ir.at(call.span).add(OpKind::Shuffle, cx.ir[scalar].type, {scalar, lane, width}, kind);
+  return result;
 }
 
-Builtin vote(ir::VoteKind kind) {
-  const auto run = [=](Context& cx, const BuiltinCall& call) {
-    const Argument& argument = call.arguments[0];
-    const bool matches = kind == ir::VoteKind::MatchAny;
-    const OpId value = matches && argument.value.is_number() ? argument.value.scalar()
-                                                             : convert(cx, argument, ir::Type::Bool);
-    const OpId width = warp_width(cx, call.name, call.span);
-    const ir::Type type = matches || kind == ir::VoteKind::Ballot ? ir::Type::U32 : ir::Type::Bool;
-    return number(cx, cx.ir.at(call.span).add(OpKind::Vote, type, {value, width}, kind));
-  };
-  return {1, 1, run};
+Value vote(ir::VoteKind kind, Context& cx, const BuiltinCall& call) {
+  const Argument& argument = call.arguments[0];
+  const bool matches = kind == ir::VoteKind::MatchAny;
+  const OpId value =
+      matches && argument.value.is_number() ? argument.value.scalar() : convert(cx, argument, ir::Type::Bool);
+  const OpId width = warp_width(cx, call.name, call.span);
+  const ir::Type type = matches || kind == ir::VoteKind::Ballot ? ir::Type::U32 : ir::Type::Bool;
+  return number(cx, cx.ir.at(call.span).add(OpKind::Vote, type, {value, width}, kind));
 }
 
 Value broadcast(Context& cx, const BuiltinCall& call) {
@@ -209,14 +203,14 @@ Value take(Context& cx, const BuiltinCall& call) {
 void add_collectives(Builtins& builtins) {
   builtins["sync"] = {0, 0, sync_group};
   builtins["__syncthreads"] = {0, 0, sync_block};
-  builtins["shuffle"] = shuffle(ir::ShuffleKind::Index);
-  builtins["shuffle_up"] = shuffle(ir::ShuffleKind::Up);
-  builtins["shuffle_down"] = shuffle(ir::ShuffleKind::Down);
-  builtins["shuffle_xor"] = shuffle(ir::ShuffleKind::Xor);
-  builtins["ballot"] = vote(ir::VoteKind::Ballot);
-  builtins["all"] = vote(ir::VoteKind::All);
-  builtins["any"] = vote(ir::VoteKind::Any);
-  builtins["match_any"] = vote(ir::VoteKind::MatchAny);
+  builtins["shuffle"] = {2, 2, std::bind_front(shuffle, ir::ShuffleKind::Index)};
+  builtins["shuffle_up"] = {2, 2, std::bind_front(shuffle, ir::ShuffleKind::Up)};
+  builtins["shuffle_down"] = {2, 2, std::bind_front(shuffle, ir::ShuffleKind::Down)};
+  builtins["shuffle_xor"] = {2, 2, std::bind_front(shuffle, ir::ShuffleKind::Xor)};
+  builtins["ballot"] = {1, 1, std::bind_front(vote, ir::VoteKind::Ballot)};
+  builtins["all"] = {1, 1, std::bind_front(vote, ir::VoteKind::All)};
+  builtins["any"] = {1, 1, std::bind_front(vote, ir::VoteKind::Any)};
+  builtins["match_any"] = {1, 1, std::bind_front(vote, ir::VoteKind::MatchAny)};
   builtins["can_shuffle"] = {0, 0, can_shuffle};
   builtins["broadcast"] = {2, 2, broadcast};
   builtins["take"] = {2, 2, take};

@@ -250,20 +250,17 @@ void add_derived(Builtins& builtins) {
   builtins["ldexpf"] = ldexp(F32);
 }
 
-Builtin sine_and_cosine(const std::array<Builtin, 2>& parts) {
-  const auto run = [=](Context& cx, const BuiltinCall& call) {
-    for (size_t i = 0; i < parts.size(); i++) {
-      const Argument& target = call.arguments[1 + i];
-      if (!target.value.is<Address>() && !target.value.is_array())
-        fail(cx, target.span, "this must be an address, such as `&s`");
-      const Value place = subscript(cx, target.value, cx.ir.i64(0), target.span);
-      check_assignable(cx, place, target.span);
-      const Value result = call_builtin(cx, parts.at(i), {call.name}, {call.arguments[0]}, call.span);
-      store(cx, place, convert(cx, result, place.type(), target.span), target.span);
-    }
-    return Value{};
-  };
-  return {3, 3, run};
+Value sine_and_cosine(const std::array<Builtin, 2>& parts, Context& cx, const BuiltinCall& call) {
+  for (size_t i = 0; i < parts.size(); i++) {
+    const Argument& target = call.arguments[1 + i];
+    if (!target.value.is<Address>() && !target.value.is_array())
+      fail(cx, target.span, "this must be an address, such as `&s`");
+    const Value place = subscript(cx, target.value, cx.ir.i64(0), target.span);
+    check_assignable(cx, place, target.span);
+    const Value result = call_builtin(cx, parts.at(i), {call.name}, {call.arguments[0]}, call.span);
+    store(cx, place, convert(cx, result, place.type(), target.span), target.span);
+  }
+  return {};
 }
 
 }  // namespace
@@ -292,7 +289,9 @@ void add_math(Builtins& builtins) {
   builtins["extent"] = {1, 2, extent};
   builtins["stride"] = {2, 2, stride};
   for (const std::string suffix : {"", "f", "pi", "pif"})
-    builtins["sincos" + suffix] = sine_and_cosine({builtins.at("sin" + suffix), builtins.at("cos" + suffix)});
+    builtins["sincos" + suffix] = {3, 3,
+                                   std::bind_front(sine_and_cosine, std::array{builtins.at("sin" + suffix),
+                                                                               builtins.at("cos" + suffix)})};
   add_derived(builtins);
 
   // CUDA's spellings, where they mean the same.

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "frontend/builtins/builtins.h"
+#include "frontend/tiles/values.h"
 #include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
@@ -76,7 +77,7 @@ void declare_constants(Program& program, Namespace& prelude) {
 
 }  // namespace
 
-void declare_prelude(Program& program, const Target& target) {
+void declare_prelude(Program& program) {
   Namespace& prelude = program.add_namespace("", nullptr);
   program.prelude = &prelude;
   program.top = &program.add_namespace("", prelude.scope);
@@ -88,19 +89,27 @@ void declare_prelude(Program& program, const Target& target) {
   prelude.names["fast"] = &fast;
   prelude.names["std"] = &library;
 
-  for (const auto& [name, type] : kTypes) prelude.names[name] = TypeName{program.types.of(type)};
-  prelude.names["counter"] = TypeName{program.types.of(Handle::Counter)};
+  const auto add = [&](std::string_view name, NameTable::Kind kind, Value meaning) {
+    program.names.declare(name, kind);
+    prelude.names[name] = std::move(meaning);
+  };
+  for (const auto& [name, type] : kTypes) add(name, NameTable::Kind::Type, TypeName{program.types.of(type)});
+  add("counter", NameTable::Kind::Type, TypeName{program.types.of(Handle::Counter)});
   declare_constants(program, prelude);
-  library.names["target_capability"] = Constant(program.types.of(I32), target.capability);
-  library.names["target_shared_bytes"] = Constant(program.types.of(I32), target.shared_bytes);
+  library.names["target_capability"] = Constant(program.types.of(I32), program.options.target->capability);
+  library.names["target_shared_bytes"] =
+      Constant(program.types.of(I32), program.options.target->shared_bytes);
   prelude.names["__threadId"] = prelude.names["__thread_id"] = BuiltinVariable{OpKind::ThreadId};
   prelude.names["__blockId"] = prelude.names["__block_id"] = BuiltinVariable{OpKind::BlockId};
   prelude.names["threadIdx"] = BuiltinVariable{OpKind::ThreadId, true};
   prelude.names["blockIdx"] = BuiltinVariable{OpKind::BlockIndex, true};
   prelude.names["blockDim"] = BuiltinVariable{std::nullopt, true};
   prelude.names["gridDim"] = BuiltinVariable{OpKind::GridDim, true};
-  prelude.names["is_same_v"] = BuiltinTemplate::IsSame;
-  prelude.names["pipeline"] = BuiltinTemplate::Pipeline;
+  add("is_same_v", NameTable::Kind::Template, BuiltinTemplate::IsSame);
+  add("pipeline", NameTable::Kind::TypeTemplate, BuiltinTemplate::Pipeline);
+  program.names.declare("tile", NameTable::Kind::TypeTemplate);
+  program.tile_names.names["tile"] = BuiltinTemplate::Tile;
+  for (const auto& [name, builtin] : tile_functions()) program.tile_names.names[name] = Functions{name};
   for (const auto& [spelled, builtin] : builtin_functions()) {
     const std::string_view name = spelled;
     const bool is_fast = name.starts_with(fast.prefix);

@@ -145,11 +145,8 @@ void stand_in_for_body(Context& cx, Frame& frame) {
   if (!frame.result_type) fail(cx, function.span, "a prototype cannot deduce its result");
   if (frame.result_type->kind == TypeKind::Void) return;
   const Span span = cx.ir.span();
-  frame.result_level = frame.result_level.value_or(thread_level(cx));
-  const Value anything =
-      unknown(cx, frame.result_type, frame.callee->name + "(...)", keys_of(cx, *frame.result_level), span);
-  frame.result_level.reset();
-  give_result(cx, anything, span, span);
+  const Level level = std::exchange(frame.result_level, std::nullopt).value_or(thread_level(cx));
+  give_result(cx, unknown(cx, frame.result_type, frame.callee->name + "(...)", level, span), span, span);
 }
 
 void run_body(Context& cx, Frame& frame, const Arguments* arguments, const Needs* needs) {
@@ -281,18 +278,16 @@ Value inline_call(Context& cx, const Callee& callee, Arguments arguments, Span s
   if (callee.syntax->role == FunctionRole::Kernel) return launch(cx, callee, arguments, span);
   const bool has_passed = callee.symbol && callee.symbol->state == FunctionSymbol::State::Passed;
   const bool checked_alone = has_passed && callee.symbol->has_definition;
-  const Frame start{.callee = &callee, .call = span, .caller = cx.frame, .checked_alone = checked_alone};
-  Frame frame = start;
+  Frame frame{.callee = &callee, .call = span, .caller = cx.frame, .checked_alone = checked_alone};
   if (cx.mode.is_constant()) return run_function(cx, frame, &arguments, nullptr);
 
   const auto is_constant = [&](const Argument& argument) {
     return argument.value.is<RValue>() && known_scalars(cx, argument.value.scalars());
   };
   if (callee.syntax->is_constexpr && std::ranges::all_of(arguments, is_constant)) {
-    if (std::optional<Value> folded =
-            try_to_fold(cx, [&] { return run_function(cx, frame, &arguments, nullptr); }))
-      return *folded;
-    frame = start;
+    Frame trial = frame;
+    const auto run = [&] { return run_function(cx, trial, &arguments, nullptr); };
+    if (std::optional<Value> folded = try_to_fold(cx, run)) return *folded;
   }
   if (cx.mode.is_exact()) return call_exactly(cx, frame, arguments);
 
@@ -356,10 +351,8 @@ void execute_return(Context& cx, const Statement& statement) {
 Needs infer_needs(Context& cx, const Callee& callee, const Arguments* arguments, Span span, Value* result) {
   Needs needs{.is_inferred = true};
   const Override inferring(cx.mode.purpose, Purpose::InferNeeds);
-  const StaticGroup* group = cx.group;
-  if (arguments && cx.group->may_span_blocks() && !result)
-    group = assume_group(cx, Unit::Block, fixed_count(cx, 1), 1);
-  const Override narrowed(cx.group, group);
+  const bool narrows = arguments && cx.group->may_span_blocks() && !result;
+  const Override group(cx.group, narrows ? assume_group(cx, Unit::Block, fixed_count(cx, 1), 1) : cx.group);
   Frame frame{.callee = &callee, .call = span, .caller = cx.frame, .inferred = &needs};
   attempt_muted(cx, [&] {
     const Value value = run_function(cx, frame, arguments, nullptr);

@@ -187,7 +187,9 @@ Value call_functions(Context& cx, const Functions& function, Arguments arguments
 
 }  // namespace
 
-std::optional<Value> call_operator(Context& cx, std::string_view spelling, Arguments operands, Span span) {
+std::optional<Value> call_operator(Context& cx, std::string_view spelling, const Arguments& operands,
+                                   Span span) {
+  if (std::ranges::none_of(operands, &Value::is_struct, &Argument::value)) return std::nullopt;
   const std::string name = "operator" + std::string(spelling);
   const Value& left = operands[0].value;
   if (const Value* found = left.is_struct() ? find_in(*left.type()->members, name) : nullptr) {
@@ -205,7 +207,7 @@ std::optional<Value> call_operator(Context& cx, std::string_view spelling, Argum
     const Functions* functions = found ? found->get_if<Functions>() : nullptr;
     if (!functions || functions->overloads[0]->owner) continue;
     if (const std::optional<Callee> callee = choose_overload(cx, *functions, operands, span))
-      return inline_call(cx, *callee, std::move(operands), span);
+      return inline_call(cx, *callee, operands, span);
   }
   return std::nullopt;
 }

@@ -5,8 +5,10 @@
 
 namespace safecuda::frontend {
 
-// Calls the function named `operator` and then `spelling`. Nothing if none is declared for these operands.
-std::optional<Value> call_operator(Context& cx, std::string_view spelling, Arguments operands, Span span);
+// Calls the function named `operator` and then `spelling`. Nothing unless an operand is a struct, and one is
+// declared for these operands.
+std::optional<Value> call_operator(Context& cx, std::string_view spelling, const Arguments& operands,
+                                   Span span);
 // Member functions, to be called on this object. Any other member has no use for it.
 Value with_object(Value member, Value object);
 

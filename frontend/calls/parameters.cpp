@@ -47,6 +47,14 @@ Value bind_reference_parameter(Context& cx, const Variable& parameter, const Arg
   return parameter.type.is_const ? value : lent_to_thread(cx, std::move(value), argument.span);
 }
 
+// What tells the level's groups apart, in the whole grid.
+std::vector<OpId> keys_of(Context& cx, const Level& level) {
+  if (level.unit == Unit::Grid) return {};
+  if (level.unit == Unit::Block) return {level.key};
+  const OpId block = own_id(cx.ir, Unit::Block);
+  return {block, level.most == 1 ? own_id(cx.ir, Unit::Thread) : level.key};
+}
+
 // A parameter that is narrower than the function's group is a separate array for each of its owners.
 Value unknown_array(Context& cx, const Variable& parameter, size_t position, const Level& level) {
   const std::string name(parameter.name);
@@ -99,8 +107,7 @@ Value bind_parameter(Context& cx, const FunctionSyntax& function, size_t positio
     const Type* type = full_type(cx, syntax);
     if (type == cx.program.types.of(Handle::Counter) || type->is_pipeline()) throw SizeMakesTemplate{};
     if (!type->is_data()) fail(cx, parameter.span, "a parameter cannot have the type `{}`", type);
-    const Value anything =
-        unknown(cx, type, name, keys_of(cx, level.value_or(thread_level(cx))), parameter.span);
+    const Value anything = unknown(cx, type, name, level.value_or(thread_level(cx)), parameter.span);
     return make_variable(cx, name, anything, syntax.is_const, parameter.span, level);
   }
   const Argument& argument = (*arguments)[position];
@@ -117,7 +124,7 @@ void state_requirement(Context& cx, const Callee& callee, const Expr& part, OpKi
   const bool launcher_tests_it = kind == OpKind::Admit ? cx.function.kind != ir::FunctionKind::Definition
                                                        : callee.syntax->role == FunctionRole::Kernel;
   const auto [holds, is_exact] = launcher_tests_it
-                                     ? Tested{exactly(cx, part, ir::Type::Bool), cx.ir.boolean(true)}
+                                     ? Tested{exactly(cx, part, ir::Type::Bool).first, cx.ir.boolean(true)}
                                      : exactly_tested(cx, part, ir::Type::Bool);
   ir::RequireInfo info{Code::Contract, {words(cx, "`{}` requires `{}`", callee.name, part.span)}};
   ir::RequireInfo exactness = info;
@@ -185,8 +192,8 @@ void state_requirements(Context& cx, const Callee& callee, OpKind kind, Span cal
   }
 }
 
-RValue unknown(Context& cx, const Type* type, const std::string& name, const std::vector<OpId>& keys,
-               Span span) {
+RValue unknown(Context& cx, const Type* type, const std::string& name, const Level& level, Span span) {
+  const std::vector<OpId> keys = keys_of(cx, level);
   check_copyable(cx, type, span);
   RValue value{type};
   for_each_leaf(*type, [&](const ir::Field& field, const ir::Shape& shape) {
@@ -199,13 +206,6 @@ RValue unknown(Context& cx, const Type* type, const std::string& name, const std
                                           : by_element(cx, {}, element, span, shape).scalar());
   });
   return value;
-}
-
-std::vector<OpId> keys_of(Context& cx, const Level& level) {
-  if (level.unit == Unit::Grid) return {};
-  if (level.unit == Unit::Block) return {level.key};
-  const OpId block = cx.ir.add(OpKind::BlockId, ir::Type::I32);
-  return {block, level.most == 1 ? cx.ir.add(OpKind::ThreadId, ir::Type::I32) : level.key};
 }
 
 void admit(Context& cx, OpId condition) {

@@ -12,11 +12,8 @@ void with_names_of(Context& cx, const FunctionSyntax& declaration, const Callee&
                    const std::function<void()>& action);
 // As Admits, which the function relies on, or as Requires, which a call must prove.
 void state_requirements(Context& cx, const Callee& callee, OpKind kind, Span call);
-// Any value of the type, which is the same wherever the keys are.
-RValue unknown(Context& cx, const Type* type, const std::string& name, const std::vector<OpId>& keys,
-               Span span);
-// What tells the level's groups apart, in the whole grid.
-std::vector<OpId> keys_of(Context& cx, const Level& level);
+// Any value of the type, which is the same within each group of the level.
+RValue unknown(Context& cx, const Type* type, const std::string& name, const Level& level, Span span);
 void admit(Context& cx, OpId condition);  // What the annotation lets the function take as given.
 
 }  // namespace safecuda::frontend

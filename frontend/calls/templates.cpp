@@ -1,6 +1,7 @@
 // Deduces the template arguments of a call.
 #include <algorithm>
 
+#include "frontend/calls/overloads.h"
 #include "frontend/names/type_names.h"
 
 namespace safecuda::frontend {
@@ -9,8 +10,7 @@ namespace {
 struct Deduction {
   Context& cx;
   const std::vector<TemplateParameter>& parameters;
-  std::vector<Value>
-      found;  // For each parameter, with the explicit arguments. Nothing where it is still open.
+  std::vector<Value> found;  // For each parameter: explicit, deduced, or Nothing while it is open.
 
   // Gives whether the name is a parameter. The first meaning that one gets stays.
   bool settle_parameter(const Name& name, const Value& meaning) {

@@ -17,7 +17,7 @@ void report(Context& cx, Diagnostic diagnostic) {
     const bool is_outermost = !frame->caller || !frame->caller->call.file;
     if (diagnostic.notes.size() < kMostNotes || is_outermost) diagnostic.notes.push_back(std::move(note));
   }
-  cx.program.reporter.report(std::move(diagnostic));
+  report(cx.program.diagnostics, std::move(diagnostic));
 }
 
 void attach(Diagnostic& diagnostic, const Fix& fix) {
@@ -32,7 +32,6 @@ void abandon(Context& cx) {
   // Unwinding takes about as long as this many steps.
   constexpr int kStepsPerThrow = 20;
   cx.program.steps_left -= kStepsPerThrow;
-  cx.failed |= !cx.mode.is_muted();
   throw Abandon{};
 }
 

@@ -79,7 +79,7 @@ void warn(Context& cx, Code code, Span span, Wording<Parts...> wording, const Pa
   if (cx.mode.is_muted() || cx.program.library_files.contains(span.file)) return;
   Diagnostic warning = worded(cx, code, span, wording, parts...);
   warning.severity = Severity::Warning;
-  cx.program.reporter.report(std::move(warning));
+  report(cx.program.diagnostics, std::move(warning));
 }
 template <typename... Parts>
 void reject(Context& cx, Code code, Span span, Wording<Parts...> wording, const Parts&... parts) {
@@ -96,7 +96,7 @@ template <typename... Parts>
 }
 template <typename... Parts>
 [[noreturn]] void exceed(Context& cx, Span span, Wording<Parts...> wording, const Parts&... parts) {
-  cx.program.reporter.exceed(span, words(cx, wording, parts...));
+  exceed(cx.program.diagnostics, span, "{}", words(cx, wording, parts...));
 }
 
 }  // namespace safecuda::frontend

@@ -6,7 +6,7 @@
 #include "base/limits.h"
 #include "base/options.h"
 #include "frontend/core/symbols.h"
-#include "frontend/syntax/reporter.h"
+#include "frontend/syntax/parser.h"
 
 namespace safecuda::frontend {
 
@@ -34,11 +34,12 @@ struct Program {
     return space;
   }
 
-  const Sources& sources;
+  Sources& sources;
   const Options& options;
-  Reporter& reporter;
+  Diagnostics& diagnostics;
   Listener* listener = nullptr;  // Only for an editor.
   Tree tree;
+  NameTable names;
   std::set<FileId> library_files;
   bool has_missing_import = false;  // Then that a name is unknown is no news.
 
@@ -51,10 +52,11 @@ struct Program {
   std::deque<FunctionSymbol> functions;
   Namespace* prelude = nullptr;
   Namespace* top = nullptr;
+  Namespace tile_names;  // In no scope: a plain name is looked for here last.
   ir::Module module;
   // Each instance's position in the module, or nothing if it has an error.
-  std::map<std::pair<const FunctionSymbol*, std::string>, std::optional<size_t>> kernels;
-  std::map<std::string, int> kernel_names;
+  std::map<std::pair<const FunctionSymbol*, std::string>, std::optional<size_t>> entry_points;
+  std::map<std::string, int> entry_names;
   bool has_left_out = false;  // Some function has failed.
 
   // What is left of the limits.

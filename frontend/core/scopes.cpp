@@ -18,13 +18,9 @@ const std::pair<const std::string_view, Value>* entry_in(const Namespace& space,
 
 }  // namespace
 
-std::string_view declared_name(const Namespace& space, std::string_view name) {
+const Value* find_in(const Namespace& space, std::string_view name, Listener* listener) {
   const auto* entry = entry_in(space, name);
-  return entry ? entry->first : std::string_view();
-}
-
-const Value* find_in(const Namespace& space, std::string_view name) {
-  const auto* entry = entry_in(space, name);
+  if (entry && listener) listener->link(name, entry->first);
   return entry ? &entry->second : nullptr;
 }
 
@@ -39,8 +35,7 @@ const Value* find_name(Context& cx, std::string_view name, NameOf kind) {
       is_fenced = true;
     } else if (binding->kind == Binding::Kind::Namespace) {
       const Namespace& space = *binding->value.as<Namespace*>();
-      if (kind == NameOf::Value) found = find_in(space, name);
-      if (found && listener) listener->link(name, declared_name(space, name));
+      if (kind == NameOf::Value) found = find_in(space, name, listener);
       passed += std::ssize(space.used);
     } else if (binding->name == name && binding->value.is<GroupName>() == (kind == NameOf::Group)) {
       found = is_fenced && binding->value.holds_state() ? &uncaptured : &binding->value;

@@ -7,9 +7,8 @@ namespace safecuda::frontend {
 
 enum class NameOf : uint8_t { Value, Group };
 
-// The name as its declaration spells it, which tells where that is.
-std::string_view declared_name(const Namespace& space, std::string_view name);
-const Value* find_in(const Namespace& space, std::string_view name);
+// Null if there is none. The listener learns where the name is declared.
+const Value* find_in(const Namespace& space, std::string_view name, Listener* listener = nullptr);
 // The names of groups are apart from all others. Null if there is none.
 const Value* find_name(Context& cx, std::string_view name, NameOf kind = NameOf::Value);
 // As `declare`, where the name may hide one of the same braces.

@@ -27,17 +27,15 @@ void Type::add_field(Field field) {
   fields.push_back(field);
 }
 
-void Type::pad_to_alignment() { bytes = round_up(std::max<int64_t>(bytes, 1), alignment); }
-
 Types::Types() {
-  scalars_[0] = &add({TypeKind::Void, "void"});
-  for (size_t i = 1; i < scalars_.size(); i++) {
+  for (size_t i = 0; i < kScalars; i++) {
     const auto scalar = static_cast<ir::Type>(i);
-    scalars_.at(i) = &add({TypeKind::Scalar, std::string(ir::name_of(scalar)), scalar});
+    add({scalar == ir::Type::Void ? TypeKind::Void : TypeKind::Scalar, std::string(ir::name_of(scalar)),
+         scalar});
   }
   for (const char* name : {"view", "pointer to a variable", "list in braces", "transposed array", "string",
                            "counter", "function", "name with no value"})
-    handles_.push_back(&add({TypeKind::Handle, name}));
+    add({TypeKind::Handle, name});
 }
 
 Type& Types::add(Type type) {

@@ -1,7 +1,6 @@
 // The language's types. Each exists once, so pointers to them compare as the types do.
 #pragma once
 
-#include <array>
 #include <deque>
 #include <functional>
 #include <map>
@@ -70,25 +69,24 @@ struct Type {
   bool is_data() const { return kind != TypeKind::Void && kind != TypeKind::Handle; }
   const Field* find_field(std::string_view field_name) const;
   void add_field(Field field);
-  void pad_to_alignment();
 };
 
 class Types {
  public:
   Types();
 
-  const Type* of(ir::Type scalar) const { return scalars_.at(static_cast<size_t>(scalar)); }
-  const Type* of(Handle handle) const { return handles_.at(static_cast<size_t>(handle)); }
+  const Type* of(ir::Type scalar) const { return &types_[static_cast<size_t>(scalar)]; }
+  const Type* of(Handle handle) const { return &types_[kScalars + static_cast<size_t>(handle)]; }
   const Type* array(const Type* element, int64_t count);
   const Type* tile(const Type* element, const ir::Shape& shape);
   Type& add(Type type);
 
  private:
-  std::deque<Type> types_;
-  std::array<const Type*, static_cast<size_t>(ir::Type::F64) + 1> scalars_{};
+  static constexpr size_t kScalars = static_cast<size_t>(ir::Type::F64) + 1;
+
+  std::deque<Type> types_;  // The scalars come first and then the handles, each in the order of its enum.
   std::map<std::pair<int, int64_t>, const Type*> arrays_;
   std::map<std::pair<int, ir::Shape>, const Type*> tiles_;
-  std::vector<const Type*> handles_;
 };
 
 // A type's scalars in memory order, with names such as "corner.y" and "v[2]".

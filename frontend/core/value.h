@@ -92,7 +92,7 @@ struct BuiltinVariable {
   std::optional<OpKind> source;  // Nothing for the size of a block.
   bool has_axes = false;
 };
-enum class BuiltinTemplate : uint8_t { IsSame, Pipeline };
+enum class BuiltinTemplate : uint8_t { IsSame, Tile, Pipeline };
 enum class Uncaptured : uint8_t { OutsideLambda, OnHost };  // A variable that is out of reach.
 struct Poison {};                                           // Its declaration had an error.
 

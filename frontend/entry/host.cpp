@@ -48,7 +48,7 @@ void send_captures(Context& cx, const Value& handle, std::vector<OpId>& scalars,
 Value launch(Context& cx, const Callee& kernel, const Arguments& arguments, Span span) {
   if (cx.mode.is_muted()) return {};
   if (!kernel.syntax->body) fail(cx, Code::Name, span, "the kernel `{}` has no body", kernel.name);
-  const std::optional<size_t> position = instantiate_kernel(cx.program, kernel, &arguments);
+  const std::optional<size_t> position = instantiate_entry_point(cx.program, kernel, &arguments);
   if (!position) abandon(cx);
   const ir::LaunchInfo info{cx.program.module.functions[*position].name};
   const Override threads(cx.block, fixed_count(cx, cx.program.module.functions[*position].plan.threads));

@@ -42,14 +42,12 @@ bool is_reproducible(const ir::Builder& ir, const ir::Op& op) {
 
 // An expression that the launcher evaluates. `what` names it in errors.
 ir::Expression plan_expression(Context& cx, const Expr& expr, std::string_view what) {
-  OpId value;
-  const Region code = cx.ir.collect([&] { value = exactly(cx, expr, ir::Type::I64, what); });
+  const auto [value, code] = exactly(cx, expr, ir::Type::I64, what);
   for (const OpId id : code) {
     if (!ir::is_float(cx.ir[id].type)) continue;
     fail(cx, cx.ir[id].span, "extents, strides and the grid are computed with integers only",
          Fix{"write `ceil_div(n, d)` to round a quotient up"});
   }
-  cx.ir.append(code);
   return {value, quote(cx, expr.span)};
 }
 
@@ -295,8 +293,6 @@ void run_entry_point(Context& cx, const Callee& kernel) {
   }
 }
 
-}  // namespace
-
 std::optional<size_t> elaborate_entry_point(Program& program, const Callee& entry,
                                             const Arguments* launch_arguments) {
   const auto context = std::make_unique<Context>(program);  // Instances nest, and it would fill the stack.
@@ -320,6 +316,8 @@ std::optional<size_t> elaborate_entry_point(Program& program, const Callee& entr
   return cx.failed ? std::nullopt : std::optional(program.module.functions.size() - 1);
 }
 
+}  // namespace
+
 void finish_function(Context& cx) {
   ir::Function& function = cx.function;
   spend(cx, function.span);
@@ -334,21 +332,22 @@ void finish_function(Context& cx) {
   if (!cx.failed) cx.program.module.functions.push_back(std::move(function));
 }
 
-std::optional<size_t> instantiate_kernel(Program& program, const Callee& kernel, const Arguments* arguments) {
-  std::string key = kernel.identity;
+std::optional<size_t> instantiate_entry_point(Program& program, const Callee& entry,
+                                              const Arguments* arguments) {
+  std::string key = entry.identity;
   for (size_t i = 0; arguments && i < arguments->size(); i++) {
     const Value& value = (*arguments)[i].value;
-    const bool is_open = kernel.syntax->parameters[i].type.kind == TypeSyntax::Kind::Auto;
+    const bool is_open = entry.syntax->parameters[i].type.kind == TypeSyntax::Kind::Auto;
     if (value.is<Functions>() || is_open)
       key += fmt::format(";{}{}", value.type() ? value.type()->id : 0, identity_of_function(value));
   }
-  const auto [entry, is_new] = program.kernels.try_emplace({kernel.symbol, key});
-  if (!is_new) return entry->second;
+  const auto [instance, is_new] = program.entry_points.try_emplace({entry.symbol, key});
+  if (!is_new) return instance->second;
   // Lambdas and overloads give instances that are spelled alike.
-  const int namesakes = program.kernel_names[kernel.name]++;
-  Callee named = kernel;
+  const int namesakes = program.entry_names[entry.name]++;
+  Callee named = entry;
   if (namesakes > 0) named.name += fmt::format(" #{}", namesakes + 1);
-  return entry->second = elaborate_entry_point(program, named, arguments);
+  return instance->second = elaborate_entry_point(program, named, arguments);
 }
 
 }  // namespace safecuda::frontend

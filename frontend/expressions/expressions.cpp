@@ -63,8 +63,8 @@ Value evaluate_index(Context& cx, const Expr& expr) {
   if (is_comma(index)) fail(cx, index.span, "an index is one number", Fix{"write `a[i][j]`"});
   Value array = evaluate(cx, *expr.operands[0]);
   if (array.is_struct()) {
-    Arguments operands = {{array, expr.operands[0]->span}, operand_of(cx, index)};
-    if (std::optional<Value> result = call_operator(cx, "[]", std::move(operands), expr.span)) return *result;
+    const Arguments operands = {{array, expr.operands[0]->span}, operand_of(cx, index)};
+    if (std::optional<Value> result = call_operator(cx, "[]", operands, expr.span)) return *result;
   }
   if (!array.is<Address>() && !array.is_array()) {
     fail(cx, expr.span, "`{}` is {}, which takes no index", expr.operands[0]->span, array,

@@ -17,20 +17,20 @@ Value assign(Context& cx, const Expr& expr, const Value& place, Value stored) {
   return place.is<View>() ? stored : place;
 }
 
-Value operate_on_numbers(Context& cx, Operator op, const Argument& left, const Argument& right, Span span) {
+Value operate_on_numbers(Context& cx, Operator op, const Arguments& operands, Span span) {
+  const Value& left = operands[0].value;
+  const Value& right = operands[1].value;
   const OpKind kind = *traits_of(op).kind;
   const bool compares = is_of(kind, ir::OpClass::Comparison);
   const bool is_bitwise = is_of(kind, ir::OpClass::Bitwise);
   const bool shifts = op == Operator::ShiftLeft || op == Operator::ShiftRight;
-  const bool same_type =
-      left.value.is<RValue>() && right.value.is<RValue>() && left.value.type() == right.value.type();
-  if (same_type && is_bitwise && left.value.type() == type_of(cx, ir::Type::Bool)) {
-    const OpId truth = cx.ir.at(span).binary(kind, left.value.scalar(), right.value.scalar());
+  const bool same_type = left.is<RValue>() && right.is<RValue>() && left.type() == right.type();
+  if (same_type && is_bitwise && left.type() == type_of(cx, ir::Type::Bool)) {
+    const OpId truth = cx.ir.at(span).binary(kind, left.scalar(), right.scalar());
     return number(cx, cx.ir.convert(truth, ir::Type::I32));
   }
-  const std::array operands = {left, right};
-  const bool is_scoped = same_type && compares && left.value.type()->is_scoped;
-  ir::Type type = is_scoped ? left.value.type()->scalar : operation_type(cx, kind, operands);
+  const bool is_scoped = same_type && compares && left.type()->is_scoped;
+  ir::Type type = is_scoped ? left.type()->scalar : operation_type(cx, kind, operands);
   if (ir::is_float(type) && (is_bitwise || shifts || op == Operator::Percent))
     fail(cx, span, "`{}` takes integers", spell(op), Fix{op == Operator::Percent ? "use `fmod`" : ""});
   if (shifts) type = operation_type(cx, kind, std::span(operands).first(1));
@@ -41,17 +41,16 @@ Value operate_on_numbers(Context& cx, Operator op, const Argument& left, const A
   return number(cx, compute(cx, kind, compares ? ir::Type::Bool : type, std::move(converted), span));
 }
 
-Value operate(Context& cx, Operator op, const Argument& left, const Argument& right, Span span) {
-  if (left.value.is_struct() || right.value.is_struct()) {
-    if (std::optional<Value> result = call_operator(cx, spell(op), {left, right}, span)) return *result;
-  }
-  if (left.value.is_tile() || right.value.is_tile()) {
+Value operate(Context& cx, Operator op, const Arguments& operands, Span span) {
+  if (std::optional<Value> result = call_operator(cx, spell(op), operands, span)) return *result;
+  const Argument& left = operands[0];
+  const Argument& right = operands[1];
+  if (has_tile(operands)) {
     if (const Argument& other = left.value.is_tile() ? right : left; other.value.is_array()) {
       fail(cx, other.span, "`{}` is an array, which does not mix with a tile", other.span,
            Fix{"`load` it into a tile first"});
     }
-    return by_element(
-        cx, {left, right}, [&](const Arguments& x) { return operate(cx, op, x[0], x[1], span); }, span);
+    return by_element(cx, operands, [&](const Arguments& x) { return operate(cx, op, x, span); }, span);
   }
   if (left.value.is_array() != right.value.is_array() &&
       (op == Operator::Plus || (op == Operator::Minus && left.value.is_array()))) {
@@ -61,7 +60,7 @@ Value operate(Context& cx, Operator op, const Argument& left, const Argument& ri
     moved.advance(cx.ir, op == Operator::Plus ? steps : cx.ir.primitive(OpKind::Neg, ir::Type::I64, {steps}));
     return moved;
   }
-  return keep_untyped(std::array{left, right}, operate_on_numbers(cx, op, left, right, span));
+  return keep_untyped(operands, operate_on_numbers(cx, op, operands, span));
 }
 
 Value evaluate_comma(Context& cx, const Expr& expr) {
@@ -79,25 +78,26 @@ Value evaluate_comma(Context& cx, const Expr& expr) {
   return evaluate(cx, *expr.operands[1]);
 }
 
-Value apply_prefix(Context& cx, const Expr& expr, const Argument& operand) {
-  if (operand.value.is_struct()) {
-    if (std::optional<Value> result = call_operator(cx, spell(expr.op), {operand}, expr.span)) return *result;
-  }
+Value apply_prefix(Context& cx, const Expr& expr, const Arguments& operands) {
+  if (std::optional<Value> result = call_operator(cx, spell(expr.op), operands, expr.span)) return *result;
+  const Argument& operand = operands[0];
   if (expr.op == Operator::Star) {
     if (operand.value.is_array() || operand.value.is<Address>())
       return subscript(cx, operand.value, cx.ir.i64(0), expr.span);
     fail(cx, expr.span, "`{}` is {}, and not a pointer", operand.span, operand.value);
   }
+  if (operand.value.is_tile())
+    return by_element(cx, operands, [&](const Arguments& x) { return apply_prefix(cx, expr, x); }, expr.span);
   if (expr.op == Operator::Not) {
     const OpId test = convert(cx, operand, ir::Type::Bool);
     return number(cx, cx.ir.at(expr.span).negation(test));
   }
-  const ir::Type type = arithmetic_type(cx, {&operand, 1});
+  const ir::Type type = arithmetic_type(cx, operands);
   if (expr.op == Operator::Tilde && ir::is_float(type)) fail(cx, expr.span, "`~` takes an integer");
   OpId value = convert(cx, operand, type);
   if (expr.op != Operator::Plus)
     value = compute(cx, expr.op == Operator::Minus ? OpKind::Neg : OpKind::Not, type, {value}, expr.span);
-  return keep_untyped({&operand, 1}, number(cx, value));
+  return keep_untyped(operands, number(cx, value));
 }
 
 Value short_circuit(Context& cx, const Expr& expr) {
@@ -117,27 +117,25 @@ Value short_circuit(Context& cx, const Expr& expr) {
   const OpId left = convert(cx, first, ir::Type::Bool);
   const auto goes_on = [&] { return is_and ? left : cx.ir.at(expr.span).negation(left); };
   const Evaluation on_its_path = evaluation_where(cx, goes_on);
-  Argument second;
-  OpId right;
-  const Region code = cx.ir.collect([&] {
+  const auto [second, span, code] = deferred(cx, expr.operands[1]->span, [&] {
     const Override narrowed(cx.mode.evaluation, on_its_path);
-    second = operand(1);
-    if (!second.value.is_tile()) right = convert(cx, second, ir::Type::Bool);
+    const Argument given = operand(1);
+    return given.value.is_tile() ? given.value : number(cx, convert(cx, given, ir::Type::Bool));
   });
-  if (!right) {
+  if (second.is_tile()) {
     cx.ir.append(code);
-    return of_tiles({first, second});
+    return of_tiles({first, {second, span}});
   }
   cx.ir.at(expr.span);
   if (cx.ir.integer_of(left) == (is_and ? 0 : 1)) return number(cx, left);
   if (cx.ir.constant_of(left) || is_speculable(cx, code)) {
     cx.ir.append(code);
-    return number(cx, cx.ir.binary(kind, left, right));
+    return number(cx, cx.ir.binary(kind, left, second.scalar()));
   }
   const OpId result = cx.ir.variable(quote(cx, expr.span), left);
   cx.ir.branch(goes_on(), [&] {
     cx.ir.append(code);
-    cx.ir.set(result, right);
+    cx.ir.set(result, second.scalar());
   });
   return number(cx, cx.ir.get(result));
 }
@@ -147,18 +145,15 @@ Value short_circuit(Context& cx, const Expr& expr) {
 Value evaluate_binary(Context& cx, const Expr& expr) {
   if (expr.op == Operator::LogicalAnd || expr.op == Operator::LogicalOr) return short_circuit(cx, expr);
   if (is_comma(expr)) return evaluate_comma(cx, expr);
-  const Argument left = operand_of(cx, *expr.operands[0]);
-  return operate(cx, expr.op, left, operand_of(cx, *expr.operands[1]), expr.span);
+  return operate(cx, expr.op, {operand_of(cx, *expr.operands[0]), operand_of(cx, *expr.operands[1])},
+                 expr.span);
 }
 
 Value evaluate_prefix(Context& cx, const Expr& expr) {
   const Expr& inner = *expr.operands[0];
   if (expr.op == Operator::Increment || expr.op == Operator::Decrement) return evaluate_increment(cx, expr);
   if (expr.op == Operator::Ampersand) return address_of(cx, evaluate(cx, inner), expr.span);
-  const Argument operand = operand_of(cx, inner);
-  if (!operand.value.is_tile() || expr.op == Operator::Star) return apply_prefix(cx, expr, operand);
-  return by_element(
-      cx, {operand}, [&](const Arguments& x) { return apply_prefix(cx, expr, x[0]); }, expr.span);
+  return apply_prefix(cx, expr, {operand_of(cx, inner)});
 }
 
 Value evaluate_assignment(Context& cx, const Expr& expr) {
@@ -185,9 +180,9 @@ Value evaluate_assignment(Context& cx, const Expr& expr) {
         call_operator(cx, fmt::format("{}=", spell(expr.op)), {{place, target.span}, given}, expr.span);
     if (result) return is_plain ? *result : place;
   }
-  const Value value = is_plain
-                          ? convert(cx, given.value, place.type(), source.span)
-                          : convert(cx, operate(cx, expr.op, old, given, expr.span), place.type(), expr.span);
+  const Value value =
+      is_plain ? convert(cx, given.value, place.type(), source.span)
+               : convert(cx, operate(cx, expr.op, {old, given}, expr.span), place.type(), expr.span);
   return assign(cx, expr, place, value);
 }
 
@@ -197,8 +192,7 @@ Value evaluate_increment(Context& cx, const Expr& expr) {
   if (place.is_struct()) {
     Arguments operands = {{settle(cx, place, target.span), target.span}};
     if (expr.kind == ExprKind::Postfix) operands.push_back({number(cx, cx.ir.i32(0)), expr.span});
-    if (std::optional<Value> result = call_operator(cx, spell(expr.op), std::move(operands), expr.span))
-      return *result;
+    if (std::optional<Value> result = call_operator(cx, spell(expr.op), operands, expr.span)) return *result;
   }
   check_assignable(cx, place, target.span);
   const Type* counted = place.is_tile() ? place.type()->element : place.type();
@@ -207,7 +201,7 @@ Value evaluate_increment(Context& cx, const Expr& expr) {
   place = settle(cx, std::move(place), target.span);
   const Argument old{load(cx, place, target.span), target.span};
   const Operator op = expr.op == Operator::Increment ? Operator::Plus : Operator::Minus;
-  const Value next = operate(cx, op, old, {number(cx, cx.ir.i32(1)), expr.span}, expr.span);
+  const Value next = operate(cx, op, {old, {number(cx, cx.ir.i32(1)), expr.span}}, expr.span);
   const Value stored = assign(cx, expr, place, convert(cx, next, place.type(), expr.span));
   return expr.kind == ExprKind::Prefix ? stored : old.value;
 }

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "base/numbers.h"
 #include "frontend/names/lookup.h"
 #include "frontend/names/type_names.h"
 #include "frontend/values/constants.h"
@@ -120,7 +121,7 @@ Value define_struct(Context& cx, const Declaration& declaration, const std::vect
       type.alignment = std::max(type.alignment, alignment);
     }
   });
-  type.pad_to_alignment();
+  type.bytes = round_up(std::max<int64_t>(type.bytes, 1), type.alignment);
   type.kind = TypeKind::Struct;
   check_members(cx, declaration.members, *type.members);
   return TypeName{&type};
@@ -246,9 +247,7 @@ void declare_locally(Context& cx, const Declaration& declaration) {
         declare(cx, named.name, named.span, std::move(value));
       });
     case DeclarationKind::UsingNamespace:
-      cx.scope = &cx.program.bindings.emplace_back(
-          Binding{cx.scope, Binding::Kind::Namespace, {}, &used_namespace(cx, declaration)});
-      return;
+      return bind_name(cx, {}, &used_namespace(cx, declaration), Binding::Kind::Namespace);
     case DeclarationKind::UsingName:
       return declare(cx, declaration.name, declaration.span, resolve_name(cx, declaration.target));
     case DeclarationKind::StaticAssert: return check_assertion(cx, declaration);

@@ -13,26 +13,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string too_large() {
-  return fmt::format("a program with its imports has at most {} bytes of source", kMaxSourceBytes);
-}
+constexpr std::string_view kTooLarge = "a program with its imports has at most {} bytes of source";
 
 // The standard library, which the build embeds from stdlib/.
-constexpr std::pair<std::string_view, std::string_view> kFiles[] = {
+using LibraryFile = std::pair<std::string_view, std::string_view>;
+constexpr LibraryFile kFiles[] = {
 #include "library_files.inc"
 };
 
-std::optional<std::string_view> library_file(std::string_view name) {
-  for (const auto& [file, text] : kFiles) {
-    if (file == name) return text;
-  }
-  return std::nullopt;
-}
-
 struct Loader {
-  Sources& sources;
   Program& program;
-  NameTable& names;
+  Sources& sources = program.sources;
   std::map<std::string, size_t> lookups;  // Each path's place among those of the sources.
   std::set<std::string> seen;
   std::vector<std::pair<std::string, FileId>> open;  // The chain of imports that is being parsed.
@@ -52,7 +43,7 @@ struct Loader {
       std::error_code unreadable;
       const uintmax_t size = fs::file_size(path, unreadable);
       if (unreadable) throw UsageError(fmt::format("cannot import `{}`: {}", path, unreadable.message()));
-      if (size > kMaxSourceBytes) program.reporter.exceed(span, too_large());
+      if (size > kMaxSourceBytes) exceed(program.diagnostics, span, kTooLarge, kMaxSourceBytes);
       bytes = read_source(path);
     }
     return sources.add(path, *bytes);
@@ -61,24 +52,22 @@ struct Loader {
   Declarations parse(FileId file, std::string identity, Span imported_at) {
     const std::string& text = sources[file].text;
     bytes_left -= std::ssize(text);
-    if (bytes_left < 0) program.reporter.exceed(imported_at, too_large());
+    if (bytes_left < 0) exceed(program.diagnostics, imported_at, kTooLarge, kMaxSourceBytes);
     if (std::ssize(open) > kMaxImportDepth)
-      program.reporter.exceed(imported_at,
-                              fmt::format("imports are nested more than {} deep", kMaxImportDepth));
+      exceed(program.diagnostics, imported_at, "imports are nested more than {} deep", kMaxImportDepth);
     seen.insert(identity);
     open.emplace_back(std::move(identity), file);
     const Importer importer = [&](const std::optional<std::string>& path, Span span) {
       return import(file, path, span);
     };
     Declarations declarations =
-        Parser(tokenize(text, file, program.reporter), program.tree, names, program.reporter, importer)
-            .parse_file();
+        Parser(text, file, program.tree, program.names, program.diagnostics, importer).parse_file();
     open.pop_back();
     return declarations;
   }
 
   Declarations refuse(Span span, std::string message) {
-    program.reporter.report({Code::Name, span, std::move(message)});
+    report(program.diagnostics, {Code::Name, span, std::move(message)});
     program.has_missing_import = true;
     return {};
   }
@@ -96,9 +85,10 @@ struct Loader {
     }
     if (seen.contains(identity)) return {};
     if (in_library) {
-      const std::optional<std::string_view> text = library_file(path.value_or("std.scu"));
-      if (!text) return refuse(span, fmt::format("the standard library has no `{}`", name));
-      const FileId file = sources.add(name, *text);
+      const LibraryFile* found = std::ranges::find(kFiles, path.value_or("std.scu"), &LibraryFile::first);
+      if (found == std::end(kFiles))
+        return refuse(span, fmt::format("the standard library has no `{}`", name));
+      const FileId file = sources.add(name, found->second);
       program.library_files.insert(file);
       return parse(file, identity, span);
     }
@@ -122,28 +112,24 @@ bool library_mentions(std::string_view name) {
   });
 }
 
-Declarations load_program(Sources& sources, FileId file, Program& program, NameTable& names) {
-  Loader loader{sources, program, names};
+Declarations load_program(Program& program, FileId file) {
+  const Sources& sources = program.sources;
+  Loader loader{program};
   for (size_t i = 0; i < sources.lookups().size(); i++) loader.lookups.emplace(sources.lookups()[i].path, i);
   return loader.parse(file, loader.look_up(sources[file].name).identity, {file});
 }
 
-Name parse_entry_name(Sources& sources, Program& program, NameTable& names) {
+Name parse_entry_name(Program& program) {
   const std::string& text = program.options.kernel;
-  const FileId file = sources.add("<--kernel>", text);
+  const FileId file = program.sources.add("<--kernel>", text);
   Diagnostics ignored;
-  Reporter quiet(ignored);
-  std::optional<Name> name;
   try {
-    name =
-        Parser(tokenize(sources[file].text, file, quiet), program.tree, names, quiet, {}).parse_entry_name();
-  } catch (const LimitReached&) {
-    name.reset();
-  }
-  if (!name)
+    return Parser(program.sources[file].text, file, program.tree, program.names, ignored, {})
+        .parse_entry_name();
+  } catch (const Reported&) {
     throw UsageError(fmt::format(
         "there is no kernel `{}`: write a name, with its template arguments if it has any", text));
-  return *name;
+  }
 }
 
 }  // namespace safecuda::frontend

@@ -1,35 +1,12 @@
 #include "frontend/names/lookup.h"
 
 #include "frontend/names/declarations.h"
-#include "frontend/names/loader.h"
 #include "frontend/names/suggestions.h"
 #include "frontend/names/type_names.h"
 #include "frontend/tiles/values.h"
 
 namespace safecuda::frontend {
 namespace {
-
-[[noreturn]] void fail_unknown(Context& cx, const Name& name, size_t part) {
-  const std::string_view text = name.parts[part].text;
-  if (cx.program.tree.skipped_words.contains(text) || cx.program.has_missing_import) abandon(cx);
-  std::string fix = replacement_for(text);
-  std::optional<Repair> repair;
-  if (const Span place = place_of(cx.program.sources, text); place.file && part == 0 && !cx.mode.is_muted()) {
-    repair = repair_name(cx.scope, text, place);
-    if (repair && fix.empty()) fix = fmt::format("did you mean `{}`?", repair->edits[0].text);
-  }
-  if (part > 0 && name.parts[0].text == "std" && cx.program.library_files.empty() && library_mentions(text)) {
-    fix = "add `import std;`";
-    repair = Repair{fix, {{{name.span.file}, "import std;\n"}}};
-  }
-  if (part == 0 && find_name(cx, text, NameOf::Group))
-    fix = fmt::format("the scope of that name has `{0}.id` and `{0}.count`", text);
-  Diagnostic error = worded(cx, Code::Name, name.span, "`{}` is not declared",
-                            part == 0 ? std::string(text) : quote(cx, name.span), Fix{fix});
-  error.repair = std::move(repair);
-  report(cx, std::move(error));
-  abandon(cx);
-}
 
 Value is_same_type(Context& cx, const NamePart& part, Span span) {
   const std::vector<TemplateArgument> given = part.arguments.value_or(std::vector<TemplateArgument>{});
@@ -48,16 +25,7 @@ Value resolve_name(Context& cx, const Name& name) {
   if (name.from_top ||
       (found && name.parts.size() > 1 && !found->is<Namespace*, TypeName, LazySymbol*, Poison>()))
     in_scope(cx, cx.program.top->scope, [&] { found = find_name(cx, first); });
-  if (!found && name.parts.size() == 1) {
-    if (first == "tile")
-      return TypeName{tile_type(cx, first, template_arguments(cx, name.parts[0]), name.span)};
-    if (const auto function = tile_functions().find(first); function != tile_functions().end()) {
-      const Value builtin = Functions{function->first};
-      if (listener) listener->link(first, {});
-      if (listener) listener->meet(cx, first, builtin);
-      return use_name(cx, builtin, name.parts[0], name.span);
-    }
-  }
+  if (!found && name.parts.size() == 1) found = find_in(cx.program.tile_names, first, listener);
   const bool is_built_in = found && namespace_of(*found) && namespace_of(*found)->is_built_in;
   for (size_t i = 0;; i++) {
     if (!found) fail_unknown(cx, name, i);
@@ -68,9 +36,7 @@ Value resolve_name(Context& cx, const Name& name) {
     if (i + 1 == name.parts.size()) return value;
     const Namespace* space = value.is<TypeName>() ? value.type()->members : namespace_of(value);
     if (!space) fail(cx, Code::Name, name.span, "`{}` has no members", name.parts[i].text);
-    const std::string_view next = name.parts[i + 1].text;
-    found = find_in(*space, next);
-    if (listener) listener->link(next, declared_name(*space, next));
+    found = find_in(*space, name.parts[i + 1].text, listener);
   }
 }
 
@@ -89,6 +55,8 @@ Value use_name(Context& cx, const Value& found, const NamePart& part, Span span)
   if (const auto* builtin = found.get_if<BuiltinTemplate>()) {
     switch (*builtin) {
       case BuiltinTemplate::IsSame: return is_same_type(cx, part, span);
+      case BuiltinTemplate::Tile:
+        return TypeName{tile_type(cx, part.text, template_arguments(cx, part), span)};
       case BuiltinTemplate::Pipeline: return TypeName{pipeline_type(cx, part, span)};
     }
   }

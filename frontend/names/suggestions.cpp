@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "frontend/names/loader.h"
+
 namespace safecuda::frontend {
 namespace {
 
@@ -102,8 +104,7 @@ std::string_view most_alike(Scope scope, std::string_view name) {
   return best.second;
 }
 
-}  // namespace
-
+// Empty for any name but one of CUDA's that the language lacks.
 std::string replacement_for(std::string_view name) {
   if (is_vector_type(name))
     return "use an array or a struct of scalars: a thread's accesses to adjacent elements merge, up to 16 "
@@ -116,12 +117,34 @@ std::string replacement_for(std::string_view name) {
   return {};
 }
 
-std::optional<Repair> repair_name(Scope scope, std::string_view name, Span span) {
+std::string_view builtin_for(std::string_view name) {
   const Replacement* known = std::ranges::find(kReplacements, name, &Replacement::start);
-  std::string_view better = known == std::end(kReplacements) ? "" : known->same;
-  if (better.empty() && replacement_for(name).empty()) better = most_alike(scope, name);
-  if (better.empty()) return std::nullopt;
-  return Repair{fmt::format("write `{}`", better), {{span, std::string(better)}}};
+  return known == std::end(kReplacements) ? "" : known->same;
+}
+
+}  // namespace
+
+void fail_unknown(Context& cx, const Name& name, size_t part) {
+  const std::string_view text = name.parts[part].text;
+  if (cx.program.tree.skipped_words.contains(text) || cx.program.has_missing_import) abandon(cx);
+  std::string fix = replacement_for(text);
+  std::optional<Repair> repair;
+  if (const Span place = place_of(cx.program.sources, text); place.file && part == 0 && !cx.mode.is_muted()) {
+    const std::string_view better = fix.empty() ? most_alike(cx.scope, text) : builtin_for(text);
+    if (!better.empty()) repair = Repair{fmt::format("write `{}`", better), {{place, std::string(better)}}};
+    if (repair && fix.empty()) fix = fmt::format("did you mean `{}`?", better);
+  }
+  if (part > 0 && name.parts[0].text == "std" && cx.program.library_files.empty() && library_mentions(text)) {
+    fix = "add `import std;`";
+    repair = Repair{fix, {{{name.span.file}, "import std;\n"}}};
+  }
+  if (part == 0 && find_name(cx, text, NameOf::Group))
+    fix = fmt::format("the scope of that name has `{0}.id` and `{0}.count`", text);
+  Diagnostic error = worded(cx, Code::Name, name.span, "`{}` is not declared",
+                            part == 0 ? std::string(text) : quote(cx, name.span), Fix{fix});
+  error.repair = std::move(repair);
+  report(cx, std::move(error));
+  abandon(cx);
 }
 
 }  // namespace safecuda::frontend

@@ -5,10 +5,7 @@
 
 namespace safecuda::frontend {
 
-// What to write for a name of CUDA's that the language lacks. Empty for any other name.
-std::string replacement_for(std::string_view name);
-// For a name that is not declared: the built-in of CUDA's name, or else the name in sight that is spelled
-// most alike.
-std::optional<Repair> repair_name(Scope scope, std::string_view name, Span span);
+// Reports that this part of the name is not declared.
+[[noreturn]] void fail_unknown(Context& cx, const Name& name, size_t part);
 
 }  // namespace safecuda::frontend

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "frontend/passes/pass.h"
+#include "ir/build/edit.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -152,20 +153,17 @@ class Fusion {
     tiles[own] = maker.operands.front();
     tiles.insert(tiles.end(), maker.operands.begin() + 1, maker.operands.end());
     const OpId result = function_[maker.body().back()].operand();
-    std::unordered_map<OpId, OpId> copies;
+    ir::Replacements copies;
     for (const OpId id : maker.body()) {
-      Op copy = function_[id];
-      for (OpId& operand : copy.operands) operand = copies.try_emplace(operand, operand).first->second;
-      if (copy.kind == OpKind::Element) {
-        int& index = copy.info<ir::Index>().value;
+      const OpId copy = ir::clone(function_, id, copies);
+      if (function_[copy].kind == OpKind::Element) {
+        int& index = function_[copy].info<ir::Index>().value;
         index = index == 0 ? own : appended + index;
       }
-      if (id == result) {
-        function_[element] = std::move(copy);
-        break;
-      }
-      before_[element].push_back(copies[id] = function_.ops.add(std::move(copy)));
+      if (id == result) break;
+      before_[element].push_back(copy);
     }
+    function_[element] = function_[copies.at(result)];
     unused_.insert(source);
   }
 

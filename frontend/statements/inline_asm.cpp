@@ -1,6 +1,7 @@
 // Elaborates `asm`, whose operands are checked here so that no mistake in them reaches the code generator.
 #include <charconv>
 
+#include "frontend/statements/statements.h"
 #include "frontend/values/constants.h"
 #include "frontend/values/places.h"
 

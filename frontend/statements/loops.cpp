@@ -48,18 +48,20 @@ bool match_step(const Expr& step, CountedShape& shape) {
 }
 
 // The variables and storage that the code writes.
-std::set<OpId> written_by(const ir::Function& function, const Region& code, int64_t& visited) {
+std::set<OpId> written_by(Context& cx, const Region& code, Span span) {
   std::set<OpId> written;
-  ir::walk(function, code, [&](OpId id) {
-    const ir::Op& op = function[id];
+  int64_t visited = 0;
+  ir::walk(cx.function, code, [&](OpId id) {
+    const ir::Op& op = cx.ir[id];
     visited++;
     if (op.kind == OpKind::Set) written.insert(ir::set_parts(op).variable);
     if (op.kind == OpKind::Asm)
       written.insert(op.operands.begin(), op.operands.begin() + op.info<ir::AsmInfo>().outputs);
-    for (const ir::MemoryAccess& access : ir::accesses_of(function, op)) {
+    for (const ir::MemoryAccess& access : ir::accesses_of(cx.function, op)) {
       if (access.may_write()) written.insert(access.storage);
     }
   });
+  spend(cx, span, visited / 32);
   return written;
 }
 
@@ -168,9 +170,7 @@ bool fit_to_counter(Context& cx, const CountedShape& shape, OpId& bound) {
 
 // Emits what a For needs before it, and turns `loop` into one, if the shape's parts are invariant.
 bool make_counted(Context& cx, OpId loop, const CountedShape& shape, const Region& body) {
-  int64_t visited = 0;
-  std::set<OpId> written = written_by(cx.function, body, visited);
-  spend(cx, shape.bound->span, visited / 32);
+  std::set<OpId> written = written_by(cx, body, shape.bound->span);
   if (!written.insert(shape.counter.var).second) return false;
   const ir::Type type = shape.counter.type->scalar;
   const auto invariant_integer = [&](const Expr& expr, Region& code) {
@@ -275,13 +275,12 @@ bool write_counted(Context& cx, const Statement& statement, const CountedShape& 
     cx.ir.append(later);
     gap(cx, statement.end);
   });
-  int64_t visited = 0;
   bool is_counted = false;
   const Region prelude = cx.ir.collect([&] {
     gap(cx, statement.value->span);
     // A For moves its counter last, so the steps that follow its own must not see it, by any name.
     is_counted = !reads_variable(cx.function, later, counter) &&
-                 !written_by(cx.function, setup, visited).contains(counter) &&
+                 !written_by(cx, setup, shape.bound->span).contains(counter) &&
                  make_counted(cx, loop, shape, body);
   });
   if (!is_counted) return false;

@@ -161,7 +161,6 @@ void execute_statement(Context& cx, const Statement& statement) {
       return;
     case StatementKind::Braces: return execute_in_block(cx, statement);
     case StatementKind::If: return in_braces(cx, [&] { execute_if(cx, statement); });
-    case StatementKind::While:
     case StatementKind::Do:
     case StatementKind::For:
     case StatementKind::ForEach: return in_braces(cx, [&] { execute_loop(cx, statement); });

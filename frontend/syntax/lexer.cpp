@@ -26,8 +26,8 @@ bool is_past_ascii(char c) { return static_cast<unsigned char>(c) >= 0x80; }
 
 class Lexer {
  public:
-  Lexer(std::string_view text, FileId file, Reporter& reporter)
-      : text_(text), file_(file), reporter_(reporter) {}
+  Lexer(std::string_view text, FileId file, Diagnostics& diagnostics)
+      : text_(text), file_(file), diagnostics_(diagnostics) {}
 
   std::vector<Token> run() {
     while (position_ < text_.size()) {
@@ -67,7 +67,7 @@ class Lexer {
   }
 
   void reject(std::string message) {
-    reporter_.report({Code::Syntax, span(), std::move(message)});
+    report(diagnostics_, {Code::Syntax, span(), std::move(message)});
     push(TokenKind::Invalid);
   }
 
@@ -76,10 +76,8 @@ class Lexer {
   }
 
   bool skip_blank() {
-    if (peek() == '\n') {
-      end_line();
-      position_++;
-    } else if (std::string_view(" \t\r\f\v").find(peek()) != std::string_view::npos) {
+    if (peek() == '\n') end_line();
+    if (std::string_view(" \t\r\f\v\n").find(peek()) != std::string_view::npos) {
       position_++;
     } else if (at("\\\n")) {
       position_ += 2;
@@ -104,9 +102,8 @@ class Lexer {
     if (is_digit(peek()) || (peek() == '.' && is_digit(peek(1)))) return read_number();
     if (is_word_part(peek())) {
       while (is_word_part(peek())) position_++;
-      if (position_ - start_ > kMaxNameBytes) {
-        reporter_.exceed(span(), "a name has at most " + std::to_string(kMaxNameBytes) + " characters");
-      }
+      if (position_ - start_ > kMaxNameBytes)
+        exceed(diagnostics_, span(), "a name has at most {} characters", kMaxNameBytes);
       return push_word();
     }
     if (peek() == '"' || peek() == '\'') return read_quoted();
@@ -149,7 +146,7 @@ class Lexer {
 
   std::string_view text_;
   FileId file_;
-  Reporter& reporter_;
+  Diagnostics& diagnostics_;
   std::vector<Token> tokens_;
   size_t start_ = 0;
   size_t position_ = 0;
@@ -159,16 +156,15 @@ class Lexer {
 
 }  // namespace
 
-std::vector<Token> tokenize(std::string_view text, FileId file, Reporter& reporter) {
-  return Lexer(text, file, reporter).run();
+std::vector<Token> tokenize(std::string_view text, FileId file, Diagnostics& diagnostics) {
+  return Lexer(text, file, diagnostics).run();
 }
 
 bool starts_statement(const Sources& sources, Span place) {
   Diagnostics ignored;
-  Reporter reporter(ignored);
   std::vector<Token> tokens;
   try {
-    tokens = tokenize(sources[place.file].text, place.file, reporter);
+    tokens = tokenize(sources[place.file].text, place.file, ignored);
   } catch (const LimitReached&) {
     return false;
   }

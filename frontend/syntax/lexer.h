@@ -28,7 +28,7 @@ struct Token {
 };
 
 // The last token is an End.
-std::vector<Token> tokenize(std::string_view text, FileId file, Reporter& reporter);
+std::vector<Token> tokenize(std::string_view text, FileId file, Diagnostics& diagnostics);
 
 // Whether `place` starts a statement of a braced block, so that another can be written before it.
 bool starts_statement(const Sources& sources, Span place);

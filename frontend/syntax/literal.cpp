@@ -12,7 +12,7 @@ namespace {
 using ir::Type;
 
 template <typename Float>
-std::optional<Float> read_digits(std::string_view digits, bool hex) {
+std::optional<double> read_digits(std::string_view digits, bool hex) {
   Float value = 0;
   const char* end = digits.data() + digits.size();
   const auto [stop, error] =
@@ -23,15 +23,13 @@ std::optional<Float> read_digits(std::string_view digits, bool hex) {
 
 std::optional<Number> read_float(std::string_view text, bool hex) {
   if (hex && text.find('p') == std::string_view::npos) return std::nullopt;
-  if (text.ends_with('f')) {
-    const std::optional<float> value = read_digits<float>(text.substr(0, text.size() - 1), hex);
-    if (!value) return std::nullopt;
-    return Number{ir::float_scalar(Type::F32, *value)};
-  }
-  const bool is_double = text.ends_with('l');
-  const std::optional<double> value = read_digits<double>(text.substr(0, text.size() - is_double), hex);
+  const bool is_single = text.ends_with('f');
+  const bool has_suffix = is_single || text.ends_with('l');
+  if (has_suffix) text.remove_suffix(1);
+  const std::optional<double> value =
+      is_single ? read_digits<float>(text, hex) : read_digits<double>(text, hex);
   if (!value) return std::nullopt;
-  return Number{ir::float_scalar(Type::F64, *value), !is_double};
+  return Number{ir::float_scalar(is_single ? Type::F32 : Type::F64, *value), !has_suffix};
 }
 
 // The last two are for sizes in bytes.

@@ -96,11 +96,9 @@ std::vector<TemplateParameter> Parser::parse_template_parameters() {
     TemplateParameter parameter;
     if (!accept("typename") && !accept("class")) parameter.type = parse_type();
     if (at("...")) fail(peek().span, "there are no parameter packs");
-    const Token name = expect_name();
-    parameter.name = name.text;
-    parameter.span = name.span;
+    parameter.name = expect_name().text;
     if (accept("=")) parameter.fallback = parse_template_argument();
-    names_.declare(name.text, parameter.type ? NameKind::Value : NameKind::Type);
+    names_.declare(parameter.name, parameter.type ? NameKind::Value : NameKind::Type);
     parameters.push_back(parameter);
   });
   return parameters;
@@ -167,13 +165,10 @@ const Declaration* Parser::parse_static_assert() {
 
 // Gives null for `struct Name;`, which only announces one.
 const Declaration* Parser::parse_struct(std::vector<TemplateParameter> parameters) {
-  Declaration type{DeclarationKind::Struct, "(unnamed)", next().span, std::move(parameters)};
+  Declaration type{DeclarationKind::Struct, {}, next().span, std::move(parameters)};
   if (accept("alignas") || accept("__align__")) type.value = parse_parenthesized();
-  if (!at("{")) {
-    parse_name_of(type);
-  } else {
-    type.name = tree_.strings.emplace_back("(struct " + std::to_string(tree_.declarations.size()) + ")");
-  }
+  type.name = tree_.strings.emplace_back(fmt::format("(struct {})", tree_.declarations.size()));
+  if (!at("{")) parse_name_of(type);
   if (at("<")) fail(peek().span, "templates have no specialisations", "use `if constexpr` in the members");
   if (at(":")) fail(peek().span, "a struct has no base", "make the base a field");
   names_.declare(type.name, type.template_parameters.empty() ? NameKind::Type : NameKind::TypeTemplate);
@@ -186,11 +181,8 @@ const Declaration* Parser::parse_struct(std::vector<TemplateParameter> parameter
 const Declaration* Parser::parse_enum() {
   Declaration type{.kind = DeclarationKind::Enum, .span = next().span};
   type.is_scoped = accept("class") || accept("struct");
-  if (is_name(peek())) {
-    parse_name_of(type);
-  } else {
-    type.name = tree_.strings.emplace_back("(enum " + std::to_string(tree_.declarations.size()) + ")");
-  }
+  type.name = tree_.strings.emplace_back(fmt::format("(enum {})", tree_.declarations.size()));
+  if (is_name(peek())) parse_name_of(type);
   names_.declare(type.name, NameKind::Type);
   if (accept(":")) type.type = parse_type();
   expect("{");

@@ -1,7 +1,6 @@
 // Parses expressions, by precedence climbing.
 
 #include "frontend/syntax/parser.h"
-#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -53,10 +52,8 @@ const Expr* Parser::parse_assignment() {
   }
   if (!is_assignment(peek())) return left;
   const std::string_view text = next().text;
-  return make({ExprKind::Assign,
-               start,
-               operator_spelled(text.substr(0, text.size() - 1)),
-               {left, parse_assignment()}});
+  const Operator op = operator_spelled(text.substr(0, text.size() - 1));
+  return make({ExprKind::Assign, start, op, {left, parse_assignment()}});
 }
 
 const Expr* Parser::parse_binary(int least_precedence) {
@@ -69,12 +66,6 @@ const Expr* Parser::parse_binary(int least_precedence) {
     next();
     left = make({ExprKind::Binary, start, op, {left, parse_binary(precedence + 1)}});
   }
-}
-
-// The count of a level, which ends before a comparison or a type.
-const Expr* Parser::parse_operand_of_clause() {
-  const auto nested = nest();
-  return parse_binary(traits_of(Operator::ShiftLeft).precedence);
 }
 
 const Expr* Parser::parse_prefix() {
@@ -138,10 +129,9 @@ const Expr* Parser::parse_postfix(const Expr* operand) {
 
 const Expr* Parser::parse_primary() {
   const Token token = peek();
-  if (token.kind == TokenKind::Number || token.kind == TokenKind::Character ||
-      token.kind == TokenKind::String || at("true") || at("false")) {
-    return parse_literal();
-  }
+  if (token.kind == TokenKind::String) return make({ExprKind::String, token.span, {}, {}, parse_string()});
+  if (token.kind == TokenKind::Number || token.kind == TokenKind::Character || at("true") || at("false"))
+    return parse_number();
   if (accept("(")) {
     Expr inner = *parse_enclosed(")");
     inner.span = token.span;
@@ -163,9 +153,8 @@ const Expr* Parser::parse_primary() {
   return make({.kind = ExprKind::Name, .span = token.span, .name = parse_name()});
 }
 
-const Expr* Parser::parse_literal() {
+const Expr* Parser::parse_number() {
   const Token token = peek();
-  if (token.kind == TokenKind::String) return make({ExprKind::String, token.span, {}, {}, parse_string()});
   std::optional<Number> number;
   if (token.kind == TokenKind::Number) {
     number = read_number(token.text);

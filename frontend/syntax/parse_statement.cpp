@@ -139,7 +139,7 @@ bool Parser::parse_control(Statement& statement) {
   } else if (accept("for")) {
     parse_for(statement);
   } else if (accept("while")) {
-    statement.kind = StatementKind::While;
+    statement.kind = StatementKind::For;
     expect("(");
     if (at_declaring_condition())
       fail(peek().span, "a declaration in the condition of `while` is not supported",

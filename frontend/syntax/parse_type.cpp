@@ -7,6 +7,9 @@
 namespace safecuda::frontend {
 namespace {
 
+// In the order of LevelName.
+constexpr std::string_view kLevels[] = {"thread", "warp", "warpgroup", "block", "grid"};
+
 // How far a look ahead for the end of a type goes, which keeps parsing linear.
 constexpr size_t kMaxLookahead = 256;
 
@@ -33,12 +36,8 @@ bool is_storage_word(std::string_view text) {
 }  // namespace
 
 std::optional<LevelName> Parser::level_named(std::string_view text) {
-  if (text == "thread") return LevelName::Thread;
-  if (text == "warp") return LevelName::Warp;
-  if (text == "warpgroup") return LevelName::Warpgroup;
-  if (text == "block") return LevelName::Block;
-  if (text == "grid") return LevelName::Grid;
-  return std::nullopt;
+  const auto* found = std::ranges::find(kLevels, text);
+  return found == std::end(kLevels) ? std::nullopt : std::optional(static_cast<LevelName>(found - kLevels));
 }
 
 // The names of levels are not reserved: `int warp = 0;` is fine.
@@ -51,7 +50,10 @@ LevelSyntax Parser::parse_level() {
   const std::optional<LevelName> name = level_named(peek().text);
   if (!name) fail_expecting("`thread`, `warp`, `warpgroup`, `block` or `grid`");
   const Span start = next().span;
-  const Expr* count = accept(":") ? parse_operand_of_clause() : nullptr;
+  if (!accept(":")) return {*name, nullptr, start};
+  const auto nested = nest();
+  // The count ends before a comparison or a type.
+  const Expr* count = parse_binary(traits_of(Operator::ShiftLeft).precedence);
   return {*name, count, since(start)};
 }
 
@@ -260,9 +262,8 @@ void Parser::parse_indirection(TypeSyntax& type) {
 
 void Parser::parse_extents(TypeSyntax& type) {
   while (accept("[")) {
-    if (type.extents.size() >= kMaxArrayRank) {
-      reporter_.exceed(peek().span, "an array has at most " + std::to_string(kMaxArrayRank) + " dimensions");
-    }
+    if (type.extents.size() >= kMaxArrayRank)
+      exceed(diagnostics_, peek().span, "an array has at most {} dimensions", kMaxArrayRank);
     const Expr* extent = type.extents.emplace_back(accept("]") ? nullptr : parse_enclosed("]"));
     if (extent && is_comma(*extent)) fail(extent->span, "an extent is one number", "write `a[m][n]`");
   }

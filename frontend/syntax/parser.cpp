@@ -20,16 +20,6 @@ static_assert(std::ranges::is_sorted(kKeywords));
 
 }  // namespace
 
-NameTable::NameTable() {
-  for (const std::string_view name : {"int8_t", "uint8_t", "int16_t", "uint16_t", "int32_t", "uint32_t",
-                                      "int64_t", "uint64_t", "size_t", "ptrdiff_t", "uint", "half", "__half",
-                                      "bfloat16", "__nv_bfloat16", "fp8_e4m3", "fp8_e5m2", "counter"}) {
-    declare(name, Kind::Type);
-  }
-  for (const std::string_view name : {"tile", "pipeline"}) declare(name, Kind::TypeTemplate);
-  declare("is_same_v", Kind::Template);
-}
-
 void NameTable::declare(std::string_view name, Kind kind) {
   kinds_[name].push_back(kind);
   declared_.push_back(name);
@@ -54,13 +44,10 @@ NameTable::Nested::~Nested() {
 
 Declarations Parser::parse_file() { return parse_declarations(Place::File, false); }
 
-std::optional<Name> Parser::parse_entry_name() {
-  try {
-    Name name = parse_name();
-    return peek().kind == TokenKind::End ? std::optional(std::move(name)) : std::nullopt;
-  } catch (const Abandon&) {
-    return std::nullopt;
-  }
+Name Parser::parse_entry_name() {
+  Name name = parse_name();
+  if (peek().kind != TokenKind::End) fail_expecting("the end of the name");
+  return name;
 }
 
 Token Parser::next() {
@@ -82,7 +69,7 @@ void Parser::expect(std::string_view text) {
     Diagnostic error{Code::Syntax, last, "expected `;` after this"};
     error.repair = Repair{"add `;`", {{{last.file, last.end, last.end}, ";"}}};
     error_count_++;
-    reporter_.report(std::move(error));
+    report(diagnostics_, std::move(error));
     throw Abandon{};
   }
   fail_expecting("`" + std::string(text) + "`");
@@ -125,7 +112,7 @@ void Parser::complain(Span span, std::string message, std::string fix) {
   error_count_++;
   Diagnostic error{Code::Syntax, span, std::move(message)};
   if (!fix.empty()) error.remarks.push_back(std::move(fix));
-  reporter_.report(std::move(error));
+  report(diagnostics_, std::move(error));
 }
 
 void Parser::fail(Span span, std::string message, std::string fix) {
@@ -146,9 +133,8 @@ void Parser::fail_expecting(std::string_view what) {
 }
 
 Override<int> Parser::nest() {
-  if (depth_ >= kMaxNesting) {
-    reporter_.exceed(peek().span, "this is nested more than " + std::to_string(kMaxNesting) + " deep");
-  }
+  if (depth_ >= kMaxNesting)
+    exceed(diagnostics_, peek().span, "this is nested more than {} deep", kMaxNesting);
   return {depth_, depth_ + 1};
 }
 

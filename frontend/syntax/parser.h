@@ -16,8 +16,6 @@ class NameTable {
  public:
   enum class Kind : uint8_t { Unknown, Value, Template, Type, TypeTemplate };
 
-  NameTable();
-
   void declare(std::string_view name, Kind kind);
   Kind find(std::string_view name) const;
   Kind find_member(std::string_view name) const;  // After `::` or `.`.
@@ -46,16 +44,17 @@ using Importer = std::function<Declarations(const std::optional<std::string>& pa
 
 class Parser {
  public:
-  Parser(std::vector<Token> tokens, Tree& tree, NameTable& names, Reporter& reporter, Importer importer)
-      : tokens_(std::move(tokens)),
+  Parser(std::string_view text, FileId file, Tree& tree, NameTable& names, Diagnostics& diagnostics,
+         Importer importer)
+      : tokens_(tokenize(text, file, diagnostics)),
         tree_(tree),
         names_(names),
-        reporter_(reporter),
+        diagnostics_(diagnostics),
         importer_(std::move(importer)) {}
 
   Declarations parse_file();
-  // An entry point as the command line spells it: `gemm<128, 256>`.
-  std::optional<Name> parse_entry_name();
+  // An entry point as the command line spells it: `gemm<128, 256>`. It does not recover from an error.
+  Name parse_entry_name();
 
  private:
   using NameKind = NameTable::Kind;
@@ -120,12 +119,11 @@ class Parser {
   const Expr* parse_parenthesized();
   const Expr* parse_assignment();
   const Expr* parse_binary(int least_precedence);
-  const Expr* parse_operand_of_clause();
   const Expr* parse_prefix();
   const Expr* parse_sizeof();
   const Expr* parse_postfix(const Expr* operand);
   const Expr* parse_primary();
-  const Expr* parse_literal();
+  const Expr* parse_number();
   const Expr* parse_named_cast();
   const Expr* parse_construction();
   const Expr* parse_braced_list(std::string_view closer = "}");
@@ -175,7 +173,7 @@ class Parser {
   size_t position_ = 0;
   Tree& tree_;
   NameTable& names_;
-  Reporter& reporter_;
+  Diagnostics& diagnostics_;
   Importer importer_;
   int depth_ = 0;
   int error_count_ = 0;

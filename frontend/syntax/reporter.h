@@ -1,7 +1,8 @@
 // How the front end reports an error and gets out of the construct that has it.
 #pragma once
 
-#include <string>
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "base/diagnostic.h"
@@ -9,28 +10,23 @@
 
 namespace safecuda::frontend {
 
-// Thrown once an error is reported, and caught at the next statement or declaration.
-struct Abandon {};
-// Thrown once a limit is reported. Nothing more is looked at.
-struct LimitReached {};
+// What is thrown once an error is reported.
+struct Reported {};
+struct Abandon : Reported {};       // It is caught at the next statement or declaration.
+struct LimitReached : Reported {};  // Nothing more is looked at.
 
-class Reporter {
- public:
-  explicit Reporter(Diagnostics& diagnostics) : diagnostics_(diagnostics) {}
+template <typename... Parts>
+[[noreturn]] void exceed(Diagnostics& diagnostics, Span span, fmt::format_string<const Parts&...> wording,
+                         const Parts&... parts) {
+  diagnostics.report({Code::Limit, span, fmt::format(wording, parts...)});
+  throw LimitReached{};
+}
 
-  void report(Diagnostic diagnostic) {
-    if (diagnostics_.error_count() >= kMaxErrors)
-      exceed(diagnostic.span, "stopped after " + std::to_string(kMaxErrors) + " errors");
-    diagnostics_.report(std::move(diagnostic));
-  }
-  [[noreturn]] void exceed(Span span, std::string message) {
-    diagnostics_.report({Code::Limit, span, std::move(message)});
-    throw LimitReached{};
-  }
-
- private:
-  Diagnostics& diagnostics_;
-};
+inline void report(Diagnostics& diagnostics, Diagnostic diagnostic) {
+  if (diagnostics.error_count() >= kMaxErrors)
+    exceed(diagnostics, diagnostic.span, "stopped after {} errors", kMaxErrors);
+  diagnostics.report(std::move(diagnostic));
+}
 
 // Gives a variable another value until the end of the C++ scope.
 template <typename T>

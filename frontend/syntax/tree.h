@@ -139,7 +139,6 @@ struct Capture {
 
 struct TemplateParameter {
   std::string_view name;
-  Span span;
   const TypeSyntax* type = nullptr;  // Null for `typename`.
   TemplateArgument fallback{};
 };
@@ -177,9 +176,8 @@ enum class StatementKind : uint8_t {
   Declarations,  // declarations
   Braces,        // {statements}
   If,            // if (setup; value) body else otherwise
-  While,         // while (value) body
   Do,            // do body while (value)
-  For,           // for (setup; value; step) body
+  For,           // for (setup; value; step) body, or while (value) body
   ForEach,       // for (declarations : value) body
   Switch,        // switch (setup; value) {statements}
   Case,          // case value:, or default: if it is null

@@ -1,5 +1,4 @@
 // The tile operations that compute: those that fill a tile, `map`, reductions, scans and `sort`.
-#include "frontend/groups/needs.h"
 #include "frontend/tiles/elements.h"
 #include "frontend/tiles/values.h"
 #include "frontend/values/conversions.h"
@@ -15,10 +14,7 @@ void check_no_template_arguments(Context& cx, const BuiltinCall& call) {
 
 Value full(Context& cx, const BuiltinCall& call) {
   const Type* type = tile_type(cx, call.name, call.template_arguments, call.span);
-  if (call.arguments.empty()) {
-    use_tiles(cx, call.span);
-    return zero(cx, type, call.span);
-  }
+  if (call.arguments.empty()) return convert_to_tile(cx, zero(cx, type->element, call.span), type, call.span);
   const Value number = convert(cx, call.arguments[0].value, type->element, call.arguments[0].span);
   return convert_to_tile(cx, number, type, call.span);
 }
@@ -86,38 +82,32 @@ Builtin builtin_fold(OpKind kind, OpKind combiner, ir::Type (*element)(ir::Type)
       tile = convert_elements(cx, tile, type_of(cx, element(tile.type()->leaf_scalar())), call.span);
     return fold(cx, kind, tile, info, primitive_rule(cx, combiner), call.span);
   };
-  return {1, 1, run};
+  return {1, 1, run, BuiltinKind::MovesElements};
 }
 
-Builtin custom_fold(OpKind kind) {
-  const auto run = [=](Context& cx, const BuiltinCall& call) {
-    return fold(cx, kind, call.arguments[0].value, {axis_of_fold(cx, call, kind)}, rule_of(cx, call, 1),
-                call.span);
-  };
-  return {2, 2, run};
+Value custom_fold(OpKind kind, Context& cx, const BuiltinCall& call) {
+  return fold(cx, kind, call.arguments[0].value, {axis_of_fold(cx, call, kind)}, rule_of(cx, call, 1),
+              call.span);
 }
 
 // The least position that holds the extreme. Where all are NaN, so is that, and the first is taken.
-Builtin position_of(OpKind extreme) {
-  const auto run = [=](Context& cx, const BuiltinCall& call) {
-    ir::Builder& ir = cx.ir;
-    const ir::FoldInfo info{axis_of_fold(cx, call, OpKind::Reduce), true};
-    Value tile = call.arguments[0].value;
-    const Shape shape = tile.type()->shape;
-    if (const Type* own = tile.type()->element; own->bytes == 1)
-      tile = convert_elements(cx, tile, type_of(cx, accumulator_type(own->scalar)), call.span);
-    const Value best = fold(cx, OpKind::Reduce, tile, info, primitive_rule(cx, extreme), call.span);
-    const auto candidate = [&](const Arguments& x) {
-      const OpId wanted = x[1].value.scalar();
-      OpId matches = ir.binary(OpKind::Eq, x[0].value.scalar(), wanted);
-      if (ir::is_float(ir[wanted].type)) matches = ir.either(matches, ir.binary(OpKind::Ne, wanted, wanted));
-      const int last = (info.axis ? shape[*info.axis] : ir::element_count(shape)) - 1;
-      return number(cx, ir.select(matches, position(ir, shape, info.axis), ir.i32(last)));
-    };
-    const Value candidates = by_element(cx, {{tile, call.span}, {best, call.span}}, candidate, call.span);
-    return fold(cx, OpKind::Reduce, candidates, info, primitive_rule(cx, OpKind::Min), call.span);
+Value position_of(OpKind extreme, Context& cx, const BuiltinCall& call) {
+  ir::Builder& ir = cx.ir;
+  const ir::FoldInfo info{axis_of_fold(cx, call, OpKind::Reduce), true};
+  Value tile = call.arguments[0].value;
+  const Shape shape = tile.type()->shape;
+  if (const Type* own = tile.type()->element; own->bytes == 1)
+    tile = convert_elements(cx, tile, type_of(cx, accumulator_type(own->scalar)), call.span);
+  const Value best = fold(cx, OpKind::Reduce, tile, info, primitive_rule(cx, extreme), call.span);
+  const auto candidate = [&](const Arguments& x) {
+    const OpId wanted = x[1].value.scalar();
+    OpId matches = ir.binary(OpKind::Eq, x[0].value.scalar(), wanted);
+    if (ir::is_float(ir[wanted].type)) matches = ir.either(matches, ir.binary(OpKind::Ne, wanted, wanted));
+    const int last = (info.axis ? shape[*info.axis] : ir::element_count(shape)) - 1;
+    return number(cx, ir.select(matches, position(ir, shape, info.axis), ir.i32(last)));
   };
-  return {1, 1, run};
+  const Value candidates = by_element(cx, {{tile, call.span}, {best, call.span}}, candidate, call.span);
+  return fold(cx, OpKind::Reduce, candidates, info, primitive_rule(cx, OpKind::Min), call.span);
 }
 
 Value sort(Context& cx, const BuiltinCall& call) {
@@ -147,11 +137,11 @@ void add_tile_folds(Builtins& builtins) {
   builtins["all"] = builtin_fold(OpKind::Reduce, OpKind::Min, [](ir::Type) { return Bool; });
   builtins["any"] = builtin_fold(OpKind::Reduce, OpKind::Max, [](ir::Type) { return Bool; });
   builtins["cumsum"] = builtin_fold(OpKind::Scan, OpKind::Add, accumulator_type);
-  builtins["reduce"] = custom_fold(OpKind::Reduce);
-  builtins["scan"] = custom_fold(OpKind::Scan);
-  builtins["argmin"] = position_of(OpKind::Min);
-  builtins["argmax"] = position_of(OpKind::Max);
-  builtins["sort"] = {1, 1, sort};
+  builtins["reduce"] = {2, 2, std::bind_front(custom_fold, OpKind::Reduce)};
+  builtins["scan"] = {2, 2, std::bind_front(custom_fold, OpKind::Scan)};
+  builtins["argmin"] = {1, 1, std::bind_front(position_of, OpKind::Min)};
+  builtins["argmax"] = {1, 1, std::bind_front(position_of, OpKind::Max)};
+  builtins["sort"] = {1, 1, sort, BuiltinKind::MovesElements};
 }
 
 }  // namespace safecuda::frontend

@@ -134,16 +134,13 @@ std::span<const Argument> indices_of(const BuiltinCall& call) {
   return std::span(call.arguments).subspan(1, call.arguments[0].value.view().rank());
 }
 
-// Each access is a step of its own.
-OpId add_access(Context& cx, const BuiltinCall& call, OpKind kind, const Shape& shape,
-                std::vector<OpId> operands, ir::AtomicKind atomic = {}) {
+// Gives the tile that it reads, if any.
+Value add_access(Context& cx, const BuiltinCall& call, OpKind kind, const Shape& shape,
+                 std::vector<OpId> operands, ir::AtomicKind atomic = {}) {
   const View& array = call.arguments[0].value.view();
   const ir::AccessInfo info{array.declared_at, cx.mode.is_unsafe(), array.is_streaming, atomic};
-  gap(cx, call.span);
-  const OpId access = add_tile_operation(cx, kind, shape.empty() ? Void : array.type->scalar, shape,
-                                         std::move(operands), info, call.span);
-  gap(cx, call.span);
-  return access;
+  const ir::Type type = shape.empty() ? Void : array.type->scalar;
+  return tile_value(cx, add_tile_operation(cx, kind, type, shape, std::move(operands), info, call.span));
 }
 
 // A constant table, or a thread's own array, is read as a function of the elements would read it.
@@ -171,7 +168,7 @@ Value gather_local(Context& cx, const BuiltinCall& call) {
 }
 
 // A group of one thread holds all of its tile.
-void store_local(Context& cx, const BuiltinCall& call, OpId tile) {
+Value store_local(Context& cx, const BuiltinCall& call, OpId tile) {
   ir::Builder& ir = cx.ir;
   const Shape& shape = ir[tile].shape;
   const BoxOperands box = place_box(cx, call, call.arguments[0], indices_of(call), shape);
@@ -187,6 +184,7 @@ void store_local(Context& cx, const BuiltinCall& call, OpId tile) {
       offsets[axis] = ir.i64(ir::offset_of(layout.registers, i, axis));
     box.access(cx, offsets, ir.add(OpKind::Result, ir[tile].type, {split}, ir::Index{i}));
   }
+  return {};
 }
 
 // Clipped to the view. Its indices are required to be uniform.
@@ -208,7 +206,7 @@ Value load_tile(Context& cx, const BuiltinCall& call) {
   }
   if (is_local(cx.ir, array)) return load_local(cx, call, type->shape, fill);
   const OpId box = make_box(cx, call, array, indices_of(call), type->shape);
-  return tile_value(cx, add_access(cx, call, OpKind::LoadTile, type->shape, {box, fill}));
+  return add_access(cx, call, OpKind::LoadTile, type->shape, {box, fill});
 }
 
 // The Box of the whole array, and the offsets in it.
@@ -228,17 +226,17 @@ Value gather(Context& cx, const BuiltinCall& call) {
   if (!has_tile(call.arguments)) tile_argument(cx, call, 1);
   if (is_local(cx.ir, call.arguments[0])) return gather_local(cx, call);
   const Shape shape = common_shape(cx, call.arguments, call.span);
-  return tile_value(cx, add_access(cx, call, OpKind::Gather, shape, scattered_places(cx, call, shape)));
+  return add_access(cx, call, OpKind::Gather, shape, scattered_places(cx, call, shape));
 }
 
-void scatter(Context& cx, const BuiltinCall& call, ir::AtomicKind atomic) {
+Value scatter(Context& cx, const BuiltinCall& call, ir::AtomicKind atomic) {
   const Shape shape = common_shape(cx, call.arguments, call.span);
   Value value = call.arguments.back().value;
   if (value.is_tile()) value = tile_value(cx, broadcast_to(cx, value.scalar(), shape, call.span));
   const Type* type = tile_type(cx, call.arguments[0].value.type(), shape, call.span);
   std::vector<OpId> operands = scattered_places(cx, call, shape);
   operands.insert(operands.begin() + 1, convert(cx, value, type, call.arguments.back().span).scalar());
-  add_access(cx, call, OpKind::Scatter, {}, std::move(operands), atomic);
+  return add_access(cx, call, OpKind::Scatter, {}, std::move(operands), atomic);
 }
 
 // The Box of all of a shared array, row or window of constant extents. It clips nothing.
@@ -290,14 +288,12 @@ Value copy(Context& cx, const BuiltinCall& call) {
   // In a wider group, the race proof sees an overlap.
   if (thread_count(cx).most == 1 && view.arrays() == to.value.view().arrays())
     fail(cx, Code::Race, call.span, "one thread's `copy` needs two different arrays", Fix{"write a loop"});
-  gap(cx, call.span);
   const ir::CopyInfo info{view.declared_at, cx.mode.is_unsafe(), view.is_streaming};
   add_tile_operation(cx, OpKind::Copy, Void, {}, {destination, source}, info, call.span);
-  gap(cx, call.span);
   return {};
 }
 
-void write_tile(Context& cx, const BuiltinCall& call, std::optional<ir::AtomicKind> atomic) {
+Value write_tile(std::optional<ir::AtomicKind> atomic, Context& cx, const BuiltinCall& call) {
   const Argument& array = call.arguments[0];
   check_index_count(cx, call, array, call.arguments.size() - 2);
   const Type* element = array.value.type();
@@ -313,16 +309,8 @@ void write_tile(Context& cx, const BuiltinCall& call, std::optional<ir::AtomicKi
   const OpId tile = convert_elements(cx, call.arguments.back().value, element, call.span).scalar();
   if (!atomic && is_local(cx.ir, array) && cx.group->is_one_thread()) return store_local(cx, call, tile);
   const OpId box = make_box(cx, call, array, indices_of(call), shape);
-  add_access(cx, call, atomic ? OpKind::AtomicTile : OpKind::StoreTile, {}, {box, tile},
-             atomic.value_or(ir::AtomicKind{}));
-}
-
-Builtin write(std::optional<ir::AtomicKind> atomic) {
-  const auto run = [=](Context& cx, const BuiltinCall& call) {
-    write_tile(cx, call, atomic);
-    return Value{};
-  };
-  return {2, 2 + kMaxArrayRank, run};
+  return add_access(cx, call, atomic ? OpKind::AtomicTile : OpKind::StoreTile, {}, {box, tile},
+                    atomic.value_or(ir::AtomicKind{}));
 }
 
 struct Factor {
@@ -368,8 +356,7 @@ void check_product(Context& cx, const BuiltinCall& call, const Factor& a, const 
 // How many bits of a `float` factor count.
 enum class Precision : uint8_t { Full, Tf32 };
 
-template <Precision precision>
-Value mma(Context& cx, const BuiltinCall& call) {
+Value mma(Precision precision, Context& cx, const BuiltinCall& call) {
   const Factor a = factor_of(cx, call, 0);
   const Factor b = factor_of(cx, call, 1);
   tile_argument(cx, call, 2);
@@ -377,12 +364,9 @@ Value mma(Context& cx, const BuiltinCall& call) {
   check_product(cx, call, a, b, given.type());
   const ir::Type type = accumulator_type(given.type()->element->scalar);
   const OpId sum = convert_elements(cx, given, type_of(cx, type), call.span).scalar();
-  const bool reads_memory = !cx.ir[a.operand].is_tile() || !cx.ir[b.operand].is_tile();
-  if (reads_memory) gap(cx, call.span);
   const ir::MmaInfo info{a.is_transposed, b.is_transposed, precision == Precision::Tf32, cx.mode.is_unsafe()};
   const OpId result = add_tile_operation(cx, OpKind::Mma, type, given.type()->shape,
                                          {a.operand, b.operand, sum}, info, call.span);
-  if (reads_memory) gap(cx, call.span);
   return convert_elements(cx, tile_value(cx, result), given.type()->element, call.span);
 }
 
@@ -392,11 +376,11 @@ void add_tile_accesses(Builtins& builtins) {
   builtins["load"] = {1, 2 + kMaxArrayRank, load_tile};
   builtins["gather"] = {2, 1 + kMaxArrayRank, gather};
   builtins["copy"] = {2, 2 + kMaxArrayRank, copy};
-  builtins["store"] = write({});
-  builtins["atomic_store"] = write(ir::AtomicKind::Store);
-  builtins["atomic_add"] = write(ir::AtomicKind::Add);
-  builtins["mma"] = {3, 3, mma<Precision::Full>};
-  builtins["mma_tf32"] = {3, 3, mma<Precision::Tf32>};
+  builtins["store"] = {2, 2 + kMaxArrayRank, std::bind_front(write_tile, std::nullopt)};
+  builtins["atomic_store"] = {2, 2 + kMaxArrayRank, std::bind_front(write_tile, ir::AtomicKind::Store)};
+  builtins["atomic_add"] = {2, 2 + kMaxArrayRank, std::bind_front(write_tile, ir::AtomicKind::Add)};
+  builtins["mma"] = {3, 3, std::bind_front(mma, Precision::Full)};
+  builtins["mma_tf32"] = {3, 3, std::bind_front(mma, Precision::Tf32)};
 }
 
 }  // namespace safecuda::frontend

@@ -1,6 +1,8 @@
 // Checks, on a function's finished code, that each tile stays with the threads that hold it.
 #include <unordered_map>
 
+#include "frontend/tiles/values.h"
+
 namespace safecuda::frontend {
 namespace {
 

@@ -174,13 +174,13 @@ Value from_tile(Context& cx, const BuiltinCall& call) {
 }  // namespace
 
 void add_tile_shapes(Builtins& builtins) {
-  builtins["transpose"] = {1, 1, transpose};
-  builtins["permute"] = {1, 1, permute};
-  builtins["reshape"] = {1, 1, reshape_call};
-  builtins["broadcast_to"] = {1, 1, broadcast_call};
-  builtins["cat"] = {2, 2, cat};
-  builtins["extract"] = {1, 1 + kMaxTileRank, extract};
-  builtins["to_tile"] = {1, 1, to_tile};
+  builtins["transpose"] = {1, 1, transpose, BuiltinKind::MovesElements};
+  builtins["permute"] = {1, 1, permute, BuiltinKind::MovesElements};
+  builtins["reshape"] = {1, 1, reshape_call, BuiltinKind::MovesElements};
+  builtins["broadcast_to"] = {1, 1, broadcast_call, BuiltinKind::MovesElements};
+  builtins["cat"] = {2, 2, cat, BuiltinKind::MovesElements};
+  builtins["extract"] = {1, 1 + kMaxTileRank, extract, BuiltinKind::MovesElements};
+  builtins["to_tile"] = {1, 1, to_tile, BuiltinKind::MovesElements};
   builtins["from_tile"] = {1, 1, from_tile};
 }
 

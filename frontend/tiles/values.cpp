@@ -55,14 +55,19 @@ OpId tile_argument(Context& cx, const BuiltinCall& call, size_t position) {
 
 Value tile_value(Context& cx, OpId tile) {
   const ir::Op& op = cx.ir[tile];
-  if (op.shape.empty()) return number(cx, tile);
+  if (op.shape.empty()) return op.type == ir::Type::Void ? Value{} : number(cx, tile);
   return RValue{tile_type(cx, type_of(cx, op.type), op.shape, op.span), {tile}};
 }
 
 OpId add_tile_operation(Context& cx, OpKind kind, ir::Type type, Shape shape, std::vector<OpId> operands,
                         ir::Attribute attribute, Span span) {
   use_tiles(cx, span);
-  return cx.ir.at(span).shaped(kind, type, std::move(shape), std::move(operands), std::move(attribute));
+  const bool is_step = std::ranges::any_of(operands, [&](OpId id) { return cx.ir[id].kind == OpKind::Box; });
+  if (is_step) gap(cx, span);
+  const OpId id =
+      cx.ir.at(span).shaped(kind, type, std::move(shape), std::move(operands), std::move(attribute));
+  if (is_step) gap(cx, span);
+  return id;
 }
 
 void require_uniform_for_tiles(Context& cx, OpId value, std::string what, Span span) {
@@ -79,9 +84,6 @@ const Builtins& tile_functions() {
     add_tile_accesses(all);
     add_tile_folds(all);
     add_tile_shapes(all);
-    for (const char* name : {"transpose", "permute", "reshape", "broadcast_to", "cat", "extract", "to_tile",
-                             "sum", "min", "max", "cumsum", "sort"})
-      all.at(name).kind = BuiltinKind::MovesElements;
     return all;
   }();
   return table;

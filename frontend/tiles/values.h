@@ -15,13 +15,14 @@ const Type* tile_type(Context& cx, std::string_view owner, std::span<const Value
 bool has_tile(const Arguments& arguments);
 // The argument's operation, or an error that names the call.
 OpId tile_argument(Context& cx, const BuiltinCall& call, size_t position);
-Value tile_value(Context& cx, OpId tile);
-// Adds a collective of the current group. The shape is empty where it gives no tile.
+Value tile_value(Context& cx, OpId tile);  // Or the number, or the nothing, that a tile operation gives.
+// Adds a collective of the current group. The shape is empty where it gives no tile. One that takes a Box is
+// a step of its own.
 OpId add_tile_operation(Context& cx, OpKind kind, ir::Type type, Shape shape, std::vector<OpId> operands,
                         ir::Attribute attribute, Span span);
 // In the current group, or in each block of a wider one.
 void require_uniform_for_tiles(Context& cx, OpId value, std::string what, Span span);
-// These names are in no namespace: any declaration of the program's own comes first.
+// Any declaration of the program's own comes before these.
 const Builtins& tile_functions();
 // What sums of such elements are computed in: at least `int` or `float`.
 ir::Type accumulator_type(ir::Type element);

@@ -27,7 +27,7 @@ int magnitude_bits(const ir::Builder& ir, OpId value, int depth = 6) {
 
 }  // namespace
 
-OpId exactly(Context& cx, const Expr& expr, ir::Type type, std::string_view what) {
+std::pair<OpId, Region> exactly(Context& cx, const Expr& expr, ir::Type type, std::string_view what) {
   const auto [value, span, code] = deferred(cx, expr.span, [&] {
     const Override mode(cx.mode, cx.mode.apart(Exactly{cx.mode.exact_path()}));
     const Argument found = operand_of(cx, expr);
@@ -41,14 +41,13 @@ OpId exactly(Context& cx, const Expr& expr, ir::Type type, std::string_view what
   if (!is_speculable(cx, code))
     fail(cx, span, "`{}` may only compute with scalar parameters and constants", span);
   cx.ir.append(code);
-  return value.scalar();
+  return {value.scalar(), code};
 }
 
 Tested exactly_tested(Context& cx, const Expr& expr, ir::Type type) {
   constexpr int kSafeBits = 62;
-  Tested tested{{}, cx.ir.boolean(true)};
-  const Region code = cx.ir.collect([&] { tested.value = exactly(cx, expr, type); });
-  cx.ir.append(code);
+  const auto [value, code] = exactly(cx, expr, type);
+  Tested tested{value, cx.ir.boolean(true)};
   // Inside another such expression, that one's test covers this.
   if (cx.mode.is_exact()) return tested;
   for (const OpId id : code) {

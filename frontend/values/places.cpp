@@ -10,12 +10,10 @@ namespace {
 
 // Of a table, at constant coordinates.
 std::optional<ir::Scalar> constant_element(Context& cx, OpId array, std::span<const OpId> coordinates) {
-  if (ir::table_of(cx.function, array).empty()) return std::nullopt;
+  const auto known = ir::table_of(cx.function, array).empty() ? std::nullopt : known_scalars(cx, coordinates);
+  if (!known) return std::nullopt;
   std::vector<ir::Bits> bits;
-  for (const OpId coordinate : coordinates) {
-    if (!cx.ir.constant_of(coordinate)) return std::nullopt;
-    bits.push_back(cx.ir.constant_of(coordinate)->bits);
-  }
+  for (const ir::Scalar coordinate : *known) bits.push_back(coordinate.bits);
   return table_element(cx.function, array, bits);
 }
 

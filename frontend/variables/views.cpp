@@ -5,6 +5,7 @@
 #include "frontend/values/conversions.h"
 #include "frontend/values/exact.h"
 #include "frontend/values/places.h"
+#include "frontend/variables/variables.h"
 
 namespace safecuda::frontend {
 namespace {
