@@ -15,6 +15,9 @@ namespace {
 
 constexpr Advisor kAdvisor{guess_invariants,
                            pin_factors,
+                           needs_uniform_gaps,
+                           with_shared_layout,
+                           can_run,
                            place_barriers,
                            guess_writers,
                            refutation,

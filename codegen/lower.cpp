@@ -9,7 +9,7 @@
 #include "codegen/passes/passes.h"
 #include "codegen/products/products.h"
 #include "codegen/tiles/passes.h"
-#include "ir/shared_memory.h"
+#include "ir/memory/shared_memory.h"
 #include "ir/text/printer.h"
 #include "ir/verify/verifier.h"
 

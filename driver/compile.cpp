@@ -9,7 +9,7 @@
 #include "codegen/codegen.h"
 #include "driver/deep_stack.h"
 #include "frontend/frontend.h"
-#include "ir/shared_memory.h"
+#include "ir/memory/shared_memory.h"
 #include "ir/verify/verifier.h"
 #include "runtime/devices.h"
 

@@ -25,6 +25,14 @@ enum class MathFunction : uint8_t {
 #undef MATH
 };
 
+// Whether every device and the host give the same number. The rest is right only to a few units in the last
+// place, so it is never folded, and never computed by the launcher.
+constexpr bool is_reproducible(MathFunction function) {
+  using enum MathFunction;
+  return function == Fma || function == Sqrt || function == Copysign || function == Floor ||
+         function == Ceil || function == Trunc || function == Round || function == Rint;
+}
+
 // Warps and warpgroups are counted in threads.
 enum class Unit : uint8_t { Thread, Block, Grid };
 
@@ -57,7 +65,7 @@ struct StorageInfo {
   // The compiler's own, for a broadcast or a counter: ordered even under --no-auto-sync.
   bool internal = false;
   bool budgeted = true;  // False if it counts only against the target's limit.
-  // A multiple of 16. State: from the start of the launch's state. Shared: set by ir/shared_memory.h.
+  // A multiple of 16. State: from the start of the launch's state. Shared: set by ir/memory/shared_memory.h.
   int64_t offset = 0;
   Start start = Start::Unwritten;
   bool brief = false;   // Shared only: it is in use just until the next Gap of its region.
@@ -82,6 +90,8 @@ enum class AtomicKind : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, Cas, Lo
 enum class MemoryOrder : uint8_t { Relaxed, Acquire, Release, AcqRel };
 
 inline constexpr int64_t kCounterLimit = int64_t{1} << 62;
+// No array is longer, and all of a GPU's threads can take this much past the limit without a wrap.
+inline constexpr int64_t kMostTaken = int64_t{1} << 40;
 
 struct AccessInfo {
   Span view{};          // The lowering that it goes through, if any.
@@ -123,7 +133,7 @@ struct InvokeInfo {
   int repetitions = 1;        // The most that one parent has within one block.
   int pattern = 0;            // Siblings have the same number, and other offsets.
   std::string what{};         // For messages: "`invoke(left)`", "the call to `scan`".
-  int64_t shared_stride = 0;  // Set by ir/shared_memory.h.
+  int64_t shared_stride = 0;  // Set by ir/memory/shared_memory.h.
   // The members of a team have one number, which is not 0. They are adjacent, with no Gap between them.
   int team = 0;
   std::optional<int> registers{};  // From `REGS` on the name.

@@ -56,4 +56,10 @@ std::vector<MemoryAccess> accesses_of(const Function& function, const Op& op) {
   return accesses;
 }
 
+bool is_unsafe(const Op& op) {
+  const auto* access = std::get_if<AccessInfo>(&op.attribute);
+  const auto* copy = std::get_if<CopyInfo>(&op.attribute);
+  return (access && access->unsafe) || (copy && copy->unsafe);
+}
+
 }  // namespace safecuda::ir

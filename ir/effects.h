@@ -31,6 +31,13 @@ std::vector<MemoryAccess> accesses_of(const Function& function, const Op& op);
 
 inline bool touches_memory(OpKind kind) { return traits_of(kind).memory != Memory::None; }
 
+// Whether the proofs leave its accesses out.
+bool is_unsafe(const Op& op);
+
+inline bool is_take(const Op& op) {
+  return op.kind == OpKind::Atomic && op.info<AccessInfo>().atomic == AtomicKind::Take;
+}
+
 // Whether it is an Array, a Box or storage.
 inline bool is_memory(OpKind kind) { return is_of(kind, OpClass::Storage, OpClass::View); }
 

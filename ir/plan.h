@@ -68,7 +68,7 @@ struct Plan {
   int cluster_size = 1;
   bool cooperative = false;  // It has a grid barrier, which owns the first kGridBarrierBytes of the state.
   int64_t state_bytes = 0;   // Global memory that the launcher zeroes for each launch.
-  // Set by ir/shared_memory.h: the language's sum for one block, and the bytes that the layout takes.
+  // Set by ir/memory/shared_memory.h: the language's sum for one block, and the bytes that the layout takes.
   int64_t budgeted_shared_bytes = 0;
   int64_t shared_bytes = 0;
 

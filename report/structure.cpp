@@ -8,7 +8,7 @@
 #include <set>
 
 #include "codegen/nvidia/barrier_plan.h"
-#include "ir/shared_memory.h"
+#include "ir/memory/shared_memory.h"
 #include "report/sample/flow.h"
 #include "report/words.h"
 #include "target/hardware.h"

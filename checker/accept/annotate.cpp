@@ -1,24 +1,12 @@
 #include "checker/accept/annotate.h"
 
+#include "base/error.h"
 #include "checker/prove/proofs.h"
-#include "ir/shared_memory.h"
 
 namespace safecuda::checker {
 namespace {
 
 using ir::OpKind;
-
-// Reuse matters once shared memory has two uses. Lowering also asks the Gaps whether a loop of products may
-// hold barriers.
-bool needs_uniform_gaps(const ir::Function& function) {
-  int uses = 0;
-  ir::walk(function, function.body, [&](ir::OpId id) {
-    const ir::Op& op = function[id];
-    uses += op.kind == OpKind::Shared || op.kind == OpKind::Mma ||
-            (op.kind == OpKind::Call && op.info<ir::CallInfo>().shared_budget);
-  });
-  return uses >= (ir::has_tiles_or_teams(function) ? 1 : 2);
-}
 
 ir::Region* region_holding(ir::Function& function, ir::Region& region, ir::OpId wanted) {
   for (const ir::OpId id : region) {
@@ -59,13 +47,21 @@ void insert(ir::Function& function, const Trace& trace, const Barrier& barrier) 
 }  // namespace
 
 void lay_out_shared_memory(ir::Function& function, const Analysis& analysis) {
-  if (needs_uniform_gaps(function)) {
+  if (analysis.advisor.needs_uniform_gaps(function)) {
     for (const Collective& gap : analysis.trace.gaps)
       function[gap.at.op].info<ir::GapInfo>().uniform = rules_out(analysis, divergence(analysis, gap));
   }
-  Diagnostics overruns;
-  ir::lay_out_shared_memory(function, *analysis.options.target, overruns);
-  for (const Diagnostic& overrun : overruns.all()) analysis.failures.add({claim::FitsSharedMemory{overrun}});
+  const ir::Function proposal = analysis.advisor.with_shared_layout(analysis);
+  function.plan.budgeted_shared_bytes = proposal.plan.budgeted_shared_bytes;
+  function.plan.shared_bytes = proposal.plan.shared_bytes;
+  ir::walk(function, function.body, [&](ir::OpId id) {
+    if (function[id].kind == OpKind::Shared)
+      function[id].info<ir::StorageInfo>().offset = proposal[id].info<ir::StorageInfo>().offset;
+    if (function[id].kind == OpKind::Invoke)
+      function[id].info<ir::InvokeInfo>().shared_stride = proposal[id].info<ir::InvokeInfo>().shared_stride;
+  });
+  if (analysis.failures.empty() && !is_shared_layout_sound(function, *analysis.options.target))
+    throw InternalError("the proposed layout of shared memory is unsound");
 }
 
 void annotate(ir::Function& function, const Trace& trace, const Results& results) {

@@ -13,7 +13,7 @@ struct Results {
   Barriers barriers;
 };
 
-// Marks the Gaps where a barrier could stand, and lays shared memory out, reusing bytes across them.
+// Marks the Gaps where a barrier could stand, and adopts the advisor's layout of shared memory.
 void lay_out_shared_memory(ir::Function& function, const Analysis& analysis);
 
 void annotate(ir::Function& function, const Trace& trace, const Results& results);

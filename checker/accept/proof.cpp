@@ -1,8 +1,10 @@
 #include "checker/accept/proof.h"
 
+#include "base/error.h"
 #include "checker/accept/annotate.h"
 #include "checker/prove/proofs.h"
 #include "checker/trace/tracer.h"
+#include "ir/verify/verifier.h"
 
 namespace safecuda::checker {
 
@@ -12,6 +14,10 @@ Proof::Proof(ir::Function& function, const Options& options, const Advisor& advi
       analysis_{function, options, advisor, terms_, prover_, trace_, threads_, failures_} {}
 
 void Proof::run(const std::vector<bool>& relevant, ScratchClearing& scratch) {
+  // At any later stage, it could state facts that nothing here would prove.
+  if (function_.stage != ir::Stage::Source)
+    throw InternalError("only a function at the stage `source` can be checked");
+  ir::verify(function_);
   try {
     prove(relevant, scratch);
   } catch (const TooLarge& limit) {
@@ -31,7 +37,7 @@ void Proof::prove(const std::vector<bool>& relevant, ScratchClearing& scratch) {
   if (is_run) prove_arrays(function_, failures_);
   if (!failures_.empty()) return;
   survey(relevant);
-  if (!prove_satisfiable(analysis_)) return;
+  if (!analysis_.advisor.can_run(analysis_)) return;
 
   Results results;
   if (prove_uniformity(analysis_)) results.pipelines = prove_pipelines(analysis_);
@@ -43,7 +49,11 @@ void Proof::prove(const std::vector<bool>& relevant, ScratchClearing& scratch) {
     if (!cleared.contains(clearing.before.at.op)) results.overwritten.push_back(clearing.before.at.op);
   }
   // A front end's own obligations have better words for these faults, so they come first.
-  if (is_run && failures_.empty()) prove_bounds(analysis_);
+  if (is_run && failures_.empty()) {
+    prove_groups(analysis_);
+    prove_bounds(analysis_);
+    prove_counters(analysis_);
+  }
 
   // In a rejected kernel, the barriers around a clearing could hide the race from a replay of its example.
   if (!failures_.empty())

@@ -9,7 +9,7 @@ class Proof {
  public:
   Proof(ir::Function& function, const Options& options, const Advisor& advisor, Solver& solver);
 
-  // Proves and annotates a function that ir::verify has passed. With no failure, it becomes Checked.
+  // Verifies, proves and annotates the function. With no failure, it becomes Checked.
   void run(const std::vector<bool>& relevant, ScratchClearing& scratch);
   // Just the first steps of that: the trace, and the layout of shared memory.
   void survey(const std::vector<bool>& relevant);

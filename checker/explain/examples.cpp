@@ -114,6 +114,22 @@ class Shrinker {
 
 }  // namespace
 
+bool can_run(const Analysis& analysis) {
+  Terms& t = analysis.terms;
+  const std::vector<Point>& points = analysis.trace.admissions;
+  const auto impossible = [&](const Point& point) {
+    const Term reached = t.all({point.condition, t.all(analysis.trace.facts_at(point.facts))});
+    return analysis.prover.solve(reached, Effort::Full).verdict == Verdict::Impossible;
+  };
+  if (!impossible(points.back())) return true;
+
+  // The launcher's own checks have no place, so they are shown at the last condition that was written.
+  auto culprit = std::ranges::find_if(points, impossible);
+  if (!culprit->op && culprit != points.begin()) --culprit;
+  analysis.failures.add({claim::Plain::CanRun, *culprit});
+  return false;
+}
+
 // Looks for a model by giving values to enough symbols to make the formula linear: those of a near miss,
 // then small ones, then large ones.
 std::optional<Model> pin_factors(Terms& terms, Term formula, Model near_miss, const LinearSolve& solve) {

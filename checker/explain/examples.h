@@ -5,7 +5,8 @@
 
 namespace safecuda::checker {
 
-// These three are as in Advisor.
+// These are as in Advisor.
+bool can_run(const Analysis& analysis);
 std::optional<Model> pin_factors(Terms& terms, Term formula, Model near_miss, const LinearSolve& solve);
 std::optional<Occasion> review_example(const Analysis& analysis, Term formula, Model& model, int round);
 Term refutation(const Analysis& analysis, const Obligation& check, const Question& fails);

@@ -26,6 +26,11 @@ Diagnostic describe(const Analysis& a, Failure& failure, claim::Plain claim) {
     case claim::Plain::InvokeIsAsSaid:
       return {Code::Resource, op->span,
               fmt::format("the threads of {} may not follow its pattern", op->info<ir::InvokeInfo>().what)};
+    case claim::Plain::GroupExists:
+      return {Code::Resource, op->span, "its scope and the launch do not give this the group that it needs"};
+    case claim::Plain::CounterOnlyGrows:
+      return {Code::Race, op->span,
+              "this counter may not start at 0, or may be changed by more than takes of 0 to 2^40"};
     case claim::Plain::BoxIsUniform:
       return {Code::Level, op->span, "the threads of the group may differ on where this tile lies"};
     case claim::Plain::Converges:

@@ -10,7 +10,8 @@ using ir::OpKind;
 
 std::vector<bool> find_relevant(const ir::Function& function, const std::set<ir::OpId>& wanted) {
   std::vector<ir::OpId> work(wanted.begin(), wanted.end());
-  std::unordered_map<ir::OpId, std::vector<ir::OpId>> contents;  // What is put in each Var and Local.
+  std::unordered_map<ir::OpId, std::vector<ir::OpId>>
+      contents;  // What is put in each Var, Local and counter.
   const auto need = [&](std::span<const ir::OpId> values) {
     work.insert(work.end(), values.begin(), values.end());
   };
@@ -25,6 +26,7 @@ std::vector<bool> find_relevant(const ir::Function& function, const std::set<ir:
       need(memory.offsets);
       if (op.kind == OpKind::Store && function[memory.storage].kind == OpKind::Local)
         contents[memory.storage].push_back(op.operands.back());
+      if (is_take(op)) contents[memory.array].push_back(op.operands.back());
       // What a Launch is given decides whether its scratch needs clearing.
       if (memory.array || !is_zeroed_scratch(function[memory.storage])) continue;
       std::ranges::copy_if(op.operands, std::back_inserter(work),
@@ -59,10 +61,9 @@ std::vector<bool> find_relevant(const ir::Function& function, const std::set<ir:
     if (relevant[id.index]) continue;
     relevant[id.index] = true;
     const ir::Op& op = function[id];
-    const bool carries_its_operands =
-        is_tile_operation(function, op)
-            ? follows_elements(op) && op.kind != OpKind::Map
-            : op.kind != OpKind::Atomic || op.info<ir::AccessInfo>().atomic == ir::AtomicKind::Take;
+    const bool carries_its_operands = is_tile_operation(function, op)
+                                          ? follows_elements(op) && op.kind != OpKind::Map
+                                          : op.kind != OpKind::Atomic || is_take(op);
     if (carries_its_operands) need(op.operands);
     if (const auto found = contents.find(id); found != contents.end()) need(found->second);
   }

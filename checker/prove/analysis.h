@@ -37,6 +37,11 @@ using Run = std::map<Term, Term>;
 struct Advisor {
   GuessInvariants guess_invariants;
   ModelFinder find_model;
+  bool (*needs_uniform_gaps)(const ir::Function&);
+  // A copy of the function, from which only the offsets, strides and totals of shared memory are taken.
+  ir::Function (*with_shared_layout)(const Analysis&);
+  // Refuses a function whose conditions nothing satisfies, of which all else would be vacuous.
+  bool (*can_run)(const Analysis&);
   // A hazard that no gap serves is left as it is.
   Placement (*place_barriers)(const Analysis&, Hazards&, const Barriers& written);
   // Runs of the write that may meet the demand, over the symbols of the thread's own `first` run.

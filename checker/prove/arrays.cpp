@@ -1,5 +1,10 @@
-// That Arrays lie in their storage, and apart. This is arithmetic on constants, and needs no solver.
+// That Arrays lie apart in their storage, and Shared storage in the block's memory. This is arithmetic on
+// constants, and needs no solver.
+#include <numeric>
+#include <ranges>
+
 #include "checker/prove/proofs.h"
+#include "target/hardware.h"
 
 namespace safecuda::checker {
 namespace {
@@ -114,7 +119,46 @@ ir::OpId misfit(const ir::Function& function, const ir::Op& storage, const std::
   return overlapping(footprints, 0);
 }
 
+// Adds the bytes of each Shared in the region, with those of all its copies. False if two may be wrongly one.
+bool collect_shared(const ir::Function& function, const ir::Region& region, std::vector<Interval>& all) {
+  // Storage lives to the end of its region, so going backwards it finds those that it must avoid.
+  std::vector<Interval> later;
+  for (const ir::OpId id : region | std::views::reverse) {
+    const ir::Op& op = function[id];
+    std::vector<Interval> inner;
+    for (const ir::Region& nested : op.regions) {
+      if (!collect_shared(function, nested, inner)) return false;
+    }
+    const auto* invoke = std::get_if<ir::InvokeInfo>(&op.attribute);
+    if (invoke && !inner.empty()) {
+      const Interval share = std::accumulate(inner.begin(), inner.end(), inner.front(), hull);
+      const Wide stride = invoke->shared_stride;
+      const bool repeats = invoke->unit == ir::Unit::Thread && invoke->repetitions > 1;
+      if (repeats ? share.high - share.low >= stride || stride % kWideAccessBytes != 0 : stride != 0)
+        return false;
+      for (Interval& bytes : inner) bytes.high += (invoke->repetitions - 1) * stride;
+    } else if (op.kind == ir::OpKind::Shared && op.info<ir::StorageInfo>().bytes > 0) {
+      const auto& info = op.info<ir::StorageInfo>();
+      const Interval own{info.offset, Wide{info.offset} + info.bytes - 1};
+      const auto meets = [&](Interval other) { return other.low <= own.high && own.low <= other.high; };
+      if (info.offset % kWideAccessBytes != 0 || std::ranges::any_of(later, meets)) return false;
+      inner.push_back(own);
+    }
+    later.insert(later.end(), inner.begin(), inner.end());
+  }
+  all.insert(all.end(), later.begin(), later.end());
+  return true;
+}
+
 }  // namespace
+
+bool is_shared_layout_sound(const ir::Function& function, const Target& target) {
+  std::vector<Interval> all;
+  const int64_t total = function.plan.shared_bytes;
+  return (function.kind != ir::FunctionKind::Kernel || total <= target.shared_bytes) &&
+         collect_shared(function, function.body, all) &&
+         std::ranges::all_of(all, [&](Interval bytes) { return bytes.within({0, total - 1}); });
+}
 
 // The host tests each use of a Scratch against its size, and has no other thread to race with.
 void prove_arrays(const ir::Function& function, Failures& failures) {

@@ -94,46 +94,9 @@ class Bounds {
   std::unordered_map<ir::OpId, Term> tested_;
 };
 
-// By induction, the thread lies in the parent's group. The forms are those that fold against a front end's.
-void prove_invoke(const Analysis& a, const Scope& scope) {
-  Terms& t = a.terms;
-  const ir::Op& op = a.function[scope.invoke];
-  const auto& info = op.info<ir::InvokeInfo>();
-  const bool of_threads = info.unit == ir::Unit::Thread;
-  SymbolicGroup parent = a.trace.scopes[scope.parent].group;
-  if (info.unit == ir::Unit::Grid || info.unit > parent.unit || info.offset < 0 || info.size < 1 ||
-      Wide{info.offset} + info.size > info.period)
-    return a.failures.add({claim::Plain::InvokeIsAsSaid, scope.start});
-  if (parent.unit != info.unit)
-    parent = {info.unit, t.constant(0),
-              of_threads ? t.constant(a.function.plan.threads) : a.trace.block_count};
-
-  const Term own = of_threads ? a.trace.thread : a.trace.block_id;
-  const Term rank = t.sub(own, parent.first);
-  const Term period = t.constant(info.period);
-  const bool repeats = t.range(parent.size).high > info.period;
-  const Term id = repeats ? t.quotient(rank, period) : t.constant(0);
-  const Term place = repeats ? t.remainder(rank, period) : rank;
-  const Term first =
-      info.period == 1 ? own : t.add(t.add(parent.first, t.scale(id, info.period)), info.offset);
-  const int end = info.offset + info.size;
-  const Term member = t.all({info.offset == 0 ? t.boolean(true) : t.le(t.constant(info.offset), place),
-                             end == info.period ? t.boolean(true) : t.lt(place, t.constant(end))});
-  const Term is_as_said =
-      t.all({t.eq(t.flag(member), a.trace.value(ir::invoke_parts(op).member)), t.eq(scope.id, id),
-             t.eq(scope.group.first, first), t.eq(scope.group.size, t.constant(info.size)),
-             t.zero(t.remainder(parent.size, period)),
-             of_threads ? t.le(parent.size, t.scale(period, info.repetitions)) : t.boolean(true)});
-  require(a, claim::Plain::InvokeIsAsSaid, scope.start,
-          {t.all({scope.start.condition, t.negation(is_as_said)}), a.trace.facts_at(scope.start.facts)});
-}
-
 }  // namespace
 
 void prove_bounds(const Analysis& analysis) {
-  for (const Scope& scope : analysis.trace.scopes) {
-    if (scope.start.op) prove_invoke(analysis, scope);
-  }
   Bounds bounds(analysis);
   for (const Touch& touch : analysis.trace.touches) {
     const auto* product = std::get_if<ir::MmaInfo>(&analysis.function[touch.at.op].attribute);

@@ -65,6 +65,8 @@ enum class Plain : uint8_t {
   BoxIsUniform,
   ArrayFits,       // It lies in its storage, and overlaps neither itself nor another.
   InvokeIsAsSaid,  // Its operands make the groups that its InvokeInfo describes.
+  GroupExists,     // Its scope and the plan give the device the group that it needs.
+  CounterOnlyGrows,
 };
 struct Holds {
   const Obligation* obligation;
@@ -106,7 +108,7 @@ struct NoDeadlock {
   Counts counts;
 };
 struct FitsSharedMemory {
-  Diagnostic overrun;  // From ir/shared_memory.h.
+  Diagnostic overrun;  // From ir/memory/shared_memory.h.
 };
 struct Tractable {
   TooLarge limit;

@@ -2,21 +2,6 @@
 #include "checker/prove/proofs.h"
 
 namespace safecuda::checker {
-bool prove_satisfiable(const Analysis& analysis) {
-  Terms& t = analysis.terms;
-  const std::vector<Point>& points = analysis.trace.admissions;
-  const auto impossible = [&](const Point& point) {
-    const Term reached = t.all({point.condition, t.all(analysis.trace.facts_at(point.facts))});
-    return analysis.prover.solve(reached, Effort::Full).verdict == Verdict::Impossible;
-  };
-  if (!impossible(points.back())) return true;
-
-  // The launcher's own checks have no place, so they are shown at the last condition that was written.
-  auto culprit = std::ranges::find_if(points, impossible);
-  if (!culprit->op && culprit != points.begin()) --culprit;
-  analysis.failures.add({claim::Plain::CanRun, *culprit});
-  return false;
-}
 
 std::vector<SettledCheck> prove_obligations(const Analysis& a) {
   Terms& t = a.terms;

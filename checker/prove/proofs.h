@@ -5,9 +5,6 @@
 
 namespace safecuda::checker {
 
-// False if nothing satisfies the function's conditions, so that all else would be vacuous.
-bool prove_satisfiable(const Analysis& analysis);
-
 struct SettledCheck {
   ir::OpId check;
   bool proved = false;  // These are as in ir::CheckInfo.
@@ -70,8 +67,18 @@ Barriers prove_races(const Analysis& analysis, std::set<ir::OpId> cleared);
 // Each Array lies in its storage, and no two elements share a byte. The tracer counts on it for tables.
 void prove_arrays(const ir::Function& function, Failures& failures);
 
-// Each access lies in its Array, the threads agree on each Box, and each Invoke makes the groups by which
-// shared memory is laid out.
+// Each Shared lies in the block's memory, apart from those that its thread can still see and from its own
+// copies. All other sharing of bytes is for the race proof.
+bool is_shared_layout_sound(const ir::Function& function, const Target& target);
+
+// Each Invoke makes the groups by which shared memory is laid out, and each collective's group is one that
+// the device has.
+void prove_groups(const Analysis& analysis);
+
+// Each access lies in its Array, and the threads agree on each Box.
 void prove_bounds(const Analysis& analysis);
+
+// What the tracer and the axiom `disjoint-takes` assume: a counter starts at 0, and then only grows.
+void prove_counters(const Analysis& analysis);
 
 }  // namespace safecuda::checker

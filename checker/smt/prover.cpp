@@ -102,7 +102,8 @@ Verdict Prover::decide(Term goal, const std::vector<Term>& facts, Effort effort,
   while (std::erase_if(rest, choose) > 0) {
   }
   const Term formula = terms_.all(chosen);
-  const auto [found, is_new] = verdicts_.try_emplace({formula, effort});
+  // If solving throws, what stays behind must prove nothing.
+  const auto [found, is_new] = verdicts_.try_emplace({formula, effort}, Verdict::Unknown);
   if (is_new) found->second = solve(formula, effort).verdict;
   return found->second;
 }

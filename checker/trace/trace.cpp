@@ -75,10 +75,4 @@ bool is_clipped(const ir::Op& op, const ir::MemoryAccess& memory) {
   return ir::is_tile_access(op.kind) || (op.kind == ir::OpKind::Copy && !memory.may_write());
 }
 
-bool is_unsafe(const ir::Op& op) {
-  const auto* access = std::get_if<ir::AccessInfo>(&op.attribute);
-  const auto* copy = std::get_if<ir::CopyInfo>(&op.attribute);
-  return (access && access->unsafe) || (copy && copy->unsafe);
-}
-
 }  // namespace safecuda::checker

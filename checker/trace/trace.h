@@ -254,7 +254,4 @@ ir::OpId yield_of(const ir::Function& function, const ir::Region& region);
 
 bool is_zeroed_scratch(const ir::Op& op);
 
-// Whether the proofs leave its accesses out.
-bool is_unsafe(const ir::Op& op);
-
 }  // namespace safecuda::checker

@@ -295,7 +295,7 @@ void Tracer::run_block(OpId id) {
   const Term entry = state_.condition;
   const size_t earlier_jumps = jumps_.size();
   if (op.kind == OpKind::Call) {
-    if (!in_setup_ && !elements_of_) run_collective(id);
+    run_collective(id);
     Context inner = *context_;
     inner.calls.push_back(id);
     within(std::move(inner), [&] { run(op.body()); });
@@ -370,7 +370,8 @@ void Tracer::run_collective(OpId id) {
              (op.kind == OpKind::Barrier && op.info<ir::BarrierInfo>().reach == ir::BarrierReach::Block)) {
     group = {ir::Unit::Block, trace_.block_id, t_.constant(1)};
   }
-  if (probing_) return;
+  // No group runs a setup or a tile's function together, so no barrier can stand in their Gaps.
+  if (probing_ || in_setup_ || elements_of_) return;
   (op.kind == OpKind::Gap ? trace_.gaps : trace_.collectives).push_back(here_together(id, group));
   if (op.kind == OpKind::Pipeline) trace_.rings[id] = {here(id)};
 }

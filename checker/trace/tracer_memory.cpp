@@ -109,7 +109,7 @@ Term Tracer::result_of_access(OpId id) {
   Term result;
   if (op.kind == OpKind::Load) {
     result = function_[parts.storage].kind == OpKind::Local ? load_local(id, parts) : loaded(id, parts);
-  } else if (op.kind == OpKind::Atomic && op.info<ir::AccessInfo>().atomic == ir::AtomicKind::Take) {
+  } else if (is_take(op)) {
     result = taken(id, parts);
   } else {
     result = opaque(id, range_of(op.type), {trace_.thread});

@@ -33,7 +33,7 @@ struct CurrentGroup {
   int threads = 0;
   Value* first = nullptr;
   Value* ordinal = nullptr;       // Its parent's times its Invoke's repetitions there, plus its id.
-  Value* shared_start = nullptr;  // What ir/shared_memory.h adds to the offset of a Shared.
+  Value* shared_start = nullptr;  // What ir/memory/shared_memory.h adds to the offset of a Shared.
 };
 
 struct Emitter : llvm::IRBuilder<> {

@@ -2,7 +2,7 @@
 #include "codegen/interfaces/backend.h"
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
-#include "ir/shared_memory.h"
+#include "ir/memory/shared_memory.h"
 
 namespace safecuda::codegen {
 namespace {

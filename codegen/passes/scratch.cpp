@@ -1,6 +1,6 @@
 #include "codegen/passes/scratch.h"
 
-#include "ir/shared_memory.h"
+#include "ir/memory/shared_memory.h"
 
 namespace safecuda::codegen {
 

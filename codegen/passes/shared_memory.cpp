@@ -1,5 +1,5 @@
 // The last steps for shared memory: where each storage lies, and the zeros that it starts with.
-#include "ir/shared_memory.h"
+#include "ir/memory/shared_memory.h"
 
 #include <algorithm>
 #include <unordered_set>

@@ -12,9 +12,6 @@
 namespace safecuda::frontend {
 namespace {
 
-// No array is longer, and all of a GPU's threads can take this much past ir::kCounterLimit without a wrap.
-constexpr int64_t kMostTaken = ir::kMaxArrayBytes;
-
 int64_t alignment_of(const StaticGroup& group) { return group.unit == Unit::Thread ? group.alignment : 0; }
 
 // Whether the threads are all of one warp, or of an aligned part of one.
@@ -186,8 +183,8 @@ Value take(Context& cx, const BuiltinCall& call) {
   View cell = counter.value.as<Counter>().cell;
   cell.settle(cx, call.span);
   OpId is_allowed = cx.ir.at(amount.span).binary(OpKind::Le, cx.ir.zero(cx.ir[count].type), count);
-  if (ir::max_of(cx.ir[count].type) > kMostTaken)
-    is_allowed = cx.ir.both(is_allowed, cx.ir.binary(OpKind::Le, count, kMostTaken));
+  if (ir::max_of(cx.ir[count].type) > ir::kMostTaken)
+    is_allowed = cx.ir.both(is_allowed, cx.ir.binary(OpKind::Le, count, ir::kMostTaken));
   const ir::CheckInfo info{.message = {"`take` is asked for ", " numbers"}, .fix = "take from 0 to 2^40"};
   cell.add_guard(cx.ir, check(cx, is_allowed, info, {count}));
   const OpId first = cx.ir.at(call.span).variable("the first number taken", cx.ir.i64(0));

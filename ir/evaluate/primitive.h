@@ -15,14 +15,6 @@ std::string to_string(Scalar scalar);
 // The NaN that arithmetic on a `float` gives, and its like in the other float types.
 Scalar canonical_nan(Type type);
 
-// Whether every device and the host give the same number. The rest is right only to a few units in the last
-// place, so it is never folded, and never computed by the launcher.
-constexpr bool is_reproducible(MathFunction function) {
-  using enum MathFunction;
-  return function == Fma || function == Sqrt || function == Copysign || function == Floor ||
-         function == Ceil || function == Trunc || function == Round || function == Rint;
-}
-
 struct Primitive {
   OpKind kind = OpKind::Add;
   Type result = Type::Void;

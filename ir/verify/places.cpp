@@ -25,6 +25,28 @@ bool states_a_fact(const Op& op) {
          (storage != nullptr && (storage->start == Start::Overwritten || storage->brief));
 }
 
+// Whether the launcher computes it, and just as a device would.
+bool suits_a_launcher(const Op& op) {
+  if (op.kind == OpKind::Math) return is_reproducible(op.info<MathFunction>());
+  return is_primitive(op.kind) || is_of(op.kind, OpClass::Input) || op.kind == OpKind::Admit ||
+         op.kind == OpKind::Buffer || op.kind == OpKind::Array;
+}
+
+// Whether each register holds an element, and some register holds each.
+bool covers_exactly(const Layout& layout, const Shape& shape) {
+  std::vector<Digit> digits = layout.registers;
+  digits.insert(digits.end(), layout.threads.begin(), layout.threads.end());
+  std::ranges::sort(digits, {}, &Digit::step);
+  std::vector<int64_t> reached(shape.size(), 1);
+  for (const Digit& digit : digits) {
+    if (digit.size < 1) return false;
+    if (digit.axis == kCopies || digit.size == 1) continue;
+    if (static_cast<size_t>(digit.axis) >= shape.size() || digit.step != reached[digit.axis]) return false;
+    reached[digit.axis] *= digit.size;
+  }
+  return std::ranges::equal(reached, shape);
+}
+
 class Places {
  public:
   explicit Places(const Function& function) : function_(function), parents_(function.ops.size()) {}
@@ -51,6 +73,15 @@ class Places {
   bool is_inside(OpId id, OpId outer) const {
     while (id && id != outer) id = parents_[id.index];
     return id == outer;
+  }
+
+  // How many threads of one block run it as a group.
+  int threads_at(OpId id) const {
+    while ((id = parents_[id.index])) {
+      const auto* invoke = std::get_if<InvokeInfo>(&function_[id].attribute);
+      if (invoke != nullptr && invoke->unit == Unit::Thread) return invoke->size;
+    }
+    return function_.plan.threads;
   }
 
   void verify_region(const Region& region, OpId parent, const Around& around) {
@@ -86,10 +117,10 @@ class Places {
 
   void verify_device(const Op& op, const Around& around) const {
     const OpKind kind = op.kind;
-    const bool is_collective = effect_of(kind) == Effect::Collective;
     if (around.is_setup) {
-      expect(!is_loop(kind) && !touches_memory(kind) && !is_collective &&
-                 (kind != OpKind::ThreadId || function_.kind == FunctionKind::Definition),
+      expect(function_.kind == FunctionKind::Definition
+                 ? !is_loop(kind) && !touches_memory(kind) && effect_of(kind) != Effect::Collective
+                 : suits_a_launcher(op),
              "the launcher cannot run it");
     }
     if (function_.kind != FunctionKind::Host)
@@ -123,6 +154,7 @@ class Places {
 
   void verify_for_proofs(const Op& op, const Region& region) {
     verify_named_memory(op);
+    if (function_.kind != FunctionKind::Definition) verify_holder(op);  // Its groups have no known size.
     for (const MemoryAccess& access : accesses_of(function_, op)) verify_access(op, access);
     const Op& parent = parents_[current_.index] ? function_[parents_[current_.index]] : op;
     if (op.kind == OpKind::Slot) {
@@ -142,6 +174,17 @@ class Places {
       verify_member(op.info<InvokeInfo>(), region);
     } else if (const auto* storage = std::get_if<StorageInfo>(&op.attribute)) {
       verify_storage(op.kind, *storage);
+    }
+  }
+
+  void verify_holder(const Op& op) const {
+    for (const OpId id : op.operands)
+      expect(!function_[id].is_tile() || threads_at(id) == threads_at(current_),
+             "it uses a tile that another group holds");
+    if (const auto* layout = std::get_if<Layout>(&op.attribute)) {
+      expect(covers_exactly(*layout, (op.is_tile() ? op : function_[op.operand()]).shape) &&
+                 count_of(layout->threads) == threads_at(current_),
+             "its layout does not deal the tile out to the group");
     }
   }
 
@@ -172,17 +215,20 @@ class Places {
   void verify_access(const Op& op, const MemoryAccess& access) const {
     if (op.kind == OpKind::Launch) return;
     const auto* info = std::get_if<AccessInfo>(&op.attribute);
-    const bool is_unsafe = has(op, &AccessInfo::unsafe) || has(op, &CopyInfo::unsafe);
-    if (access.mode == MemoryAccess::Mode::Any) return expect(is_unsafe, "only `unsafe` may take an address");
+    if (access.mode == MemoryAccess::Mode::Any)
+      return expect(is_unsafe(op), "only `unsafe` may take an address");
+    const Op& storage = function_[access.storage];
+    const bool needs_shared = op.kind == OpKind::Mma || (op.kind == OpKind::Copy && access.may_write());
+    expect(!needs_shared || storage.kind == OpKind::Shared || storage.kind == OpKind::Slot,
+           "its box is not in shared memory");
     if (!access.may_write() ||
         (access.mode == MemoryAccess::Mode::Atomic && info->atomic == AtomicKind::Load))
       return;
-    const Op& storage = function_[access.storage];
     expect(storage.kind != OpKind::Buffer ||
                function_.plan.parameters[storage.info<ParamRef>().parameter].writable,
            "it writes a const parameter");
     expect(table_of(function_, access.array).empty(), "it writes a table of constants");
-    expect(is_unsafe || storage.kind != OpKind::Slot ||
+    expect(is_unsafe(op) || storage.kind != OpKind::Slot ||
                function_[parents_[access.storage.index]].kind == OpKind::Produce,
            "it writes a slot that it consumes");
   }

@@ -24,6 +24,11 @@ class ShapeRules : Subject {
     if (is_of(kind, OpClass::TileMove)) return verify_move();
     if (is_of(kind, OpClass::Ring, OpClass::Storage)) return verify_ring();
     expect(is(0, OpKind::Split) || is(0, OpKind::Machine), "its operand has no results");
+    const auto* layout = std::get_if<Layout>(&operand(0).attribute);
+    const int index = op_.info<Index>().value;
+    expect(!layout || (index >= 0 && index < count_of(layout->registers) &&
+                       op_.type == function_[operand(0).operand()].type),
+           "the split has no such register");
   }
 
  private:
@@ -71,6 +76,8 @@ class ShapeRules : Subject {
     const bool reads = traits_of(op_.kind).memory == Memory::Reads;
     const Op& tile = reads ? op_ : operand(1);
     expect(tile.is_tile() && tile.type == element_of(box), "the tile is not of the array's type");
+    const AtomicKind atomic = op_.info<AccessInfo>().atomic;
+    expect(atomic == AtomicKind::Add || atomic == AtomicKind::Store, "a tile's atomic adds or stores");
     if (is_of(op_.kind, OpClass::BoxAccess)) {
       expect(tile.shape == box.shape, "the tile is not of the box's shape");
       return expect(all_are(1, reads ? Shape{} : tile.shape, tile.type), "operand 1 is not a value for it");

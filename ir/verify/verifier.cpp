@@ -149,7 +149,8 @@ void verify(const Module& module) {
   std::map<std::string_view, const Function*> kernels;
   for (const Function& function : module.functions) {
     verify(function);
-    if (function.kind == FunctionKind::Kernel) kernels[function.name] = &function;
+    if (function.kind == FunctionKind::Kernel && !kernels.try_emplace(function.name, &function).second)
+      throw Malformed(function, {}, "another kernel has its name");
     if (function.kind != FunctionKind::Host) continue;
     walk(function, function.body, [&](OpId id) {
       if (const auto* launch = std::get_if<LaunchInfo>(&function[id].attribute))

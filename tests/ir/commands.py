@@ -1,6 +1,7 @@
 """The two commands, for the tests of the ir's text."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -17,6 +18,16 @@ def opt(folder, text, *arguments):
     return subprocess.run(
         [BIN / "safecuda-opt", path, *arguments], capture_output=True, text=True, check=False
     )
+
+
+def check(folder, text, error, *arguments):
+    """In the text, «right|wrong» marks what the two versions differ in."""
+    right, wrong = (re.sub(r"«(.*?)\|(.*?)»", side, text, flags=re.DOTALL) for side in (r"\1", r"\2"))
+    kept = opt(folder, right, *arguments)
+    assert kept.returncode == 0, kept.stderr
+    broken = opt(folder, wrong, *arguments)
+    assert broken.returncode == 1
+    assert error in broken.stderr
 
 
 def function_with(body, setup="", kind="kernel", stage="source", plan=""):

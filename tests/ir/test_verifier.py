@@ -1,13 +1,15 @@
 """Each rule of the verifier that a proof counts on, with ir that keeps it and ir that just misses."""
 
-import re
-
 import pytest
-from commands import function_with, opt
+from commands import check, function_with
 
 BOX = "%box: [64] = box %a[%l0] within [%l0] to [%l64] if %yes\n"
 TILE = BOX + "%tile: int[64] = load_tile %box, %i0\n"
 ARRAY = "%s = array %memory[%l4] stride [%l4] <s, element=int>\n"
+SHARED_BOX = """%memory = shared <s, bytes=256>
+%s = array %memory[%l64] stride [%l4] <s, element=int>
+%to: [64] = box %s[%l0] within [%l0] to [%l64] if %yes
+"""
 RING = "%storage = shared <r, bytes=32>\n%ring = pipeline %storage <r, depth=2, slot_bytes=16>\n"
 
 
@@ -17,16 +19,6 @@ def mapped(code):
 
 def member(offset, team=1):
     return f"invoke %yes, %i0, %i0, %i0 <thread, size=32, offset={offset}, period=64, team={team}> {{\n}}\n"
-
-
-def check(tmp_path, text, rule):
-    """In the text, «right|wrong» marks what the two versions differ in."""
-    right, wrong = (re.sub(r"«(.*?)\|(.*?)»", side, text, flags=re.DOTALL) for side in (r"\1", r"\2"))
-    kept = opt(tmp_path, right)
-    assert kept.returncode == 0, kept.stderr
-    broken = opt(tmp_path, wrong)
-    assert broken.returncode == 1
-    assert rule in broken.stderr
 
 
 @pytest.mark.parametrize(
@@ -39,7 +31,7 @@ def check(tmp_path, text, rule):
         "shared <s, start=«zero|overwritten»>",
         "shared <s«|, brief»>",
         "%storage = shared <r>\npipeline %storage <r«|, may_lag»>",
-        BOX + "%to: [64] = box %out[%l0] within [%l0] to [%l64] if %yes\ncopy %to, %box«| <multicast>»",
+        BOX + SHARED_BOX + "copy %to, %box«| <multicast>»",
     ],
 )
 def test_a_front_end_states_no_fact(body, tmp_path):
@@ -102,11 +94,42 @@ def test_a_front_end_states_no_fact(body, tmp_path):
         (member(0) + "block {\n" + member(32, "«2|1»") + "}", "stands in two regions"),
         ("state <s, bytes=16, offset=«16|32»>", "outside the launch's state"),
         ("state <s, bytes=16>\nstate <t, bytes=16, offset=«16|0»>", "overlaps another state"),
+        (BOX + SHARED_BOX.replace("box %s", "box «%s|%out»") + "copy %to, %box", "not in shared memory"),
+        (TILE + "split %tile <threads=[64:1i]«|, registers=[2:64i]»>", "does not deal the tile out"),
+        (TILE + "split %tile <threads=[«64:1i]|32:1i], registers=[2:32i]»>", "does not deal the tile out"),
+        (TILE + "%all = split %tile <threads=[64:1i]>\n%x: int = result %all <«0|1»>", "no such register"),
+        (TILE + SHARED_BOX + "atomic_tile %to, %tile <atomic=«store|load»>", "adds or stores"),
+        (
+            TILE
+            + "invoke %yes, %i0, %i0, %i0 <thread, size=«64|32», period=64> {\n%t: int[64] = sort %tile <0>\n}",
+            "another group holds",
+        ),
     ],
     ids=lambda text: text[-24:],
 )
 def test_a_kernel_keeps_each_rule(body, rule, tmp_path):
     check(tmp_path, function_with(body, plan=", state_bytes=32"), rule)
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "«%x: int = neg %i0|%x: int = block_id»",
+        "«%x: int = neg %i0|%x: int = var %i0 <v>»",
+        "«%x: int = neg %i0|%x: int = unknown <x>»",
+        "«%x: int = neg %i0|shared <s, bytes=16>»",
+        "«%x: int = neg %i0|gap»",
+        "«admit|require» %yes <[m]>",
+        "%f: float = convert %i0\n%x: float = math %f <«sqrt|exp»>",
+    ],
+)
+def test_a_setup_is_what_a_launcher_runs(setup, tmp_path):
+    check(tmp_path, function_with("", setup=setup), "the launcher cannot run it")
+
+
+def test_a_name_is_one_kernels(tmp_path):
+    first = function_with("")
+    check(tmp_path, first + first.replace("kernel k", "kernel «other|k»"), "another kernel has its name")
 
 
 def test_the_block_is_the_plans(tmp_path):

@@ -9,7 +9,7 @@
 #include "codegen/codegen.h"
 #include "emulator/emulator.h"
 #include "frontend/frontend.h"
-#include "ir/shared_memory.h"
+#include "ir/memory/shared_memory.h"
 #include "ir/verify/verifier.h"
 #include "runtime/cpu/cpu_queue.h"
 #include "runtime/launch/launch_fault.h"

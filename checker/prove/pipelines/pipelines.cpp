@@ -28,7 +28,7 @@ bool has_spin(const ir::Function& function) {
       inside.insert(inner);
       jumps |= op.kind == OpKind::Exit && !inside.contains(op.info<ir::ExitInfo>().target);
       listens |= op.kind == OpKind::Asm || (is_unsafe(op) && op.type != ir::Type::Void) ||
-                 (op.kind == OpKind::Atomic && op.info<ir::AccessInfo>().atomic != ir::AtomicKind::Take);
+                 (op.kind == OpKind::Atomic && !is_take(op));
     });
     found |= jumps && listens;
   });

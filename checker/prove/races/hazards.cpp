@@ -169,12 +169,12 @@ bool Hazards::may_meet(const Access& a, const Access& b, Blocks blocks) {
   // Whether a box meets itself depends on its group and its loops too, which a shape leaves out.
   const bool is_own_case = a.holder && &a == &b;
   const auto [low, high] = std::minmax(shapes_[first], shapes_[second]);
-  const auto [known, is_new] =
-      meetings_.try_emplace({is_own_case ? static_cast<int>(first) : low, is_own_case ? -1 : high, blocks});
+  const auto [known, is_new] = meetings_.try_emplace(
+      {is_own_case ? static_cast<int>(first) : low, is_own_case ? -1 : high, blocks}, true);
   if (!is_new) return known->second;
   const Apart apart{.block = blocks != Blocks::Same, .iterations = true};
   Term goal = meeting(a, b, apart);
-  if (t_.is(goal, false)) return false;
+  if (t_.is(goal, false)) return known->second = false;
   if (blocks == Blocks::Different) goal = t_.all({goal, t_.negation(a_.threads.same_block(apart))});
   std::vector<Term> facts = own_facts_[first];
   for (const Term fact : own_facts_[second]) facts.push_back(a_.threads.second(fact, apart));

@@ -1,4 +1,4 @@
-#include "ir/shared_memory.h"
+#include "ir/memory/shared_memory.h"
 
 #include <fmt/format.h>
 
