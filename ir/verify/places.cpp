@@ -218,7 +218,9 @@ class Places {
     if (access.mode == MemoryAccess::Mode::Any)
       return expect(is_unsafe(op), "only `unsafe` may take an address");
     const Op& storage = function_[access.storage];
-    const bool needs_shared = op.kind == OpKind::Mma || (op.kind == OpKind::Copy && access.may_write());
+    // A Definition's array may be any of its callers'.
+    const bool needs_shared = function_.kind != FunctionKind::Definition &&
+                              (op.kind == OpKind::Mma || (op.kind == OpKind::Copy && access.may_write()));
     expect(!needs_shared || storage.kind == OpKind::Shared || storage.kind == OpKind::Slot,
            "its box is not in shared memory");
     if (!access.may_write() ||

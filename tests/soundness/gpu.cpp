@@ -28,9 +28,9 @@ std::jthread watchdog(const std::function<void()>& on_hang) {
   return std::jthread([&on_hang](const std::stop_token& dropped) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
-    if (!std::condition_variable_any().wait_for(lock, dropped, kPatience,
-                                                [&] { return dropped.stop_requested(); }))
-      on_hang();
+    // The wait's own result may be false for a stop that comes just as it starts.
+    std::condition_variable_any().wait_for(lock, dropped, kPatience, [] { return false; });
+    if (!dropped.stop_requested()) on_hang();
   });
 }
 
