@@ -149,7 +149,9 @@ void verify(const Module& module) {
   std::map<std::string_view, const Function*> kernels;
   for (const Function& function : module.functions) {
     verify(function);
-    if (function.kind == FunctionKind::Kernel && !kernels.try_emplace(function.name, &function).second)
+    // What `--after all` prints has a kernel once for each pass.
+    if (function.kind == FunctionKind::Kernel && !kernels.try_emplace(function.name, &function).second &&
+        function.stage <= Stage::Checked)
       throw Malformed(function, {}, "another kernel has its name");
     if (function.kind != FunctionKind::Host) continue;
     walk(function, function.body, [&](OpId id) {
