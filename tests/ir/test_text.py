@@ -18,8 +18,18 @@ PROGRAMS = [
 
 
 def renumbered(text):
+    """Gives its lines, with each function's values numbered in order of first mention."""
     numbers = {}
-    return re.sub(r"%\d+", lambda name: f"%{numbers.setdefault(name[0], len(numbers))}", text)
+
+    def rename(name):
+        return f"%{numbers.setdefault(name[0], len(numbers))}"
+
+    lines = []
+    for line in text.splitlines():
+        lines.append(re.sub(r"%\d+", rename, line))
+        if line == "}":
+            numbers.clear()
+    return lines
 
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
