@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
+
 #include "base/error.h"
 #include "checker/accept/proof.h"
 #include "checker/explain/examples.h"
@@ -42,7 +44,9 @@ std::string legend_of(std::string_view query, const Analysis& analysis) {
   constexpr std::string_view kDeclaration = "(declare-fun leaf";
   std::string legend = fmt::format("; About {:?}\n", analysis.function.name);
   for (size_t at = 0; (at = query.find(kDeclaration, at)) != query.npos;) {
-    const LeafId id{std::atoi(&query[at += kDeclaration.size()])};
+    at += kDeclaration.size();
+    LeafId id;
+    std::from_chars(query.begin() + at, query.end(), id.index);
     const Leaf& leaf = analysis.terms[id];
     legend += fmt::format("; leaf{}: {} {:?}{}\n", id.index, kRoles.at(static_cast<size_t>(leaf.role)),
                           leaf.name, leaf.op ? fmt::format(", of %{}", leaf.op.index) : "");

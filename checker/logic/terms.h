@@ -143,8 +143,8 @@ class Terms {
   Term symbol(Leaf leaf) { return apply(declare(std::move(leaf))); }
 
   // What the axioms know of some leaves. A term that is no application of such a leaf has a null rule.
-  void define(LeafId leaf, ExitRule rule) { exits_.try_emplace(leaf, std::move(rule)); }
-  void define(LeafId leaf, SumRule rule) { sums_.try_emplace(leaf, std::move(rule)); }
+  void define(LeafId leaf, const ExitRule& rule) { exits_.try_emplace(leaf, rule); }
+  void define(LeafId leaf, const SumRule& rule) { sums_.try_emplace(leaf, rule); }
   const ExitRule* exit_rule(Term term) const { return rule_in(exits_, term); }
   const SumRule* sum_rule(Term term) const { return rule_in(sums_, term); }
 

@@ -146,7 +146,7 @@ void check_registers(Context& cx, Frame& frame) {
   const std::optional<ir::SharedBudget> clause = declared_amount(cx, *frame.callee, Clause::Kind::Registers);
   if (!clause) return;
   frame.registers = clause->bytes;
-  const auto refuse = [&](std::string message) {
+  const auto refuse = [&](const std::string& message) {
     if (!frame.call.file) return reject(cx, Code::Resource, clause->span, "{}", message);
     const Override at_call(cx.frame, frame.caller);
     reject(cx, Code::Resource, frame.call, "{}", message, Note{clause->span, "its budget"});

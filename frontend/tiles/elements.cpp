@@ -46,7 +46,7 @@ class ElementCode {
  private:
   void refuse(Code code, OpId culprit, std::string_view what, std::string fix) {
     if (std::exchange(is_refused_, true)) return;
-    reject(cx_, code, span_, "a function of a tile's elements may not {}", what, Fix{fix},
+    reject(cx_, code, span_, "a function of a tile's elements may not {}", what, Fix{std::move(fix)},
            Note{ir_[culprit].span, "it does so here"});
   }
 

@@ -58,9 +58,9 @@ std::string Tokens::take_name() {
   if (!token.starts_with('"')) fail_to_find("a name");
   std::string name;
   for (size_t i = 1; i + 1 < token.size(); i++) {
-    if (token[i] != '\\') {
-      name += token[i];
-    } else if (token[++i] == '"' || token[i] == '\\') {
+    const bool is_escaped = token[i] == '\\';
+    if (is_escaped) i++;
+    if (!is_escaped || token[i] == '"' || token[i] == '\\') {
       name += token[i];
     } else {
       const std::string_view digits = token.substr(i + 1, 2);

@@ -151,7 +151,7 @@ TEST(NearMiss, TheBoxesOfAProductClipNothingUnlessItIsUnsafe) {
 }
 
 TEST(NearMiss, AnArrayLiesInItsStorageAndDoesNotOverlapItself) {
-  const auto verdict = [](std::vector<int> numbers, int offset = 0) {
+  const auto verdict = [](const std::vector<int>& numbers, int offset = 0) {
     HandBuilt k;
     std::vector<OpId> operands;
     for (const int number : numbers) operands.push_back(k.b.i64(number));
