@@ -348,7 +348,7 @@ void LoopSummary::find_last() {
     abstract.replace(input, is_boolean ? t_.truth(rule.inputs.back()) : rule.inputs.back());
   }
   rule.goes_on = abstract(condition);
-  t_.define(leaf, std::move(rule));
+  t_.define(leaf, rule);
   last_ = t_.apply(leaf, std::move(args));
 }
 

@@ -271,7 +271,7 @@ Term Series::introduce(Term addend, const Iterations& loop) {
     unknown.outer.push_back(depth);
     rule.inputs.push_back(loop.outer[depth]);
   }
-  t_.define(unknown.leaf, std::move(rule));
+  t_.define(unknown.leaf, rule);
   return applied(unknown, loop);
 }
 
