@@ -1,27 +1,14 @@
 #include "base/diagnostic.h"
 
-#include "base/error.h"
+#include <array>
 
 namespace safecuda {
 
 std::string_view name_of(Code code) {
-  switch (code) {
-    case Code::Syntax: return "syntax";
-    case Code::Name: return "name";
-    case Code::Type: return "type";
-    case Code::Level: return "level";
-    case Code::Resource: return "resource";
-    case Code::Divergence: return "divergence";
-    case Code::Race: return "race";
-    case Code::Bounds: return "bounds";
-    case Code::Overflow: return "overflow";
-    case Code::Contract: return "contract";
-    case Code::Deadlock: return "deadlock";
-    case Code::Unproved: return "unproved";
-    case Code::Limit: return "limit";
-    case Code::Performance: return "performance";
-  }
-  throw InternalError("unknown diagnostic code");
+  constexpr std::array kNames = {"syntax",     "name",     "type",   "level",      "resource",
+                                 "divergence", "race",     "bounds", "overflow",   "contract",
+                                 "deadlock",   "unproved", "limit",  "performance"};
+  return kNames.at(static_cast<size_t>(code));
 }
 
 void Diagnostics::report(Diagnostic diagnostic) {

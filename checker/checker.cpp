@@ -10,7 +10,6 @@
 #include "checker/explain/witness.h"
 #include "checker/place/place.h"
 #include "checker/positions/positions.h"
-#include "ir/verify/verifier.h"
 
 namespace safecuda::checker {
 namespace {
@@ -57,21 +56,20 @@ std::string legend_of(std::string_view query, const Analysis& analysis) {
 }  // namespace
 
 void check(ir::Module& module, const Options& options, Diagnostics& diagnostics) {
-  ir::verify(module);
+  VerifiedModule verified(module);
   const Analysis* asking = nullptr;
   const auto dump = [&](std::string_view query) {
     options.on_query(legend_of(query, *asking).append(query));
   };
   Solver solver(options.on_query ? dump : QuerySink());
   Reporter reporter(diagnostics);
-  ScratchClearing scratch(module);
   PositionParameters kernels;
   for (ir::Function& function : module.functions) {
     const PositionFlow flow(function, kernels);
     if (function.kind == ir::FunctionKind::Kernel) kernels[function.name] = flow.parameters();
     Proof proof(function, options, kAdvisor, solver);
     const Analysis& analysis = *(asking = &proof.analysis());
-    proof.run(find_relevant(function, flow.all()), scratch);
+    proof.run(find_relevant(function, flow.all()), verified);
     for (const Failure& failure : analysis.failures.all())
       within_limits(analysis, reporter, [&] { reporter.explain(analysis, failure); });
     if (function.stage != ir::Stage::Checked && diagnostics.error_count() == 0)

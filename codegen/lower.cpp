@@ -16,6 +16,10 @@
 namespace safecuda::codegen {
 namespace {
 
+std::string_view lowered_earlier(OpKind kind) {
+  return kind == OpKind::Mma ? "lower_mma" : is_of(kind, OpClass::Ring) ? "lower_pipelines" : "";
+}
+
 std::vector<Pass> passes_for(const Target& target) {
   using enum Stage;
   constexpr auto kAlways = Pass::Applies::Always;
@@ -38,7 +42,7 @@ std::vector<Pass> passes_for(const Target& target) {
   add({{"lower_mma", lower_mma, LaidOut, LaidOut}});
   add(own.before_expansion);
   // It takes every tile operation that is left.
-  add({{"expand_tiles", expand_tiles, LaidOut, Lowered}});
+  add({{"expand_tiles", expand_tiles, LaidOut, Lowered, Pass::Applies::ToTiles, lowered_earlier}});
   add(own.after_expansion);
   // After the last pass that adds shared memory.
   add({{"place_shared_memory", place_shared_memory, Lowered, Lowered}});
@@ -122,13 +126,14 @@ void run_pass(std::string_view name, Function& kernel, const Target& target, Var
               Diagnostics& diagnostics) {
   const std::vector<Pass> passes = passes_for(target);
   const auto pass = std::ranges::find(passes, name, &Pass::name);
-  if (pass == passes.end())
-    throw UsageError(
-        fmt::format("there is no pass `{}`; the passes are {}", name, fmt::join(pass_names(), ", ")));
-  if (kernel.stage != pass->needs) {
-    throw UsageError(fmt::format("`{}` needs a function at the stage `{}`, and `{}` is at `{}`", name,
-                                 name_of(pass->needs), kernel.name, name_of(kernel.stage)));
-  }
+  if (pass == passes.end()) throw UsageError(fmt::format("there is no pass `{}`", name));
+  require_stage(name, pass->needs, kernel);
+  if (pass->refuses)
+    walk(kernel, kernel.body, [&](OpId id) {
+      if (const std::string_view first = pass->refuses(kernel[id].kind); !first.empty())
+        throw UsageError(fmt::format("`{}` cannot take the `{}` in `{}`: run `{}` first", name,
+                                     traits_of(kernel[id].kind).name, kernel.name, first));
+    });
   const auto errors = diagnostics.error_count();
   const Lowering lowering{kernel, target, backend_for(target), variant, diagnostics};
   pass->run(lowering);
@@ -139,7 +144,7 @@ void run_pass(std::string_view name, Function& kernel, const Target& target, Var
 
 Function lower(const Function& checked, const Target& target, Variant variant, Diagnostics& diagnostics,
                std::vector<PassResult>* results) {
-  if (checked.stage != Stage::Checked) throw InternalError("only a checked kernel is lowered");
+  require_stage("lower", Stage::Checked, checked);
   Function source = checked;
   Allowance allowance;
   while (true) {

@@ -20,9 +20,8 @@ using None = std::monostate;
 enum class Axis : uint8_t { X, Y, Z };
 
 enum class MathFunction : uint8_t {
-#define MATH(kind, name, operands) kind,
+#define MATH(kind, name, operands, meaning) kind,
 #include "ir/math.def"
-#undef MATH
 };
 
 // Whether every device and the host give the same number. The rest is right only to a few units in the last

@@ -31,7 +31,7 @@ std::vector<MemoryAccess> accesses_of(const Function& function, const Op& op);
 
 inline bool touches_memory(OpKind kind) { return traits_of(kind).memory != Memory::None; }
 
-// Whether the proofs leave its accesses out.
+// Whether the proofs leave its accesses out. An unsafe Mma's are still in the race proof.
 bool is_unsafe(const Op& op);
 
 inline bool is_take(const Op& op) {

@@ -47,6 +47,11 @@ struct Module {
 std::optional<Scalar> constant_of(const Function& function, OpId value);
 std::optional<Wide> constant_integer(const Function& function, OpId value);  // Of an integer or a Bool.
 
+// What the region of a Map or a fold gives.
+inline OpId yield_of(const Function& function, const Region& region) {
+  return function[region.back()].operand();
+}
+
 // The bytes of the table of constants that an Array lies in. Empty if it lies in none.
 std::string_view table_of(const Function& function, OpId array);
 // For such an Array. Nothing if the coordinates are outside it.

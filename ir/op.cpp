@@ -19,12 +19,16 @@ constexpr std::array kOpTable = {
   OpTraits{name,           OpClass::op_class, Stages::stages, Effect::effect,          \
            Memory::memory, operands,          regions,        attribute_index<attribute>()},
 #include "ir/ops.def"
-#undef OP
 };
 
 }  // namespace
 
 std::span<const OpTraits> op_table() { return kOpTable; }
+
+std::string_view name_of(Stage stage) {
+  constexpr std::array kNames = {"source", "checked", "tiles", "laid_out", "lowered"};
+  return kNames.at(static_cast<size_t>(stage));
+}
 
 bool needs_threads(OpKind kind) {
   return is_of(kind, OpClass::Position) || effect_of(kind) == Effect::Collective || kind == OpKind::Shared ||

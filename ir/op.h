@@ -13,7 +13,6 @@ namespace safecuda::ir {
 enum class OpKind : uint8_t {
 #define OP(kind, ...) kind,
 #include "ir/ops.def"
-#undef OP
 };
 
 // A row's place says nothing of it: ask for its class.
@@ -63,6 +62,8 @@ enum class Stage : uint8_t {
   LaidOut,  // Each tile has its layout.
   Lowered,  // Code for one thread.
 };
+
+std::string_view name_of(Stage stage);
 
 // The stages in which an operation may stand.
 enum class Stages : uint8_t {

@@ -1,28 +1,15 @@
 // The types of ir values. Structs never reach the ir: the front end splits them into their scalars.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
 namespace safecuda::ir {
 
 enum class Type : uint8_t {
-  Void,
-  Bool,
-  I8,
-  U8,
-  I16,
-  U16,
-  I32,
-  U32,
-  I64,
-  U64,
-  E4M3,
-  E5M2,
-  F16,
-  BF16,
-  F32,
-  F64
+#define TYPE(kind, ...) kind,
+#include "ir/types.def"
 };
 
 // Holds every value of every integer type, and the sum or difference of any two.
@@ -34,27 +21,11 @@ constexpr bool is_signed_integer(Type type) {
   return type == Type::I8 || type == Type::I16 || type == Type::I32 || type == Type::I64;
 }
 
-constexpr int size_of(Type type) {
-  switch (type) {
-    case Type::Void: return 0;
-    case Type::Bool:
-    case Type::I8:
-    case Type::U8:
-    case Type::E4M3:
-    case Type::E5M2: return 1;
-    case Type::I16:
-    case Type::U16:
-    case Type::F16:
-    case Type::BF16: return 2;
-    case Type::I32:
-    case Type::U32:
-    case Type::F32: return 4;
-    case Type::I64:
-    case Type::U64:
-    case Type::F64: return 8;
-  }
-  return 0;
-}
+inline constexpr std::array kTypeSizes = {
+#define TYPE(kind, name, bytes) bytes,
+#include "ir/types.def"
+};
+constexpr int size_of(Type type) { return kTypeSizes[static_cast<size_t>(type)]; }
 
 // The range of an integer type or of Bool.
 constexpr Wide min_of(Type type) {
@@ -66,6 +37,7 @@ constexpr Wide max_of(Type type) {
 
 // As the language spells it: "int", "uint8_t", "bfloat16".
 std::string_view name_of(Type type);
+Type type_named(std::string_view name);  // Void for any other name.
 
 // A value of any type in 64 bits: a signed integer is sign-extended, and all else is zero-extended.
 using Bits = uint64_t;

@@ -8,18 +8,18 @@
 
 namespace safecuda::checker {
 
+VerifiedModule::VerifiedModule(const ir::Module& module) : scratch(ir::verify(module)) {}
+
 Proof::Proof(ir::Function& function, const Options& options, const Advisor& advisor, Solver& solver)
     : function_(function),
       prover_(terms_, solver, advisor.find_model),
       analysis_{function, options, advisor, terms_, prover_, trace_, threads_, failures_} {}
 
-void Proof::run(const std::vector<bool>& relevant, ScratchClearing& scratch) {
+void Proof::run(const std::vector<bool>& relevant, VerifiedModule& module) {
   // At any later stage, it could state facts that nothing here would prove.
-  if (function_.stage != ir::Stage::Source)
-    throw InternalError("only a function at the stage `source` can be checked");
-  ir::verify(function_);
+  ir::require_stage("check", ir::Stage::Source, function_);
   try {
-    prove(relevant, scratch);
+    prove(relevant, module.scratch);
   } catch (const TooLarge& limit) {
     failures_.add({claim::Tractable{limit}});
   }

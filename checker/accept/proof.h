@@ -5,12 +5,18 @@
 
 namespace safecuda::checker {
 
+// A module that is well formed, and what the proofs of its functions share.
+struct VerifiedModule {
+  explicit VerifiedModule(const ir::Module& module);  // Throws ir::Malformed.
+  ScratchClearing scratch;
+};
+
 class Proof {
  public:
   Proof(ir::Function& function, const Options& options, const Advisor& advisor, Solver& solver);
 
-  // Verifies, proves and annotates the function. With no failure, it becomes Checked.
-  void run(const std::vector<bool>& relevant, ScratchClearing& scratch);
+  // Proves and annotates the function, which is one of the module's. With no failure, it becomes Checked.
+  void run(const std::vector<bool>& relevant, VerifiedModule& module);
   // Just the first steps of that: the trace, and the layout of shared memory.
   void survey(const std::vector<bool>& relevant);
 

@@ -63,10 +63,6 @@ bool follows_elements(const ir::Op& op) {
          op.kind != ir::OpKind::Mma && !ir::is_float(op.type);
 }
 
-ir::OpId yield_of(const ir::Function& function, const ir::Region& region) {
-  return function[region.back()].operand();
-}
-
 bool is_zeroed_scratch(const ir::Op& op) {
   return op.kind == ir::OpKind::Scratch && op.info<ir::StorageInfo>().start == ir::Start::Zero;
 }

@@ -249,9 +249,6 @@ bool is_tile_operation(const ir::Function& function, const ir::Op& op);
 // Whether the tracer derives what it knows of this tile operation's result from its operands.
 bool follows_elements(const ir::Op& op);
 
-// What the region of a Map or a fold gives.
-ir::OpId yield_of(const ir::Function& function, const ir::Region& region);
-
 bool is_zeroed_scratch(const ir::Op& op);
 
 }  // namespace safecuda::checker

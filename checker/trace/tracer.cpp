@@ -82,33 +82,9 @@ void Tracer::dispatch(OpId id) {
         const ir::RelayedParts parts = ir::relayed_parts(op);
         return as_held_by(id, value(parts.original), value(parts.thread));
       });
-    case Add:
-    case Sub:
-    case Mul:
-    case Div:
-    case Rem:
-    case CeilDiv:
-    case Min:
-    case Max:
-    case Neg:
-    case Abs:
-    case And:
-    case Or:
-    case Xor:
-    case Not:
-    case Shl:
-    case Shr:
-    case Eq:
-    case Ne:
-    case Lt:
-    case Le:
-    case Select:
-    case Convert:
-    case BitCast:
-    case Popcount:
-    case CountlZero:
-    case CountrZero:
-    case Math: return give([&] { return primitive(id); });
+#define PRIMITIVE(kind, ...) case OpKind::kind:
+#include "ir/ops.def"
+      return give([&] { return primitive(id); });
     case Var:
     case Get:
     case Set: return is_tile_operation(function_, op) ? run_tile(id) : run_variable(id);

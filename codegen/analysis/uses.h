@@ -45,9 +45,6 @@ inline OpId variable_of(const Op& op) {
   return op.kind == OpKind::Get ? op.operand() : op.kind == OpKind::Set ? set_parts(op).variable : OpId{};
 }
 
-// The value that the region of a Map or a fold gives.
-inline OpId yielded_by(const Function& kernel, const Op& op) { return kernel[op.body().back()].operand(); }
-
 // The same for two constants, positions or primitives that give the same value. `exact` is a part of it,
 // because a later operation may be exact where an earlier one is not.
 using ValueKey = std::array<Bits, 4>;

@@ -34,6 +34,8 @@ struct Pass {
   Stage needs;
   Stage leaves;
   Applies applies = Applies::ToTiles;
+  std::string_view (*refuses)(OpKind) =
+      nullptr;  // The pass that must first remove such an operation, if any.
 };
 
 }  // namespace safecuda::codegen

@@ -93,33 +93,10 @@ void emit_op(Emitter& e, OpId id) {
     case OpKind::BlockCount:
     case OpKind::BlockIndex:
     case OpKind::GridDim: result = e.emit_position(op); break;
-    case OpKind::Add:
-    case OpKind::Sub:
-    case OpKind::Mul:
-    case OpKind::Div:
-    case OpKind::Rem:
-    case OpKind::CeilDiv:
-    case OpKind::Min:
-    case OpKind::Max:
-    case OpKind::Neg:
-    case OpKind::Abs:
-    case OpKind::And:
-    case OpKind::Or:
-    case OpKind::Xor:
-    case OpKind::Not:
-    case OpKind::Shl:
-    case OpKind::Shr:
-    case OpKind::Eq:
-    case OpKind::Ne:
-    case OpKind::Lt:
-    case OpKind::Le:
-    case OpKind::Select:
-    case OpKind::Convert:
-    case OpKind::BitCast:
-    case OpKind::Popcount:
-    case OpKind::CountlZero:
-    case OpKind::CountrZero:
-    case OpKind::Math: result = emit_primitive(e, op); break;
+#define PRIMITIVE(kind, ...) case OpKind::kind:
+#include "ir/ops.def"
+      result = emit_primitive(e, op);
+      break;
     case OpKind::Var: e.CreateStore(e.value(op.operand()), result = e.new_slot(e.type_of(op.type))); break;
     case OpKind::Get: result = e.CreateLoad(e.type_of(op.type), e.value(op.operand())); break;
     case OpKind::Set: e.CreateStore(e.value(set_parts(op).value), e.value(set_parts(op).variable)); break;
@@ -161,7 +138,6 @@ void emit_op(Emitter& e, OpId id) {
 #define CASE_IF_LaidOut(kind) case OpKind::kind:
 #define OP(kind, name, op_class, stages, ...) CASE_IF_##stages(kind)
 #include "ir/ops.def"
-#undef OP
     case OpKind::Unknown:
     case OpKind::Relayed:
     case OpKind::Scratch:

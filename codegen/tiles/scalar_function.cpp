@@ -163,7 +163,7 @@ bool only_computes(const Function& kernel, const Op& op) {
 }
 
 std::optional<OpKind> sole_primitive(const Function& kernel, const Op& fold) {
-  const Op& result = kernel[yielded_by(kernel, fold)];
+  const Op& result = kernel[yield_of(kernel, fold.body())];
   const bool is_sole =
       only_computes(kernel, fold) && is_primitive(result.kind) && result.operands.size() == 2 &&
       std::ranges::all_of(result.operands, [&](OpId id) { return is_parameter(kernel[id]); }) &&

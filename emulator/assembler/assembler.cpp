@@ -130,33 +130,10 @@ void Assembler::add_effect(OpId id, const Op& op) {
     case OpKind::BlockCount: value = kBlockCount; break;
     case OpKind::BlockIndex: value = kBlockIndex + static_cast<Register>(op.info<ir::Axis>()); break;
     case OpKind::GridDim: value = kGridDim + static_cast<Register>(op.info<ir::Axis>()); break;
-    case OpKind::Add:
-    case OpKind::Sub:
-    case OpKind::Mul:
-    case OpKind::Div:
-    case OpKind::Rem:
-    case OpKind::CeilDiv:
-    case OpKind::Min:
-    case OpKind::Max:
-    case OpKind::Neg:
-    case OpKind::Abs:
-    case OpKind::And:
-    case OpKind::Or:
-    case OpKind::Xor:
-    case OpKind::Not:
-    case OpKind::Shl:
-    case OpKind::Shr:
-    case OpKind::Eq:
-    case OpKind::Ne:
-    case OpKind::Lt:
-    case OpKind::Le:
-    case OpKind::Select:
-    case OpKind::Convert:
-    case OpKind::BitCast:
-    case OpKind::Popcount:
-    case OpKind::CountlZero:
-    case OpKind::CountrZero:
-    case OpKind::Math: add_primitive(id, op); break;
+#define PRIMITIVE(kind, ...) case OpKind::kind:
+#include "ir/ops.def"
+      add_primitive(id, op);
+      break;
     case OpKind::Var:
     case OpKind::Get:
       value = op.is_tile() ? bytecode_.tile_count++ : new_registers();

@@ -270,9 +270,8 @@ void add_math(Builtins& builtins) {
     builtins[name] = math(function, operands, Void);
     builtins[name + "f"] = math(function, operands, F32);
   };
-#define MATH(kind, name, operands) add(ir::MathFunction::kind, name, operands);
+#define MATH(kind, name, operands, meaning) add(ir::MathFunction::kind, name, operands);
 #include "ir/math.def"
-#undef MATH
   add(ir::MathFunction::Rint, "nearbyint", 1);
   for (const auto& [name, kind, operands] :
        {std::tuple{"min", OpKind::Min, 2U}, {"max", OpKind::Max, 2U}, {"abs", OpKind::Abs, 1U}}) {

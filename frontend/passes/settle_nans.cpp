@@ -49,7 +49,7 @@ std::unordered_set<OpId> find_unsettled(const ir::Function& function) {
       if (function[store.storage].kind == OpKind::Local) sources.emplace(store.array, store.values.back());
     }
     if (op.kind != OpKind::Map && op.kind != OpKind::Reduce && op.kind != OpKind::Scan) return;
-    sources.emplace(id, function[op.body().back()].operand());
+    sources.emplace(id, ir::yield_of(function, op.body()));
     ir::walk(function, op.body(), [&](OpId inner) {
       if (function[inner].kind != OpKind::Element) return;
       sources.emplace(inner,

@@ -22,22 +22,11 @@ using Tag = std::integral_constant<Type, T>;
 template <typename Choose>
 Evaluator with_type(Type type, Choose choose) {
   switch (type) {
-    case Type::Void: return nullptr;
-    case Type::Bool: return choose(Tag<Type::Bool>{});
-    case Type::I8: return choose(Tag<Type::I8>{});
-    case Type::U8: return choose(Tag<Type::U8>{});
-    case Type::I16: return choose(Tag<Type::I16>{});
-    case Type::U16: return choose(Tag<Type::U16>{});
-    case Type::I32: return choose(Tag<Type::I32>{});
-    case Type::U32: return choose(Tag<Type::U32>{});
-    case Type::I64: return choose(Tag<Type::I64>{});
-    case Type::U64: return choose(Tag<Type::U64>{});
-    case Type::E4M3: return choose(Tag<Type::E4M3>{});
-    case Type::E5M2: return choose(Tag<Type::E5M2>{});
-    case Type::F16: return choose(Tag<Type::F16>{});
-    case Type::BF16: return choose(Tag<Type::BF16>{});
-    case Type::F32: return choose(Tag<Type::F32>{});
-    case Type::F64: return choose(Tag<Type::F64>{});
+#define TYPE(kind, name, bytes)                                  \
+  case Type::kind:                                               \
+    if constexpr ((bytes) > 0) return choose(Tag<Type::kind>{}); \
+    break;
+#include "ir/types.def"
   }
   return nullptr;
 }
@@ -166,10 +155,9 @@ Bits math(Bits a, Bits b, Bits c) {
 
 Evaluator math_evaluator(Type type, MathFunction function) {
   static constexpr std::array kTable = {
-#define MATH(kind, name, operands) \
+#define MATH(kind, name, operands, meaning) \
   std::array<Evaluator, 2>{math<Type::F32, MathFunction::kind>, math<Type::F64, MathFunction::kind>},
 #include "ir/math.def"
-#undef MATH
   };
   if (function == MathFunction::Fma) {
     if (type == Type::F16) return narrow_fma<Type::F16>;

@@ -64,12 +64,4 @@ std::vector<OpId> add_instruction(Builder& builder, const MachineInfo& info, std
   return results;
 }
 
-std::optional<AccessParts> machine_access(const Function& function, const Op& op) {
-  const bool copies = is_instruction(op, Instruction::CopyAsync);
-  if (!copies && !is_instruction(op, Instruction::LoadWide) && !is_instruction(op, Instruction::StoreWide)) {
-    return std::nullopt;
-  }
-  return access_parts(function, Operands(op.operands).subspan(copies ? 3 : 0));
-}
-
 }  // namespace safecuda::ir

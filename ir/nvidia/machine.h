@@ -34,7 +34,4 @@ std::vector<Type> result_types(const Function& function, const Op& op);
 // Appends an instruction, and gives its values.
 std::vector<OpId> add_instruction(Builder& builder, const MachineInfo& info, std::vector<OpId> operands = {});
 
-// The access of a LoadWide, a StoreWide or a CopyAsync.
-std::optional<AccessParts> machine_access(const Function& function, const Op& op);
-
 }  // namespace safecuda::ir

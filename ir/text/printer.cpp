@@ -149,11 +149,6 @@ void print_region(const Function& function, const Region& region, size_t depth, 
 }  // namespace
 }  // namespace text
 
-std::string_view name_of(Stage stage) {
-  constexpr std::array kNames = {"source", "checked", "tiles", "laid_out", "lowered"};
-  return kNames.at(static_cast<size_t>(stage));
-}
-
 std::string print(const Function& function) {
   using namespace text;
   std::string out = fmt::format("{} {} {} {{\n", spell(function.kind), spell(function.name), spell(function));

@@ -7,8 +7,6 @@
 
 namespace safecuda::ir {
 
-std::string_view name_of(Stage stage);
-
 // Values are named by their ids, so `%12` is the same operation before and after a pass.
 std::string print(const Function& function);
 

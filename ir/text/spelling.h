@@ -36,15 +36,14 @@ template <>
 inline constexpr std::array kWords<FunctionKind> = {"kernel", "definition", "host"};
 template <>
 inline constexpr std::array kWords<MathFunction> = {
-#define MATH(kind, name, operands) name,
+#define MATH(kind, name, operands, meaning) name,
 #include "ir/math.def"
-#undef MATH
 };
 
 template <typename Enum>
 inline constexpr size_t kCount = kWords<Enum>.size();
 template <>
-inline constexpr size_t kCount<Type> = static_cast<size_t>(Type::F64) + 1;
+inline constexpr size_t kCount<Type> = kTypeSizes.size();
 template <>
 inline constexpr size_t kCount<Stage> = static_cast<size_t>(Stage::Lowered) + 1;
 template <>
@@ -157,7 +156,7 @@ std::optional<Enum> named(std::string_view word) {
 
 // What a parameter is unless its text says more: one field, if its type is a scalar's.
 inline Parameter usual_parameter(std::string name, std::string type_name) {
-  const Type type = named<Type>(type_name).value_or(Type::Void);
+  const Type type = type_named(type_name);
   Parameter parameter{std::move(name), {}, std::move(type_name), size_of(type), size_of(type), {}};
   if (type != Type::Void) parameter.fields = {{"", type}};
   return parameter;

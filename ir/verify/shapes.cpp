@@ -110,7 +110,7 @@ class ShapeRules : Subject {
     if (!op_.regions.empty()) {
       const Region& body = op_.body();
       expect(!body.empty() && function_[body.back()].kind == OpKind::Yield &&
-                 function_[function_[body.back()].operand()].type == op_.type,
+                 function_[yield_of(function_, body)].type == op_.type,
              "its region does not yield its type");
     }
     if (op_.kind == OpKind::Map)

@@ -11,9 +11,8 @@ namespace safecuda::ir {
 namespace {
 
 constexpr std::array<size_t, static_cast<size_t>(MathFunction::FastTanh) + 1> kMathOperands = {
-#define MATH(kind, name, operands) operands,
+#define MATH(kind, name, operands, meaning) operands,
 #include "ir/math.def"
-#undef MATH
 };
 
 size_t value_count(const Op& access) {

@@ -145,7 +145,7 @@ void verify(const Function& function) {
   verify_places(function);
 }
 
-void verify(const Module& module) {
+const Module& verify(const Module& module) {
   std::map<std::string_view, const Function*> kernels;
   for (const Function& function : module.functions) {
     verify(function);
@@ -159,6 +159,13 @@ void verify(const Module& module) {
         LaunchRules(function, id).verify(kernels[launch->kernel]);
     });
   }
+  return module;
+}
+
+void require_stage(std::string_view pass, Stage stage, const Function& function) {
+  if (function.stage == stage) return;
+  throw UsageError(fmt::format("`{}` needs a function at the stage `{}`, and `{}` is at `{}`", pass,
+                               name_of(stage), function.name, name_of(function.stage)));
 }
 
 }  // namespace safecuda::ir

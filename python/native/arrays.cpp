@@ -133,7 +133,7 @@ ArrayView view_of_capsule(const nb::capsule& capsule, std::pmr::memory_resource&
 ArrayView view_of_description(const nb::tuple& description, std::pmr::memory_resource& heap) {
   ArrayView view;
   view.argument.data = std::bit_cast<void*>(nb::cast<uintptr_t>(description[0]));
-  view.argument.element = type_named(nb::cast<std::string_view>(description[1]));
+  view.argument.element = ir::type_named(nb::cast<std::string_view>(description[1]));
   view.argument.bytes = nb::cast<int64_t>(description[2]);
   view.argument.shape = copy_to(heap, nb::cast<std::vector<int64_t>>(description[3]));
   view.argument.strides = copy_to(heap, nb::cast<std::vector<int64_t>>(description[4]));
@@ -189,13 +189,6 @@ ArrayView view_of(nb::handle array, const Hooks& hooks, std::pmr::memory_resourc
     if (is_tensor) hooks.tensors->explain_unreadable(array);
     throw LaunchError("cannot be used as an array: " + cause);
   }
-}
-
-ir::Type type_named(std::string_view name) {
-  for (const Element element : kElements) {
-    if (ir::name_of(element.type) == name) return element.type;
-  }
-  return ir::Type::Void;
 }
 
 }  // namespace safecuda::python

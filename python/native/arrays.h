@@ -23,7 +23,4 @@ struct ArrayView {
 // Throws LaunchError, with words that complete "`x` ...".
 ArrayView view_of(nb::handle array, const Hooks& hooks, std::pmr::memory_resource& heap);
 
-// Void for a name that ir::name_of does not give.
-ir::Type type_named(std::string_view name);
-
 }  // namespace safecuda::python

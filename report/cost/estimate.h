@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/cost/profile.h"
-#include "target/gpus.h"
+#include "target/models/gpus.h"
 
 namespace safecuda::report {
 

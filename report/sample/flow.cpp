@@ -14,17 +14,20 @@ namespace {
 using Mode = MemoryAccess::Mode;
 
 std::optional<ElementAccess> element_access(const Function& kernel, const Op& op) {
-  const std::optional<AccessParts> parts =
-      is_access(op.kind) ? access_parts(kernel, op) : machine_access(kernel, op);
-  const Mode mode = parts ? accesses_of(kernel, op).back().mode : Mode::Any;
-  if (!parts || mode == Mode::Any) return std::nullopt;
+  const std::vector<MemoryAccess> accesses = accesses_of(kernel, op);
+  if (accesses.empty()) return std::nullopt;
+  const MemoryAccess& access = accesses.back();
+  const Mode mode = access.mode;
+  if (!access.array || access.box || mode == Mode::Any) return std::nullopt;
+  const AccessParts parts =
+      access_parts(kernel, {std::ranges::find(op.operands, access.array), op.operands.end()});
   const auto is_atomic = [&](AtomicKind kind) {
     return mode == Mode::Atomic && op.info<AccessInfo>().atomic == kind;
   };
   const Action action = mode == Mode::Read || is_atomic(AtomicKind::Load)     ? Action::Load
                         : mode == Mode::Write || is_atomic(AtomicKind::Store) ? Action::Store
                                                                               : Action::Atomic;
-  return ElementAccess{*parts, root_of(kernel, parts->storage), mode, action};
+  return ElementAccess{parts, root_of(kernel, parts.storage), mode, action};
 }
 
 // The operands that say where an instruction with no `access` touches memory.

@@ -113,9 +113,8 @@ TEST_P(EveryOperation, Math) {
     apply(Math, Type::F32, Type::F32, operands, function);
     if (function < MathFunction::FastExp) apply(Math, Type::F64, Type::F64, operands, function);
   };
-#define MATH(kind, name, operands) add(MathFunction::kind, operands);
+#define MATH(kind, name, operands, meaning) add(MathFunction::kind, operands);
 #include "ir/math.def"
-#undef MATH
   for (const Type type : {Type::F16, Type::BF16}) apply(Math, type, type, 3, MathFunction::Fma);
   expect_assembled();
 }

@@ -54,12 +54,14 @@ class Tiles : public testing::Test {
     std::vector<Access> accesses;
     walk(kernel_, kernel_.body, [&](OpId id) {
       const Op& op = kernel_[id];
-      const auto parts = is_access(op.kind) ? access_parts(kernel_, op) : machine_access(kernel_, op);
-      if (!parts || kernel_[parts->storage].kind != storage || is_instruction(op, Instruction::CopyAsync))
-        return;
-      const int element = size_of(kernel_[parts->array].info<ArrayInfo>().element);
+      const bool is_wide =
+          is_instruction(op, Instruction::LoadWide) || is_instruction(op, Instruction::StoreWide);
+      if (!is_access(op.kind) && !is_wide) return;
+      const AccessParts parts = access_parts(kernel_, op);
+      if (kernel_[parts.storage].kind != storage) return;
+      const int element = size_of(kernel_[parts.array].info<ArrayInfo>().element);
       accesses.push_back(
-          {*parts, element, is_access(op.kind) ? element : element * op.info<MachineInfo>().count});
+          {parts, element, is_access(op.kind) ? element : element * op.info<MachineInfo>().count});
     });
     return accesses;
   }

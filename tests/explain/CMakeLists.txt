@@ -1,2 +1,1 @@
-add_test(NAME explain COMMAND Python::Interpreter -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR})
-set_property(TEST explain PROPERTY ENVIRONMENT ${SAFECUDA_TEST_ENVIRONMENT} SAFECUDA_BUILD=${PROJECT_BINARY_DIR})
+safecuda_command_tests(explain)

@@ -10,7 +10,7 @@
 #include "runtime/c_api/c_api.h"
 #include "runtime/devices.h"
 #include "runtime/launch/launch_fault.h"
-#include "target/gpus.h"
+#include "target/models/gpus.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/terminal.h"
 #include "tools/lsp/server.h"

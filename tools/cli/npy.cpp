@@ -5,8 +5,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstring>
+#include <regex>
+#include <sstream>
 
 #include "base/error.h"
 
@@ -17,6 +18,7 @@ using ir::Type;
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kHeaderAlignment = 64;
+constexpr size_t kMaxHeaderBytes = 10000;  // As in NumPy.
 
 constexpr std::array kTypes = {Type::Bool, Type::I8,  Type::U8,  Type::I16, Type::U16, Type::I32,
                                Type::U32,  Type::I64, Type::U64, Type::F16, Type::F32, Type::F64};
@@ -31,86 +33,22 @@ std::string code_of(Type type) {
                      ir::size_of(type));
 }
 
-struct Header {
-  std::optional<std::string_view> descr;
-  std::optional<bool> fortran_order;
-  std::optional<std::vector<int64_t>> shape;
-};
-
 // The header is a Python dictionary: {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }
-class HeaderParser {
- public:
-  explicit HeaderParser(std::string_view text) : rest_(text) {}
+// This gives the group in the pattern of one value.
+std::string value_in(const std::string& header, std::string_view key, std::string_view pattern) {
+  std::smatch match;
+  if (!std::regex_search(header, match, std::regex(fmt::format(R"(['"]{}['"]\s*:\s*{})", key, pattern))))
+    throw UsageError(fmt::format("its header is malformed: it has no proper '{}'", key));
+  return match[1];
+}
 
-  Header parse() {
-    Header header;
-    expect("{");
-    while (!accept("}")) {
-      const std::string_view key = string();
-      expect(":");
-      if (key == "descr") {
-        if (accept("["))
-          throw UsageError("it holds records: save a plain array whose last dimension spans one struct");
-        header.descr = string();
-      } else if (key == "fortran_order") {
-        header.fortran_order = boolean();
-      } else if (key == "shape") {
-        header.shape = tuple();
-      } else {
-        fail();
-      }
-      accept(",");
-    }
-    return header;
-  }
-
-  [[noreturn]] static void fail() { throw UsageError("its header is malformed"); }
-
- private:
-  bool accept(std::string_view token) {
-    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
-    if (!rest_.starts_with(token)) return false;
-    rest_.remove_prefix(token.size());
-    return true;
-  }
-
-  void expect(std::string_view token) {
-    if (!accept(token)) fail();
-  }
-
-  std::string_view string() {
-    const size_t end = accept("'")    ? rest_.find('\'')
-                       : accept("\"") ? rest_.find('"')
-                                      : std::string_view::npos;
-    if (end == std::string_view::npos) fail();
-    const std::string_view text = rest_.substr(0, end);
-    if (!std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; })) fail();
-    rest_.remove_prefix(end + 1);
-    return text;
-  }
-
-  bool boolean() {
-    if (accept("True")) return true;
-    expect("False");
-    return false;
-  }
-
-  std::vector<int64_t> tuple() {
-    std::vector<int64_t> numbers;
-    expect("(");
-    while (!accept(")")) {
-      int64_t& number = numbers.emplace_back();
-      const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), number);
-      if (error != std::errc() || number < 0 || numbers.size() > kMaxRank) fail();
-      rest_.remove_prefix(end - rest_.data());
-      accept("L");
-      accept(",");
-    }
-    return numbers;
-  }
-
-  std::string_view rest_;
-};
+std::vector<int64_t> shape_in(const std::string& header) {
+  std::istringstream extents(value_in(header, "shape", R"(\(((?:\s*\d{1,18}L?\s*(?:,|(?=\))))*)\s*\))"));
+  std::vector<int64_t> shape;
+  for (std::string extent; std::getline(extents, extent, ',');) shape.push_back(std::stoll(extent));
+  if (shape.size() > kMaxRank) throw UsageError(fmt::format("it has more than {} dimensions", kMaxRank));
+  return shape;
+}
 
 // Leaves `file` at the data.
 std::string_view take_header(std::string_view& file) {
@@ -128,6 +66,8 @@ std::string_view take_header(std::string_view& file) {
   const std::string_view length_bytes = take(version == 1 ? 2 : 4);
   uint32_t length = 0;
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
+  if (length > kMaxHeaderBytes)
+    throw UsageError(fmt::format("its header has more than {} bytes", kMaxHeaderBytes));
   return take(length);
 }
 
@@ -162,12 +102,15 @@ std::string from_fortran_order(std::string_view data, const HostArray& array) {
 }  // namespace
 
 HostArray parse_npy(std::string_view file, Type untyped) {
-  const auto [descr, fortran_order, shape] = HeaderParser(take_header(file)).parse();
-  if (!descr || !fortran_order || !shape) HeaderParser::fail();
-  HostArray array{type_of(*descr, untyped), *shape};
+  const std::string header(take_header(file));
+  if (value_in(header, "descr", "(.)") == "[")
+    throw UsageError("it holds records: save a plain array whose last dimension spans one struct");
+  const std::string descr = value_in(header, "descr", R"(['"]([ -~]*?)['"])");
+  const bool fortran_order = value_in(header, "fortran_order", "(True|False)") == "True";
+  HostArray array{type_of(descr, untyped), shape_in(header)};
   check_size(array, file.size());
-  array.bytes = *fortran_order ? from_fortran_order(file, array) : std::string(file);
-  if (descr->starts_with('>')) {
+  array.bytes = fortran_order ? from_fortran_order(file, array) : std::string(file);
+  if (descr.starts_with('>')) {
     const int size = ir::size_of(array.element);
     for (auto at = array.bytes.begin(); at != array.bytes.end(); at += size) std::reverse(at, at + size);
   }

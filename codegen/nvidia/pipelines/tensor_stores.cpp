@@ -72,7 +72,7 @@ OpId before_cast(const Function& kernel, OpId tile) {
   const Op& op = kernel[tile];
   if (op.kind != OpKind::Map || op.operands.size() != 1 || kernel[op.operand()].layout != op.layout)
     return tile;
-  const Op& result = kernel[yielded_by(kernel, op)];
+  const Op& result = kernel[yield_of(kernel, op.body())];
   const bool is_cast = result.kind == OpKind::Convert && kernel[result.operand()].kind == OpKind::Element;
   return is_cast ? op.operand() : tile;
 }

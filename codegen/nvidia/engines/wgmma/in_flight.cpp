@@ -20,7 +20,7 @@ std::unordered_set<OpId> find_zeros(const Function& kernel) {
     forget(id);
     if (is_loop(op.kind)) walk(kernel, op.body(), forget);
     const bool is_zero =
-        op.kind == OpKind::Map && constant_of(kernel, yielded_by(kernel, op)) == Scalar{op.type, 0};
+        op.kind == OpKind::Map && constant_of(kernel, yield_of(kernel, op.body())) == Scalar{op.type, 0};
     const bool copies = op.kind == OpKind::Var || op.kind == OpKind::Get || op.kind == OpKind::Relayout;
     if (is_zero || (copies && zeros.contains(op.operand()))) zeros.insert(id);
   });

@@ -1,4 +1,4 @@
-#include "target/gpus.h"
+#include "target/models/gpus.h"
 
 #include <algorithm>
 #include <array>
