@@ -2,6 +2,7 @@
 // enforces it. Its expressions are values of the function's setup region.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,29 @@ struct Parameter {
   bool is_array() const { return !extents.empty(); }
 };
 
+enum class FactKind : uint8_t {
+  Ascending,  // a[i] <= a[j] wherever i <= j, in one dimension.
+  Distinct,   // No value of 0 or more occurs twice.
+  Within,     // low <= x < high for every element.
+};
+
+constexpr std::string_view name_of(FactKind kind) {
+  return std::array{"ascending", "distinct", "within"}.at(static_cast<size_t>(kind));
+}
+
+// What the launcher tests of the elements of a const array of integers, as mathematical numbers.
+struct ArrayFact {
+  FactKind kind = FactKind::Ascending;
+  int parameter = 0;
+  std::vector<Expression> bounds{};  // Two for Within, and else none.
+  std::string text{};
+  Span span{};
+  int owner_axes = 0;  // In a Definition, so many leading axes tell apart arrays, each of which has the fact.
+
+  OpId low() const { return bounds.at(0).value; }
+  OpId high() const { return bounds.at(1).value; }
+};
+
 // What TMA needs to know of an array parameter. The launcher encodes it, or else runs the general variant.
 struct TensorMap {
   OpId array;            // An Array of the setup, over a Buffer.
@@ -56,6 +80,7 @@ struct TensorMap {
 
 struct Plan {
   std::vector<Parameter> parameters;
+  std::vector<ArrayFact> facts;
 
   // `block == (x, y, z)`: one to three extents, not negative, with a product of at most kMaxBlocks.
   std::vector<Expression> grid;

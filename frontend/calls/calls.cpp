@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/calls/facts.h"
 #include "frontend/calls/parameters.h"
 #include "frontend/groups/hierarchy.h"
 #include "frontend/groups/needs.h"
@@ -163,6 +164,7 @@ void run_body(Context& cx, Frame& frame, const Arguments* arguments, const Needs
   }
   const Override inner(cx.frame, &frame);
   state_requirements(cx, callee, arguments ? OpKind::Require : OpKind::Admit, frame.call);
+  arguments ? require_facts(cx, callee, frame.call) : admit_facts(cx, callee);
   check_registers(cx, frame);
   if (function.result.is_pointer) {
     fail(cx, function.result.span, "a function cannot return a pointer",

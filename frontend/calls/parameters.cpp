@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/calls/facts.h"
 #include "frontend/groups/hierarchy.h"
 #include "frontend/names/type_names.h"
 #include "frontend/tiles/elements.h"
@@ -120,24 +121,27 @@ Value bind_parameter(Context& cx, const FunctionSyntax& function, size_t positio
                        level);
 }
 
+// Only a Require can go wrong in the way that `doubt` names.
+ir::RequireInfo wording_of_requirement(Context& cx, const Callee& callee, const Expr& part, OpKind kind,
+                                       std::string_view doubt, std::string fix) {
+  const std::string stated = words(cx, "`{}` requires `{}`", callee.name, part.span);
+  if (kind == OpKind::Admit) return {Code::Contract, {stated}};
+  return {Code::Contract,
+          {fmt::format("{}, which {} here", stated, doubt)},
+          std::move(fix),
+          {part.span, "the requirement"}};
+}
+
 void state_requirement(Context& cx, const Callee& callee, const Expr& part, OpKind kind, Span call) {
   const bool launcher_tests_it = kind == OpKind::Admit ? cx.function.kind != ir::FunctionKind::Definition
                                                        : callee.syntax->role == FunctionRole::Kernel;
   const auto [holds, is_exact] = launcher_tests_it
                                      ? Tested{exactly(cx, part, ir::Type::Bool).first, cx.ir.boolean(true)}
                                      : exactly_tested(cx, part, ir::Type::Bool);
-  ir::RequireInfo info{Code::Contract, {words(cx, "`{}` requires `{}`", callee.name, part.span)}};
-  ir::RequireInfo exactness = info;
-  if (kind == OpKind::Require) {
-    info.message[0] += ", which may not hold here";
-    info.fix = "test it before the call, or state it in the caller's `requires`";
-    exactness.message[0] += ", which may overflow or divide by zero here";
-    exactness.fix = "bound its operands before the call, or in the caller's `requires`";
-    exactness.origin = info.origin = {part.span, "the requirement"};
-  }
-  cx.ir.at(kind == OpKind::Require ? call : part.span);
-  require(cx, kind, is_exact, std::move(exactness));
-  require(cx, kind, holds, std::move(info));
+  require_exactness(cx, callee, part, kind, call, is_exact);
+  require(cx, kind, holds,
+          wording_of_requirement(cx, callee, part, kind, "may not hold",
+                                 "test it before the call, or state it in the caller's `requires`"));
 }
 
 }  // namespace
@@ -180,16 +184,30 @@ void with_names_of(Context& cx, const FunctionSyntax& declaration, const Callee&
   });
 }
 
-void state_requirements(Context& cx, const Callee& callee, OpKind kind, Span call) {
+void for_each_requirement(Context& cx, const Callee& callee,
+                          const std::function<void(const FunctionSyntax&, const Expr&)>& visit) {
   for (const FunctionSyntax* declaration : callee.declarations()) {
     if (declaration->requirements.empty()) continue;
     with_names_of(cx, *declaration, callee, [&] {
       for (const Expr* requirement : declaration->requirements) {
-        for (const Expr* part : chain_of(*requirement, Operator::LogicalAnd))
-          state_requirement(cx, callee, *part, kind, call);
+        for (const Expr* part : chain_of(*requirement, Operator::LogicalAnd)) visit(*declaration, *part);
       }
     });
   }
+}
+
+void state_requirements(Context& cx, const Callee& callee, OpKind kind, Span call) {
+  for_each_requirement(cx, callee, [&](const FunctionSyntax& declaration, const Expr& part) {
+    if (!is_fact(cx, declaration, part)) state_requirement(cx, callee, part, kind, call);
+  });
+}
+
+void require_exactness(Context& cx, const Callee& callee, const Expr& part, OpKind kind, Span call,
+                       OpId is_exact) {
+  cx.ir.at(kind == OpKind::Require ? call : part.span);
+  require(cx, kind, is_exact,
+          wording_of_requirement(cx, callee, part, kind, "may overflow or divide by zero",
+                                 "bound its operands before the call, or in the caller's `requires`"));
 }
 
 RValue unknown(Context& cx, const Type* type, const std::string& name, const Level& level, Span span) {

@@ -8,6 +8,12 @@
 
 namespace safecuda::frontend {
 
+// A fact of a callee's `requires`, and the array that its parameter is.
+struct StatedFact {
+  ir::ArrayFact fact;
+  View array;
+};
+
 // values/constants.cpp. `what` names the number in errors.
 int64_t evaluate_integer(Context& cx, const Expr& expr, std::string_view what, int64_t least, int64_t most);
 // tiles/elements.cpp. From a tile of the same shape, or from a number.
@@ -21,5 +27,7 @@ void execute(Context& cx, std::span<const Statement* const> statements, Span end
 // entry/definitions.cpp and entry/host.cpp. Each elaborates its callee once, in a Context of its own.
 void check_definition(Program& program, FunctionSymbol& symbol);
 Value launch(Context& cx, const Callee& kernel, const Arguments& arguments, Span span);
+// entry/host.cpp. Has the device test the facts of a host function that another one calls.
+void test_facts(Context& cx, const Callee& callee, std::span<const StatedFact> facts, Span span);
 
 }  // namespace safecuda::frontend

@@ -1,8 +1,9 @@
-// Launches a kernel from a host function.
+// Launches a kernel from a host function: one of the program's, or one that only has facts to test.
 #include "frontend/calls/parameters.h"
 #include "frontend/entry/kernels.h"
 #include "frontend/groups/hierarchy.h"
 #include "frontend/values/places.h"
+#include "frontend/values/storage.h"
 #include "frontend/variables/variables.h"
 
 namespace safecuda::frontend {
@@ -43,7 +44,78 @@ void send_captures(Context& cx, const Value& handle, std::vector<OpId>& scalars,
     send_captures(cx, captured.value, scalars, span);
 }
 
+// Adds the parameters that one fact needs to a kernel's plan: its bounds, its array's extents and strides,
+// and the array.
+void plan_tested_fact(Context& cx, const StatedFact& stated) {
+  std::vector<ir::Parameter>& parameters = cx.function.plan.parameters;
+  const auto add_parameter = [&](const std::string& name, ir::Type type) {
+    const int bytes = ir::size_of(type);
+    parameters.push_back({name, stated.fact.span, std::string(name_of(type)), bytes, bytes, {{"", type}}});
+    return ir::ParamRef{static_cast<int>(parameters.size()) - 1};
+  };
+  const auto add_numbers = [&](std::string_view what, size_t count) {
+    std::vector<ir::Expression> numbers;
+    for (size_t i = 0; i < count; i++) {
+      const std::string name = fmt::format("{}_{}_{}", stated.array.name, what, parameters.size());
+      numbers.push_back(
+          {cx.ir.add(OpKind::Param, ir::Type::I64, {}, add_parameter(name, ir::Type::I64)), name});
+    }
+    return numbers;
+  };
+  ir::ArrayFact fact = stated.fact;
+  fact.bounds = add_numbers("bound", fact.bounds.size());
+  for (size_t i = 0; i < fact.bounds.size(); i++) fact.bounds[i].text = stated.fact.bounds[i].text;
+  const std::vector<ir::Expression> extents = add_numbers("extent", stated.array.rank());
+  const std::vector<ir::Expression> strides = add_numbers("stride", stated.array.rank());
+  const ir::ParamRef reference = add_parameter(stated.array.name, stated.array.type->scalar);
+  parameters.back().extents = extents;
+  parameters.back().strides = strides;
+  const auto values_of = [](const std::vector<ir::Expression>& numbers) {
+    std::vector<OpId> values(numbers.size());
+    std::ranges::transform(numbers, values.begin(), &ir::Expression::value);
+    return values;
+  };
+  make_arrays(cx, cx.ir.add(OpKind::Buffer, ir::Type::Void, {}, reference), stated.array.name,
+              stated.array.type, values_of(extents), values_of(strides));
+  fact.parameter = reference.parameter;
+  cx.function.plan.facts.push_back(std::move(fact));
+}
+
+// A kernel of one thread that does nothing, so that its launcher tests the facts. Gives its name.
+std::string make_kernel_of_facts(Program& program, const Callee& callee, std::span<const StatedFact> facts) {
+  const auto context = std::make_unique<Context>(program);
+  Context& cx = *context;
+  const std::string name = cx.function.name = unique_entry_name(program, "the facts of " + callee.name);
+  cx.function.span = callee.syntax->span;
+  cx.function.is_private = true;
+  cx.function.plan.threads = 1;
+  cx.block = cx.grid->size = fixed_count(cx, 1);
+  cx.function.plan.grid = {{cx.ir.i64(1), "1"}};
+  cx.function.setup = cx.ir.at(callee.syntax->span).collect([&] {
+    for (const StatedFact& stated : facts) plan_tested_fact(cx, stated);
+  });
+  finish_function(cx);
+  return name;
+}
+
 }  // namespace
+
+void test_facts(Context& cx, const Callee& callee, std::span<const StatedFact> facts, Span span) {
+  if (cx.mode.is_muted()) return;
+  std::vector<OpId> operands;
+  OpId guard = cx.ir.boolean(true);
+  for (const auto& [fact, array] : facts) {
+    for (const ir::Expression& bound : fact.bounds) operands.push_back(bound.value);
+    std::vector<OpId> sent;
+    send_array(cx, array, sent, span);
+    // Its extents and strides go once more, as the numbers that the kernel's declaration names.
+    operands.insert(operands.end(), sent.end() - static_cast<ptrdiff_t>(2 * array.rank()), sent.end());
+    operands.insert(operands.end(), sent.begin(), sent.end());
+    guard = cx.ir.both(guard, array.guard());
+  }
+  const ir::LaunchInfo info{make_kernel_of_facts(cx.program, callee, facts)};
+  cx.ir.at(span).branch(guard, [&] { cx.ir.add(OpKind::Launch, ir::Type::Void, std::move(operands), info); });
+}
 
 Value launch(Context& cx, const Callee& kernel, const Arguments& arguments, Span span) {
   if (cx.mode.is_muted()) return {};

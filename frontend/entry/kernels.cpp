@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/numbers.h"
+#include "frontend/calls/facts.h"
 #include "frontend/calls/parameters.h"
 #include "frontend/groups/hierarchy.h"
 #include "frontend/groups/needs.h"
@@ -212,12 +213,11 @@ void plan_launch(Context& cx, const Callee& kernel) {
            Fix{"pass the large ones as arrays"});
   }
   bool names_arrays = false;
-  for (const FunctionSyntax* declaration : kernel.declarations()) {
-    for (const Expr* condition : declaration->requirements) {
-      for (const Variable& parameter : parameters)
-        names_arrays |= !parameter.type.extents.empty() && mentions(*condition, parameter.name);
-    }
-  }
+  for_each_requirement(cx, kernel, [&](const FunctionSyntax& declaration, const Expr& part) {
+    if (is_fact(cx, declaration, part)) return;
+    for (const Variable& parameter : parameters)
+      names_arrays |= !parameter.type.extents.empty() && mentions(part, parameter.name);
+  });
   // A condition such as `d > 0` comes first where it can, so that it is what a refused launch quotes.
   if (!names_arrays) state_requirements(cx, kernel, OpKind::Admit, {});
   for (size_t i = 0; i < parameters.size(); i++) {
@@ -225,6 +225,7 @@ void plan_launch(Context& cx, const Callee& kernel) {
       declare(cx, parameters[i].name, parameters[i].span, plan_array(cx, parameters[i], i));
   }
   if (names_arrays) state_requirements(cx, kernel, OpKind::Admit, {});
+  admit_facts(cx, kernel);
   if (!is_host) with_names_of(cx, annotated(kernel), kernel, [&] { plan_grid(cx, annotated(kernel)); });
 }
 
@@ -332,6 +333,11 @@ void finish_function(Context& cx) {
   if (!cx.failed) cx.program.module.functions.push_back(std::move(function));
 }
 
+std::string unique_entry_name(Program& program, const std::string& name) {
+  const int namesakes = program.entry_names[name]++;
+  return namesakes == 0 ? name : fmt::format("{} #{}", name, namesakes + 1);
+}
+
 std::optional<size_t> instantiate_entry_point(Program& program, const Callee& entry,
                                               const Arguments* arguments) {
   std::string key = entry.identity;
@@ -343,10 +349,8 @@ std::optional<size_t> instantiate_entry_point(Program& program, const Callee& en
   }
   const auto [instance, is_new] = program.entry_points.try_emplace({entry.symbol, key});
   if (!is_new) return instance->second;
-  // Lambdas and overloads give instances that are spelled alike.
-  const int namesakes = program.entry_names[entry.name]++;
   Callee named = entry;
-  if (namesakes > 0) named.name += fmt::format(" #{}", namesakes + 1);
+  named.name = unique_entry_name(program, entry.name);
   return instance->second = elaborate_entry_point(program, named, arguments);
 }
 

@@ -1,4 +1,5 @@
 // Dispatches on the kind of an expression, and elaborates names, members, indices, casts and calls.
+#include "frontend/calls/facts.h"
 #include "frontend/calls/overloads.h"
 #include "frontend/expressions/operators.h"
 #include "frontend/groups/hierarchy.h"
@@ -111,6 +112,7 @@ Value evaluate_list(Context& cx, const Expr& expr) {
 }
 
 Value evaluate_call(Context& cx, const Expr& expr) {
+  check_is_no_fact(cx, expr);
   const Value function = evaluate(cx, *expr.operands[0]);
   Arguments arguments;
   for (const Expr* operand : std::span(expr.operands).subspan(1))

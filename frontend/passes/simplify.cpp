@@ -41,6 +41,9 @@ class Simplifier {
   void for_each_plan_value(const std::function<void(OpId&)>& visit) {
     visit(fresh_.block_size);
     for (ir::Expression& extent : fresh_.plan.grid) visit(extent.value);
+    for (ir::ArrayFact& fact : fresh_.plan.facts) {
+      for (ir::Expression& bound : fact.bounds) visit(bound.value);
+    }
     for (ir::Parameter& parameter : fresh_.plan.parameters) {
       for (ir::Expression& extent : parameter.extents) visit(extent.value);
       for (ir::Expression& stride : parameter.strides) visit(stride.value);

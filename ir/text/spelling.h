@@ -47,6 +47,8 @@ inline constexpr size_t kCount<Type> = kTypeSizes.size();
 template <>
 inline constexpr size_t kCount<Stage> = static_cast<size_t>(Stage::Lowered) + 1;
 template <>
+inline constexpr size_t kCount<FactKind> = static_cast<size_t>(FactKind::Within) + 1;
+template <>
 inline constexpr size_t kCount<Code> = static_cast<size_t>(Code::Performance) + 1;
 template <>
 inline constexpr size_t kCount<Instruction> = 0  // NOLINTNEXTLINE(bugprone-macro-parentheses)
@@ -114,9 +116,10 @@ SAFECUDA_MEMBERS(MachineInfo, head, count, element, other, transposed, other_tra
 SAFECUDA_MEMBERS(Field, head, type, offset);
 SAFECUDA_MEMBERS(Parameter, _name, _span, _type_name, element_bytes, alignment, fields, extents, strides,
                  writable, is_lambda);
+SAFECUDA_MEMBERS(ArrayFact, head, parameter, bounds, text, _span, owner_axes);
 SAFECUDA_MEMBERS(TensorMap, head, box, swizzle);
-SAFECUDA_MEMBERS(Plan, _parameters, grid, min_blocks, block_multiple, threads, max_registers, cluster_size,
-                 cooperative, state_bytes, budgeted_shared_bytes, shared_bytes, tensor_maps,
+SAFECUDA_MEMBERS(Plan, _parameters, facts, grid, min_blocks, block_multiple, threads, max_registers,
+                 cluster_size, cooperative, state_bytes, budgeted_shared_bytes, shared_bytes, tensor_maps,
                  reserved_barriers);
 SAFECUDA_MEMBERS(Function, _kind, head, _name, _span, is_private, _plan, shared_budget, _ops, _setup,
                  block_size, _body);

@@ -33,6 +33,17 @@ class Structure {
     return id && static_cast<size_t>(id.index) < states_.size() && states_[id.index] == state;
   }
 
+  bool suits_its_parameter(const ArrayFact& fact) const {
+    if (static_cast<size_t>(fact.parameter) >= function_.plan.parameters.size()) return false;
+    const Parameter& array = function_.plan.parameters[fact.parameter];
+    if (!array.is_array() || array.writable || fact.bounds.size() != (fact.kind == FactKind::Within ? 2 : 0))
+      return false;
+    // A Definition's plan says little of its parameters, and no launcher tests it.
+    if (function_.kind == FunctionKind::Definition) return fact.owner_axes >= 0;
+    return fact.owner_axes == 0 && array.fields.size() == 1 && is_integer(array.fields[0].type) &&
+           (fact.kind != FactKind::Ascending || array.extents.size() == 1);
+  }
+
   void verify_plan() const {
     const Plan& plan = function_.plan;
     const auto expect_setup_value = [&](OpId id, Type type) {
@@ -60,6 +71,10 @@ class Structure {
                    field.offset <= parameter.element_bytes - size_of(field.type),
                "a field lies outside its parameter's element");
       }
+    }
+    for (const ArrayFact& fact : plan.facts) {
+      expect({}, suits_its_parameter(fact), "its parameter cannot have that fact");
+      for (const Expression& bound : fact.bounds) expect_setup_value(bound.value, Type::I64);
     }
     for (const TensorMap& map : plan.tensor_maps) {
       expect({}, is(map.array, State::Visible) && function_[map.array].kind == OpKind::Array,
