@@ -13,6 +13,7 @@ from unittest import mock
 import safecuda
 import torch
 
+from . import facts
 from .harness import ROOT, ROUNDS, load, machine
 from .results import Cost
 
@@ -116,4 +117,4 @@ def memory_growth() -> list[Cost]:
     ]
 
 
-COSTS = {"launch cost": launch_cost, "load cost": load_cost, "memory growth": memory_growth}
+COSTS = {"launch cost": launch_cost, "load cost": load_cost, "memory growth": memory_growth} | facts.COSTS

@@ -6,6 +6,7 @@
 
 #include "base/io/files.h"
 #include "driver/compile.h"
+#include "driver/facts.h"
 #include "runtime/image/archive.h"
 
 namespace safecuda::driver {
@@ -74,16 +75,18 @@ Compilation compile(const Input& input, const Options& options, const Cache& cac
 }
 
 runtime::Program load(runtime::Image image, const Cache& cache) {
-  if (!cache.is_on()) return runtime::Program(std::move(image), compile_variant);
+  const auto fact_kernel = [cache](const std::string& name, const Target& target) {
+    return compile_fact_kernel(name, target, cache);
+  };
+  if (!cache.is_on()) return runtime::Program(std::move(image), compile_variant, fact_kernel);
   // Of the program's sources. Most programs never reach a GPU, so it is made with the first variant.
   struct Digest {
     std::once_flag once;
     std::string text;
   };
   const auto digest = std::make_shared<Digest>();
-  return runtime::Program(std::move(image), [cache, digest](const ir::Function& lowered,
-                                                            const Sources& sources, const Target& target,
-                                                            ir::Variant variant) {
+  const auto variant_of = [cache, digest](const ir::Function& lowered, const Sources& sources,
+                                          const Target& target, ir::Variant variant) {
     std::call_once(digest->once, [&] { digest->text = runtime::digest_of(runtime::to_archive(sources)); });
     // Two instances of a template may share their name and their place, so the ir itself is in the key.
     const std::string key = fmt::format("variant {} {} {} {}", target.name, static_cast<int>(variant),
@@ -92,7 +95,8 @@ runtime::Program load(runtime::Image image, const Cache& cache) {
     ir::CompiledKernel code = compile_variant(lowered, sources, target, variant);
     cache.store(key, runtime::to_archive(code));
     return code;
-  });
+  };
+  return runtime::Program(std::move(image), variant_of, fact_kernel);
 }
 
 }  // namespace safecuda::driver

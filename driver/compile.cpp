@@ -8,6 +8,7 @@
 #include "checker/checker.h"
 #include "codegen/codegen.h"
 #include "driver/deep_stack.h"
+#include "driver/facts.h"
 #include "frontend/frontend.h"
 #include "ir/memory/shared_memory.h"
 #include "ir/verify/verifier.h"
@@ -62,9 +63,11 @@ void run_passes(const Input& input, const Options& options, Goal goal, Compilati
     if (function.kind == ir::FunctionKind::Definition) continue;
     runtime::EntryImage& entry = result.image.entries.emplace_back(runtime::EntryImage{std::move(function)});
     if (calls_a_prototype(entry.checked, goal, diagnostics)) continue;
-    if (entry.checked.kind == ir::FunctionKind::Host) continue;
     poll_interruption();
-    lower(entry, *options.target, diagnostics);
+    if (entry.checked.kind == ir::FunctionKind::Kernel) lower(entry, *options.target, diagnostics);
+    if (goal == Goal::Run && result.accepted() && !entry.checked.plan.facts.empty())
+      lower(entry.gate.emplace_back(runtime::EntryImage{gate_of(entry.checked)}), *options.target,
+            diagnostics);
   }
   if (!result.accepted()) result.image.entries.clear();
 }

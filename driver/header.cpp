@@ -6,6 +6,7 @@
 
 #include "driver/compile.h"
 #include "driver/emit.h"
+#include "driver/facts.h"
 #include "runtime/image/archive.h"
 
 namespace safecuda::driver {
@@ -145,21 +146,30 @@ std::string launcher_of(const ir::Plan& plan, std::string_view function, size_t 
                      fmt::arg("index", index), fmt::arg("count", plan.parameters.size()));
 }
 
-void compile_every_variant(runtime::Image& image) {
-  for (runtime::EntryImage& entry : image.entries) {
-    if (entry.checked.kind != ir::FunctionKind::Kernel) continue;
-    for (const ir::Variant variant : {ir::Variant::Aligned, ir::Variant::General}) {
-      if (variant == ir::Variant::General && entry.alignment.bases.empty()) continue;  // Never chosen.
-      entry.variants[static_cast<size_t>(variant)] =
-          compile_variant(entry.lowered_as(variant), image.sources, *find_target(image.arch), variant);
-    }
+void compile_every_variant(runtime::EntryImage& entry, const Sources& sources, const Target& target) {
+  for (runtime::EntryImage& gate : entry.gate) compile_every_variant(gate, sources, target);
+  if (entry.checked.kind != ir::FunctionKind::Kernel) return;
+  for (const ir::Variant variant : {ir::Variant::Aligned, ir::Variant::General}) {
+    if (variant == ir::Variant::General && entry.alignment.bases.empty()) continue;  // Never chosen.
+    entry.variants[static_cast<size_t>(variant)] =
+        compile_variant(entry.lowered_as(variant), sources, target, variant);
+  }
+}
+
+// The runtime library has no compiler.
+void compile_all_gpu_code(runtime::Image& image) {
+  const Target& target = *find_target(image.arch);
+  for (runtime::EntryImage& entry : image.entries) compile_every_variant(entry, image.sources, target);
+  for (const std::string& name : runtime::FactKernels::names_for(image, target)) {
+    runtime::FactKernelImage& kernel = image.fact_kernels.emplace_back(compile_fact_kernel(name, target));
+    compile_every_variant(kernel.entry, kernel.sources, target);
   }
 }
 
 }  // namespace
 
 std::string emit_header(runtime::Image image, std::string_view name) {
-  compile_every_variant(image);
+  compile_all_gpu_code(image);
   const std::string bytes = runtime::to_archive(image);
   const std::string digest = runtime::digest_of(bytes);
   const std::string prefix = identifier_of(name);

@@ -17,7 +17,7 @@ typedef enum safecuda_status {
   SAFECUDA_OK = 0,
   SAFECUDA_REJECTED = 1,      /* The program has an error. */
   SAFECUDA_BAD_USAGE = 2,     /* A wrong call, an unreadable file, or no GPU. */
-  SAFECUDA_LAUNCH_FAILED = 3, /* A launch was refused, a run-time check failed, or the device did. */
+  SAFECUDA_LAUNCH_FAILED = 3, /* A launch was refused, or a check, a fact or the device failed. */
   SAFECUDA_BUG = 70
 } safecuda_status;
 
@@ -157,7 +157,8 @@ safecuda_status safecuda_launch(const safecuda_entry* entry, const safecuda_argu
  * been freed. If nothing does, it is printed at exit, where a status of 0 becomes SAFECUDA_LAUNCH_FAILED. */
 safecuda_status safecuda_wait(const safecuda_program* program, safecuda_queue queue);
 
-/* A source of the GPU memory that launches take: a host function's scratch, and a kernel's counters. */
+/* A source of the GPU memory that launches take: a host function's scratch, a kernel's counters, and what
+ * the tests of facts need. */
 typedef struct safecuda_allocator {
   /* Memory on that GPU, aligned to 256 bytes, for work on `stream`. Null if there is none. */
   void* (*allocate)(void* context, size_t bytes, int gpu, void* stream);

@@ -29,6 +29,7 @@ class Recorder final : public runtime::Queue {
 
   int memory() const override { return runtime::kHostMemory; }
   std::optional<std::string> why_unreachable(const void*, int64_t, int) const override { return {}; }
+  bool has_real_memory() const override { return false; }
   Memory allocate(int64_t bytes) override;
   void zero(void* to, int64_t bytes) override;
   void copy(void* to, const void* from, int64_t bytes) override;

@@ -9,16 +9,24 @@
 
 namespace safecuda::runtime {
 
-Program::Program(Image image, const CompileVariant& compile)
+Program::Program(Image image, const CompileVariant& compile, const CompileFactKernel& compile_fact_kernel)
     : image_(std::make_shared<const Image>(std::move(image))), target_(find_target(image_->arch)) {
   if (target_ == nullptr) throw UsageError(fmt::format("unknown architecture `{}`", image_->arch));
   const std::shared_ptr<const Sources> sources(image_, &image_->sources);
-  std::multimap<std::string_view, const Entry*> kernels;
+  std::multimap<std::string_view, const Kernel*> kernels;
+  const auto add_kernel = [&](const EntryImage& entry, FactTesters testers) {
+    auto kernel = std::make_unique<Kernel>(entry, sources, *target_, compile, gpu_backend(), testers);
+    return static_cast<const Kernel*>(functions_.emplace_back(std::move(kernel)).get());
+  };
   for (const EntryImage& entry : image_->entries) {
     const ir::Function& function = entry.checked;
+    if (!function.plan.facts.empty() && !fact_kernels_)
+      fact_kernels_ =
+          std::make_unique<FactKernels>(image_, *target_, compile, compile_fact_kernel, gpu_backend());
+    FactTesters testers{fact_kernels_.get()};
+    if (!entry.gate.empty()) testers.gate = add_kernel(entry.gate.front(), testers);
     if (function.kind == ir::FunctionKind::Kernel) {
-      functions_.push_back(std::make_unique<Kernel>(entry, sources, *target_, compile, gpu_backend()));
-      kernels.emplace(function.name, functions_.back().get());
+      kernels.emplace(function.name, add_kernel(entry, testers));
       continue;
     }
     HostFunction::Callees callees;
@@ -30,7 +38,7 @@ Program::Program(Image image, const CompileVariant& compile)
             fmt::format("a host function launches `{}`, which names {} kernels", name, count));
       callees[id] = kernels.find(name)->second;
     });
-    functions_.push_back(std::make_unique<HostFunction>(function, sources, std::move(callees)));
+    functions_.push_back(std::make_unique<HostFunction>(function, sources, std::move(callees), testers));
   }
   for (const auto& entry : functions_) {
     if (!entry->function().is_private) entries_.push_back(entry.get());

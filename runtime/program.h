@@ -1,14 +1,15 @@
 // A loaded program: the entry points of an image.
 #pragma once
 
-#include "runtime/launch/kernel.h"
+#include "runtime/launch/fact_kernels.h"
 
 namespace safecuda::runtime {
 
 class Program {
  public:
-  // Without `compile`, a GPU can run only the variants that the image holds.
-  explicit Program(Image image, const CompileVariant& compile = {});
+  // Without the compilers, a GPU can run only the code that the image holds.
+  explicit Program(Image image, const CompileVariant& compile = {},
+                   const CompileFactKernel& compile_fact_kernel = {});
 
   const Image& image() const { return *image_; }
   const Target& target() const { return *target_; }
@@ -26,6 +27,7 @@ class Program {
  private:
   std::shared_ptr<const Image> image_;
   const Target* target_;
+  std::unique_ptr<const FactKernels> fact_kernels_;  // Only if an entry point has facts.
   std::vector<std::unique_ptr<Entry>> functions_;
   std::vector<const Entry*> entries_;
 };

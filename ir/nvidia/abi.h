@@ -1,10 +1,10 @@
 // What PTX and the code that launches it agree on.
 //
 // A compiled kernel's parameters are, in order: for each parameter of the plan, its address or its fields;
-// the address of a CheckFailure, if it has a run-time check; the address of its state, if it has any; and,
-// if its grid has two or three extents, a 32-bit flag that says that the grid was launched flat, along x,
-// because y or z is past the hardware's limit. The plan's tensor maps come last, encoded. A Bool field takes
-// one byte.
+// the address of a CheckFailure, if it has a run-time check or a fact; the address of its state, if it has
+// any; and, if its grid has two or three extents, a 32-bit flag that says that the grid was launched flat,
+// along x, because y or z is past the hardware's limit. Then come the members of a FactArguments for each of
+// the plan's facts, and last its tensor maps, encoded. A Bool field takes one byte.
 #pragma once
 
 #include <array>
@@ -25,6 +25,8 @@ struct CheckFailure {
   uint32_t hold = 0;
   std::array<Bits, kMaxShownValues> shown{};
 };
+// The `check` of the plan's first fact. A false one shows its Witness, or for `within` {i, a[i], low, high}.
+inline constexpr uint32_t kFirstFactFailure = uint32_t{1} << 30;
 inline constexpr int64_t kMaxHoldNanoseconds = 2'000'000'000;
 
 // No box is this wide, and no array with a tensor map comes this near to 2^31 along a dimension. So a box

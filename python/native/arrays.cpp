@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "python/native/frozen.h"
 
 namespace safecuda::python {
 
@@ -144,6 +145,11 @@ ArrayView view_of_description(const nb::tuple& description, std::pmr::memory_res
 }
 
 ArrayView view_by_hook(const Hooks& hooks, nb::handle array, std::pmr::memory_resource& heap) {
+  if (nb::isinstance<FrozenArray>(array) && nb::inst_ready(array)) {
+    ArrayView view;
+    view.argument = nb::inst_ptr<FrozenArray>(array)->argument();
+    return view;
+  }
   const nb::object described = hooks.describe(array);
   return nb::isinstance<nb::capsule>(described) ? view_of_capsule(nb::borrow<nb::capsule>(described), heap)
                                                 : view_of_description(nb::borrow<nb::tuple>(described), heap);

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "ir/evaluate/primitive.h"
+#include "python/native/frozen.h"
 #include "runtime/cpu/cpu_queue.h"
 #include "runtime/devices.h"
 #include "runtime/launch/argument.h"
@@ -79,6 +80,10 @@ Argument Call::read(const ir::Parameter& parameter, nb::handle value) {
   if (parameter.is_array()) {
     const ArrayView& view = arrays_.emplace_back(value, view_of(value, hooks_, heap_)).view;
     const Argument& array = view.argument;
+    if (array.frozen != nullptr) {
+      if (parameter.writable) throw LaunchError("is written, but was given a frozen array");
+      has_frozen_ = true;
+    }
     if (view.is_tensor) (parameter.writable ? written_tensors_ : read_tensors_).push_back(value);
     if (array.element == ir::Type::Void && runtime::is_struct(parameter))
       check_record(parameter, hooks_.fields_of(value.attr("dtype")));
@@ -130,6 +135,7 @@ CallDevice Call::destination() const {
   const CallDevice to = find_gpu();
   if (to.memory < 0) return to;
   for (const auto& [object, view] : arrays_) {
+    if (view.argument.frozen != nullptr) continue;  // It has no library, and orders itself.
     const bool is_there = view.argument.memory == to.memory;
     // Arrays of one type have one library, and so one stream.
     if (is_there && (view.api != nullptr || view.stream) && object.type().is(to.array.type())) continue;
@@ -167,7 +173,7 @@ std::string layouts_of(const Hooks& hooks, const nb::args& positional, const nb:
   std::pmr::monotonic_buffer_resource heap;
   std::vector<std::string> layouts;
   const auto add = [&](std::string_view name, nb::handle value) {
-    if (!nb::hasattr(value, "__dlpack__")) return;
+    if (!nb::hasattr(value, "__dlpack__") && !nb::isinstance<FrozenArray>(value)) return;
     try {
       const ArrayView view = view_of(value, hooks, heap);
       const Argument& array = view.argument;

@@ -21,6 +21,7 @@ class Call {
   Call(const Signature& signature, const Hooks& hooks, const Passed& passed);
 
   std::span<runtime::Argument> arguments() { return arguments_; }
+  bool has_frozen() const { return has_frozen_; }
 
   // The GPU of the first array that is on one, with that library's current stream, which is made to wait for
   // the other libraries'. A call with no array, or only managed ones, goes to the current GPU, if there is
@@ -57,6 +58,7 @@ class Call {
   std::pmr::vector<nb::handle> written_tensors_{&heap_};
   std::vector<std::vector<char>> structs_;
   bool loses_gradient_ = false;
+  bool has_frozen_ = false;
 };
 
 // Nothing for what is not a number. Throws LaunchError, as `view_of` does, for one of more than 64 bits.

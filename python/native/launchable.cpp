@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/io/render.h"
+#include "python/native/frozen.h"
 #include "python/native/library_allocator.h"
 #include "runtime/cpu/cpu_queue.h"
 #include "runtime/devices.h"
@@ -109,8 +110,10 @@ void Launchable::submit(Call& call, const CallDevice& to) const {
   if (to.memory == runtime::kHostMemory) return launch_on_cpu(signature_.entry(), call.arguments());
   LibraryAllocator allocator(session_.hooks(), to.array);
   const nb::gil_scoped_release unlocked;
-  runtime::with_gpu_queue({to.stream, to.memory, &allocator},
-                          [&](Queue& queue) { signature_.entry().launch(call.arguments(), queue); });
+  runtime::with_gpu_queue({to.stream, to.memory, &allocator}, [&](runtime::GpuQueue& queue) {
+    const auto launch = [&] { signature_.entry().launch(call.arguments(), queue); };
+    call.has_frozen() ? with_frozen(call.arguments(), queue, launch) : launch();
+  });
 }
 
 void Launchable::call_directly(nb::handle subclass) {
@@ -182,7 +185,8 @@ double Launchable::time(const nb::args& positional, const nb::kwargs& named) con
     nb::module_::import_("safecuda._session").attr("raise_late")();
     try {
       const nb::gil_scoped_release unlocked;
-      seconds = median_seconds(signature_.entry(), call.arguments(), queue);
+      with_frozen(call.arguments(), queue,
+                  [&] { seconds = median_seconds(signature_.entry(), call.arguments(), queue); });
     } catch (const LaunchError&) {
       session_.withdraw_if_raised();
       throw;

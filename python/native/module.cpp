@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/io/render.h"
 #include "driver/compile.h"
+#include "python/native/frozen.h"
 #include "python/native/launchable.h"
 #include "runtime/devices.h"
 #include "runtime/image/archive.h"
@@ -153,6 +154,16 @@ void bind_session(nb::module_& module) {
       });
 }
 
+void bind_frozen(nb::module_& module) {
+  nb::class_<FrozenArray>(module, "Frozen")
+      .def("__init__", [](FrozenArray* self, const Session& session,
+                          nb::handle array) { new (self) FrozenArray(session.hooks(), array); })
+      .def_prop_ro("shape", [](const FrozenArray& self) {
+        const std::span<const int64_t> shape = self.argument().shape;
+        return nb::tuple(nb::cast(std::vector(shape.begin(), shape.end())));
+      });
+}
+
 std::optional<std::string> gpu_name() {
   if (runtime::present_target() == nullptr) return std::nullopt;
   return runtime::gpu_backend().name_of(0);
@@ -169,6 +180,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate);
   bind_programs(module);
   bind_session(module);
+  bind_frozen(module);
   module.attr("version") = SAFECUDA_VERSION;
   module.def("gpu_name", gpu_name);
   module.def("recall", [](std::string_view key) { return driver::Cache::from_environment().find(key); });

@@ -3,6 +3,7 @@
 from . import _native
 from ._autotune import Tuned, autotune
 from ._errors import ArgumentError, CompileError, Diagnostic, Error, InternalError, KernelWarning, LaunchError
+from ._frozen import Frozen, frozen
 from ._module import Entry, Module, Options, compile, load
 from ._native import gpu_name
 from ._parameters import Parameter
@@ -16,6 +17,7 @@ __all__ = [
     "Diagnostic",
     "Entry",
     "Error",
+    "Frozen",
     "InternalError",
     "KernelWarning",
     "LaunchError",
@@ -25,6 +27,7 @@ __all__ = [
     "Tuned",
     "autotune",
     "compile",
+    "frozen",
     "gpu_name",
     "load",
     "synchronize",

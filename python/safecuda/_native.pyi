@@ -68,6 +68,11 @@ class Session:
 
     def layouts_of(self, /, *args: object, **kwargs: object) -> str: ...
 
+class Frozen:
+    def __init__(self, session: Session, array: object, /) -> None: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
 def gpu_name() -> str | None:
     """The first GPU's name, or None where there is none that safecuda can use."""
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from ._errors import ArgumentError
 from ._expressions import KEEPS_FRACTIONS, expression, holds, is_float, promoted, range_of, require
+from ._frozen import Frozen
 from ._module import Entry, compile
 from ._parameters import type_of
 
@@ -72,7 +73,8 @@ def _name(dtype: Any) -> str:
 
 
 def _type(array: Array) -> str:
-    _library(array)
+    if not isinstance(array, Frozen):
+        _library(array)
     return _name(array.dtype)
 
 
@@ -322,7 +324,7 @@ def _place(indices: Array, length: str) -> str:
     """A function from an index to its place, where a negative one counts from the end. One outside stays as it is."""
     if not _type(indices).startswith(("int", "uint")):
         raise ArgumentError(f"`indices` must hold integers, but holds {_type(indices)}")
-    if _type(indices) == "uint8" and _is_tensor(indices):
+    if _type(indices) == "uint8" and str(indices.dtype).startswith("torch."):
         raise ArgumentError(
             "PyTorch takes uint8 indices for a mask: convert them to bool or to a wider integer"
         )

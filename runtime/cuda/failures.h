@@ -82,12 +82,13 @@ class FailureRecords final : public GpuFailures {
   void count_as_untaken() override { has_lost_one_ = true; }
 
   bool is_inherited() const;
+  // Host memory that the context's GPU can write, which is the caller's from then on.
+  FailureRecord::Place vacant_place(const Context& context);
 
  private:
   using Filter = std::function<bool(const FailureRecord&)>;
 
   FailureRecords() = default;
-  FailureRecord::Place vacant_place(const Context& context);
   std::vector<FailureRecord*> select(const Filter& filter);
   std::vector<LaunchFault> take_where(const Filter& filter);
   void retire_if_done(FailureRecord& record);

@@ -9,6 +9,7 @@
 #include "runtime/cuda/api.h"
 #include "runtime/cuda/identify.h"
 #include "runtime/cuda/older_drivers.h"
+#include "runtime/launch/fact.h"
 
 namespace safecuda::runtime::cuda {
 namespace {
@@ -85,6 +86,11 @@ void fill(Module& module, const Kernel& kernel, int gpu) {
 
 LaunchFault fault_in(const ir::Function& kernel, const std::shared_ptr<const Sources>& sources,
                      const ir::CheckFailure& failure) {
+  if (const size_t fact = failure.check - ir::kFirstFactFailure; fact < kernel.plan.facts.size()) {
+    const auto [first, second, third, fourth] = failure.shown;
+    const ir::FactArguments bounds{.low = static_cast<int64_t>(third), .high = static_cast<int64_t>(fourth)};
+    return false_fact(kernel, fact, {first, second, third}, bounds, sources);
+  }
   const ir::OpId id{static_cast<int32_t>(failure.check - 1)};
   // Only a stray store by `unsafe` code can leave another number.
   if (failure.check > kernel.ops.size() || kernel[id].kind != ir::OpKind::Check)

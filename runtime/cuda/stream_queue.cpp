@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/cuda/api.h"
+#include "runtime/cuda/events.h"
 
 namespace safecuda::runtime::cuda {
 namespace {
@@ -46,6 +47,24 @@ std::vector<void*> parameter_addresses(const ir::Plan& plan, ir::Launch& launch,
   if (state != nullptr) addresses.push_back(&state);
   if (plan.grid.size() > 1) addresses.push_back(&flat);
   return addresses;
+}
+
+void add_fact_addresses(const ir::Plan& plan, std::span<const ir::FactArguments> given,
+                        std::vector<void*>& addresses) {
+  static constexpr ir::FactArguments kHolds;
+  for (size_t i = 0; i < plan.facts.size(); i++) {
+    // The driver only reads them.
+    auto& fact = const_cast<ir::FactArguments&>(given.empty() ? kHolds : given[i]);
+    addresses.insert(addresses.end(),
+                     {static_cast<void*>(&fact.verdict), &fact.count, &fact.low, &fact.high});
+  }
+}
+
+// The test itself started after all earlier work, and the kernel waits for it before it reads the verdict.
+bool can_start_during_a_test(const Kernel& kernel, const GpuQueue& queue) {
+  constexpr int kFirstWithEarlyStartsInGraphs = 12030;
+  return kernel.target().can_start_early() && !kernel.image().lowered.plan.cooperative &&
+         (!queue.is_capturing() || driver_version() >= kFirstWithEarlyStartsInGraphs);
 }
 
 // A context keeps its GPU, so a launch asks for that only when the thread's context is another.
@@ -107,13 +126,7 @@ std::optional<std::string> StreamQueue::why_unreachable(const void* data, int64_
 
 void* StreamQueue::ask_allocator(int64_t bytes) {
   if (allocator_ == nullptr) return nullptr;
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  cuuint64_t capture = 0;
-  if (stream_ != nullptr)
-    check(api().cuStreamGetCaptureInfo_v2(stream_, &status, &capture, nullptr, nullptr, nullptr),
-          "query the stream");
-  return allocator_->allocate(
-      {bytes, context_.gpu, stream_, status == CU_STREAM_CAPTURE_STATUS_NONE ? 0 : capture});
+  return allocator_->allocate({bytes, context_.gpu, stream_, lane().capture});
 }
 
 Queue::Memory StreamQueue::allocate(int64_t bytes) {
@@ -169,9 +182,10 @@ void StreamQueue::submit(const Kernel& kernel, Binding& binding) {
   }
 }
 
-void StreamQueue::size_grid(const Kernel& kernel, Binding& binding) const {
-  choose_grid(kernel, static_cast<Modules&>(kernel.on_gpu()).load(context_, kernel.variant_for(binding)),
-              binding);
+int64_t StreamQueue::size_grid(const Kernel& kernel, Binding& binding) const {
+  const Module& module = static_cast<Modules&>(kernel.on_gpu()).load(context_, kernel.variant_for(binding));
+  choose_grid(kernel, module, binding);
+  return module.resident_blocks;
 }
 
 void StreamQueue::start(const Kernel& kernel, Binding& binding) {
@@ -218,13 +232,15 @@ void StreamQueue::start(const Kernel& kernel, Binding& binding) {
   }
   if (plan.cooperative)
     attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
-  // Graphs take this only from CUDA 12.3. It is never asked of a cooperative kernel.
-  if (module.code->starts_early && !is_captured) {
+  // It is never asked of a cooperative kernel.
+  if ((module.code->starts_early && !is_captured) ||
+      (binding.follows_a_test && !state && can_start_during_a_test(kernel, *this))) {
     attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                      .value = {.programmaticStreamSerializationAllowed = 1}};
   }
 
   std::vector<void*> parameters = parameter_addresses(plan, binding.launch, module, state_address, flat);
+  if (!plan.facts.empty()) add_fact_addresses(plan, binding.facts, parameters);
   const ir::Function& lowered = kernel.image().lowered_as(variant);
   for (size_t i = 0; i < lowered.plan.tensor_maps.size(); i++) {
     if (!tensors) throw InternalError("the general variant uses TMA");
@@ -256,6 +272,28 @@ double StreamQueue::seconds_of(const std::function<void()>& submit_work) {
   float milliseconds = 0;
   check(api().cuEventElapsedTime(&milliseconds, start.get(), end.get()), "read an event");
   return milliseconds / 1e3;
+}
+
+// One handle names every thread's own default stream. No real handle is odd.
+Lane StreamQueue::lane() const {
+  if (stream_ == nullptr || stream_ == CU_STREAM_LEGACY) return {};
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t capture = 0;
+  check(api().cuStreamGetCaptureInfo_v2(stream_, &status, &capture, nullptr, nullptr, nullptr),
+        "query the stream");
+  return {stream_ == CU_STREAM_PER_THREAD ? 2 * static_cast<uintptr_t>(gettid()) + 1
+                                          : std::bit_cast<uintptr_t>(stream_),
+          status == CU_STREAM_CAPTURE_STATUS_NONE ? 0 : capture};
+}
+
+std::unique_ptr<Event> StreamQueue::record(const void* word) {
+  return std::make_unique<StreamEvent>(context_, stream_, word);
+}
+
+void StreamQueue::follow(const Event& event) {
+  check(api().cuStreamWaitEvent(stream_, static_cast<const StreamEvent&>(event).handle(),
+                                CU_EVENT_WAIT_DEFAULT),
+        "order a stream after another");
 }
 
 bool StreamQueue::is_capturing() const {

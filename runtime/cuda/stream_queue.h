@@ -28,9 +28,10 @@ class StreamQueue final : public GpuQueue {
 
   bool is_capturing() const override;
   void wait_for_every_stream() override;  // Of the queue's context.
-
-  // Sets the grid as `submit` would, and starts nothing.
-  void size_grid(const Kernel& kernel, Binding& binding) const;
+  int64_t size_grid(const Kernel& kernel, Binding& binding) const override;
+  Lane lane() const override;
+  std::unique_ptr<Event> record(const void* word) override;
+  void follow(const Event& event) override;
 
  private:
   void release(void* memory) noexcept override;

@@ -17,15 +17,21 @@ using ir::OpKind;
 // One run of a host function.
 class HostRun : ir::Interpreter {
  public:
-  HostRun(const HostFunction& host, const Binding& binding, Queue& queue)
-      : Interpreter(host.function()),
-        host_(host),
-        call_{host, binding, queue, std::vector<ir::Bits>(function_.ops.size())} {}
+  HostRun(const HostFunction& host, std::span<const Argument> arguments, const Binding& binding, Queue& queue)
+      : Interpreter(host.function()), host_(host), call_{host,
+                                                         arguments,
+                                                         binding,
+                                                         queue,
+                                                         std::vector<ir::Bits>(function_.ops.size()),
+                                                         {arguments, queue}} {}
 
   void run_all() {
     const ir::StandardRounding rounding;
+    // A GPU's test is put off, since a kernel with the same facts often makes it needless.
+    if (call_.queue.memory() == kHostMemory) call_.require_facts();
     run(function_.setup);
     run(function_.body);
+    call_.require_facts();
   }
 
  private:
@@ -66,7 +72,7 @@ class HostRun : ir::Interpreter {
     }
   }
 
-  void launch(const ir::Op& op, const Entry& callee) {
+  void launch(const ir::Op& op, const Kernel& callee) {
     // Arguments point into these, which therefore never move.
     std::vector<int64_t> numbers;
     numbers.reserve(op.operands.size());
@@ -88,7 +94,7 @@ class HostRun : ir::Interpreter {
       arguments.push_back(Argument::of_bytes(bytes));
     }
     try {
-      callee.launch(arguments, call_.queue);
+      callee.launch(arguments, call_.known);
     } catch (const LaunchFault& fault) {
       throw fault.with_note({op.span, fmt::format("`{}` launches it here", function_.name)});
     }
@@ -102,11 +108,12 @@ class HostRun : ir::Interpreter {
 }  // namespace
 
 void HostFunction::launch(std::span<const Argument> arguments, Queue& queue) const {
-  HostRun(*this, launcher().bind(arguments, queue), queue).run_all();
+  HostRun(*this, arguments, launcher().bind(arguments, queue), queue).run_all();
 }
 
 void HostFunction::throw_failed_check() const {
   for (const auto& [launch, callee] : callees_) callee->throw_failed_check();
+  if (const Kernel* gate = fact_testers().gate) gate->throw_failed_check();
 }
 
 }  // namespace safecuda::runtime

@@ -3,23 +3,24 @@
 
 #include <map>
 
-#include "runtime/launch/entry.h"
+#include "runtime/launch/kernel.h"
 
 namespace safecuda::runtime {
 
 class HostFunction final : public Entry {
  public:
   // The kernel that each Launch operation starts.
-  using Callees = std::map<ir::OpId, const Entry*>;
+  using Callees = std::map<ir::OpId, const Kernel*>;
 
-  HostFunction(const ir::Function& function, std::shared_ptr<const Sources> sources, Callees callees)
-      : Entry(function, std::move(sources)), callees_(std::move(callees)) {}
+  HostFunction(const ir::Function& function, std::shared_ptr<const Sources> sources, Callees callees,
+               FactTesters testers)
+      : Entry(function, std::move(sources), testers), callees_(std::move(callees)) {}
 
   // Waits only to read an array's element. Each kernel's arguments pass that kernel's launcher.
   void launch(std::span<const Argument> arguments, Queue& queue) const override;
   void throw_failed_check() const override;
 
-  const Entry& callee(ir::OpId launch) const { return *callees_.at(launch); }
+  const Kernel& callee(ir::OpId launch) const { return *callees_.at(launch); }
 
  private:
   Callees callees_;

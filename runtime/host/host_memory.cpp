@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/launch/launch_fault.h"
 
@@ -13,6 +14,11 @@ using ir::OpKind;
 void HostCall::fail_check(Span span, std::string_view message) const {
   throw LaunchFault::of_check(span, message, fmt::format("on the host, in `{}`", host.function().name),
                               host.sources());
+}
+
+void HostCall::require_facts() {
+  if (!host.function().plan.facts.empty() && !std::exchange(has_required_facts, true))
+    known.require(host, binding, arguments);
 }
 
 bool HostMemory::Storage::holds(int64_t offset, const ArrayLayout& layout) const {
@@ -47,6 +53,7 @@ HostMemory::Storage HostMemory::allocate(const ir::Op& scratch) const {
   if (bytes < 0 || bytes > ir::kMaxArrayBytes) refuse_size(scratch, info.name);
   Storage storage{.bytes = bytes, .scratch = call_.queue.allocate(bytes)};
   storage.data = static_cast<std::byte*>(storage.scratch.get());
+  call_.known.forget(storage.data, bytes);  // Earlier scratch may have been there.
   info.start == ir::Start::Zero ? call_.queue.zero(storage.data, bytes)
                                 : call_.queue.watch_unwritten(storage.data, bytes);
   return storage;
@@ -73,11 +80,13 @@ ir::Bits HostMemory::access(const ir::Op& op) {
   std::byte* const element = address_of(op, parts);
   if (ir::traits_of(op.kind).memory == ir::Memory::Writes) {
     const ir::Bits& value = call_.values[parts.values.front().index];
+    call_.known.forget(element, size);
     on_host ? ir::store_scalar({array.element, value}, element) : call_.queue.write(element, &value, size);
     return 0;
   }
   if (on_host) return ir::load_scalar(array.element, element).bits;
   ir::Bits bits = 0;
+  call_.require_facts();
   call_.queue.read(&bits, element, size);
   // What a kernel left after a failed check should not steer what follows.
   call_.host.throw_failed_check();

@@ -3,16 +3,22 @@
 
 #include <map>
 
-#include "runtime/launch/entry.h"
+#include "runtime/launch/known_facts.h"
 
 namespace safecuda::runtime {
 
 // What the parts of that run share.
 struct HostCall {
   const Entry& host;
+  std::span<const Argument> arguments;
   const Binding& binding;
   Queue& queue;
   std::vector<ir::Bits> values;  // By operation.
+  KnownFacts known;
+  bool has_required_facts = false;
+
+  // Sees that the call fails if a fact of the host function's is false. Only a read can rely on one.
+  void require_facts();
 
   int64_t number(ir::OpId value) const { return static_cast<int64_t>(values[value.index]); }
   [[noreturn]] void refuse(Span span, const std::string& reason) const {
@@ -23,7 +29,7 @@ struct HostCall {
 
 class HostMemory {
  public:
-  explicit HostMemory(const HostCall& call) : call_(call), function_(call.host.function()) {}
+  explicit HostMemory(HostCall& call) : call_(call), function_(call.host.function()) {}
 
   // Takes a Buffer, a Local, a Scratch or an Array.
   void declare(ir::OpId id);
@@ -51,7 +57,7 @@ class HostMemory {
   std::byte* address_of(const ir::Op& access, const ir::AccessParts& parts) const;
   [[noreturn]] void refuse_size(const ir::Op& op, std::string_view name) const;
 
-  const HostCall& call_;
+  HostCall& call_;
   const ir::Function& function_;
   std::map<ir::OpId, Storage> storage_;
 };

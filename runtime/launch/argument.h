@@ -15,6 +15,8 @@ inline constexpr int kHostMemory = -1;
 inline constexpr int kUnknownMemory = -2;  // The queue finds out, and checks the allocation's bounds too.
 inline constexpr int kManagedMemory = -3;  // Every GPU can reach it.
 
+class Frozen;
+
 struct Argument {
   enum class Kind : uint8_t {
     Missing,  // An integer parameter is then inferred from the arrays.
@@ -39,6 +41,7 @@ struct Argument {
   std::span<const int64_t> strides{};  // In elements. Empty means row-major.
   bool read_only = false;
   int memory = kUnknownMemory;
+  Frozen* frozen = nullptr;  // The copy that `data` points into, if it is one.
 
   static Argument of(ir::Scalar number) { return {.kind = Kind::Number, .number = number}; }
   static Argument of_bytes(std::span<char> bytes) {

@@ -42,8 +42,36 @@ struct Stream {
   Allocator* allocator = nullptr;
 };
 
+// Work in one lane runs in order.
+struct Lane {
+  uintptr_t stream = 0;  // 0 is the default stream.
+  uint64_t capture = 0;  // The capture that the stream is in, or 0.
+
+  bool operator==(const Lane&) const = default;
+};
+
+// A point in a queue's work. It may outlive the queue, and be dropped before it has happened.
+class Event {
+ public:
+  virtual ~Event() = default;
+
+  // Not for one that was captured, which never happens.
+  virtual bool has_happened() const = 0;
+  virtual void wait() const = 0;
+  virtual uint64_t word() const = 0;  // What it was asked to bring back, once it has happened.
+};
+
 class GpuQueue : public Queue {
  public:
+  // Sets the grid as `submit` would, and starts nothing. Gives how many blocks the GPU holds at once.
+  virtual int64_t size_grid(const Kernel& kernel, Binding& binding) const = 0;
+
+  virtual Lane lane() const = 0;
+  // Outside a capture, the event can bring back a word of the device's memory. `word` may be null.
+  virtual std::unique_ptr<Event> record(const void* word) = 0;
+  // Later work waits for the event, which must be of the same capture, or like the queue of none.
+  virtual void follow(const Event& event) = 0;
+
   virtual bool is_capturing() const = 0;  // Its work goes into a graph, which runs later.
   virtual void wait_for_every_stream() = 0;
 };

@@ -4,24 +4,38 @@
 
 #include <algorithm>
 
+#include "runtime/launch/known_facts.h"
 #include "target/hardware.h"
 
 namespace safecuda::runtime {
 
 Kernel::Kernel(const EntryImage& image, std::shared_ptr<const Sources> sources, const Target& target,
-               CompileVariant compile, const Backend& backend)
-    : Entry(image.checked, std::move(sources)),
+               CompileVariant compile, const Backend& backend, FactTesters testers)
+    : Entry(image.checked, std::move(sources), testers),
       image_(image),
       target_(target),
       compile_(std::move(compile)),
       on_gpu_(backend.adopt(*this)) {}
 
 void Kernel::launch(std::span<const Argument> arguments, Queue& queue) const {
+  if (!function().plan.facts.empty()) {
+    KnownFacts known(arguments, queue);
+    return launch(arguments, known);
+  }
   Binding binding = launcher().bind(arguments, queue);
   if (std::ranges::count(binding.launch.grid, 0) == 0) queue.submit(*this, binding);
 }
 
-void Kernel::throw_failed_check() const { LaunchFault::throw_together(on_gpu_->take_failures()); }
+void Kernel::launch(std::span<const Argument> arguments, KnownFacts& known) const {
+  Binding binding = launcher().bind(arguments, known.queue());
+  if (std::ranges::count(binding.launch.grid, 0) == 0) return known.submit(*this, binding);
+  known.require(*this, binding, arguments);
+}
+
+void Kernel::throw_failed_check() const {
+  LaunchFault::throw_together(on_gpu_->take_failures());
+  if (const Kernel* gate = fact_testers().gate) gate->throw_failed_check();
+}
 
 bool Kernel::is_aligned(const Binding& binding) const {
   uintptr_t bits = 0;

@@ -9,6 +9,8 @@
 
 namespace safecuda::runtime {
 
+class KnownFacts;
+
 using CompileVariant = std::function<ir::CompiledKernel(const ir::Function& lowered, const Sources&,
                                                         const Target&, ir::Variant)>;
 
@@ -17,9 +19,10 @@ class Kernel final : public Entry {
   // The image must outlive it, and any failed check that it leaves. That holds `sources`, which may own the
   // image.
   Kernel(const EntryImage& image, std::shared_ptr<const Sources> sources, const Target& target,
-         CompileVariant compile, const Backend& backend);
+         CompileVariant compile, const Backend& backend, FactTesters testers = {});
 
   void launch(std::span<const Argument> arguments, Queue& queue) const override;
+  void launch(std::span<const Argument> arguments, KnownFacts& known) const;  // As part of a call.
   void throw_failed_check() const override;
 
   const EntryImage& image() const { return image_; }

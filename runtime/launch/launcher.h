@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/io/source.h"
+#include "ir/launch/facts.h"
 #include "ir/launch/launch.h"
 #include "runtime/launch/inference.h"
 #include "runtime/launch/layout.h"
@@ -17,6 +18,10 @@ struct Binding {
   ir::Launch launch;                  // Under `block >= n`, the queue sets the grid.
   std::vector<ir::Bits> values;       // The setup's: see Launcher::value.
   std::vector<Dimension> dimensions;  // Of every array in turn: see Launcher::layout.
+
+  // For a GPU, one for each of the plan's facts. None means that all are known to hold.
+  std::span<const ir::FactArguments> facts{};
+  bool follows_a_test = false;  // The queue's latest work is a kernel that leaves one of their verdicts.
 };
 
 // Immutable, so any number of threads may use one. The function must outlive it. Arguments come one for each

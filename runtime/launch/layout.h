@@ -10,6 +10,8 @@ namespace safecuda::runtime {
 struct Dimension {
   int64_t extent = 0;
   int64_t stride = 0;  // In elements.
+
+  bool operator==(const Dimension&) const = default;
 };
 
 // Extents and strides are not negative.

@@ -36,6 +36,9 @@ class Queue {
   // Completes "`x` ...", if the device cannot use this array.
   virtual std::optional<std::string> why_unreachable(const void* data, int64_t bytes, int memory) const = 0;
 
+  // False for a queue that only pretends, whose elements cannot be looked at.
+  virtual bool has_real_memory() const { return true; }
+
   // Unwritten, and aligned to 256 bytes. Null for no bytes.
   virtual Memory allocate(int64_t bytes) = 0;
   virtual void zero(void* to, int64_t bytes) = 0;

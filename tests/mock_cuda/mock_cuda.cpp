@@ -12,6 +12,7 @@
 #include <mutex>
 #include <span>
 #include <thread>
+#include <utility>
 
 #include "ir/nvidia/abi.h"
 
@@ -20,9 +21,15 @@ struct CUctx_st {
   unsigned long long id;
   bool is_destroyed = false;
 };
+struct CUevent_st {
+  int number = 0;
+  cuuint64_t capture = 0;
+  bool is_awaited = false;
+};
 struct CUmod_st {
   std::string ptx;
   int most_shared_bytes = 48 * 1024;
+  std::string symbol{};
 };
 
 namespace {
@@ -37,6 +44,8 @@ struct Registration {
 // Never destroyed, since the runtime calls the driver at exit.
 struct Machine {
   std::list<CUctx_st> created;
+  std::list<CUevent_st> events;
+  std::string taken_log;
   std::map<const char*, Registration> registered;
   std::atomic<int> running = 0;
   CheckFailure* last_record = nullptr;
@@ -59,6 +68,19 @@ CUresult give(T* result, Value value) {
 }
 
 bool is_forbidden_by_capture() { return state().capturing && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED; }
+
+cuuint64_t current_capture() { return state().capturing ? state().capture : 0; }
+
+CUresult note(CUstream stream, const std::string& work) {
+  const std::scoped_lock lock(mutex);
+  state().log.push_back(std::to_string(std::bit_cast<uintptr_t>(stream)) + ": " + work);
+  return CUDA_SUCCESS;
+}
+
+CUresult may_ask_about(CUevent event) {
+  if (event->capture != 0) return CUDA_ERROR_CAPTURED_EVENT;
+  return is_forbidden_by_capture() ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
+}
 
 char* allocate(size_t bytes) {
   const std::scoped_lock lock(mutex);
@@ -157,6 +179,13 @@ void mock_cuda_fail_checks(bool fails) { state().fails_checks = fails; }
 void mock_cuda_capture(bool capturing) { state().capturing = capturing; }
 void mock_cuda_replay() { fail_a_check(); }
 int mock_cuda_last_gpu() { return state().launches.back().gpu; }
+void mock_cuda_fall_behind(bool is_behind) { state().is_behind = is_behind; }
+
+const char* mock_cuda_take_log() {
+  machine.taken_log.clear();
+  for (const std::string& line : std::exchange(state().log, {})) machine.taken_log += line + '\n';
+  return machine.taken_log.c_str();
+}
 
 // As with the real driver, a child that is forked after this has no GPU.
 CUresult cuInit(unsigned) {
@@ -231,7 +260,8 @@ CUresult cuModuleUnload(CUmodule module) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* symbol) {
+  module->symbol = symbol;
   return give(function, reinterpret_cast<CUfunction>(module));
 }
 
@@ -261,12 +291,14 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
       launch.cluster_size = attribute.value.clusterDim.x;
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
       launch.cooperative = attribute.value.cooperative != 0;
+    launch.starts_early |= attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   }
   const bool too_tall = launch.grid[1] > 65535 || launch.grid[2] > 65535;
   if (too_tall || launch.grid[0] % launch.cluster_size != 0 ||
       static_cast<int>(launch.shared_bytes) > reinterpret_cast<CUmodule>(function)->most_shared_bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }
+  note(launch.stream, reinterpret_cast<CUmodule>(function)->symbol);
   const std::scoped_lock lock(mutex);
   state().launches.push_back(launch);
   if (state().kernel) state().kernel(parameters);
@@ -309,14 +341,14 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* memory, size_t bytes, CUmemoryPool
 }
 CUresult cuMemFreeAsync(CUdeviceptr memory, CUstream) { return release(std::bit_cast<void*>(memory)); }
 
-CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream) {
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
   std::memset(std::bit_cast<void*>(to), value, bytes);
-  return CUDA_SUCCESS;
+  return note(stream, "clear " + std::to_string(bytes));
 }
 
-CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   std::memcpy(std::bit_cast<void*>(to), std::bit_cast<void*>(from), bytes);
-  return CUDA_SUCCESS;
+  return note(stream, "copy " + std::to_string(bytes));
 }
 
 CUresult cuStreamSynchronize(CUstream) { return wait(); }
@@ -327,7 +359,7 @@ CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
 
 extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
                                               CUgraph*, const CUgraphNode**, size_t*) {
-  *id = 1;
+  *id = state().capture;
   return cuStreamIsCapturing(stream, status);
 }
 
@@ -346,9 +378,33 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType, cuuint32_
   return CUDA_SUCCESS;
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned) { return give(event, nullptr); }
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  const std::scoped_lock lock(mutex);
+  return give(event, &machine.events.emplace_back());
+}
+
 CUresult cuEventDestroy(CUevent) { return CUDA_SUCCESS; }
-CUresult cuEventRecord(CUevent, CUstream) { return CUDA_SUCCESS; }
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  *event = {++state().events_recorded, current_capture()};
+  return note(stream, "record " + std::to_string(event->number));
+}
+
+CUresult cuEventQuery(CUevent event) {
+  if (const CUresult refusal = may_ask_about(event); refusal != CUDA_SUCCESS) return refusal;
+  return state().is_behind && !event->is_awaited ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  if (const CUresult refusal = may_ask_about(event); refusal != CUDA_SUCCESS) return refusal;
+  if (state().is_behind) state().log.push_back("host: wait " + std::to_string(event->number));
+  return give(&event->is_awaited, true);
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  if (event->capture != current_capture()) return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
+  return note(stream, "follow " + std::to_string(event->number));
+}
 
 #undef cuEventElapsedTime
 extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) {

@@ -23,12 +23,15 @@ struct Launch {
   CUstream stream = nullptr;
   CUfunction function = nullptr;
   int gpu = 0;
+  bool starts_early = false;
 };
 
 struct State {
   int capability = 90;
   int version = CUDA_VERSION;
   bool capturing = false;
+  cuuint64_t capture = 1;     // The number of that capture.
+  bool is_behind = false;     // No event has happened, unless the host has waited for it.
   bool is_full = false;       // There is no room for a module.
   bool fails_checks = false;  // Each launch fails its kernel's first check, and ends as such a launch does.
   int stale_handles = 0;      // How often it has been given a context that was destroyed.
@@ -38,6 +41,10 @@ struct State {
   int tensors_encoded = 0;  // Each encoding starts with its array's address.
   std::map<const char*, size_t> allocations;
   std::vector<Launch> launches;
+  // What it has been asked to queue or wait for. Events are numbered as they are recorded, and a stream is
+  // its handle: "1: clear 32", "1: scan_int_0_true", "1: record 3", "2: follow 3", "host: wait 3".
+  std::vector<std::string> log;
+  int events_recorded = 0;
   std::function<void(void** parameters)> kernel;  // Stands for the code of every launch.
 };
 
@@ -55,4 +62,6 @@ void mock_cuda_fail_checks(bool fails);
 void mock_cuda_capture(bool capturing);
 void mock_cuda_replay();  // The last launch, as a graph would.
 int mock_cuda_last_gpu();
+void mock_cuda_fall_behind(bool is_behind);
+const char* mock_cuda_take_log();  // Its lines, until the next call.
 }

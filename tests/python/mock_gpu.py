@@ -75,6 +75,7 @@ def pretend_cupy(log: list[str]) -> types.ModuleType:
         def __init__(self, dtype: str = "f4") -> None:
             self.data, self.device = Memory(16), Device()
             self.dtype, self.shape, self.strides = np.dtype(dtype), (4,), (4,)
+            self.flags = types.SimpleNamespace(c_contiguous=True)
 
     stream = types.SimpleNamespace(ptr=16)
     cupy = sys.modules["cupy"] = types.ModuleType("cupy")

@@ -195,3 +195,64 @@ def test_scratch_comes_from_the_array_s_library_but_not_for_a_graph_that_it_cann
         with pytest.raises(safecuda.LaunchError, match="cannot allocate 16 bytes on GPU 0"):
             m.look_up_twice(*arrays)
         """)
+
+
+FROZEN = """
+        import ctypes, pytest
+        driver.mock_cuda_take_log.restype = ctypes.c_char_p
+        queued = lambda: [line.split(": ")[1].split("_int")[0] for line in driver.mock_cuda_take_log().decode().splitlines()]
+        no_repeats = safecuda.load("facts.scu").no_repeats
+        log = []
+        cupy = pretend_cupy(log)
+        a, ran = cupy.ndarray("i4"), cupy.ndarray("i4")
+        ran.shape = (1,)
+        log.clear()
+        """
+
+
+def test_a_frozen_array_has_its_library_s_memory_until_every_stream_is_done(run):
+    run(
+        FROZEN
+        + """
+        driver.mock_cuda_fall_behind(True)
+        frozen = safecuda.frozen(a)
+        no_repeats(frozen, ran)
+        assert queued() == ["copy 16", "record 1", "follow 1", "hash_few", "no_repeats", "copy 8", "record 2"]
+        cupy.cuda.get_current_stream().ptr = 32
+        no_repeats(frozen, ran)
+        assert queued() == ["follow 1", "follow 2", "no_repeats", "record 3"]
+        del frozen
+        assert (queued(), log) == (["wait 3"], ["allocate 4128", "release"])
+        """
+    )
+
+
+def test_a_frozen_array_that_a_graph_has_seen_keeps_its_memory(run):
+    run(
+        FROZEN
+        + """
+        before = safecuda.frozen(a)
+        driver.mock_cuda_capture(True)
+        no_repeats(before, ran)
+        during = safecuda.frozen(a)
+        driver.mock_cuda_capture(False)
+        del before, during
+        assert log == ["allocate 4128"] * 2
+        """
+    )
+
+
+def test_another_library_s_frozen_array_is_ordered_after_its_work(run):
+    run(
+        FROZEN
+        + """
+        other = Array("i4")
+        frozen = safecuda.frozen(other)
+        assert other.streams[-1] == 1
+        no_repeats(frozen, ran)
+        with pytest.raises(safecuda.LaunchError, match="`ran` is in host memory"):
+            no_repeats(frozen, np.zeros(1, "i4"))
+        del frozen
+        assert log == [] and "hash_few" in queued()
+        """
+    )

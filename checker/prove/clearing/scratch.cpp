@@ -64,7 +64,9 @@ ScratchClearing::ScratchClearing(const ir::Module& module) {
 
 std::vector<ir::OpId> ScratchClearing::overwritten(const Analysis& a) {
   const std::vector<ir::Parameter>& own = a.function.plan.parameters;
-  for (size_t i = 0; i < own.size() && a.function.kind == ir::FunctionKind::Kernel; i++) {
+  // On a false fact a kernel writes nothing, and those after it still run.
+  const bool always_runs = a.function.kind == ir::FunctionKind::Kernel && a.function.plan.facts.empty();
+  for (size_t i = 0; i < own.size() && always_runs; i++) {
     if (given_scratch_.contains({a.function.name, i}) && own[i].writable && is_filled(a, i))
       filled_.emplace(a.function.name, i);
   }

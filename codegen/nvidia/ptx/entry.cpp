@@ -6,6 +6,7 @@
 #include "codegen/nvidia/instructions.h"
 #include "codegen/nvidia/ptx/ptx.h"
 #include "codegen/nvidia/ptx/ptx_emitter.h"
+#include "ir/launch/facts.h"
 
 namespace safecuda::codegen::emit {
 namespace {
@@ -45,6 +46,11 @@ void declare_function(PtxEmitter& e, const CompiledKernel& compiled) {
   if (compiled.reports_failures) add(address, e.failure);
   if (plan.state_bytes > 0) add(address, e.state);
   if (plan.grid.size() > 1) add(e.getInt32Ty(), e.flat);
+  e.facts.resize(plan.facts.size());
+  for (FactParameters& fact : e.facts) {
+    add(address, fact.verdict);
+    for (Value** number : {&fact.count, &fact.low, &fact.high}) add(e.getInt64Ty(), *number);
+  }
   e.tensor_maps.resize(plan.tensor_maps.size());
   for (Value*& map : e.tensor_maps) add(e.getPtrTy(), map);
 
@@ -112,13 +118,15 @@ PtxEmitter::PtxEmitter(llvm::Module& module, const Function& kernel, const Compi
 CompiledKernel emit_entry(llvm::Module& module, const Function& kernel, const Compilation& compilation) {
   PtxEmitter e(module, kernel, compilation);
   // ptxas widens shared accesses, and the hardware a narrow atomic, into the padding after an array.
-  CompiledKernel compiled{.symbol = symbol_of(kernel.name, module),
-                          .shared_bytes = round_up(e.barriers.shared_bytes, kWideAccessBytes),
-                          .reports_failures = contains(kernel, kernel.body, OpKind::Check),
-                          .starts_early = static_cast<bool>(e.launch_wait)};
+  CompiledKernel compiled{
+      .symbol = symbol_of(kernel.name, module),
+      .shared_bytes = round_up(e.barriers.shared_bytes, kWideAccessBytes),
+      .reports_failures = contains(kernel, kernel.body, OpKind::Check) || !kernel.plan.facts.empty(),
+      .starts_early = static_cast<bool>(e.launch_wait)};
   declare_function(e, compiled);
   describe_function(e);
   begin_function(e, compilation.sources);
+  obey_facts(e);
   prefetch_tensor_maps(e);
   initialize_barriers(e);
   emit_setup(e);
@@ -140,7 +148,7 @@ int64_t parameter_bytes(const Plan& plan) {
       for (const Field& field : parameter.fields) add(field.type);
     }
   }
-  bytes += kHiddenParameterBytes;
+  bytes += kHiddenParameterBytes + std::ssize(plan.facts) * int64_t{sizeof(FactArguments)};
   // One more map's worth covers their alignment.
   return plan.tensor_maps.empty() ? bytes : bytes + (std::ssize(plan.tensor_maps) + 1) * kTensorMapBytes;
 }

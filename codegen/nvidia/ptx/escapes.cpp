@@ -23,29 +23,6 @@ llvm::MDNode* rarely(PtxEmitter& e) {
   return llvm::MDBuilder(e.getContext()).createBranchWeights(1, 1 << 20);
 }
 
-// The record may be in the host's memory, where an atomic is slow, so later failures only read it.
-void record_failure(PtxEmitter& e, OpId id) {
-  std::string text = fmt::format(
-      "{{ .reg .b32 old; .reg .pred first; ld.volatile.global.u32 old, [$1]; setp.eq.u32 first, old, 0; "
-      "@first atom.global.cas.b32 old, [$1], 0, {}; setp.eq.u32 first, old, 0;",
-      id.index + 1);
-  AsmOperands ptx(e);
-  ptx.output(e.getInt32Ty());
-  ptx.input(e.failure);
-  const auto store = [&](size_t offset, Value* value) {
-    const unsigned width = value->getType()->getScalarSizeInBits();
-    text += fmt::format(" @first st.global.b{} [$1+{}], {};", width, offset, ptx.input(value));
-  };
-  store(offsetof(CheckFailure, block), block_id(e));
-  store(offsetof(CheckFailure, thread), thread_id(e));
-  const Operands shown = obligation_parts(e.kernel[id]).shown;
-  for (size_t i = 0; i < shown.size(); i++)
-    store(offsetof(CheckFailure, shown) + i * sizeof(Bits), e.extend(shown[i], e.getInt64Ty()));
-  Value* old = ptx.run(AsmEffect::Hidden, text + " mov.b32 $0, old; }").front();
-  Value* flag = recorded_flag(e);
-  e.CreateStore(e.CreateOr(e.CreateLoad(e.getInt1Ty(), flag), e.CreateIsNull(old)), flag);
-}
-
 // CUDA writes an operand as %0 and a percent sign as %%. LLVM writes ${0}, and a dollar sign as $$.
 std::string in_llvm_syntax(llvm::StringRef text) {
   std::string result;
@@ -80,9 +57,37 @@ llvm::Type* register_type(PtxEmitter& e, const std::string& constraint) {
 
 }  // namespace
 
+// The record may be in the host's memory, where an atomic is slow, so later failures only read it.
+void record_failure(PtxEmitter& e, uint32_t check, Value* block, const Values& shown) {
+  std::string text = fmt::format(
+      "{{ .reg .b32 old; .reg .pred first; ld.volatile.global.u32 old, [$1]; setp.eq.u32 first, old, 0; "
+      "@first atom.global.cas.b32 old, [$1], 0, {}; setp.eq.u32 first, old, 0;",
+      check);
+  AsmOperands ptx(e);
+  ptx.output(e.getInt32Ty());
+  ptx.input(e.failure);
+  const auto store = [&](size_t offset, Value* value) {
+    const unsigned width = value->getType()->getScalarSizeInBits();
+    text += fmt::format(" @first st.global.b{} [$1+{}], {};", width, offset, ptx.input(value));
+  };
+  store(offsetof(CheckFailure, block), block);
+  store(offsetof(CheckFailure, thread), thread_id(e));
+  for (size_t i = 0; i < shown.size(); i++) store(offsetof(CheckFailure, shown) + i * sizeof(Bits), shown[i]);
+  Value* old = ptx.run(AsmEffect::Hidden, text + " mov.b32 $0, old; }").front();
+  Value* flag = recorded_flag(e);
+  e.CreateStore(e.CreateOr(e.CreateLoad(e.getInt1Ty(), flag), e.CreateIsNull(old)), flag);
+}
+
 Value* PtxEmitter::emit_check(OpId id) {
   Value* holds = value(obligation_parts(kernel[id]).condition);
-  when(CreateNot(holds), [&] { record_failure(*this, id); }, rarely(*this));
+  const auto record = [&] {
+    Value* block = block_id(*this);
+    Values shown;
+    for (const OpId number : obligation_parts(kernel[id]).shown)
+      shown.push_back(extend(number, getInt64Ty()));
+    record_failure(*this, id.index + 1, block, shown);
+  };
+  when(CreateNot(holds), record, rarely(*this));
   return holds;
 }
 

@@ -7,6 +7,14 @@
 
 namespace safecuda::codegen::emit {
 
+// The members of an ir::FactArguments.
+struct FactParameters {
+  Value* verdict = nullptr;
+  Value* count = nullptr;
+  Value* low = nullptr;
+  Value* high = nullptr;
+};
+
 struct PtxEmitter final : Emitter {
   PtxEmitter(llvm::Module& module, const Function& kernel, const Compilation& compilation);
 
@@ -17,6 +25,7 @@ struct PtxEmitter final : Emitter {
   // The kernel's other parameters, as ir/nvidia/abi.h lists them.
   Value* failure = nullptr;
   Value* flat = nullptr;
+  std::vector<FactParameters> facts;
   Values tensor_maps;
 
   std::array<Value*, 3> block_index{};
@@ -63,7 +72,11 @@ Values unpack(Emitter& e, Value* packed, Type element);
 // collectives.cpp
 void initialize_barriers(PtxEmitter& e);
 
-// escapes.cpp. At the kernel's end.
+// escapes.cpp. The first fills in a CheckFailure, and the second comes where the thread ends.
+void record_failure(PtxEmitter& e, uint32_t check, Value* block, const Values& shown);
 void hold_failed_launch(PtxEmitter& e);
+
+// facts.cpp. Before all else.
+void obey_facts(PtxEmitter& e);
 
 }  // namespace safecuda::codegen::emit
