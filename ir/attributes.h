@@ -120,6 +120,7 @@ struct CallInfo {
   std::optional<SharedBudget> shared_budget{};
   bool checked_alone = false;  // The module has a Definition of it, so a new error inside is the caller's.
   bool has_body = true;
+  bool may_diverge = false;  // Any part of the group may make it. Each collective inside has its own proof.
 };
 
 // One name of a pattern: within each `period` units of the parent, the `size` units from `offset`. The

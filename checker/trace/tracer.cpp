@@ -271,7 +271,7 @@ void Tracer::run_block(OpId id) {
   const Term entry = state_.condition;
   const size_t earlier_jumps = jumps_.size();
   if (op.kind == OpKind::Call) {
-    run_collective(id);
+    if (!op.info<ir::CallInfo>().may_diverge) run_collective(id);
     Context inner = *context_;
     inner.calls.push_back(id);
     within(std::move(inner), [&] { run(op.body()); });

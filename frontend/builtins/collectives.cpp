@@ -22,7 +22,7 @@ bool is_short_warp(const Count& threads, const StaticGroup& group) {
 }
 
 OpId warp_width(Context& cx, std::string_view what, Span span) {
-  infer(cx, {.threads = Need{kWarpSize, kWarpSize, kWarpSize, false, span}});
+  infer(cx, {.threads = Need{kWarpSize, kWarpSize, kWarpSize, false, span}, .is_of_warps = true});
   const Count threads = thread_count(cx);
   if (is_short_warp(threads, *cx.group)) return threads.value;
   const std::string rule =

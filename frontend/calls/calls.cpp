@@ -179,7 +179,8 @@ void run_body(Context& cx, Frame& frame, const Arguments* arguments, const Needs
       needs && needs->is_inferred && !callee.symbol && !budget && !cx.group->is_one_thread();
   frame.needs_nothing = needs && !needs->any() && !needs->writes_from && callee.symbol;
   cx.ir.at(frame.call.file ? frame.call : function.span);
-  const ir::CallInfo info{callee.name, budget, frame.checked_alone, function.body != nullptr};
+  const ir::CallInfo info{callee.name, budget, frame.checked_alone, function.body != nullptr,
+                          needs && needs->is_of_warps && !budget};
   frame.exit = is_in_place ? cx.ir.add(OpKind::Block) : cx.ir.add(OpKind::Call, ir::Type::Void, {}, info);
   cx.ir.within(frame.exit, [&] {
     function.body ? execute(cx, function.body->statements, function.body->end) : stand_in_for_body(cx, frame);
@@ -361,6 +362,7 @@ Needs infer_needs(Context& cx, const Callee& callee, const Arguments* arguments,
     if (result) *result = value;
   });
   if (needs.writes_from >= frame.depth) needs.writes_from.reset();
+  needs.is_of_warps &= callee.symbol && !needs.writes_from;
   if (needs.stays_in_block && needs.blocks && needs.blocks->least == 1 && !needs.grid)
     needs.blocks->is_exact = true;
   return needs;

@@ -25,6 +25,7 @@ void add_need(std::optional<Need>& need, const std::optional<Need>& other) {
 }  // namespace
 
 void Needs::add(const Needs& other) {
+  if (other.any()) is_of_warps = other.is_of_warps && (is_of_warps || !any());
   add_need(threads, other.threads);
   add_need(blocks, other.blocks);
   grid |= other.grid;

@@ -76,6 +76,7 @@ struct Needs {
   std::optional<int> writes_from;  // Inferred: it writes an array of the group of the function at this depth.
   bool uses_tiles = false;
   bool counts_group = false;  // Inferred: it uses `rank` or `size`.
+  bool is_of_warps = false;   // Inferred: only its shuffles and votes need a group.
 
   bool any() const { return threads || blocks || grid; }
   void add(const Needs& other);

@@ -2,6 +2,7 @@
 #include "frontend/calls/parameters.h"
 #include "frontend/entry/kernels.h"
 #include "frontend/groups/hierarchy.h"
+#include "frontend/passes/passes.h"
 #include "frontend/values/places.h"
 #include "frontend/values/storage.h"
 #include "frontend/variables/variables.h"
@@ -98,6 +99,33 @@ std::string make_kernel_of_facts(Program& program, const Callee& callee, std::sp
   return name;
 }
 
+struct Sent {
+  const Variable* parameter;
+  View array;
+  Span span;
+};
+
+// The launcher would refuse the two, unless one is empty. It also finds the overlaps that are less plain.
+void check_apart(Context& cx, const Callee& kernel, const Sent& first, const Sent& second) {
+  if (first.parameter->type.is_const && second.parameter->type.is_const) return;
+  if (first.array.arrays()[0] != second.array.arrays()[0]) return;
+  const std::vector<OpId> starts = first.array.coordinates(cx.ir.at(second.span));
+  const auto are_alike = [&](OpId one, OpId other) { return are_spelled_alike(cx.function, one, other); };
+  if (!std::ranges::equal(starts, second.array.coordinates(cx.ir), are_alike)) return;
+  OpId is_empty = cx.ir.boolean(false);
+  for (const Sent* sent : {&first, &second}) {
+    for (const View::Axis& axis : sent->array.open_axes())
+      is_empty = cx.ir.either(is_empty, cx.ir.binary(OpKind::Le, axis.extent, 0));
+  }
+  const Variable& written = *(first.parameter->type.is_const ? second : first).parameter;
+  require(cx, OpKind::Require, is_empty,
+          {Code::Contract,
+           {words(cx, "`{}` is passed as both `{}` and `{}`, and `{}` writes `{}`", second.span,
+                  first.parameter->name, second.parameter->name, kernel.name, written.name)},
+           "give the result an array of its own, or give the kernel one parameter for both",
+           {first.span, "it is also passed here"}});
+}
+
 }  // namespace
 
 void test_facts(Context& cx, const Callee& callee, std::span<const StatedFact> facts, Span span) {
@@ -127,6 +155,7 @@ Value launch(Context& cx, const Callee& kernel, const Arguments& arguments, Span
   const std::vector<Variable>& parameters = kernel.syntax->parameters;
   std::vector<OpId> operands;
   OpId guard = cx.ir.boolean(true);
+  std::vector<Sent> arrays;
   in_scope(cx, kernel.scope, [&] {
     for (size_t i = 0; i < parameters.size(); i++) {
       if (parameters[i].type.extents.empty()) bind_name(cx, parameters[i].name, arguments[i].value);
@@ -142,6 +171,9 @@ Value launch(Context& cx, const Callee& kernel, const Arguments& arguments, Span
       const Override proved(cx.mode.setting, Setting::Contract);
       const View array = make_view(cx, arguments[i], target, std::nullopt, ViewOf::Parameter).view();
       send_array(cx, array, operands, place);
+      const Sent sent{&parameters[i], array, place};
+      for (const Sent& earlier : arrays) check_apart(cx, kernel, earlier, sent);
+      arrays.push_back(sent);
       guard = cx.ir.both(guard, array.guard());
       bind_name(cx, target.name, array);
     }

@@ -328,8 +328,13 @@ void finish_function(Context& cx) {
   function.block_size = cx.block.value;
   function.body.insert(function.body.begin(), cx.table_code.begin(), cx.table_code.end());
   function.setup.insert(function.setup.begin(), cx.constants.constants.begin(), cx.constants.constants.end());
-  for (Diagnostic& error : run_passes(function, *cx.program.options.target, cx.largest_copy))
-    report(cx, std::move(error));
+  for (Diagnostic& error : run_passes(function, *cx.program.options.target, cx.largest_copy)) {
+    if (error.severity == Severity::Error) {
+      report(cx, std::move(error));
+    } else if (!cx.program.library_files.contains(error.span.file)) {
+      report(cx.program.diagnostics, std::move(error));
+    }
+  }
   if (!cx.failed) cx.program.module.functions.push_back(std::move(function));
 }
 

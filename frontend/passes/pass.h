@@ -38,6 +38,8 @@ void settle_nans(PassRun& run);
 void check_host_code(PassRun& run);
 void check_local_bytes(PassRun& run);
 
+void warn_of_lost_updates(PassRun& run);
+
 // Joins the invokes that a pipeline or `REGS` links into teams, and keeps jumps and nesting out of the bodies
 // of pipelines.
 void form_teams(PassRun& run);

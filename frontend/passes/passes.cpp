@@ -26,6 +26,8 @@ constexpr std::array kPasses = {
     // Dead code is gone, so these two refuse only what could run.
     Pass{"check_host_code", check_host_code},
     Pass{"check_local_bytes", check_local_bytes},
+    // A loaded value is no longer behind a variable.
+    Pass{"warn_of_lost_updates", warn_of_lost_updates},
     // Last: calls and braces no longer keep invokes apart, and nothing may come between a team's members.
     Pass{"form_teams", form_teams},
 };
@@ -45,6 +47,35 @@ std::vector<Diagnostic> run_passes(ir::Function& function, const Target& target,
     if (only.empty() || only == pass.name) pass.run(run);
   }
   return std::move(run.errors);
+}
+
+bool are_spelled_alike(const ir::Function& function, OpId first, OpId second) {
+  constexpr int kMostPairs = 200;
+  std::vector<std::pair<OpId, OpId>> waiting = {{first, second}};
+  for (int pairs = 0; !waiting.empty(); pairs++) {
+    const auto [one, other] = std::pair<OpId, OpId>(std::minmax(waiting.back().first, waiting.back().second));
+    waiting.pop_back();
+    if (one == other) continue;
+    const ir::Op& a = function[one];
+    const ir::Op& b = function[other];
+    const ir::Effect effect = ir::effect_of(a.kind);
+    const bool is_plain = a.kind == OpKind::Check || effect == ir::Effect::Reads ||
+                          (ir::is_primitive(a.kind) && a.kind != OpKind::Math) ||
+                          is_of(a.kind, ir::OpClass::Position);
+    if (pairs > kMostPairs || a.kind != b.kind || a.type != b.type || !is_plain) return false;
+    if (const auto* axis = std::get_if<ir::Axis>(&a.attribute); axis && *axis != b.info<ir::Axis>())
+      return false;
+    for (OpId between = one; effect == ir::Effect::Reads && between != other; between.index++) {
+      const ir::Op& op = function[between];
+      const bool may_write = ir::effect_of(op.kind) == ir::Effect::Writes && op.kind != OpKind::Check;
+      if (may_write && (op.kind == OpKind::Launch || op.kind == OpKind::Asm ||
+                        std::ranges::count(op.operands, a.operand()) > 0))
+        return false;
+    }
+    if (a.operands.size() != b.operands.size()) return false;
+    for (size_t i = 0; i < a.operands.size(); i++) waiting.emplace_back(a.operands[i], b.operands[i]);
+  }
+  return true;
 }
 
 void add_gap(ir::Builder& ir) {

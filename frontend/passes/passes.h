@@ -20,4 +20,8 @@ void add_gap(ir::Builder& ir);
 ir::OpId fold_unless_it_wraps(ir::Builder& ir, ir::OpKind kind, ir::Type type, std::vector<ir::OpId> operands,
                               ir::Attribute attribute = {});
 
+// Whether two values of one stretch of straight code are computed alike from the same variables and elements.
+// It counts on `ops` holding that code in its order.
+bool are_spelled_alike(const ir::Function& function, ir::OpId first, ir::OpId second);
+
 }  // namespace safecuda::frontend

@@ -10,8 +10,8 @@
 namespace safecuda::frontend {
 namespace {
 
-void check_view_level(Context& cx, const View& view, const Variable& target, const Level& level,
-                      ViewOf declarer, Span span) {
+void check_view_level(Context& cx, View& view, const Variable& target, const Level& level, ViewOf declarer,
+                      Span span) {
   const bool is_argument = declarer == ViewOf::Parameter;
   const bool is_writable = !target.type.is_const && !view.is_const;
   if (view.level.group && !level.group && !is_argument) infer_level(cx, level, span);
@@ -22,10 +22,12 @@ void check_view_level(Context& cx, const View& view, const Variable& target, con
   }
   if (is_writable && is_argument && view.is_bare) {
     if (may_be_wider(cx, view.level, level)) {
-      return reject(
-          cx, Code::Level, span, "`{}` belongs to {}, and the writable parameter `{}` to {}", view.name,
-          view.level, target.name, level,
-          Fix{"pass each group its own part, as `&{}[i]`, or make the parameter `const`", view.name});
+      Diagnostic error =
+          worded(cx, Code::Level, span, "`{}` belongs to {}, and the writable parameter `{}` to {}",
+                 view.name, view.level, target.name, level,
+                 Fix{"pass each group its own part, as `&{}[i]`, or make the parameter `const`", view.name});
+      if (!cx.frame->callee->syntax->body) return report(cx, std::move(error));
+      view.if_written = std::make_shared<Diagnostic>(std::move(error));
     }
   } else if (is_writable && !(is_argument ? check_lendable(cx, view, span)
                                           : check_writable(cx, view, span, WriteBy::View))) {

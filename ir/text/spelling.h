@@ -91,7 +91,7 @@ SAFECUDA_MEMBERS(ArrayInfo, head, element, _rank, offset, swizzle);
 SAFECUDA_MEMBERS(AccessInfo, _view, unsafe, streaming, atomic, order);
 SAFECUDA_MEMBERS(LoopInfo, down, inclusive, counter, unroll, pingpong);
 SAFECUDA_MEMBERS(SharedBudget, head, _span);
-SAFECUDA_MEMBERS(CallInfo, head, shared_budget, checked_alone, has_body);
+SAFECUDA_MEMBERS(CallInfo, head, shared_budget, checked_alone, has_body, may_diverge);
 SAFECUDA_MEMBERS(InvokeInfo, head, size, offset, period, repetitions, pattern, what, shared_stride, team,
                  registers, of_call);
 SAFECUDA_MEMBERS(ExitInfo, head);

@@ -3,6 +3,7 @@
 `// has: TEXT`    The result has this, after what the `has` before it found. `...` stands for any text.
 `// lacks: TEXT`  It has this nowhere.
 `// error: TEXT`  The pass refuses the file, and says this.
+`// warning: TEXT` It gives this warning. It gives no other.
 `// after: NAME`  That pass runs first.
 `// flags: ...`   Further options.
 """
@@ -35,8 +36,9 @@ def test_pass(path):
     passes = [f"--pass={name}" for name in [*lines("after"), path.parent.name]]
     result = opt(path, *passes, *" ".join(lines("flags")).split())
     assert result.returncode == (1 if lines("error") else 0), result.stderr
-    for error in lines("error"):
-        assert error in result.stderr
+    for message in lines("error") + lines("warning"):
+        assert message in result.stderr
+    assert result.stderr.count("warning[") == len(lines("warning"))
     text = re.sub(r"^//.*\n", "", result.stdout, flags=re.MULTILINE)
     position = 0
     for wanted in lines("has"):
