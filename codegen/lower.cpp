@@ -112,11 +112,7 @@ bool run_passes(const Lowering& lowering, std::vector<PassResult>* results) {
 
 }  // namespace
 
-std::vector<std::string_view> pass_names() {
-  std::vector<std::string_view> names;
-  for (const Pass& pass : passes_for(default_target())) names.push_back(pass.name);
-  return names;
-}
+std::vector<std::string_view> pass_names() { return mapped(passes_for(default_target()), &Pass::name); }
 
 void run_pass(std::string_view name, Function& kernel, const Target& target, Variant variant,
               Diagnostics& diagnostics) {

@@ -9,6 +9,7 @@
 #include <set>
 #include <utility>
 
+#include "base/lists.h"
 #include "runtime/launch/inference.h"
 
 namespace safecuda::report {
@@ -58,9 +59,7 @@ class Search {
   std::optional<std::vector<Default>> run() {
     if (!open_.empty() && !find_any()) return std::nullopt;
     grow();
-    std::vector<Default> defaults;
-    for (const int parameter : open_) defaults.push_back(default_of(parameter));
-    return defaults;
+    return mapped(open_, [&](int parameter) { return default_of(parameter); });
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/io/render.h"
+#include "base/lists.h"
 #include "report/words.h"
 
 namespace safecuda::report {
@@ -42,9 +43,7 @@ class JsonWriter {
  private:
   template <typename Items>
   Json list(const Items& items) {
-    Json array = Json::array();
-    for (const auto& item : items) array.push_back(of(item));
-    return array;
+    return mapped(items, [&](const auto& item) { return of(item); });
   }
 
   Json at(Span span, Json object = Json::object()) {
@@ -69,8 +68,7 @@ class JsonWriter {
 
   // JavaScript's numbers do not hold every coordinate.
   Json of(const Example::Touch& touch) {
-    Json coordinates = Json::array();
-    for (const int64_t coordinate : touch.coordinates) coordinates.push_back(std::to_string(coordinate));
+    const auto coordinates = mapped(touch.coordinates, [](int64_t value) { return std::to_string(value); });
     return at(touch.span, {{"block", touch.block},
                            {"thread", touch.thread},
                            {"writes", touch.writes},

@@ -59,6 +59,7 @@ class Outliner {
       if (op.kind == OpKind::Barrier) add_barrier(op, level);
       if (op.kind == OpKind::Check && !op.info<CheckInfo>().proved) add_check(id, op, call);
       std::optional<Scope> scope = scope_of(op);
+      if (scope) scope->span = op.span;
       const auto* invoke = std::get_if<InvokeInfo>(&op.attribute);
       const Level within = invoke != nullptr ? Level{invoke->unit, invoke->size} : level;
       for (const Region& inner : op.regions)
@@ -70,32 +71,27 @@ class Outliner {
   }
 
   std::optional<Scope> scope_of(const Op& op) const {
-    if (op.kind == OpKind::Invoke) return Scope{"group", describe_invoke(op.info<InvokeInfo>()), op.span};
+    if (op.kind == OpKind::Invoke) return Scope{"group", describe_invoke(op.info<InvokeInfo>())};
     if (op.kind == OpKind::Call) {
       const auto& budget = op.info<CallInfo>().shared_budget;
       return Scope{"call",
                    fmt::format("`{}`{}", op.info<CallInfo>().name,
-                               budget ? ", with a budget of " + counted(budget->bytes, "shared byte") : ""),
-                   op.span};
+                               budget ? ", with a budget of " + counted(budget->bytes, "shared byte") : "")};
     }
     if (op.kind == OpKind::Shared) {
       const auto& info = op.info<StorageInfo>();
       return Scope{"shared",
-                   fmt::format("shared {}: {}", quoted_name(info.name), counted(info.bytes, "byte")),
-                   op.span};
+                   fmt::format("shared {}: {}", quoted_name(info.name), counted(info.bytes, "byte"))};
     }
     if (op.kind == OpKind::Pipeline) {
       const auto& info = op.info<PipelineInfo>();
-      return Scope{"pipeline",
-                   fmt::format("pipeline `{}`: {} of {}", info.name, counted(info.depth, "slot"),
-                               counted(info.slot_bytes, "byte")),
-                   op.span};
+      return Scope{"pipeline", fmt::format("pipeline `{}`: {} of {}", info.name, counted(info.depth, "slot"),
+                                           counted(info.slot_bytes, "byte"))};
     }
     if (op.kind != OpKind::Produce && op.kind != OpKind::Consume) return std::nullopt;
     const std::string_view verb = traits_of(op.kind).name;
     return Scope{verb,
-                 fmt::format("{}s slots of `{}`", verb, kernel_[op.operand()].info<PipelineInfo>().name),
-                 op.span};
+                 fmt::format("{}s slots of `{}`", verb, kernel_[op.operand()].info<PipelineInfo>().name)};
   }
 
   void add_barrier(const Op& op, Level level) {

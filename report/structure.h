@@ -10,7 +10,7 @@ namespace safecuda::report {
 struct Scope {
   std::string_view kind;  // "grid", "group", "call", "shared", "pipeline", "produce" or "consume".
   std::string description;
-  Span span;
+  Span span{};
   std::vector<Scope> inside{};
 };
 

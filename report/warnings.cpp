@@ -9,7 +9,6 @@
 #include <set>
 #include <utility>
 
-#include "base/io/library.h"
 #include "report/cost/traffic.h"
 #include "report/defaults.h"
 #include "report/recorder.h"

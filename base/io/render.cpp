@@ -99,10 +99,7 @@ struct MarkedFile {
 class Renderer {
  public:
   Renderer(const Diagnostic& diagnostic, const Sources& sources, Colour colour)
-      : diagnostic_(diagnostic),
-        sources_(sources),
-        colour_(colour),
-        accent_(diagnostic.severity == Severity::Error ? kRed : kYellow) {}
+      : diagnostic_(diagnostic), sources_(sources), colour_(colour) {}
 
   std::string run(std::string_view heading) {
     if (diagnostic_.span.file) mark(diagnostic_.span, diagnostic_.label, true);
@@ -264,7 +261,7 @@ class Renderer {
   const Diagnostic& diagnostic_;
   const Sources& sources_;
   Colour colour_;
-  std::string_view accent_;
+  std::string_view accent_ = diagnostic_.severity == Severity::Error ? kRed : kYellow;
   std::vector<MarkedFile> files_;
   size_t gutter_ = 2;
   std::string text_;

@@ -9,14 +9,12 @@
 #include "base/io/utf8.h"
 
 namespace safecuda {
-namespace {
 
-// Stops an endless input. The front end's own limit is far lower.
-constexpr size_t kMaxReadBytes = size_t{256} << 20;
-
-}  // namespace
-
-std::string read_source(const std::filesystem::path& path) { return read_file(path, kMaxReadBytes); }
+std::string read_source(const std::filesystem::path& path) {
+  // Stops an endless input. The front end's own limit is far lower.
+  constexpr size_t kMaxReadBytes = size_t{256} << 20;
+  return read_file(path, kMaxReadBytes);
+}
 
 FileId Sources::add(std::string name, const Contents& contents) {
   std::string_view bytes = contents.bytes;

@@ -1,6 +1,5 @@
 #include "codegen/layout/algebra.h"
 
-#include <algorithm>
 #include <map>
 #include <numeric>
 #include <utility>

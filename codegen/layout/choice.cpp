@@ -98,8 +98,8 @@ int shuffle_width(const ThreadGroup& group) {
   return group.is_made_of(width) ? width : 1;
 }
 
-Layout coalesced_layout(const Shape& shape, int run, const ThreadGroup& group, AxisSet folded) {
-  return LayoutSearch(shape, run, group, folded).layout();
+Layout coalesced_layout(const Shape& shape, int run, const ThreadGroup& group) {
+  return LayoutSearch(shape, run, group, 0).layout();
 }
 
 Layout cheapest_layout(const Shape& shape, int widest, const ThreadGroup& group, AxisSet folded) {

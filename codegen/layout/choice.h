@@ -10,11 +10,12 @@ namespace safecuda::codegen {
 int shuffle_width(const ThreadGroup& group);
 
 // Registers [k * run, (k + 1) * run) are neighbours along the last axis, and neighbouring threads hold
-// neighbouring runs. It wastes as little as it can, and keeps `folded` axes in few threads. A group with more
-// threads than runs has copies, and an extent that does not divide evenly has padding.
-Layout coalesced_layout(const Shape& shape, int run, const ThreadGroup& group, AxisSet folded = 0);
+// neighbouring runs. It wastes as little as it can. A group with more threads than runs has copies, and an
+// extent that does not divide evenly has padding.
+Layout coalesced_layout(const Shape& shape, int run, const ThreadGroup& group);
 
-// The same, with whichever run up to `widest`, a power of two, balances registers against accesses.
+// The same, with whichever run up to `widest`, a power of two, balances registers against accesses. It keeps
+// `folded` axes in few threads.
 Layout cheapest_layout(const Shape& shape, int widest, const ThreadGroup& group, AxisSet folded = 0);
 
 // A layout whose digits along the axis are powers of two, as a sorting network needs.

@@ -36,12 +36,7 @@ class Atomic {
       : e_(e),
         info_(op.info<AccessInfo>()),
         array_(e.kernel[access_parts(e.kernel, op).array]),
-        element_(array_.info<ArrayInfo>().element),
-        type_(e.memory_type_of(element_)),
-        width_(8 * size_of(element_)),
-        alignment_(size_of(element_)),
         space_(address->getType()->getPointerAddressSpace()),
-        scope_(e.scope_of(space_)),
         address_(address),
         operands_(operands) {}
 
@@ -194,12 +189,12 @@ class Atomic {
   Emitter& e_;
   const AccessInfo& info_;
   const Op& array_;
-  Type element_;
-  llvm::Type* type_;
-  unsigned width_;
-  llvm::Align alignment_;
+  Type element_ = array_.info<ArrayInfo>().element;
+  llvm::Type* type_ = e_.memory_type_of(element_);
+  unsigned width_ = 8 * size_of(element_);
+  llvm::Align alignment_ = llvm::Align(size_of(element_));
   unsigned space_;
-  llvm::SyncScope::ID scope_;
+  llvm::SyncScope::ID scope_ = e_.scope_of(space_);
   Value* address_;
   llvm::ArrayRef<Value*> operands_;
 };

@@ -7,9 +7,7 @@
 namespace safecuda::codegen::emit {
 
 llvm::FunctionType* signature(llvm::Type* result, llvm::ArrayRef<Value*> operands) {
-  llvm::SmallVector<llvm::Type*> types;
-  for (const Value* operand : operands) types.push_back(operand->getType());
-  return llvm::FunctionType::get(result, types, false);
+  return llvm::FunctionType::get(result, mapped(operands, &Value::getType), false);
 }
 
 Emitter::Emitter(llvm::Module& module, const Function& kernel, Variant variant)
@@ -31,9 +29,7 @@ Emitter::Emitter(llvm::Module& module, const Function& kernel, Variant variant)
 }
 
 Values Emitter::values_of(Operands ids) {
-  Values found;
-  for (const OpId id : ids) found.push_back(value(id));
-  return found;
+  return mapped(ids, [&](OpId id) { return value(id); });
 }
 
 llvm::Type* Emitter::type_of(Type type) {

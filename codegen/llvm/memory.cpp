@@ -51,8 +51,7 @@ Value* perform(Emitter& e, const Op& op, const AccessParts& parts) {
     return e.CreatePtrToInt(e.CreateAddrSpaceCast(address, e.getPtrTy()), e.getInt64Ty());
   const Type element = e.kernel[parts.array].info<ArrayInfo>().element;
   const llvm::Align alignment(size_of(element));
-  llvm::SmallVector<Value*> values;
-  for (const OpId value : parts.values) values.push_back(e.to_memory(e.value(value)));
+  const Values values = mapped(parts.values, [&](OpId value) { return e.to_memory(e.value(value)); });
   if (op.kind == OpKind::Atomic) return e.from_memory(emit_atomic(e, op, address, values), element);
   if (op.kind == OpKind::Store) {
     describe_access(e, e.CreateAlignedStore(values[0], address, alignment), parts.storage,

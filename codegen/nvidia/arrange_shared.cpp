@@ -81,8 +81,7 @@ std::map<OpId, SharedMembers> find_members(const Function& kernel) {
 
 // Gives the members new places, the most aligned first, and gives the bytes that they take.
 int64_t repack(Function& kernel, const SharedMembers& storage, std::set<OpId>& moved) {
-  std::vector<const Member*> order;
-  for (const auto& [offset, member] : storage.members) order.push_back(&member);
+  auto order = mapped(storage.members, [](const auto& entry) { return &entry.second; });
   std::ranges::stable_sort(order, std::greater{}, &Member::alignment);
   int64_t end = 0;
   for (const Member* member : order) {

@@ -55,21 +55,11 @@ void insert_before_each(Function& kernel, Region& region, const OpTest& test, co
   const auto before = [&](Builder& builder, OpId id) {
     if (test(id)) write(builder);
   };
-  surround_ops(kernel, region, before, [](Builder&, OpId) {});
+  surround_ops(kernel, region, before);
 }
 
 void insert_before_each(Function& kernel, Region& region, Operands ops, const Insertion& write) {
   insert_before_each(kernel, region, [&](OpId id) { return std::ranges::count(ops, id) != 0; }, write);
-}
-
-void surround_ops(Function& kernel, Region& region, const Surrounding& before, const Surrounding& after) {
-  for (const OpId id : std::exchange(region, {})) {
-    Builder builder(kernel, region, kernel[id].span);
-    before(builder, id);
-    region.push_back(id);
-    for (Region& inner : kernel[id].regions) surround_ops(kernel, inner, before, after);
-    after(builder, id);
-  }
 }
 
 size_t position_of(const Region& region, OpId op) { return std::ranges::find(region, op) - region.begin(); }

@@ -24,10 +24,6 @@ void insert_at(Function& kernel, Region& region, size_t position, Span span, con
 void insert_before_each(Function& kernel, Region& region, const OpTest& test, const Insertion& write);
 void insert_before_each(Function& kernel, Region& region, Operands ops, const Insertion& write);
 
-// Calls `before` and `after` around each operation at any depth, with a builder that stands there.
-using Surrounding = std::function<void(Builder&, OpId)>;
-void surround_ops(Function& kernel, Region& region, const Surrounding& before, const Surrounding& after);
-
 size_t position_of(const Region& region, OpId op);
 
 }  // namespace safecuda::codegen

@@ -89,9 +89,8 @@ inline void add_to_last(Builder& b, Registers& coordinates, Operands offsets) {
 
 // The I32 coordinates, in its Array, of the element of a shared Box at those offsets.
 inline Registers add_shared_coordinates(Builder& b, const Op& box, Operands offsets) {
-  Registers coordinates;
-  for (const OpId origin : box_parts(b.function(), box).origin)
-    coordinates.push_back(b.convert(origin, Type::I32));
+  Registers coordinates =
+      mapped(box_parts(b.function(), box).origin, [&](OpId origin) { return b.convert(origin, Type::I32); });
   add_to_last(b, coordinates, offsets);
   return coordinates;
 }
@@ -116,14 +115,12 @@ inline OpId add_outer_guard(Builder& b, const Op& box) {
 }
 
 // A variable for each register.
-inline Registers add_variables(Builder& b, Registers initial, const std::string& name = "tile") {
-  for (OpId& value : initial) value = b.variable(name, value);
-  return initial;
+inline Registers add_variables(Builder& b, Operands initial, const std::string& name = "tile") {
+  return mapped(initial, [&](OpId value) { return b.variable(name, value); });
 }
 
-inline Registers get_each(Builder& b, Registers variables) {
-  for (OpId& variable : variables) variable = b.get(variable);
-  return variables;
+inline Registers get_each(Builder& b, Operands variables) {
+  return mapped(variables, [&](OpId variable) { return b.get(variable); });
 }
 
 inline void set_each(Builder& b, const Registers& variables, const Registers& values) {

@@ -12,17 +12,12 @@
 namespace safecuda::codegen {
 namespace {
 
-// A tile without the Permutes on its way to an Mma.
-struct Unpermuted {
-  OpId tile;
+// A tile without the Permutes on its way to an Mma, and whether they transpose it.
+std::pair<OpId, bool> source_of(const Function& kernel, OpId tile) {
   bool is_transposed = false;
-};
-
-Unpermuted source_of(const Function& kernel, OpId tile) {
-  Unpermuted source{tile};
-  for (; kernel[source.tile].kind == OpKind::Permute; source.tile = kernel[source.tile].operand())
-    source.is_transposed ^= kernel[source.tile].info<AxisOrder>().axes[0] == 1;
-  return source;
+  for (; kernel[tile].kind == OpKind::Permute; tile = kernel[tile].operand())
+    is_transposed ^= kernel[tile].info<AxisOrder>().axes[0] == 1;
+  return {tile, is_transposed};
 }
 
 // Whether the tile is loaded from a Box that an Mma could read itself.
@@ -89,25 +84,25 @@ class Stager {
     Op& mma = kernel_[id];
     OpId& operand = mma.operands[side];
     if (!kernel_[operand].is_tile()) return;
-    const Unpermuted source = source_of(kernel_, operand);
-    const Op& tile = kernel_[source.tile];
+    const auto [source, is_transposed] = source_of(kernel_, operand);
+    const Op& tile = kernel_[source];
     const Provenance provenance{.is_loaded = tile.kind == OpKind::LoadTile,
-                                .is_reused = nesting_.loops(source.tile).size() < nesting_.loops(id).size(),
-                                .is_sum = !source.is_transposed && sums_.contains(source.tile)};
-    const bool is_there = is_in_shared_memory(kernel_, tile) && may_postpone(source.tile, id);
+                                .is_reused = nesting_.loops(source).size() < nesting_.loops(id).size(),
+                                .is_sum = !is_transposed && sums_.contains(source)};
+    const bool is_there = is_in_shared_memory(kernel_, tile) && may_postpone(source, id);
     const bool may_stage = !lowering_.is_short_of_memory() && group.threads > 1;
     if (!is_there && !(may_stage && products_.engine_of(id).wants_staged(id, side, provenance))) return;
-    for (OpId step = operand; step != source.tile; step = kernel_[step].operand()) bypassed_.insert(step);
-    if (provenance.is_loaded) bypassed_.insert(source.tile);
-    operand = is_there ? tile_access_parts(kernel_, tile).box : source.tile;
-    (side == 0 ? mma.info<MmaInfo>().a_transposed : mma.info<MmaInfo>().b_transposed) = source.is_transposed;
+    for (OpId step = operand; step != source; step = kernel_[step].operand()) bypassed_.insert(step);
+    if (provenance.is_loaded) bypassed_.insert(source);
+    operand = is_there ? tile_access_parts(kernel_, tile).box : source;
+    (side == 0 ? mma.info<MmaInfo>().a_transposed : mma.info<MmaInfo>().b_transposed) = is_transposed;
     if (is_there) return;
     staged_.emplace(id, side);
     // What can be stored just before its Mma needs its bytes only briefly.
-    if (provenance.is_loaded ? may_postpone(source.tile, id) : !provenance.is_reused) {
-      before_mma_[id].insert(source.tile);
+    if (provenance.is_loaded ? may_postpone(source, id) : !provenance.is_reused) {
+      before_mma_[id].insert(source);
     } else {
-      after_source_.insert(source.tile);
+      after_source_.insert(source);
     }
   }
 

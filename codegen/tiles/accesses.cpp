@@ -31,11 +31,7 @@ class Placement {
       : code_(code),
         tile_(tile),
         box_(box_of(code.function(), access)),
-        parts_(box_parts(code.function(), box_)),
-        run_(std::min(widest_tile_run(code.lowering, access), run_of(tile.layout, last()))),
-        runs_(runs_of(tile.layout, tile.shape.size(), last(), run_)),
-        points_(tile.points()),
-        guard_(add_outer_guard(code, box_)) {
+        run_(std::min(widest_tile_run(code.lowering, access), run_of(tile.layout, last()))) {
     if (access.kind != OpKind::LoadTile) guard_ = code.both(guard_, code.is_first_copy(tile.layout.threads));
     for (int axis = 0; axis <= last(); axis++) {
       const OpId offset = code.convert(code.thread_offset(tile.layout.threads, axis), Type::I64);
@@ -174,11 +170,11 @@ class Placement {
   ThreadCode& code_;
   const Tile& tile_;
   const Op& box_;
-  BoxParts parts_;
+  BoxParts parts_ = box_parts(code_.function(), box_);
   int run_;
-  std::vector<Run> runs_;
-  std::vector<Point> points_;
-  OpId guard_;
+  std::vector<Run> runs_ = runs_of(tile_.layout, tile_.shape.size(), last(), run_);
+  std::vector<Point> points_ = tile_.points();
+  OpId guard_ = add_outer_guard(code_, box_);
   std::vector<AxisPlace> axes_;
   bool cuts_runs_ = false;
 };

@@ -32,7 +32,7 @@ class Rounds {
 
   Registers in_one(bool within_warps) {
     for (const Transfer& write : writes_)
-      code_.store(access_of(write, write.base, write.guard), write.values);
+      code_.store(access_of(write, write.base, write.guard), values_of(write));
     if (within_warps) {
       add_barrier(code_, BarrierReach::Warp, "a tile operation");
     } else {
@@ -66,6 +66,7 @@ class Rounds {
   }
 
  private:
+  static Registers values_of(const Transfer& write) { return pick(write.tile->registers, write.numbers); }
   static int count_in(const Transfer& transfer) { return static_cast<int>(transfer.numbers.size()); }
   int each_of(const Transfer& transfer) const { return std::min(count_in(transfer), per_word(type_)); }
 
@@ -89,7 +90,7 @@ class Rounds {
     };
     for (const Transfer& write : writes_) {
       const OpId guard = is_in_window(write, start);
-      if (!code_.is(guard, false)) code_.store(access(write, guard), write.values);
+      if (!code_.is(guard, false)) code_.store(access(write, guard), values_of(write));
     }
     add_barrier(code_, code_.group);
     for (size_t i = 0; i < reads_.size(); i++) {

@@ -26,8 +26,8 @@ Registers exchange(ThreadCode& code, const Exchange& exchange);
 
 // One access of a thread to the scratch.
 struct Transfer {
+  const Tile* tile = nullptr;
   std::vector<int> numbers;  // Of its registers.
-  Registers values;          // Of a write.
   OpId guard;
   OpId base;  // An I32, in elements like the rest.
   int offset = 0;

@@ -78,9 +78,7 @@ class TileExpander {
   }
 
   std::vector<Registers> operands_in(ThreadCode& code, Operands tiles, const Layout& layout) const {
-    std::vector<Registers> operands;
-    for (const OpId tile : tiles) operands.push_back(relayout(code, tiles_.at(tile), layout));
-    return operands;
+    return mapped(tiles, [&](OpId tile) { return relayout(code, tiles_.at(tile), layout); });
   }
 
   Registers registers_of(ThreadCode& code, Op& op, const Tile& result) {
@@ -139,18 +137,16 @@ class TileExpander {
   Registers map(ThreadCode& code, Op& op, const Tile& result) {
     const std::vector<Registers> operands = operands_in(code, op.operands, result.layout);
     ScalarFunction function(code, op);
-    const size_t coordinates = function.uses_coordinates() ? result.shape.size() : 0;
-    std::vector<ScalarFunction::Call> calls;
+    std::vector<Registers> coordinates(function.uses_coordinates() ? result.shape.size() : 0);
+    Registers wanted;
     for (const Point& point : result.points()) {
-      ScalarFunction::Call call{.elements = {}, .wanted = code.is_inside(result, point)};
-      for (const Registers& registers : operands) call.elements.push_back(registers[calls.size()]);
-      for (int axis = 0; std::cmp_less(axis, coordinates); axis++) {
-        call.coordinates.push_back(
+      wanted.push_back(code.is_inside(result, point));
+      for (int axis = 0; std::cmp_less(axis, coordinates.size()); axis++) {
+        coordinates[axis].push_back(
             code.plus_exactly(code.thread_offset(result.layout.threads, axis), point[axis]));
       }
-      calls.push_back(std::move(call));
     }
-    return function.call(calls);
+    return function.call(operands, wanted, coordinates);
   }
 
   const Lowering& lowering_;

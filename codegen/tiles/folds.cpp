@@ -12,8 +12,6 @@ constexpr int kMostPulled = 32;
 // A chain lets products fuse with a sum, and a tree of short chains keeps it accurate and parallel.
 constexpr int kLongestChain = 8;
 
-using Calls = std::vector<ScalarFunction::Call>;
-
 // The same tile, with its digits as they are to be taken one by one. Shuffles reach those of `lanes`.
 Tile in_folding_order(Tile tile, const Digits& lanes, const Digits& beyond) {
   Layout& layout = tile.layout;
@@ -125,12 +123,8 @@ class Reducer {
     Registers totals = pick(tile_.registers, slice_of(digits, index, 0));
     for (int value = 1; value < digit.size; value++) {
       const std::vector<int> numbers = slice_of(digits, index, value);
-      Calls calls;
-      for (size_t i = 0; i < numbers.size(); i++) {
-        calls.push_back({.elements = {totals[i], tile_.registers[numbers[i]]},
-                         .wanted = code_.is_inside(tile_, points[numbers[i]])});
-      }
-      const Registers results = function_.call(calls);
+      const Registers wanted = mapped(numbers, [&](int i) { return code_.is_inside(tile_, points[i]); });
+      const Registers results = function_.call({totals, pick(tile_.registers, numbers)}, wanted);
       for (size_t i = 0; i < numbers.size(); i++) {
         const OpId counts = meets_padding(digit)
                                 ? code_.is_inside(tile_, digit.axis, points[numbers[i]][digit.axis])
@@ -148,15 +142,13 @@ class Reducer {
       const Registers later = fetch(code_, tile_, index, Addressing::Relative, distance);
       const OpId has_later =
           code_.binary(OpKind::Lt, code_.digit_value(tile_.layout.threads, index), digit.size - distance);
-      Calls calls;
-      for (Point point : tile_.points()) {
+      const Registers wanted = mapped(tile_.points(), [&](Point point) {
         point[digit.axis] += distance * digit.step;
-        calls.push_back({.elements = {tile_.registers[calls.size()], later[calls.size()]},
-                         .wanted = code_.both(has_later, code_.is_inside(tile_, point))});
-      }
-      const Registers results = function_.call(calls);
+        return code_.both(has_later, code_.is_inside(tile_, point));
+      });
+      const Registers results = function_.call({tile_.registers, later}, wanted);
       for (size_t i = 0; i < results.size(); i++)
-        tile_.registers[i] = code_.select(calls[i].wanted, results[i], tile_.registers[i]);
+        tile_.registers[i] = code_.select(wanted[i], results[i], tile_.registers[i]);
     }
     tile_.registers = fetch(code_, tile_, index, Addressing::Absolute, 0);
     tile_.layout.threads[index] = {digit.size};
@@ -177,13 +169,13 @@ class Reducer {
   void fold_lanes(size_t bit) {
     if (!is_symmetric(tile_.layout.threads[bit])) return fold_lanes_in_order(bit);
     tile_.layout.threads[bit] = {2};
-    Calls calls;
+    Registers others;
+    Registers wanted;
     for (const Point& point : tile_.points()) {
-      const OpId own = tile_.registers[calls.size()];
-      calls.push_back(
-          {.elements = {own, code_.across_lanes(own, bit)}, .wanted = code_.is_inside(tile_, point)});
+      others.push_back(code_.across_lanes(tile_.registers[others.size()], bit));
+      wanted.push_back(code_.is_inside(tile_, point));
     }
-    tile_.registers = function_.call(calls);
+    tile_.registers = function_.call({tile_.registers, others}, wanted);
   }
 
   ThreadCode& code_;
@@ -235,12 +227,9 @@ class Scanner {
     Registers totals = pick(values, slice_of(digits, index, 0));
     for (int value = 1; value < digits[index].size; value++) {
       const std::vector<int> numbers = slice_of(digits, index, value);
-      Calls calls;
-      for (size_t i = 0; i < numbers.size(); i++) {
-        calls.push_back({.elements = {totals[i], values[numbers[i]]},
-                         .wanted = is_needed(tile, digits[index], points[numbers[i]], exclusive)});
-      }
-      const Registers before = std::exchange(totals, function_.call(calls));
+      const Registers wanted =
+          mapped(numbers, [&](int i) { return is_needed(tile, digits[index], points[i], exclusive); });
+      const Registers before = std::exchange(totals, function_.call({totals, pick(values, numbers)}, wanted));
       put(values, numbers, exclusive ? before : totals);
     }
     return {values, without_register_digit(tile, index, totals)};
@@ -267,12 +256,10 @@ class Scanner {
       const Registers earlier = from_earlier(tile, index, distance);
       const OpId has_earlier =
           code_.binary(OpKind::Le, code_.i32(distance), code_.digit_value(tile.layout.threads, index));
-      Calls calls;
-      for (const Point& point : tile.points()) {
-        calls.push_back({.elements = {earlier[calls.size()], values[calls.size()]},
-                         .wanted = code_.both(has_earlier, is_needed(tile, digit, point, exclusive))});
-      }
-      const Registers results = function_.call(calls);
+      const Registers wanted = mapped(tile.points(), [&](const Point& point) {
+        return code_.both(has_earlier, is_needed(tile, digit, point, exclusive));
+      });
+      const Registers results = function_.call({earlier, values}, wanted);
       for (size_t i = 0; i < values.size(); i++) values[i] = code_.select(has_earlier, results[i], values[i]);
     }
     Tile totals = tile;
@@ -300,8 +287,9 @@ class Scanner {
     const Registers carries = scan(partial.totals, true);
     const std::vector<Point> points = tile.points();
     const OpId offset = code_.thread_offset(partial.totals.layout.threads, digit.axis);
-    Calls calls;
+    Registers carried;
     Registers has_carry;
+    Registers wanted;
     for (int i = 0; std::cmp_less(i, points.size()); i++) {
       const int value = i / stride % size;
       const bool follows = points[i][digit.axis] > value * digit.step;
@@ -309,16 +297,14 @@ class Scanner {
       const OpId own =
           place.in_registers ? code_.i32(value) : code_.digit_value(tile.layout.threads, place.index);
       const OpId has_own = exclusive ? code_.binary(OpKind::Ne, own, 0) : code_.boolean(true);
-      calls.push_back(
-          {.elements = {carries[i % stride + i / (stride * size) * stride], partial.values[i]},
-           .wanted = code_.both(code_.both(has_carry[i], has_own), code_.is_inside(tile, points[i]))});
+      carried.push_back(carries[i % stride + i / (stride * size) * stride]);
+      wanted.push_back(code_.both(code_.both(has_carry[i], has_own), code_.is_inside(tile, points[i])));
     }
-    Registers values = function_.call(calls);
+    Registers values = function_.call({carried, partial.values}, wanted);
     for (size_t i = 0; i < values.size(); i++) {
-      const Registers& elements = calls[i].elements;
-      values[i] =
-          code_.select(calls[i].wanted, values[i],
-                       exclusive ? code_.select(has_carry[i], elements[0], elements[1]) : elements[1]);
+      const OpId alone =
+          exclusive ? code_.select(has_carry[i], carried[i], partial.values[i]) : partial.values[i];
+      values[i] = code_.select(wanted[i], values[i], alone);
     }
     return values;
   }

@@ -19,7 +19,8 @@ Point moved(Point point, const Digit& digit, int times = 1) {
   return point;
 }
 
-void hold(Holdings& holdings, const Tile& tile, const Point& shift) {
+Holdings holdings_of(const Tile& tile, const Point& shift) {
+  Holdings holdings;
   size_t number = 0;
   for (Point point : tile.points()) {
     const OpId value = tile.registers[number++];
@@ -27,6 +28,7 @@ void hold(Holdings& holdings, const Tile& tile, const Point& shift) {
     std::ranges::transform(point, shift, point.begin(), std::plus{});
     holdings.emplace(std::move(point), value);
   }
+  return holdings;
 }
 
 // None if the thread lacks one of them.
@@ -50,8 +52,7 @@ class LaneTrader {
         tile_(tile),
         layout_(layout),
         from_(split_lanes(tile.layout.threads, width)),
-        wanted_(split_lanes(layout.threads, width)),
-        lanes_(from_.lanes) {
+        wanted_(split_lanes(layout.threads, width)) {
     for (int axis = 0; std::cmp_less(axis, tile.shape.size()); axis++) {
       const int each = std::min({per_word(tile.type), run_of(tile.layout, axis), run_of(layout, axis)});
       if (each > each_) std::tie(each_, packed_axis_) = std::pair(each, axis);
@@ -151,7 +152,7 @@ class LaneTrader {
   const Layout& layout_;
   ThreadDigits from_;
   ThreadDigits wanted_;
-  Digits lanes_;
+  Digits lanes_ = from_.lanes;
   int each_ = 1;
   int packed_axis_ = 0;
   Holdings words_;
@@ -209,8 +210,8 @@ Registers reshape(ThreadCode& code, const Tile& tile, const Tile& result) {
 Registers broadcast(ThreadCode& code, const Tile& tile, const Tile& result) {
   const AxisSet spread = unit_axes(tile.shape);
   const Layout layout = collapsed(result.layout, spread);
-  Holdings holdings;
-  hold(holdings, {tile.type, tile.shape, layout, relayout(code, tile, layout)}, Point(tile.shape.size()));
+  const Holdings holdings =
+      holdings_of({tile.type, tile.shape, layout, relayout(code, tile, layout)}, Point(tile.shape.size()));
   std::vector<Point> points = result.points();
   for (Point& point : points) {
     for (int axis = 0; std::cmp_less(axis, point.size()); axis++)
@@ -225,14 +226,12 @@ Registers concatenate(ThreadCode& code, const Tile& first, const Tile& second, i
   const Digits threads = merged(result.layout.threads);
   if (merged(first.layout.threads) == threads && merged(second.layout.threads) == threads &&
       shift[axis] % thread_span(result.layout, axis) == 0) {
-    Holdings holdings;
-    hold(holdings, first, Point(shift.size()));
-    hold(holdings, second, shift);
+    Holdings holdings = holdings_of(first, Point(shift.size()));
+    holdings.merge(holdings_of(second, shift));
     if (Registers registers = look_up(holdings, result.points(), result.shape); !registers.empty())
       return registers;
   }
-  Registers origin;
-  for (const int amount : shift) origin.push_back(code.i32(amount));
+  const Registers origin = mapped(shift, [&](int amount) { return code.i32(amount); });
   return exchange(code, {.space = result.shape, .sources = {{first}, {second, origin}}, .target = {result}});
 }
 
@@ -248,10 +247,8 @@ Registers extract(ThreadCode& code, const Tile& tile, Operands origin, const Til
       shift.push_back(-static_cast<int>(*known));
   }
   if (shift.size() == origin.size() && merged(tile.layout.threads) == merged(result.layout.threads)) {
-    Holdings holdings;
-    hold(holdings, tile, shift);
-    if (Registers registers = look_up(holdings, result.points(), result.shape); !registers.empty())
-      return registers;
+    Registers registers = look_up(holdings_of(tile, shift), result.points(), result.shape);
+    if (!registers.empty()) return registers;
   }
   return exchange(code, {.space = tile.shape, .sources = {{tile}}, .target = {result, starts}});
 }

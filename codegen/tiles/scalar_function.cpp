@@ -51,17 +51,15 @@ Registers divide_all(ThreadCode& code, const Registers& dividends, OpId divisor)
   const Registers quotients = add_variables(code, dividends);
   const auto shortly = [&] {
     const OpId reciprocal = code.binary(OpKind::Div, code.constant(float_scalar(Type::F32, 1)), divisor);
-    Registers values = dividends;
-    for (OpId& value : values) {
+    const auto quotient_of = [&](OpId value) {
       const OpId guess = code.binary(OpKind::Mul, value, reciprocal);
-      value = fma(negated(fma(divisor, guess, negated(value))), reciprocal, guess);
-    }
-    set_each(code, quotients, values);
+      return fma(negated(fma(divisor, guess, negated(value))), reciprocal, guess);
+    };
+    set_each(code, quotients, mapped(dividends, quotient_of));
   };
   code.when(can_divide_shortly(code, dividends, divisor), shortly, [&] {
-    Registers values = dividends;
-    for (OpId& value : values) value = code.binary(OpKind::Div, value, divisor);
-    set_each(code, quotients, values);
+    const auto quotient_of = [&](OpId value) { return code.binary(OpKind::Div, value, divisor); };
+    set_each(code, quotients, mapped(dividends, quotient_of));
   });
   return get_each(code, quotients);
 }
@@ -77,8 +75,7 @@ void share_divisions(ThreadCode& code, const Registers& dividends, const Registe
     if (by_dividend.size() < kLeastSharedDivisions ||
         (known && std::frexp(float_value(*known), &exponent) == 0.5))
       continue;
-    Registers distinct;
-    for (const auto& entry : by_dividend) distinct.push_back(entry.first);
+    const Registers distinct = mapped(by_dividend, [](const auto& entry) { return entry.first; });
     const Registers results = divide_all(code, distinct, divisor);
     for (size_t k = 0; k < distinct.size(); k++) {
       for (const size_t i : by_dividend.at(distinct[k])) quotients[i] = results[k];
@@ -188,54 +185,46 @@ bool ScalarFunction::uses_coordinates() const {
   return std::ranges::any_of(parameters_, [&](OpId id) { return code_[id].kind == OpKind::Coordinate; });
 }
 
-Registers ScalarFunction::call(std::span<const Call> calls) {
-  std::vector<Call> wanted;
-  for (const Call& call : calls) {
-    if (!code_.is(call.wanted, false)) wanted.push_back(call);
+Registers ScalarFunction::call(const std::vector<Registers>& elements, const Registers& wanted,
+                               const std::vector<Registers>& coordinates) {
+  std::vector<int> live;
+  for (int i = 0; std::cmp_less(i, wanted.size()); i++) {
+    if (!code_.is(wanted[i], false)) live.push_back(i);
   }
-  Registers values;
-  if (only_computes_) {
-    values = compute_together(wanted);
-  } else {
-    for (const Call& call : wanted) values.push_back(run_alone(call));
+  Arguments arguments;
+  for (const OpId parameter : parameters_) {
+    const std::vector<Registers>& given = code_[parameter].kind == OpKind::Element ? elements : coordinates;
+    arguments[parameter] = pick(given[code_[parameter].info<Index>().value], live);
   }
-  Registers results;
-  auto next = values.begin();
-  for (const Call& call : calls)
-    results.push_back(code_.is(call.wanted, false) ? code_.zero(type_) : *next++);
+  Registers values = only_computes_ ? compute_together(std::move(arguments), pick(wanted, live))
+                                    : run_apart(arguments, pick(wanted, live));
+  if (live.size() == wanted.size()) return values;
+  Registers results(wanted.size(), code_.zero(type_));
+  put(results, live, values);
   return results;
 }
 
-OpId ScalarFunction::argument(const Call& call, OpId parameter) const {
-  const Op& op = code_[parameter];
-  return (op.kind == OpKind::Element ? call.elements : call.coordinates)[op.info<Index>().value];
-}
-
-Registers ScalarFunction::compute_together(std::span<const Call> calls) {
-  std::unordered_map<OpId, Registers> values;
+Registers ScalarFunction::compute_together(Arguments values, const Registers& wanted) {
   const auto values_of = [&](OpId id) -> const Registers& {
-    return values.try_emplace(id, calls.size(), id).first->second;
+    return values.try_emplace(id, wanted.size(), id).first->second;
   };
-  for (const OpId parameter : parameters_) {
-    for (const Call& call : calls) values[parameter].push_back(argument(call, parameter));
-  }
   for (const OpId id : body_) {
     const Op& op = code_[id];
     if (!is_primitive(op.kind)) {
-      values[id].assign(calls.size(), op.kind == OpKind::Const
-                                          ? code_.constant({op.type, op.info<Bits>()})
-                                          : code_.add(op.kind, op.type, op.operands, op.attribute));
+      values[id].assign(wanted.size(), op.kind == OpKind::Const
+                                           ? code_.constant({op.type, op.info<Bits>()})
+                                           : code_.add(op.kind, op.type, op.operands, op.attribute));
       continue;
     }
-    Registers results(calls.size());
+    Registers results(wanted.size());
     if (op.kind == OpKind::Div && op.type == Type::F32)
       share_divisions(code_, values_of(op.left()), values_of(op.right()), results);
     Op model = op;
-    for (size_t i = 0; i < calls.size(); i++) {
+    for (size_t i = 0; i < wanted.size(); i++) {
       if (results[i]) continue;
       for (size_t k = 0; k < op.operands.size(); k++) model.operands[k] = values_of(op.operands[k])[i];
       // What the checker learned is not true of padding.
-      const bool is_real = code_.is(calls[i].wanted, true);
+      const bool is_real = code_.is(wanted[i], true);
       model.exact = is_real && op.exact;
       model.range = is_real ? op.range : std::nullopt;
       results[i] = compare_offset(code_, model);
@@ -246,17 +235,21 @@ Registers ScalarFunction::compute_together(std::span<const Call> calls) {
   return values_of(result_);
 }
 
-OpId ScalarFunction::run_alone(const Call& call) {
-  Replacements copies;
-  for (const OpId parameter : parameters_) copies[parameter] = argument(call, parameter);
-  const OpId result = code_.variable("tile", code_.zero(type_));
-  code_.when(call.wanted, [&] {
-    code_.within(code_.add(OpKind::Block), [&] {
-      for (const OpId id : body_) code_.append({clone(code_.function(), id, copies)});
-      code_.set(result, copies.try_emplace(result_, result_).first->second);
+Registers ScalarFunction::run_apart(const Arguments& arguments, const Registers& wanted) {
+  Registers results;
+  for (const OpId is_wanted : wanted) {
+    Replacements copies;
+    for (const auto& [parameter, values] : arguments) copies[parameter] = values[results.size()];
+    const OpId result = code_.variable("tile", code_.zero(type_));
+    code_.when(is_wanted, [&] {
+      code_.within(code_.add(OpKind::Block), [&] {
+        for (const OpId id : body_) code_.append({clone(code_.function(), id, copies)});
+        code_.set(result, copies.try_emplace(result_, result_).first->second);
+      });
     });
-  });
-  return code_.get(result);
+    results.push_back(code_.get(result));
+  }
+  return results;
 }
 
 }  // namespace safecuda::codegen

@@ -17,22 +17,20 @@ OpId as_one_map(Function& kernel, OpId tile);
 
 class ScalarFunction {
  public:
-  struct Call {
-    Registers elements;
-    Registers coordinates{};
-    OpId wanted{};  // Where it is false the arguments may be padding, and the result means nothing.
-  };
-
   // It takes the region apart, so the operation must be one that is being replaced.
   ScalarFunction(ThreadCode& code, Op& op);
 
   bool uses_coordinates() const;
-  Registers call(std::span<const Call> calls);
+  // Makes a call for each of `wanted`, and each argument has a register for each call. Where `wanted` is
+  // false the arguments may be padding, and the result means nothing.
+  Registers call(const std::vector<Registers>& elements, const Registers& wanted,
+                 const std::vector<Registers>& coordinates = {});
 
  private:
-  OpId argument(const Call& call, OpId parameter) const;
-  Registers compute_together(std::span<const Call> calls);
-  OpId run_alone(const Call& call);
+  using Arguments = std::unordered_map<OpId, Registers>;  // By parameter.
+
+  Registers compute_together(Arguments values, const Registers& wanted);
+  Registers run_apart(const Arguments& arguments, const Registers& wanted);
 
   ThreadCode& code_;
   Type type_;

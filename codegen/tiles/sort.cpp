@@ -1,6 +1,5 @@
 // Sorts a tile along an axis.
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <limits>
 
@@ -14,10 +13,7 @@ namespace {
 // Numbers the values of a type in their order, one to one.
 class SortKeys {
  public:
-  SortKeys(ThreadCode& code, Type type) : code_(code), type_(type) {
-    constexpr std::array kUnsigned{Type::U8, Type::U16, Type::U32, Type::U64};
-    bits_ = kUnsigned.at(std::countr_zero(static_cast<unsigned>(size_of(type))));
-  }
+  SortKeys(ThreadCode& code, Type type) : code_(code), type_(type) {}
 
   Type type() const { return bits_ == Type::U64 ? Type::U64 : Type::U32; }
 
@@ -55,7 +51,7 @@ class SortKeys {
 
   ThreadCode& code_;
   Type type_;
-  Type bits_;
+  Type bits_ = unsigned_like(type_);
 };
 
 // A bitonic network. Keys are complemented where it would sort downward, so every comparison points one way.
@@ -134,9 +130,7 @@ Registers sort(ThreadCode& code, const Tile& tile, int axis) {
     keys.registers.push_back(code.select(code.is_inside(tile, axis, point[axis]), key,
                                          code.integer(keys.type, max_of(keys.type))));
   }
-  Registers values = Sorter(code, keys, axis).sort();
-  for (OpId& value : values) value = order.value_of(value);
-  return values;
+  return mapped(Sorter(code, keys, axis).sort(), [&](OpId key) { return order.value_of(key); });
 }
 
 }  // namespace safecuda::codegen

@@ -6,11 +6,6 @@
 #include "codegen/passes/shorthand.h"
 
 namespace safecuda::codegen {
-namespace {
-
-constexpr uint32_t kUpperHalf = 0xffff0000;
-
-}  // namespace
 
 OpId ThreadCode::once(const Op& model, const std::function<OpId()>& make) {
   const ValueKey key = value_key(model);
@@ -44,6 +39,7 @@ OpId ThreadCode::primitive_like(const Op& model) {
   if (model.kind == OpKind::Convert && model.type == Type::F32 &&
       function()[model.operand()].type == Type::BF16) {
     // A word's upper bfloat16 is already in place, which later compilers do not see.
+    constexpr uint32_t kUpperHalf = 0xffff0000;
     if (const OpId word = word_of(model.operand(), 1))
       return primitive(OpKind::BitCast, Type::F32, {binary(OpKind::And, word, kUpperHalf)});
   }
@@ -85,8 +81,7 @@ OpId ThreadCode::thread_offset(const Digits& threads, int axis) {
 }
 
 OpId ThreadCode::digit_value(const Digits& threads, size_t digit) {
-  Digits alone;
-  for (const Digit& other : threads) alone.push_back({other.size});
+  Digits alone = mapped(threads, [](const Digit& other) { return Digit{other.size}; });
   alone[digit] = {threads[digit].size, 0, 1};
   return thread_offset(alone, 0);
 }

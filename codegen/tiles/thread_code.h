@@ -87,10 +87,7 @@ class ThreadCode final : public Builder {
 
 // Takes the values at those places, and puts some there.
 inline Registers pick(const Registers& values, std::span<const int> places) {
-  Registers picked;
-  picked.reserve(places.size());
-  for (const int place : places) picked.push_back(values[place]);
-  return picked;
+  return mapped(places, [&](int place) { return values[place]; });
 }
 
 inline void put(Registers& values, std::span<const int> places, const Registers& some) {

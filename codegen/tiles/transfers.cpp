@@ -126,10 +126,6 @@ OpId takes_part(ThreadCode& code, const Tile& tile, const Point& point) {
                    code.is_inside(tile, point));
 }
 
-Registers values_of(const Tile& tile, std::span<const int> numbers) {
-  return tile.registers.empty() ? Registers{} : pick(tile.registers, numbers);
-}
-
 OpId is_in_space(ThreadCode& code, const Side& side, const Shape& space, const Point& point) {
   OpId inside = code.boolean(true);
   for (int axis = 0; std::cmp_less(axis, side.origin.size()); axis++) {
@@ -160,7 +156,7 @@ void add_transfers(ThreadCode& code, const Side& side, const Shape& space, const
     const OpId guard = code.both(takes_part(code, tile, point), is_in_space(code, side, space, point));
     if (code.is(guard, false)) continue;
     const int offset = dot(point, arrangement.strides);
-    transfers.push_back({numbers, values_of(tile, numbers), guard, base, offset,
+    transfers.push_back({&tile, numbers, guard, base, offset,
                          side.origin.empty() ? Range{offset, offset + reach} : Range{0, arrangement.size}});
   }
 }
@@ -226,17 +222,12 @@ class XorArrangement {
       if (const OpId guard = takes_part(code, tile, point); !code.is(guard, false)) {
         const int offset = first & ~varying;
         const OpId own = (first & varying) == 0 ? base : code.binary(OpKind::Xor, base, first & varying);
-        const Transfer blank{std::vector<int>(run), {}, guard, own, offset, {offset, offset + varying}};
+        const Transfer blank{&tile, std::vector<int>(run), guard, own, offset, {offset, offset + varying}};
         runs.try_emplace(first, blank).first->second.numbers[address % run] = number;
       }
       number++;
     }
-    std::vector<Transfer> transfers;
-    for (auto& [first, transfer] : runs) {
-      transfer.values = values_of(tile, transfer.numbers);
-      transfers.push_back(std::move(transfer));
-    }
-    return transfers;
+    return mapped(runs, [](const auto& entry) { return entry.second; });
   }
 
  private:

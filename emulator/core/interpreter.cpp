@@ -69,8 +69,7 @@ bool Interpreter::step_counter(Thread& thread, const Instruction& instruction) {
 void Interpreter::print(const Thread& thread, const Instruction& instruction) const {
   if (!run_.settings.print) return;
   const ir::Op& op = *instruction.op;
-  std::vector<ir::Scalar> values;
-  for (const ir::OpId value : op.operands) values.push_back(run_.scalar(thread, value));
+  const auto values = mapped(op.operands, [&](ir::OpId value) { return run_.scalar(thread, value); });
   run_.settings.print(format_printf(op.info<ir::PrintfInfo>().format, values));
 }
 

@@ -1,6 +1,7 @@
 // The state of one launch, which the parts of the CPU device share.
 #pragma once
 
+#include "base/lists.h"
 #include "emulator/common/settings.h"
 #include "emulator/core/collectives.h"
 #include "emulator/core/fault_log.h"

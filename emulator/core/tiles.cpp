@@ -133,10 +133,8 @@ Tile TileStep::map() const {
 }
 
 Tile TileStep::extract() const {
-  std::vector<int64_t> origin;
-  for (const ir::OpId coordinate : std::span(op.operands).last(op.shape.size()))
-    origin.push_back(number(coordinate));
-  return extracted(input(), op.shape, origin);
+  const auto origin = std::span(op.operands).last(op.shape.size());
+  return extracted(input(), op.shape, mapped(origin, [&](ir::OpId id) { return number(id); }));
 }
 
 Tile TileStep::multiply() const {

@@ -37,11 +37,11 @@ int64_t field_of(Bits bits, int first, int count) {
 
 // Where a descriptor puts the chunks of an operand.
 struct Matrix {
-  explicit Matrix(Bits descriptor)
-      : start(field_of(descriptor, 0, 14) * kChunkBytes),
-        leading(field_of(descriptor, 16, 14) * kChunkBytes),
-        stride(field_of(descriptor, 32, 14) * kChunkBytes),
-        swizzle(field_of(descriptor, 62, 2) == 0 ? 0 : 256 >> field_of(descriptor, 62, 2)) {}
+  Bits descriptor = 0;
+  int64_t start = field_of(descriptor, 0, 14) * kChunkBytes;
+  int64_t leading = field_of(descriptor, 16, 14) * kChunkBytes;
+  int64_t stride = field_of(descriptor, 32, 14) * kChunkBytes;
+  int swizzle = field_of(descriptor, 62, 2) == 0 ? 0 : 256 >> field_of(descriptor, 62, 2);
 
   // Chunk 0 or 1 along k, of a row along m or n.
   int64_t k_major(int64_t row, int64_t chunk) const {
@@ -58,11 +58,6 @@ struct Matrix {
         start + byte / swizzle * leading + byte % swizzle + k % kCoreRows * swizzle + k / kCoreRows * stride,
         swizzle);
   }
-
-  int64_t start;
-  int64_t leading;
-  int64_t stride;
-  int swizzle;
 };
 
 }  // namespace
@@ -117,7 +112,7 @@ void Wgmmas::read_operand(const Step& step, Warpgroup& group, bool is_a) {
                            step.thread};
   const Site& site = chip_.site(access.site);
   const auto base = static_cast<int64_t>(step.thread.registers[site.base]);
-  const Matrix matrix(descriptor);
+  const Matrix matrix{descriptor};
   const Type type = is_a ? info.element : info.other;
   const bool is_mn_major = is_a ? info.transposed : info.other_transposed;
   const int side = is_a ? kWarps * kWarpRows : core_.columns;

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "base/lists.h"
+
 namespace safecuda::emulator {
 namespace {
 
@@ -66,12 +68,8 @@ bool sorts_before(ir::Type type, Bits left, Bits right) {
 template <typename Host, typename Word>
 Tile multiply_add_as(const Tile& a, const Tile& b, const Tile& accumulator) {
   const auto numbers = [&](const Tile& tile) {
-    std::vector<Host> values;
-    values.reserve(tile.elements.size());
-    for (const Bits bits : converted(tile, accumulator.type).elements) {
-      values.push_back(std::bit_cast<Host>(static_cast<Word>(bits)));
-    }
-    return values;
+    return mapped(converted(tile, accumulator.type).elements,
+                  [](Bits bits) { return std::bit_cast<Host>(static_cast<Word>(bits)); });
   };
   const std::vector<Host> left = numbers(a);
   const std::vector<Host> right = numbers(b);
@@ -84,9 +82,8 @@ Tile multiply_add_as(const Tile& a, const Tile& b, const Tile& accumulator) {
     const Host factor = left[i];
     for (size_t j = 0; j < columns; j++) row[j] += factor * factors[j];
   }
-  Tile result = accumulator;
-  std::ranges::transform(sums, result.elements.begin(), [](Host sum) { return std::bit_cast<Word>(sum); });
-  return result;
+  return {accumulator.type, accumulator.shape,
+          mapped(sums, [](Host sum) { return Bits{std::bit_cast<Word>(sum)}; })};
 }
 
 }  // namespace

@@ -13,8 +13,7 @@ namespace {
 using enum ir::Type;
 
 std::vector<OpId> converted(Context& cx, const BuiltinCall& call, ir::Type type) {
-  std::vector<OpId> operands;
-  for (const Argument& argument : call.arguments) operands.push_back(convert(cx, argument, type));
+  auto operands = mapped(call.arguments, [&](const Argument& given) { return convert(cx, given, type); });
   cx.ir.at(call.span);
   return operands;
 }
@@ -111,11 +110,6 @@ Builtin conversion(ir::Type from, ir::Type to, OpKind kind) {
   });
 }
 
-ir::Type unsigned_like(ir::Type type) {
-  const int bytes = ir::size_of(type);
-  return bytes == 1 ? U8 : bytes == 2 ? U16 : bytes == 4 ? U32 : U64;
-}
-
 // To or from the unsigned integer of the same size.
 OpId reinterpret(ir::Builder& ir, OpId value, ir::Type type) {
   const bool converts = type == Bool || ir[value].type == Bool || ir[value].type == type;
@@ -124,7 +118,7 @@ OpId reinterpret(ir::Builder& ir, OpId value, ir::Type type) {
 
 // The bits of `value`, which has `offset`, where they fall in an unsigned integer of type `word` at `start`.
 OpId place_bits(ir::Builder& ir, OpId value, int64_t offset, ir::Type word, int64_t start) {
-  const OpId raw = reinterpret(ir, value, unsigned_like(ir[value].type));
+  const OpId raw = reinterpret(ir, value, ir::unsigned_like(ir[value].type));
   if (offset < start) return ir.convert(ir.binary(OpKind::Shr, raw, 8 * (start - offset)), word);
   const OpId widened = ir.convert(raw, word);
   return offset == start ? widened : ir.binary(OpKind::Shl, widened, ir.integer(word, 8 * (offset - start)));
@@ -145,7 +139,7 @@ Value bit_cast(Context& cx, const BuiltinCall& call) {
   size_t first = 0;
   for (const ir::Field& field : scalar_fields(*to)) {
     const int bytes = ir::size_of(field.type);
-    const ir::Type word = unsigned_like(field.type);
+    const ir::Type word = ir::unsigned_like(field.type);
     while (first < sources.size() && sources[first].offset + ir::size_of(sources[first].type) <= field.offset)
       first++;
     OpId bits = ir.zero(word);

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/lists.h"
 #include "ir/layout.h"
 #include "ir/plan.h"
 

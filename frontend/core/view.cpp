@@ -33,9 +33,7 @@ void View::add_axes(ir::Builder& ir, std::span<const OpId> extents) {
 }
 
 std::vector<OpId> View::coordinates(ir::Builder& ir) const {
-  std::vector<OpId> sums;
-  for (const Axis& axis : axes_) sums.push_back(ir.plus(axis.origin, axis.offset));
-  return sums;
+  return mapped(axes_, [&](const Axis& axis) { return ir.plus(axis.origin, axis.offset); });
 }
 
 void View::index(ir::Builder& ir, OpId index) {

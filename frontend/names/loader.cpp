@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/io/files.h"
-#include "base/io/library.h"
 
 namespace safecuda::frontend {
 namespace {

@@ -110,11 +110,8 @@ const Type* pipeline_type(Context& cx, const NamePart& part, Span span) {
 }
 
 std::vector<Value> template_arguments(Context& cx, const NamePart& part) {
-  std::vector<Value> arguments;
-  if (!part.arguments) return arguments;
-  for (const TemplateArgument& argument : *part.arguments)
-    arguments.push_back(template_argument(cx, argument));
-  return arguments;
+  if (!part.arguments) return {};
+  return mapped(*part.arguments, [&](const TemplateArgument& given) { return template_argument(cx, given); });
 }
 
 std::vector<Value> bind_template_parameters(Context& cx, const std::vector<TemplateParameter>& parameters,

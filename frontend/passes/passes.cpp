@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/lists.h"
 #include "frontend/passes/pass.h"
 #include "ir/evaluate/primitive.h"
 
@@ -32,11 +33,7 @@ constexpr std::array kPasses = {
 
 }  // namespace
 
-std::vector<std::string_view> pass_names() {
-  std::vector<std::string_view> names(kPasses.size());
-  std::ranges::transform(kPasses, names.begin(), &Pass::name);
-  return names;
-}
+std::vector<std::string_view> pass_names() { return mapped(kPasses, &Pass::name); }
 
 std::vector<Diagnostic> run_passes(ir::Function& function, const Target& target, int64_t largest_copy,
                                    std::string_view only) {

@@ -1,9 +1,9 @@
 // Finds the results whose NaN could differ and be seen, and makes it the canonical one.
 #include <unordered_map>
 #include <unordered_set>
-#include <utility>
 
 #include "frontend/passes/pass.h"
+#include "ir/build/edit.h"
 #include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
@@ -78,31 +78,23 @@ std::unordered_set<OpId> find_unsettled(const ir::Function& function) {
   return unsettled;
 }
 
-// Each keeps its id for the settled value, so that its users stay as they are.
-void settle(ir::Function& function, Region& region, const std::unordered_set<OpId>& unsettled) {
-  ir::Builder builder(function, region);
-  for (const OpId id : std::exchange(region, {})) {
-    if (unsettled.contains(id)) {
-      const ir::Op old = function[id];
-      builder.at(old.span);
-      const OpId raw = builder.add(old.kind, old.type, old.operands, old.attribute);
-      const OpId is_nan = builder.binary(OpKind::Ne, raw, raw);
-      const OpId nan = builder.constant(ir::canonical_nan(old.type));
-      function[id] = {OpKind::Select, old.type, old.span, {is_nan, nan, raw}};
-    }
-    region.push_back(id);
-    for (Region& inner : function[id].regions) settle(function, inner, unsettled);
-  }
-}
-
 }  // namespace
 
 void settle_nans(PassRun& run) {
   ir::Function& function = run.function;
   const std::unordered_set<OpId> unsettled = find_unsettled(function);
   if (unsettled.empty()) return;
-  settle(function, function.setup, unsettled);
-  settle(function, function.body, unsettled);
+  // Each keeps its id for the settled value, so that its users stay as they are.
+  const auto settle = [&](ir::Builder& builder, OpId id) {
+    if (!unsettled.contains(id)) return;
+    const ir::Op old = function[id];
+    const OpId raw = builder.add(old.kind, old.type, old.operands, old.attribute);
+    const OpId is_nan = builder.binary(OpKind::Ne, raw, raw);
+    const OpId nan = builder.constant(ir::canonical_nan(old.type));
+    function[id] = {OpKind::Select, old.type, old.span, {is_nan, nan, raw}};
+  };
+  ir::surround_ops(function, function.setup, settle);
+  ir::surround_ops(function, function.body, settle);
 }
 
 }  // namespace safecuda::frontend

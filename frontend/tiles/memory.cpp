@@ -160,8 +160,7 @@ Value load_local(Context& cx, const BuiltinCall& call, const Shape& shape, OpId 
 Value gather_local(Context& cx, const BuiltinCall& call) {
   const BoxOperands box = whole_view(cx, call.arguments[0]);
   const auto read = [&](const Arguments& indices) {
-    std::vector<OpId> offsets;
-    for (const Argument& index : indices) offsets.push_back(coordinate_of(cx, index));
+    const auto offsets = mapped(indices, [&](const Argument& index) { return coordinate_of(cx, index); });
     return number(cx, box.access(cx, offsets).first);
   };
   return by_element(cx, {call.arguments.begin() + 1, call.arguments.end()}, read, call.span);

@@ -28,8 +28,7 @@ Value moved(Context& cx, const BuiltinCall& call, OpKind kind, Shape shape, std:
 
 Value permuted(Context& cx, const BuiltinCall& call, OpId tile, std::vector<int> axes) {
   if (std::ranges::is_sorted(axes)) return tile_value(cx, tile);
-  Shape shape;
-  for (const int axis : axes) shape.push_back(cx.ir[tile].shape[axis]);
+  Shape shape = mapped(axes, [&](int axis) { return cx.ir[tile].shape[axis]; });
   return moved(cx, call, OpKind::Permute, std::move(shape), {tile}, ir::AxisOrder{std::move(axes)});
 }
 

@@ -6,7 +6,6 @@
 #include "frontend/values/places.h"
 #include "frontend/values/storage.h"
 #include "ir/evaluate/interpreter.h"
-#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -32,9 +31,7 @@ class ConstantRun : public ir::Interpreter {
 
   std::vector<ir::Scalar> results_of(const Region& code, std::span<const OpId> results) {
     run(code);
-    std::vector<ir::Scalar> values;
-    for (const OpId result : results) values.push_back(scalar(result));
-    return values;
+    return mapped(results, [&](OpId result) { return scalar(result); });
   }
 
  private:
@@ -102,8 +99,7 @@ class ConstantRun : public ir::Interpreter {
     const ir::AccessParts parts = ir::access_parts(function_, op);
     const bool is_table = !ir::table_of(function_, parts.array).empty();
     if (!is_table && !arrays_.contains(parts.array)) stop_at(id);
-    std::vector<Bits> coordinates;
-    for (const OpId coordinate : parts.coordinates) coordinates.push_back(value(coordinate));
+    const auto coordinates = mapped(parts.coordinates, [&](OpId coordinate) { return value(coordinate); });
     if (is_table) {
       const std::optional<ir::Scalar> element = ir::table_element(function_, parts.array, coordinates);
       if (!element) stop_at(id);

@@ -12,9 +12,7 @@ namespace {
 std::optional<ir::Scalar> constant_element(Context& cx, OpId array, std::span<const OpId> coordinates) {
   const auto known = ir::table_of(cx.function, array).empty() ? std::nullopt : known_scalars(cx, coordinates);
   if (!known) return std::nullopt;
-  std::vector<ir::Bits> bits;
-  for (const ir::Scalar coordinate : *known) bits.push_back(coordinate.bits);
-  return table_element(cx.function, array, bits);
+  return table_element(cx.function, array, mapped(*known, &ir::Scalar::bits));
 }
 
 // For a write to `array` at `write`, in a group at `level`: a view, made before the statement at `invoke`.

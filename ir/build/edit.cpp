@@ -1,5 +1,7 @@
 #include "ir/build/edit.h"
 
+#include <utility>
+
 namespace safecuda::ir {
 namespace {
 
@@ -17,6 +19,16 @@ void erase_ops(Function& function, Region& region, const std::function<bool(OpId
   std::erase_if(region, unwanted);
   for (const OpId id : region) {
     for (Region& inner : function[id].regions) erase_ops(function, inner, unwanted);
+  }
+}
+
+void surround_ops(Function& function, Region& region, const Surrounding& before, const Surrounding& after) {
+  for (const OpId id : std::exchange(region, {})) {
+    Builder builder(function, region, function[id].span);
+    before(builder, id);
+    region.push_back(id);
+    for (Region& inner : function[id].regions) surround_ops(function, inner, before, after);
+    if (after) after(builder, id);
   }
 }
 

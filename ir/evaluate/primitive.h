@@ -47,4 +47,10 @@ class StandardRounding {
   std::fenv_t outer_{};
 };
 
+// The unsigned integer of the same size, which a BitCast gives a value's bits as.
+inline Type unsigned_like(Type type) {
+  const int bytes = size_of(type);
+  return bytes == 1 ? Type::U8 : bytes == 2 ? Type::U16 : bytes == 4 ? Type::U32 : Type::U64;
+}
+
 }  // namespace safecuda::ir

@@ -4,7 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "base/io/library.h"
 #include "ir/nvidia/machine.h"
 #include "report/cost/traffic.h"
 

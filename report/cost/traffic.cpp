@@ -1,7 +1,6 @@
 #include "report/cost/traffic.h"
 
 #include <numeric>
-#include <utility>
 
 #include "base/numbers.h"
 

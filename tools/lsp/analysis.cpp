@@ -6,7 +6,6 @@
 #include <map>
 
 #include "base/io/files.h"
-#include "base/io/library.h"
 #include "base/io/utf8.h"
 #include "driver/editor.h"
 #include "report/warnings.h"

@@ -122,9 +122,8 @@ Registers FragmentReader::load_paired_lines(int line, int step) const {
   const Place place{
       clamped(b_.plus(first_line_, line), last_first_line_ + line, factor_.lines - kWideAccessBytes),
       clamped(b_.plus(k, first), first + kStepBytes - 1, plan_.depth - 1)};
-  std::vector<Registers> bytes;
-  for (const OpId word : add_load_matrix(place, 4))
-    bytes.push_back(backend_.unpack(b_, word, factor_.stored));
+  const std::vector<Registers> bytes =
+      mapped(add_load_matrix(place, 4), [&](OpId word) { return backend_.unpack(b_, word, factor_.stored); });
   Registers words;
   for (size_t i = 0; i < 4; i++) {
     const size_t half = factor_.is_a ? i / 2 : i % 2;

@@ -79,8 +79,7 @@ OpId LookAhead::Trip::operator()(OpId value) {
     made = after_steps(moved.kind, moved.start, (*this)(moved.step),
                        owner_.nesting_.precedes(moved.set, value) ? 1 : 0);
   } else {
-    std::vector<OpId> operands = op.operands;
-    for (OpId& operand : operands) operand = (*this)(operand);
+    Registers operands = mapped(op.operands, [&](OpId operand) { return (*this)(operand); });
     made = b_.shaped(op.kind, op.type, op.shape, std::move(operands), op.attribute);
     kernel[made].exact = is_certain_ && op.exact;
   }

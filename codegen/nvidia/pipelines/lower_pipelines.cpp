@@ -20,10 +20,7 @@ struct TmaArrival {
 class RingLowering {
  public:
   explicit RingLowering(const Lowering& lowering)
-      : backend_(lowering.backend),
-        kernel_(lowering.kernel),
-        nesting_(kernel_),
-        found_(find_rings(lowering, nesting_)) {}
+      : backend_(lowering.backend), kernel_(lowering.kernel), found_(find_rings(lowering, nesting_)) {}
 
   // Adds all the shared memory that the rings need.
   void prepare() {
@@ -191,7 +188,7 @@ class RingLowering {
 
   const Backend& backend_;
   Function& kernel_;
-  Nesting nesting_;
+  Nesting nesting_{kernel_};
   Rings found_;
   std::map<OpId, std::unique_ptr<RingProtocol>> protocols_;
   std::map<OpId, OpId> lent_;  // For each Pipeline, the offset of the latest body's slot.

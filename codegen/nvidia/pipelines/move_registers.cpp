@@ -12,10 +12,7 @@ namespace {
 
 class RegisterMover {
  public:
-  explicit RegisterMover(Function& kernel)
-      : kernel_(kernel),
-        nesting_(kernel),
-        at_entry_(launch_registers(kernel.plan.threads, kernel.plan.max_registers)) {}
+  explicit RegisterMover(Function& kernel) : kernel_(kernel) {}
 
   void move() {
     std::map<int, std::vector<OpId>> teams;
@@ -93,8 +90,8 @@ class RegisterMover {
   }
 
   Function& kernel_;
-  Nesting nesting_;
-  int at_entry_;
+  Nesting nesting_{kernel_};
+  int at_entry_ = launch_registers(kernel_.plan.threads, kernel_.plan.max_registers);
   std::optional<int> barrier_;
   std::vector<OpId> moved_;
 };

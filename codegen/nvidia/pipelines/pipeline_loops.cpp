@@ -45,14 +45,7 @@ struct Prefetch {
 class LoopPipeliner {
  public:
   LoopPipeliner(const Lowering& lowering, const Users& users, OpId loop, const ThreadGroup& group)
-      : lowering_(lowering),
-        kernel_(lowering.kernel),
-        nesting_(kernel_),
-        users_(users),
-        loop_(loop),
-        group_(group),
-        ahead_(kernel_, nesting_, loop),
-        exits_(exits_from(kernel_, body())) {}
+      : lowering_(lowering), users_(users), loop_(loop), group_(group) {}
 
   void pipeline() {
     if (!suits()) return;
@@ -319,13 +312,13 @@ class LoopPipeliner {
   }
 
   const Lowering& lowering_;
-  Function& kernel_;
-  Nesting nesting_;
+  Function& kernel_ = lowering_.kernel;
+  Nesting nesting_{kernel_};
   const Users& users_;
   OpId loop_;
   ThreadGroup group_;
-  LookAhead ahead_;
-  std::vector<OpId> exits_;
+  LookAhead ahead_{kernel_, nesting_, loop_};
+  std::vector<OpId> exits_ = exits_from(kernel_, body());
   std::vector<OpId> targets_;  // Of each of those.
   std::vector<OpId> mmas_;
   std::vector<Prefetch> prefetches_;

@@ -17,13 +17,7 @@ constexpr int kMaxPieces = 32;  // Past this, one thread issues them more slowly
 // Sees a box in shared memory as rows, and finds the pieces that lie there as TMA writes them.
 class Destination {
  public:
-  Destination(const Function& kernel, const Op& box)
-      : kernel_(kernel),
-        box_(box),
-        parts_(box_parts(kernel, box)),
-        info_(kernel[parts_.array].info<ArrayInfo>()),
-        size_(size_of(info_.element)),
-        last_(parts_.origin.size() - 1) {}
+  Destination(const Function& kernel, const Op& box) : kernel_(kernel), box_(box) {}
 
   std::optional<Shape> piece(int blocks) const {
     if (!starts_aligned()) return std::nullopt;
@@ -79,10 +73,10 @@ class Destination {
 
   const Function& kernel_;
   const Op& box_;
-  BoxParts parts_;
-  const ArrayInfo& info_;
-  int size_;
-  size_t last_;
+  BoxParts parts_ = box_parts(kernel_, box_);
+  const ArrayInfo& info_ = kernel_[parts_.array].info<ArrayInfo>();
+  int size_ = size_of(info_.element);
+  size_t last_ = parts_.origin.size() - 1;
 };
 
 }  // namespace

@@ -80,14 +80,7 @@ OpId before_cast(const Function& kernel, OpId tile) {
 class StoreWriter {
  public:
   StoreWriter(const Lowering& lowering, Builder& b, const StagedStore& store, int buffers)
-      : lowering_(lowering),
-        kernel_(lowering.kernel),
-        b_(b),
-        store_(store),
-        tile_(kernel_[store.tile]),
-        box_(box_of(kernel_, kernel_[store.id])),
-        buffers_(buffers),
-        swizzle_(store.columns * size_of(tile_.type)) {}
+      : lowering_(lowering), b_(b), store_(store), buffers_(buffers) {}
 
   void write() {
     values_ = add_split(b_, before_cast(kernel_, store_.tile), tile_.layout);
@@ -207,13 +200,13 @@ class StoreWriter {
   }
 
   const Lowering& lowering_;
-  Function& kernel_;
+  Function& kernel_ = lowering_.kernel;
   Builder& b_;
   const StagedStore& store_;
-  const Op& tile_;
-  const Op& box_;
+  const Op& tile_ = kernel_[store_.tile];
+  const Op& box_ = box_of(kernel_, kernel_[store_.id]);
   int buffers_;
-  int swizzle_;
+  int swizzle_ = store_.columns * size_of(tile_.type);
   Registers values_;
   OpId staging_;
   OpId lane_;

@@ -69,9 +69,7 @@ class ThreadCopier {
         plan_(plan),
         group_(group),
         whole_(whole),
-        runs_(to_.shape),
-        rank_(rank),
-        clipping_(b, from_) {
+        rank_(rank) {
     runs_.back() /= plan.run;
   }
 
@@ -120,8 +118,7 @@ class ThreadCopier {
     for (int trip = 0; trip < trips; trip++) offsets.push_back(offsets_of(first_trip, trip));
     if (plan_.is_async) return start(offsets);
     // All the loads come first, so that they overlap.
-    std::vector<Registers> values;
-    for (const auto& place : offsets) values.push_back(load(place));
+    const auto values = mapped(offsets, [&](const Registers& place) { return load(place); });
     for (int trip = 0; trip < trips; trip++) store(offsets[trip], values[trip]);
   }
 
@@ -172,9 +169,9 @@ class ThreadCopier {
   RunKind plan_;
   ThreadGroup group_;
   const ThreadCopy& whole_;
-  Shape runs_;  // The box's shape, with its last dimension counted in runs.
+  Shape runs_ = to_.shape;  // The box's shape, with its last dimension counted in runs.
   OpId rank_;
-  Clipping clipping_;
+  Clipping clipping_{b_, from_};
 };
 
 std::optional<RunKind> sure_async_runs(const Function& kernel, Variant variant, const Op& from, int stored) {

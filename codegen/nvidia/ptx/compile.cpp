@@ -72,9 +72,8 @@ void inline_every_call(llvm::Module& module) {
 EmittedCode emit_ptx(const Compilation& compilation, Language language) {
   CodeModule code(machine_for(compilation));
   llvm::Module& module = code.module();
-  std::vector<CompiledKernel> entries;
-  for (const Function* kernel : compilation.kernels)
-    entries.push_back(emit_entry(module, *kernel, compilation));
+  std::vector<CompiledKernel> entries = mapped(
+      compilation.kernels, [&](const Function* kernel) { return emit_entry(module, *kernel, compilation); });
   code.verify();
   if (llvm::any_of(module, [](const llvm::Function& f) { return f.getName().starts_with("__nv_"); }))
     code.link({libdevice_bitcode(), "libdevice"});

@@ -100,8 +100,7 @@ void hold_failed_launch(PtxEmitter& e) {
 }
 
 void PtxEmitter::emit_printf(const Op& op) {
-  llvm::SmallVector<llvm::Type*> types;
-  for (const OpId operand : op.operands) types.push_back(value(operand)->getType());
+  const std::vector<llvm::Type*> types = mapped(values_of(op.operands), &Value::getType);
   llvm::StructType* layout = llvm::StructType::get(getContext(), types);
   Value* record =
       types.empty() ? llvm::cast<Value>(llvm::ConstantPointerNull::get(getPtrTy())) : new_slot(layout);

@@ -71,9 +71,7 @@ class AsmOperands {
   }
 
   std::string inputs(llvm::ArrayRef<Value*> values) {
-    std::vector<std::string> names;
-    for (Value* value : values) names.push_back(input(value));
-    return braced(names);
+    return braced(mapped(values, [&](Value* value) { return input(value); }));
   }
 
   Values run(AsmEffect effect, const std::string& text) {

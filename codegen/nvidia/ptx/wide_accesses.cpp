@@ -8,31 +8,22 @@ namespace {
 
 // A wide access, as whole words or one short one.
 struct WideAccess {
-  WideAccess(PtxEmitter& e, const Op& op)
-      : parts(access_parts(e.kernel, op)),
-        element(e.kernel[parts.array].info<ArrayInfo>().element),
-        bytes(op.info<MachineInfo>().count * size_of(element)),
-        word(bytes < kRegisterBytes ? Type::U16 : Type::U32),
-        words(llvm::FixedVectorType::get(e.type_of(word), bytes / size_of(word))),
-        streaming(op.info<MachineInfo>().streaming),
-        guard(e.value(parts.guard)),
-        address(address_of(e, parts)),
-        // A branch around each would keep a tile's loads from being in flight together.
-        is_predicated(guard != e.getTrue() && e.kernel[parts.storage].kind == OpKind::Buffer) {}
+  PtxEmitter& e;
+  const Op& op;
+  AccessParts parts = access_parts(e.kernel, op);
+  Type element = e.kernel[parts.array].info<ArrayInfo>().element;
+  int bytes = op.info<MachineInfo>().count * size_of(element);
+  Type word = bytes < kRegisterBytes ? Type::U16 : Type::U32;
+  llvm::FixedVectorType* words = llvm::FixedVectorType::get(e.type_of(word), bytes / size_of(word));
+  bool streaming = op.info<MachineInfo>().streaming;
+  Value* guard = e.value(parts.guard);
+  Value* address = address_of(e, parts);
+  // A branch around each would keep a tile's loads from being in flight together.
+  bool is_predicated = guard != e.getTrue() && e.kernel[parts.storage].kind == OpKind::Buffer;
 
   std::string form() const {
     return bytes > 4 ? fmt::format("v{}.b32", bytes / 4) : fmt::format("b{}", 8 * bytes);
   }
-
-  AccessParts parts;
-  Type element;
-  int bytes;
-  Type word;
-  llvm::FixedVectorType* words;
-  bool streaming;
-  Value* guard;
-  Value* address;
-  bool is_predicated;
 };
 
 }  // namespace
@@ -55,7 +46,7 @@ Values unpack(Emitter& e, Value* packed, Type element) {
 }
 
 Values emit_wide_load(PtxEmitter& e, const Op& op) {
-  const WideAccess access(e, op);
+  const WideAccess access{e, op};
   Value* zeros = llvm::Constant::getNullValue(access.words);
   if (!access.is_predicated) {
     const auto load = [&] {
@@ -78,7 +69,7 @@ Values emit_wide_load(PtxEmitter& e, const Op& op) {
 }
 
 void emit_wide_store(PtxEmitter& e, const Op& op) {
-  const WideAccess access(e, op);
+  const WideAccess access{e, op};
   const Values values = e.values_of(access.parts.values);
   // Word by word, so that two conversions to a 16-bit type become one.
   const size_t per_piece = std::clamp<size_t>(4 / size_of(access.element), 1, values.size());

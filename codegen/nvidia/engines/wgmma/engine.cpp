@@ -13,7 +13,7 @@ constexpr int kLeastPartialColumns = 32;
 
 class WgmmaEngine final : public Engine {
  public:
-  explicit WgmmaEngine(Function& kernel) : kernel_(kernel), numbers_(kernel_) {}
+  explicit WgmmaEngine(Function& kernel) : kernel_(kernel) {}
 
   bool take(const Product& product) override {
     std::optional<FragmentPlan> plan = plan_fragments(product);
@@ -52,7 +52,8 @@ class WgmmaEngine final : public Engine {
     Registers sums;
     if (!is_async || !in_flight_.at(mma).starts_at_zero)
       sums = add_split(b, mma_parts(kernel_[mma]).accumulator, layout);
-    sums = (is_async ? start_wgmmas : add_partial_sums)(b, plan, std::move(sums), numbers_.in(plan.group));
+    const OpId warpgroup = warpgroup_number(kernel_, numbers_, plan.group);
+    sums = (is_async ? start_wgmmas : add_partial_sums)(b, plan, std::move(sums), warpgroup);
     return add_join(b, kernel_[mma], std::move(sums), layout);
   }
 

@@ -185,11 +185,11 @@ void place_proxy_fences(Function& kernel, const WgmmaPlans& plans) {
   if (!described.empty()) fence_writes(kernel, kernel.body, described);
 }
 
-OpId WarpgroupNumbers::in(const ThreadGroup& group) {
-  OpId& number = numbers_[group.invoke];
+OpId warpgroup_number(Function& kernel, WarpgroupNumbers& known, const ThreadGroup& group) {
+  OpId& number = known[group.invoke];
   if (number) return number;
   const int count = group.threads / kWarpgroupSize;
-  insert_at(kernel_, group.invoke ? kernel_[group.invoke].body() : kernel_.body, 0, kernel_.span,
+  insert_at(kernel, group.invoke ? kernel[group.invoke].body() : kernel.body, 0, kernel.span,
             [&](Builder& b) {
               number = digit_of(b, add_rank(b, group), kWarpgroupSize, count);
               if (count > 1) number = shuffle_number(b, ShuffleKind::Index, number, count);

@@ -18,9 +18,6 @@ class Descriptors {
   Descriptors(Builder& b, const WgmmaPlan& plan, const FragmentFactor& factor, OpId first_line)
       : b_(b), factor_(factor), operand_(b, plan, factor), first_line_(first_line) {
     const Function& kernel = b.function();
-    const Op& array = kernel[operand_.array()];
-    width_ = array.info<ArrayInfo>().swizzle;
-    panel_ = panel_bytes(kernel, array);
     const OpId start = box_parts(kernel, factor.in(kernel, plan.mma)).origin.back();
     starts_a_panel_ = known_multiple(kernel, start) * size_of(factor.stored) >= width_;
   }
@@ -53,8 +50,8 @@ class Descriptors {
   const Factor& factor_;
   FragmentReader operand_;
   OpId first_line_;
-  int width_ = 0;
-  int panel_ = 0;
+  int width_ = b_[operand_.array()].info<ArrayInfo>().swizzle;
+  int panel_ = panel_bytes(b_.function(), b_[operand_.array()]);
   bool starts_a_panel_ = false;
   std::map<int, OpId> bases_;
 };

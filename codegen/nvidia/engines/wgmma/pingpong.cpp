@@ -37,7 +37,11 @@ class Staggerer {
       return id;
     });
     if (rotations_.empty()) return;
-    const auto end = [&](Builder& b, OpId id) { end_rotation(b, id); };
+    // The first warpgroup takes the turn that the last one passed on, so that no arrival is left over.
+    const auto end = [&](Builder& b, OpId loop) {
+      if (const auto rotation = rotations_.find(loop); rotation != rotations_.end())
+        await_turn(b, rotation->second, b.both(rotation->second.is_first, b.get(rotation->second.must_wait)));
+    };
     surround_ops(kernel_, kernel_.body, [](Builder&, OpId) {}, end);
     erase_ops(kernel_, kernel_.body, [&](OpId id) { return unwanted_gaps_.contains(id); });
   }
@@ -110,7 +114,7 @@ class Staggerer {
       reserved += block_warpgroups();
     const int first_barrier = first_barriers_.at(group.invoke);
     const int warpgroups = group.threads / kWarpgroupSize;
-    const OpId number = numbers_.in(group);
+    const OpId number = warpgroup_number(kernel_, numbers_, group);
     const OpId start = group.invoke ? invoke_parts(kernel_[group.invoke]).first : b.i32(0);
     const OpId base =
         b.binary(OpKind::Sub, b.i32(first_barrier), b.binary(OpKind::Div, start, kWarpgroupSize));
@@ -134,12 +138,6 @@ class Staggerer {
       if (passers_.contains(id))
         issue(b, Instruction::NamedArrive, {rotation.next_barrier}, 2 * kWarpgroupSize);
     });
-  }
-
-  // The first warpgroup takes the turn that the last one passed on, so that no arrival is left over.
-  void end_rotation(Builder& b, OpId loop) const {
-    if (const auto rotation = rotations_.find(loop); rotation != rotations_.end())
-      await_turn(b, rotation->second, b.both(rotation->second.is_first, b.get(rotation->second.must_wait)));
   }
 
   Function& kernel_;

@@ -38,17 +38,11 @@ void place_waits(Function& kernel, const WgmmaPlans& plans, const AsyncProducts&
 // Adds a FenceProxy after ordinary writes to the shared arrays that wgmma reads. Slots have their own.
 void place_proxy_fences(Function& kernel, const WgmmaPlans& plans);
 
+using WarpgroupNumbers = std::unordered_map<OpId, OpId>;  // By Invoke.
+
 // Gives the I32 number of a thread's warpgroup in its group. It comes from a Shuffle where the group starts,
 // which tells ptxas that a warp agrees on it.
-class WarpgroupNumbers {
- public:
-  explicit WarpgroupNumbers(Function& kernel) : kernel_(kernel) {}
-  OpId in(const ThreadGroup& group);
-
- private:
-  Function& kernel_;
-  std::unordered_map<OpId, OpId> numbers_;
-};
+OpId warpgroup_number(Function& kernel, WarpgroupNumbers& known, const ThreadGroup& group);
 
 // Makes the warpgroups take turns at the tensor cores, in loops under `#pragma pingpong`. Waits are in place.
 void stagger_warpgroups(Function& kernel, const AsyncProducts& in_flight, WarpgroupNumbers& numbers);

@@ -263,14 +263,10 @@ class Waits {
       b.set(holder, add_join(b, variable, {first, next}, variable.layout));
     }
     for (const OpId held : wait->freed) {
-      if (is(held, OpKind::Pipeline)) add_release(b, held);
+      if (!is(held, OpKind::Pipeline)) continue;
+      b.branch(b.get(keeps_.at(held)), [&] { b.add(OpKind::Release, Type::Void, {held}); });
+      b.set(keeps_.at(held), b.boolean(false));
     }
-  }
-
-  void add_release(Builder& b, OpId pipeline) const {
-    const OpId keeps = keeps_.at(pipeline);
-    b.branch(b.get(keeps), [&] { b.add(OpKind::Release, Type::Void, {pipeline}); });
-    b.set(keeps, b.boolean(false));
   }
 
   using Breaks = std::map<OpId, Pending>;
