@@ -1,7 +1,9 @@
-// Makes one list from another.
+// Makes one collection from another.
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <set>
 #include <vector>
 
 namespace safecuda {
@@ -12,6 +14,16 @@ auto mapped(const auto& items, const auto& make) {
   made.reserve(std::size(items));
   for (const auto& item : items) made.push_back(std::invoke(make, item));
   return made;
+}
+
+// The starts, and all that they lead to. `next` gives what one item leads to, and is asked once for each.
+template <typename Item>
+std::set<Item> reachable(std::vector<Item> starts, const auto& next) {
+  std::set<Item> found;
+  for (size_t i = 0; i < starts.size(); i++) {
+    if (found.insert(starts[i]).second) std::ranges::copy(next(starts[i]), std::back_inserter(starts));
+  }
+  return found;
 }
 
 }  // namespace safecuda

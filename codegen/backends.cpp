@@ -20,12 +20,9 @@ CompiledKernel compile(const Function& kernel, const Sources& sources, const Tar
   return std::move(code.kernels.front());
 }
 
-std::string ptx_text(Kernels kernels, const Sources& sources, const Target& target, Variant variant) {
-  return backend_for(target).compile({kernels, sources, target, variant}, Language::Assembly).text;
-}
-
-std::string llvm_text(Kernels kernels, const Sources& sources, const Target& target, Variant variant) {
-  return backend_for(target).compile({kernels, sources, target, variant}, Language::Llvm).text;
+std::string text_in(Language language, Kernels kernels, const Sources& sources, const Target& target,
+                    Variant variant) {
+  return backend_for(target).compile({kernels, sources, target, variant}, language).text;
 }
 
 }  // namespace safecuda::codegen

@@ -34,7 +34,7 @@ ir::CompiledKernel compile(const ir::Function& kernel, const Sources& sources, c
 
 // One module that holds all the kernels.
 using Kernels = std::span<const ir::Function* const>;
-std::string llvm_text(Kernels kernels, const Sources& sources, const Target& target, ir::Variant variant);
-std::string ptx_text(Kernels kernels, const Sources& sources, const Target& target, ir::Variant variant);
+std::string text_in(ir::Language language, Kernels kernels, const Sources& sources, const Target& target,
+                    ir::Variant variant);
 
 }  // namespace safecuda::codegen

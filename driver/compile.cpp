@@ -98,8 +98,7 @@ const Target& choose_target(std::string_view arch) {
   const Target* target = arch.empty() ? runtime::present_target() : find_target(arch);
   if (target != nullptr) return *target;
   if (arch.empty()) return default_target();
-  std::vector<std::string_view> names;
-  for (const Target& known : targets()) names.push_back(known.name);
+  const std::vector<std::string_view> names = mapped(targets(), &Target::name);
   throw UsageError(fmt::format("unknown architecture `{}`: choose one of {}", arch, fmt::join(names, ", ")));
 }
 

@@ -9,16 +9,6 @@
 namespace safecuda::driver {
 namespace {
 
-std::string text_by(decltype(codegen::ptx_text) generate, const runtime::Image& image, ir::Variant variant) {
-  std::vector<const ir::Function*> kernels;
-  for (const runtime::EntryImage& entry : image.entries) {
-    if (entry.checked.kind == ir::FunctionKind::Kernel) kernels.push_back(&entry.lowered_as(variant));
-  }
-  std::string text;
-  on_deep_stack([&] { text = generate(kernels, image.sources, *find_target(image.arch), variant); });
-  return text;
-}
-
 // A host function is never lowered.
 template <typename TextOf>
 std::string ir_by(const runtime::Image& image, const TextOf& text_of_kernel) {
@@ -33,8 +23,8 @@ std::string ir_by(const runtime::Image& image, const TextOf& text_of_kernel) {
 }  // namespace
 
 std::vector<std::string> pass_choices() {
-  std::vector<std::string> choices;
-  for (const std::string_view name : codegen::pass_names()) choices.emplace_back(name);
+  const std::vector<std::string_view> names = codegen::pass_names();
+  std::vector<std::string> choices(names.begin(), names.end());
   choices.emplace_back("all");
   return choices;
 }
@@ -61,12 +51,15 @@ std::string emit_ir_after(const runtime::Image& image, ir::Variant variant, std:
   });
 }
 
-std::string emit_llvm(const runtime::Image& image, ir::Variant variant) {
-  return text_by(codegen::llvm_text, image, variant);
-}
-
-std::string emit_ptx(const runtime::Image& image, ir::Variant variant) {
-  return text_by(codegen::ptx_text, image, variant);
+std::string emit_code(ir::Language language, const runtime::Image& image, ir::Variant variant) {
+  std::vector<const ir::Function*> kernels;
+  for (const runtime::EntryImage& entry : image.entries) {
+    if (entry.checked.kind == ir::FunctionKind::Kernel) kernels.push_back(&entry.lowered_as(variant));
+  }
+  std::string text;
+  on_deep_stack(
+      [&] { text = codegen::text_in(language, kernels, image.sources, *find_target(image.arch), variant); });
+  return text;
 }
 
 }  // namespace safecuda::driver

@@ -48,4 +48,11 @@ std::string format_message(const Message& message, std::span<const Wide> shown) 
   return text;
 }
 
+std::string message_of(const Function& function, const Op& obligation,
+                       const std::function<Bits(OpId)>& bits_of) {
+  const ObligationParts parts = obligation_parts(obligation);
+  const auto number = [&](OpId id) { return integer_value({function[id].type, bits_of(id)}); };
+  return format_message(parts.message, mapped(parts.shown, number));
+}
+
 }  // namespace safecuda::ir

@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 
+#include "base/lists.h"
 #include "ir/operands.h"
 #include "ir/plan.h"
 
@@ -61,5 +62,8 @@ std::optional<Scalar> table_element(const Function& function, OpId array, std::s
 void walk(const Function& function, const Region& region, const std::function<void(OpId)>& visit);
 
 std::string format_message(const Message& message, std::span<const Wide> shown);
+// Of a Check, a Require or an Admit. `bits_of` is asked for each shown value in turn.
+std::string message_of(const Function& function, const Op& obligation,
+                       const std::function<Bits(OpId)>& bits_of);
 
 }  // namespace safecuda::ir

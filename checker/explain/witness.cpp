@@ -65,9 +65,7 @@ std::optional<Model> Witness::with_checks_passing(Term formula) {
 }
 
 std::string Witness::message(const ir::Message& pieces, const std::vector<Term>& shown) {
-  std::vector<Wide> values(shown.size());
-  std::ranges::transform(shown, values.begin(), [&](Term term) { return value(term); });
-  return ir::format_message(pieces, values);
+  return ir::format_message(pieces, mapped(shown, [&](Term term) { return value(term); }));
 }
 
 std::string Witness::thread(Term thread, Term block) {

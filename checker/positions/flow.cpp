@@ -165,13 +165,7 @@ std::vector<OpId> PositionFlow::sources_of(OpId id) const {
 }
 
 PositionFlow::Ops PositionFlow::upstream(std::vector<OpId> ends) const {
-  Ops found;
-  while (!ends.empty()) {
-    const OpId id = ends.back();
-    ends.pop_back();
-    if (found.insert(id).second) std::ranges::copy(sources_of(id), std::back_inserter(ends));
-  }
-  return found;
+  return reachable(std::move(ends), [&](OpId id) { return sources_of(id); });
 }
 
 PositionFlow::Ops PositionFlow::downstream(const Ops& starts, const std::function<bool(OpId)>& stops) const {
@@ -183,13 +177,7 @@ PositionFlow::Ops PositionFlow::downstream(const Ops& starts, const std::functio
     if (stops && stops(id)) continue;
     for (const OpId source : sources_of(id)) users[source].push_back(id);
   }
-  Ops found;
-  while (!waiting.empty()) {
-    const OpId id = waiting.back();
-    waiting.pop_back();
-    if (found.insert(id).second) std::ranges::copy(users[id], std::back_inserter(waiting));
-  }
-  return found;
+  return reachable(std::move(waiting), [&](OpId id) { return users[id]; });
 }
 
 }  // namespace safecuda::checker

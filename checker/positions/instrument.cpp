@@ -188,8 +188,7 @@ class Instrumenter {
   OpId make_shadow(OpId id) {
     const ir::Op& op = function_[id];
     if (ir::is_primitive(op.kind)) {
-      std::vector<Shadowed> operands;
-      for (const OpId operand : op.operands) operands.push_back({operand, shadow_of(operand)});
+      const auto operands = mapped(op.operands, [&](OpId used) { return Shadowed{used, shadow_of(used)}; });
       return shadow_of_primitive(b_, id, operands, may_wrap_.contains(id));
     }
     if (op.kind == OpKind::Element) {

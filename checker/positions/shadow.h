@@ -21,14 +21,13 @@ ir::OpId has_wrapped(ir::Builder& builder, ir::OpId shadow);
 
 // The shadow of an integer primitive's result, given its operands. Unless it `may_wrap`, only their wraps
 // count.
-ir::OpId shadow_of_primitive(ir::Builder& builder, ir::OpId primitive, std::span<const Shadowed> operands,
-                             bool may_wrap);
+ir::OpId shadow_of_primitive(ir::Builder& b, ir::OpId id, std::span<const Shadowed> operands, bool may_wrap);
 
 // Whether some of the `length` elements from an I64 coordinate may lie in [low, high).
 struct Inside {
   ir::OpId as_it_is;
   ir::OpId unwrapped;
 };
-Inside reaches_inside(ir::Builder& builder, Shadowed coordinate, int length, ir::OpId low, ir::OpId high);
+Inside reaches_inside(ir::Builder& b, Shadowed coordinate, int length, ir::OpId low, ir::OpId high);
 
 }  // namespace safecuda::checker

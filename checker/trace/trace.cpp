@@ -10,15 +10,11 @@ Term Trace::value(ir::OpId id) const {
 }
 
 std::vector<Term> Trace::values_of(ir::Operands ids) const {
-  std::vector<Term> terms;
-  for (const ir::OpId id : ids) terms.push_back(value(id));
-  return terms;
+  return mapped(ids, [&](ir::OpId id) { return value(id); });
 }
 
 std::vector<Term> Trace::iterations(const Context& context) const {
-  std::vector<Term> symbols(context.loops.size());
-  std::ranges::transform(context.loops, symbols.begin(), [&](LoopId loop) { return loops[loop].iteration; });
-  return symbols;
+  return mapped(context.loops, [&](LoopId loop) { return loops[loop].iteration; });
 }
 
 bool Trace::is_inside(ScopeId inner, ScopeId outer) const {

@@ -225,9 +225,7 @@ Collective Tracer::here_together(OpId id, SymbolicGroup group) {
 void Tracer::join(std::vector<State> states, Term entry, bool complete) {
   const size_t count = state_.variables.size();
   std::erase_if(states, [&](const State& state) { return t_.is(state.condition, false); });
-  std::vector<Term> conditions(states.size());
-  std::ranges::transform(states, conditions.begin(), &State::condition);
-  const Term reached = t_.any(conditions);
+  const Term reached = t_.any(mapped(states, &State::condition));
   state_.condition = complete && !states.empty() ? entry : reached;
   if (states.empty()) return;
   std::copy_n(states.back().variables.begin(), count, state_.variables.begin());

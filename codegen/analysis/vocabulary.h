@@ -1,7 +1,6 @@
 // The terms in which the whole code generator is written: the ir's, and the hardware's sizes.
 #pragma once
 
-#include "base/lists.h"
 #include "base/numbers.h"
 #include "ir/build/builder.h"
 #include "ir/build/edit.h"

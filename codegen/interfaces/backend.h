@@ -38,8 +38,6 @@ struct Compilation {
   Variant variant;
 };
 
-enum class Language : uint8_t { Llvm, Assembly };
-
 struct EmittedCode {
   std::string text;
   std::vector<CompiledKernel> kernels;  // Without their text.

@@ -166,7 +166,7 @@ Value* emit_math(Emitter& e, const Op& op) {
 }  // namespace
 
 const char* math_name(MathFunction function) {
-  return text::kWords<MathFunction>.at(static_cast<size_t>(function));
+  return text::words_of(function).at(static_cast<size_t>(function));
 }
 
 Value* emit_primitive(Emitter& e, const Op& op) {

@@ -1,5 +1,3 @@
-#include <unordered_set>
-
 #include "codegen/analysis/integers.h"
 #include "codegen/analysis/neighbours.h"
 #include "codegen/passes/passes.h"
@@ -13,24 +11,11 @@ void request_unrolling(Function& kernel, OpId loop, Wide most_trips) {
   if (trips && *trips <= most_trips && !unroll) unroll = 0;
 }
 
-// Unrolls the loops whose counters `value` is computed from.
-void make_constant(Function& kernel, OpId value, std::unordered_set<OpId>& visited) {
-  std::vector<OpId> pending = {value};
-  while (!pending.empty()) {
-    const OpId id = pending.back();
-    pending.pop_back();
-    if (!visited.insert(id).second) continue;
-    const Op& op = kernel[id];
-    if (op.kind == OpKind::For) request_unrolling(kernel, id, kMaxRegistersPerThread);
-    if (is_primitive(op.kind)) append(pending, op.operands);
-  }
-}
-
 }  // namespace
 
 void choose_unrolling(const Lowering& lowering) {
   Function& kernel = lowering.kernel;
-  std::unordered_set<OpId> visited;
+  std::vector<OpId> in_registers;  // The coordinates of arrays that can stay there, if those are constants.
   walk(kernel, kernel.body, [&](OpId id) {
     if (!is_access(kernel[id].kind)) return;
     const AccessParts parts = access_parts(kernel, kernel[id]);
@@ -39,9 +24,15 @@ void choose_unrolling(const Lowering& lowering) {
       for (const OpId loop : loops_over_neighbours(kernel, kernel[id]))
         request_unrolling(kernel, loop, kMaxMergedTrips);
     } else if (storage.info<StorageInfo>().bytes <= kMaxBytesInRegisters) {
-      for (const OpId coordinate : parts.coordinates) make_constant(kernel, coordinate, visited);
+      append(in_registers, parts.coordinates);
     }
   });
+  const auto sources_of = [&](OpId id) {
+    return is_primitive(kernel[id].kind) ? Operands(kernel[id].operands) : Operands();
+  };
+  for (const OpId id : reachable(std::move(in_registers), sources_of)) {
+    if (kernel[id].kind == OpKind::For) request_unrolling(kernel, id, kMaxRegistersPerThread);
+  }
 }
 
 }  // namespace safecuda::codegen

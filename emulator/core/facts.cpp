@@ -24,10 +24,7 @@ void report_failed_check(Run& run, const Thread& thread, const Instruction& inst
                          : check->proved  ? FaultKind::OutOfBounds
                                           : FaultKind::FailedCheck;
   run.faults.add(kind, op, thread, [&] {
-    const ir::ObligationParts parts = obligation_parts(op);
-    std::vector<ir::Wide> shown;
-    for (const ir::OpId value : parts.shown) shown.push_back(ir::integer_value(run.scalar(thread, value)));
-    return ir::format_message(parts.message, shown);
+    return ir::message_of(run.kernel, op, [&](ir::OpId value) { return run.scalar(thread, value).bits; });
   });
 }
 

@@ -39,42 +39,36 @@ bool has_one_nan(const ir::Function& function, const ir::Op& op) {
 // The values that may have another NaN than the canonical one, and whose bits can be seen.
 std::unordered_set<OpId> find_unsettled(const ir::Function& function) {
   std::vector<OpId> seen;
-  std::unordered_multimap<OpId, OpId> sources;  // What a value may be, beside its operands.
+  std::unordered_map<OpId, std::vector<OpId>> sources;  // What a value may be, beside its operands.
   const auto survey = [&](OpId id) {
     const ir::Op& op = function[id];
     if (const OpId operand = operand_seen_by(op)) seen.push_back(operand);
-    if (op.kind == OpKind::Set) sources.emplace(ir::set_parts(op).variable, ir::set_parts(op).value);
+    if (op.kind == OpKind::Set) sources[ir::set_parts(op).variable].push_back(ir::set_parts(op).value);
     if (op.kind == OpKind::Store) {
       const ir::AccessParts store = ir::access_parts(function, op);
-      if (function[store.storage].kind == OpKind::Local) sources.emplace(store.array, store.values.back());
+      if (function[store.storage].kind == OpKind::Local) sources[store.array].push_back(store.values.back());
     }
     if (op.kind != OpKind::Map && op.kind != OpKind::Reduce && op.kind != OpKind::Scan) return;
-    sources.emplace(id, ir::yield_of(function, op.body()));
+    sources[id].push_back(ir::yield_of(function, op.body()));
     ir::walk(function, op.body(), [&](OpId inner) {
       if (function[inner].kind != OpKind::Element) return;
-      sources.emplace(inner,
-                      op.kind == OpKind::Map ? op.operands[function[inner].info<ir::Index>().value] : id);
+      sources[inner].push_back(op.kind == OpKind::Map ? op.operands[function[inner].info<ir::Index>().value]
+                                                      : id);
     });
   };
   ir::walk(function, function.setup, survey);
   ir::walk(function, function.body, survey);
 
-  std::unordered_set<OpId> visited;
   std::unordered_set<OpId> unsettled;
-  while (!seen.empty()) {
-    const OpId id = seen.back();
-    seen.pop_back();
+  reachable(std::move(seen), [&](OpId id) -> std::vector<OpId> {
     const ir::Op& op = function[id];
     const bool carries_floats = ir::is_float(op.type) || op.kind == OpKind::Array || op.kind == OpKind::Split;
-    if (!carries_floats || op.kind == OpKind::Mma || !visited.insert(id).second) continue;
-    if (computes(op)) {
-      if (!has_one_nan(function, op)) unsettled.insert(id);
-      continue;
-    }
-    if (op.kind != OpKind::Map) seen.insert(seen.end(), op.operands.begin(), op.operands.end());
-    for (auto [source, end] = sources.equal_range(id); source != end; ++source)
-      seen.push_back(source->second);
-  }
+    if (!carries_floats || op.kind == OpKind::Mma) return {};
+    if (computes(op) && !has_one_nan(function, op)) unsettled.insert(id);
+    if (computes(op)) return {};
+    if (op.kind != OpKind::Map) std::ranges::copy(op.operands, std::back_inserter(sources[id]));
+    return sources[id];
+  });
   return unsettled;
 }
 

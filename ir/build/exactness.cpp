@@ -10,12 +10,7 @@ namespace {
 // No test wraps itself, and all but that of two variables' product are linear, which suits the checker.
 class ExactnessTest {
  public:
-  ExactnessTest(Builder& builder, OpId primitive)
-      : b_(builder),
-        result_(primitive),
-        op_(builder.function()[primitive]),
-        left_(op_.operands.front()),
-        right_(op_.operands.back()) {}
+  ExactnessTest(Builder& builder, OpId primitive) : b_(builder), result_(primitive) {}
 
   OpId write() {
     const OpKind kind = op_.kind;
@@ -76,9 +71,9 @@ class ExactnessTest {
 
   Builder& b_;
   OpId result_;
-  const Op& op_;
-  OpId left_;
-  OpId right_;
+  const Op& op_ = b_[result_];
+  OpId left_ = op_.operands.front();
+  OpId right_ = op_.operands.back();
 };
 
 }  // namespace

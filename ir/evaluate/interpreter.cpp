@@ -63,10 +63,7 @@ OpId Interpreter::run_counted(OpId id) {
 }
 
 std::string Interpreter::message_of(const Op& obligation) {
-  const ObligationParts parts = obligation_parts(obligation);
-  std::vector<Wide> shown;
-  for (const OpId id : parts.shown) shown.push_back(integer(id));
-  return format_message(parts.message, shown);
+  return ir::message_of(function_, obligation, [this](OpId id) { return value(id); });
 }
 
 }  // namespace safecuda::ir

@@ -31,4 +31,6 @@ struct AlignmentNeeds {
   std::vector<Stride> strides;
 };
 
+enum class Language : uint8_t { Llvm, Assembly };  // Of a kernel's code as text.
+
 }  // namespace safecuda::ir

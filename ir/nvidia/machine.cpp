@@ -58,10 +58,9 @@ std::vector<Type> result_types(const Function& function, const Op& op) {
 
 std::vector<OpId> add_instruction(Builder& builder, const MachineInfo& info, std::vector<OpId> operands) {
   const OpId op = builder.add(OpKind::Machine, Type::Void, std::move(operands), info);
-  std::vector<OpId> results;
-  for (const Type type : result_types(builder.function(), builder[op]))
-    results.push_back(builder.add(OpKind::Result, type, {op}, Index{static_cast<int>(results.size())}));
-  return results;
+  int index = 0;
+  return mapped(result_types(builder.function(), builder[op]),
+                [&](Type type) { return builder.add(OpKind::Result, type, {op}, Index{index++}); });
 }
 
 }  // namespace safecuda::ir

@@ -10,57 +10,31 @@
 namespace safecuda::ir::text {
 
 // In the order of the enumerators.
-template <typename Enum>
-inline constexpr std::nullptr_t kWords{};
-
-template <>
-inline constexpr std::array kWords<Axis> = {"x", "y", "z"};
-template <>
-inline constexpr std::array kWords<Unit> = {"thread", "block", "grid"};
-template <>
-inline constexpr std::array kWords<AtomicKind> = {"add",      "min", "max",  "and",   "or",  "xor",
-                                                  "exchange", "cas", "load", "store", "take"};
-template <>
-inline constexpr std::array kWords<MemoryOrder> = {"relaxed", "acquire", "release", "acq_rel"};
-template <>
-inline constexpr std::array kWords<Start> = {"unwritten", "zero", "overwritten"};
-template <>
-inline constexpr std::array kWords<BarrierReach> = {"warp", "group", "block"};
-template <>
-inline constexpr std::array kWords<ShuffleKind> = {"index", "up", "down", "xor"};
-template <>
-inline constexpr std::array kWords<VoteKind> = {"ballot", "all", "any", "match_any"};
-template <>
-inline constexpr std::array kWords<CheckKind> = {"bounds", "assert"};
-template <>
-inline constexpr std::array kWords<FunctionKind> = {"kernel", "definition", "host"};
-template <>
-inline constexpr std::array kWords<MathFunction> = {
+constexpr auto words_of(Axis) { return std::array{"x", "y", "z"}; }
+constexpr auto words_of(Unit) { return std::array{"thread", "block", "grid"}; }
+constexpr auto words_of(AtomicKind) {
+  return std::array{"add", "min", "max", "and", "or", "xor", "exchange", "cas", "load", "store", "take"};
+}
+constexpr auto words_of(MemoryOrder) { return std::array{"relaxed", "acquire", "release", "acq_rel"}; }
+constexpr auto words_of(Start) { return std::array{"unwritten", "zero", "overwritten"}; }
+constexpr auto words_of(BarrierReach) { return std::array{"warp", "group", "block"}; }
+constexpr auto words_of(ShuffleKind) { return std::array{"index", "up", "down", "xor"}; }
+constexpr auto words_of(VoteKind) { return std::array{"ballot", "all", "any", "match_any"}; }
+constexpr auto words_of(CheckKind) { return std::array{"bounds", "assert"}; }
+constexpr auto words_of(FunctionKind) { return std::array{"kernel", "definition", "host"}; }
+constexpr auto words_of(MathFunction) {
+  return std::array{
 #define MATH(kind, name, operands, meaning) name,
 #include "ir/math.def"
-};
-
-template <typename Enum>
-inline constexpr size_t kCount = kWords<Enum>.size();
-template <>
-inline constexpr size_t kCount<Type> = kTypeSizes.size();
-template <>
-inline constexpr size_t kCount<Stage> = static_cast<size_t>(Stage::Lowered) + 1;
-template <>
-inline constexpr size_t kCount<Code> = static_cast<size_t>(Code::Performance) + 1;
-template <>
-inline constexpr size_t kCount<Instruction> = 0  // NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define INSTRUCTION(...) +1
-#include "target/instructions.def"
-#undef INSTRUCTION
-    ;
+  };
+}
 
 template <typename Enum>
 std::string_view word_for(Enum value) {
   if constexpr (requires { name_of(value); }) {
     return name_of(value);
   } else {
-    return kWords<Enum>.at(static_cast<size_t>(value));
+    return words_of(value).at(static_cast<size_t>(value));
   }
 }
 
@@ -144,14 +118,6 @@ void visit_members(Struct& value, const std::remove_const_t<Struct>& usual, Visi
     for (const bool wants_head : {true, false})
       (visit_one(std::integral_constant<size_t, kIndices>(), wants_head), ...);
   }(std::make_index_sequence<std::tuple_size_v<decltype(members)>>());
-}
-
-template <typename Enum>
-std::optional<Enum> named(std::string_view word) {
-  for (size_t i = 0; i < kCount<Enum>; i++) {
-    if (word_for(static_cast<Enum>(i)) == word) return static_cast<Enum>(i);
-  }
-  return std::nullopt;
 }
 
 // What a parameter is unless its text says more: one field, if its type is a scalar's.

@@ -10,6 +10,29 @@
 
 namespace safecuda::ir::text {
 
+template <typename Enum>
+inline constexpr size_t kCount = words_of(Enum{}).size();
+template <>
+inline constexpr size_t kCount<Type> = kTypeSizes.size();
+template <>
+inline constexpr size_t kCount<Stage> = static_cast<size_t>(Stage::Lowered) + 1;
+template <>
+inline constexpr size_t kCount<Code> = static_cast<size_t>(Code::Performance) + 1;
+template <>
+inline constexpr size_t kCount<Instruction> = 0  // NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define INSTRUCTION(...) +1
+#include "target/instructions.def"
+#undef INSTRUCTION
+    ;
+
+template <typename Enum>
+std::optional<Enum> named(std::string_view word) {
+  for (size_t i = 0; i < kCount<Enum>; i++) {
+    if (word_for(static_cast<Enum>(i)) == word) return static_cast<Enum>(i);
+  }
+  return std::nullopt;
+}
+
 // The ids of one function's operations. A name may be used before it is defined, as the plan's are.
 class Names {
  public:

@@ -89,11 +89,8 @@ LaunchFault fault_in(const ir::Function& kernel, const std::shared_ptr<const Sou
   // Only a stray store by `unsafe` code can leave another number.
   if (failure.check > kernel.ops.size() || kernel[id].kind != ir::OpKind::Check)
     return LaunchFault::of_check({}, "its record was overwritten", place_in_grid(0, 0, kernel.name), sources);
-  const ir::ObligationParts parts = obligation_parts(kernel[id]);
-  std::vector<ir::Wide> shown;
-  for (const ir::OpId value : parts.shown)
-    shown.push_back(ir::integer_value({kernel[value].type, failure.shown.at(shown.size())}));
-  return LaunchFault::of_check(kernel[id].span, ir::format_message(parts.message, shown),
+  const auto next_shown = [&, i = 0](ir::OpId) mutable { return failure.shown.at(i++); };
+  return LaunchFault::of_check(kernel[id].span, ir::message_of(kernel, kernel[id], next_shown),
                                place_in_grid(failure.block, failure.thread, kernel.name), sources);
 }
 

@@ -57,8 +57,7 @@ class HostRun : ir::Interpreter {
     } else if (op.kind == OpKind::Launch) {
       launch(op, host_.callee(id));
     } else if (op.kind == OpKind::Printf) {
-      std::vector<ir::Scalar> shown;
-      for (const OpId operand : op.operands) shown.push_back(scalar(operand));
+      const auto shown = mapped(op.operands, [&](OpId operand) { return scalar(operand); });
       call_.queue.print(emulator::format_printf(op.info<ir::PrintfInfo>().format, shown));
     } else if (ir::effect_of(op.kind) != ir::Effect::Marker) {
       throw InternalError(

@@ -34,12 +34,6 @@ std::string element_name(const Argument& array) {
   return std::string(ir::name_of(array.element));
 }
 
-std::vector<int64_t> column_of(const ArrayLayout& layout, int64_t Dimension::* member) {
-  std::vector<int64_t> numbers;
-  for (const Dimension& dimension : layout.dimensions) numbers.push_back(dimension.*member);
-  return numbers;
-}
-
 // "a[m][n + 1]"
 std::string declaration_of(const ir::Parameter& parameter) {
   std::string text = parameter.name;
@@ -175,10 +169,8 @@ class Launcher::Binder {
       refuse(op.span, "`{}` overflows {}", text, ir::name_of(op.type));
     }
     const auto& info = op.info<ir::RequireInfo>();
-    std::vector<ir::Wide> shown;
-    for (const ir::OpId value : obligation_parts(op).shown)
-      shown.push_back(ir::integer_value({function[value].type, launcher_.value(binding_, value)}));
-    Diagnostic diagnostic{.span = op.span, .message = ir::format_message(info.message, shown)};
+    const auto bits_of = [&](ir::OpId value) { return launcher_.value(binding_, value); };
+    Diagnostic diagnostic{.span = op.span, .message = ir::message_of(function, op, bits_of)};
     if (info.origin.span.file && info.origin.span != op.span) diagnostic.notes.push_back(info.origin);
     launcher_.refuse(std::move(diagnostic), shown_);
   }
@@ -208,7 +200,7 @@ class Launcher::Binder {
     for (size_t d = 0; d < std::min(shape.size(), array.extents.size()); d++) {
       if (shape[d] == declared.dimensions[d].extent) continue;
       refuse(array.span, "`{}` must have the shape {}, but was given {}", declaration_of(array),
-             column_of(declared, &Dimension::extent), shape);
+             mapped(declared.dimensions, &Dimension::extent), shape);
     }
   }
 
@@ -263,7 +255,8 @@ class Launcher::Binder {
     const ArrayLayout written = layout(index);
     if (!array.strides.empty() && may_overlap_itself(written)) {
       refuse(array.span, "`{}` is written, and may overlap itself with the shape {} and the strides {}",
-             array.name, column_of(written, &Dimension::extent), column_of(written, &Dimension::stride));
+             array.name, mapped(written.dimensions, &Dimension::extent),
+             mapped(written.dimensions, &Dimension::stride));
     }
     for (size_t j = 0; j < bound.size(); j++) {
       if (j == index || bound[j].bytes == 0) continue;

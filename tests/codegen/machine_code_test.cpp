@@ -238,8 +238,8 @@ TEST_F(MachineCode, ThreadsCompileSideBySide) {
 
 TEST_F(MachineCode, KernelsShareAModule) {
   build(read_file(SAFECUDA_SOURCE_DIR "/tests/cases/codegen/float_corners.scu"));
-  ptx_ = ptx_text(std::array<const ir::Function*, 2>{&kernel_, &kernel_}, sources_, default_target(),
-                  ir::Variant::General);
+  ptx_ = text_in(ir::Language::Assembly, std::array<const ir::Function*, 2>{&kernel_, &kernel_}, sources_,
+                 default_target(), ir::Variant::General);
   EXPECT_EQ(count(".entry k("), 1) << ptx_;
   EXPECT_EQ(count(".entry k_("), 1);
 }

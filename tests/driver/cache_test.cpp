@@ -150,7 +150,8 @@ TEST(Image, SurvivesBeingBytes) {
   const runtime::Image again = runtime::from_archive<runtime::Image>(bytes);
   ASSERT_EQ(again.entries.size(), 2);
   EXPECT_EQ(emit_checked_ir(again), emit_checked_ir(image));
-  EXPECT_EQ(emit_ptx(again, ir::Variant::Aligned), emit_ptx(image, ir::Variant::Aligned));
+  EXPECT_EQ(emit_code(ir::Language::Assembly, again, ir::Variant::Aligned),
+            emit_code(ir::Language::Assembly, image, ir::Variant::Aligned));
   bytes[bytes.find("format") + 8] = 'z';
   EXPECT_TRUE(runtime::fails_with<UsageError>("another version",
                                               [&] { runtime::from_archive<runtime::Image>(bytes); }));

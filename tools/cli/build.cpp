@@ -34,10 +34,10 @@ std::string emit(const runtime::Image& image, Form form, const Request& request)
     const bool has_name = !request.output.empty() && request.output != "-";
     return driver::emit_header(image, fs::path(has_name ? request.output : request.files[0]).stem().string());
   }
-  if (form == Form::Llvm) return driver::emit_llvm(image, variant);
-  if (form == Form::Ptx) return driver::emit_ptx(image, variant);
-  const driver::Assembled assembled =
-      driver::assemble(driver::emit_ptx(image, variant), *request.options.target);
+  if (form == Form::Llvm) return driver::emit_code(ir::Language::Llvm, image, variant);
+  std::string ptx = driver::emit_code(ir::Language::Assembly, image, variant);
+  if (form == Form::Ptx) return ptx;
+  const driver::Assembled assembled = driver::assemble(ptx, *request.options.target);
   print_message(assembled.complaints());
   return assembled.cubin;
 }

@@ -104,11 +104,7 @@ void Call::choose_defaults() {
   }
 }
 
-std::vector<std::string> Call::defaults() const {
-  std::vector<std::string> texts;
-  for (const report::Default& chosen : defaults_) texts.push_back(chosen.text);
-  return texts;
-}
+std::vector<std::string> Call::defaults() const { return mapped(defaults_, &report::Default::text); }
 
 void Call::place_array(size_t index) {
   const ir::Parameter& parameter = entry_.parameters()[index];

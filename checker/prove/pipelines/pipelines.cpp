@@ -97,9 +97,7 @@ class NetworkProof {
 
   // Whether it may pay to lift the guards: there are some, and the totals do not plainly agree.
   bool is_held_up_by_guards() {
-    std::vector<Term> faults;
-    for (const Link& link : links()) faults.push_back(totals_differ(link));
-    const Term fault = t_.any(std::move(faults));
+    const Term fault = t_.any(mapped(links(), [&](const Link& link) { return totals_differ(link); }));
     return counts_.series().has_guards() && !is_impossible(fault, Detail::Outline) &&
            !is_impossible(fault, Detail::Arithmetic);
   }
