@@ -21,6 +21,7 @@ constexpr Advisor kAdvisor{guess_invariants,
                            can_run,
                            place_barriers,
                            guess_writers,
+                           guess_seats,
                            refutation,
                            [](const Analysis& analysis, const Question& question) {
                              return Witness(analysis, question).find_convincing();

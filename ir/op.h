@@ -41,6 +41,7 @@ enum class OpClass : uint8_t {
   Control,
   Order,     // A barrier, or a place for one.
   Exchange,  // Between the lanes of a warp.
+  Latch,
   Obligation,
   Escape,
   Launch,

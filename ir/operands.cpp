@@ -58,6 +58,11 @@ ObligationParts obligation_parts(const Op& obligation) {
           check != nullptr ? check->message : obligation.info<RequireInfo>().message};
 }
 
+ArrivalParts arrival_parts(const Op& arrival) {
+  const Operands last = Operands(arrival.operands).last(3);
+  return {arrival.operands[0], {arrival.operands.data() + 1, last.data()}, last[0], last[1], last[2]};
+}
+
 std::vector<LaunchArgument> launch_parts(const Op& launch, std::span<const Parameter> parameters) {
   std::vector<LaunchArgument> arguments;
   Operands rest = launch.operands;

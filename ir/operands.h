@@ -58,6 +58,15 @@ struct ObligationParts {
 };
 ObligationParts obligation_parts(const Op& obligation);
 
+struct ArrivalParts {
+  OpId latch;
+  Operands row;
+  OpId seat;
+  OpId count;
+  OpId seats;
+};
+ArrivalParts arrival_parts(const Op& arrival);
+
 // What a Launch gives for one parameter.
 struct LaunchArgument {
   Operands operands;  // All of them: for a scalar, its fields.

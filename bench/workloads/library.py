@@ -29,8 +29,8 @@ def sizes(
 
 
 @functools.cache
-def peers() -> ctypes.CDLL:
-    source = Path(__file__).with_name("library_peers.cu")
+def peers(file_name: str) -> ctypes.CDLL:
+    source = Path(__file__).with_name(file_name)
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/peers.so"
         flags = ["-O3", "-arch=native", "-shared", "-Xcompiler=-fPIC", "-lcusparse"]
@@ -38,9 +38,9 @@ def peers() -> ctypes.CDLL:
         return ctypes.CDLL(path)
 
 
-def peer(name: str, result: Any, *arguments: torch.Tensor | int) -> Run:
+def peer(name: str, result: Any, *arguments: torch.Tensor | int, source: str = "library_peers.cu") -> Run:
     """Its scratch is allocated once, outside the timing."""
-    function, size = getattr(peers(), name), ctypes.c_size_t()
+    function, size = getattr(peers(source), name), ctypes.c_size_t()
     stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
     operands = [a if isinstance(a, int) else ctypes.c_void_p(a.data_ptr()) for a in arguments]
 

@@ -38,6 +38,7 @@ std::string fix_for(const Analysis& a, const Hazard& hazard, Witness& witness) {
   const Access& first = *hazard.first;
   const Access& second = *hazard.second;
   const bool both_write = first.writes && second.writes;
+  if (std::string fix = fix_for_latches(a, hazard, witness); !fix.empty()) return fix;
   const int team = hazard.across_blocks ? 0 : team_around(a, first, second);
   if (team != 0 && team == team_around(a, second, first)) {
     return "no barrier stands between the groups of a team: pass the data in a slot, or do this before or "

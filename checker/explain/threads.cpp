@@ -36,6 +36,7 @@ void show_cause(const Analysis& a, const Point& at, Term value, Apart apart, Wit
 
 std::string name_of_collective(const ir::Op& op) {
   if (op.kind == OpKind::Barrier) return op.info<ir::BarrierInfo>().what;
+  if (op.kind == OpKind::Arrive) return "`arrive`";
   if (op.kind == OpKind::Invoke) return op.info<ir::InvokeInfo>().what;
   if (op.kind == OpKind::Call) return fmt::format("the call to `{}`", op.info<ir::CallInfo>().name);
   if (ir::is_of(op.kind, ir::OpClass::Variable)) return "this assignment of a tile";

@@ -12,6 +12,10 @@ Diagnostic describe(const Analysis& a, Failure& failure, const claim::SameValue&
 // races.cpp
 Diagnostic describe(const Analysis& a, Failure& failure, const claim::Ordered& claim);
 
+// latches.cpp
+Diagnostic describe(const Analysis& a, Failure& failure, const claim::SeatsDiffer& claim);
+std::string fix_for_latches(const Analysis& a, const Hazard& hazard, Witness& witness);  // Or empty.
+
 // pipelines.cpp
 Diagnostic describe(const Analysis& a, Failure& failure, const claim::BlocksAgree& claim);
 Diagnostic describe(const Analysis& a, Failure& failure, const claim::OneUser& claim);

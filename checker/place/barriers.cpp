@@ -29,6 +29,7 @@ class BarrierSearch {
       serve_all(depth, false);
       if (depth > 0) serve_all(depth - 1, true);
     }
+    serve_chains();
     for (size_t i = barriers_.size(); i-- > 0;) {
       Barriers fewer = barriers_;
       fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(i));
@@ -55,6 +56,20 @@ class BarrierSearch {
       for (const Hazard& hazard : hazards_.ending_at(access, barriers_, now)) {
         if (!hazards_.is_ordered(hazard, barriers_)) serve(hazard);
       }
+    }
+  }
+
+  // Where part of a block arrives at a latch for the rest, the block's barriers help to order other blocks
+  // too.
+  void serve_chains() {
+    const auto is_narrow = [&](const Arrival& arrival) {
+      return threads_at(a_, arrival.place) < a_.function.plan.threads;
+    };
+    if (std::ranges::none_of(a_.trace.arrivals, is_narrow)) return;
+    for (const Hazard& hazard : hazards_.across_blocks()) {
+      if (!wanted_(hazard)) continue;
+      if (!hazards_.is_ordered(hazard, barriers_)) serve(hazard);
+      if (hazards_.is_ordered(hazard, barriers_)) chained_.push_back(hazard);
     }
   }
 
@@ -109,13 +124,15 @@ class BarrierSearch {
         if (!hazards_.is_ordered(hazard, proposal)) return;
       }
     }
-    barriers_ = std::move(proposal);
+    const auto stays_ordered = [&](const Hazard& hazard) { return hazards_.is_ordered(hazard, proposal); };
+    if (std::ranges::all_of(chained_, stays_ordered)) barriers_ = std::move(proposal);
   }
 
   const Analysis& a_;
   Hazards& hazards_;
   Barriers barriers_;
   HazardFilter wanted_;
+  std::vector<Hazard> chained_;  // Those across blocks that must stay ordered.
 };
 
 }  // namespace

@@ -13,6 +13,7 @@ bool needs_uniform_gaps(const ir::Function& function);
 ir::Function with_shared_layout(const Analysis& analysis);
 std::vector<Term> guess_invariants(Terms& t, const Probe& probe, const Carried& variable);
 Placement place_barriers(const Analysis& analysis, Hazards& hazards, const Barriers& written);
+std::vector<Seat> guess_seats(const Analysis& analysis, const Access& access);
 std::vector<Run> guess_writers(const Analysis& analysis, const Demand& demand, const Access& write,
                                const Run& first);
 

@@ -42,6 +42,8 @@ std::vector<bool> find_relevant(const ir::Function& function, const std::set<ir:
         if (function[inner].kind == OpKind::Element)
           contents[inner].push_back(op.operands.at(function[inner].info<ir::Index>().value));
       });
+    } else if (op.kind == OpKind::Arrive) {
+      need(op.operands);
     } else if (op.kind == OpKind::Result) {
       contents[id] = function[op.operand()].operands;
     } else if (ir::is_of(op.kind, ir::OpClass::Exchange)) {

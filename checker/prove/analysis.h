@@ -33,6 +33,14 @@ struct Demand {
 // A value for each symbol that tells one run of an access from another.
 using Run = std::map<Term, Term>;
 
+// A seat of an arrival's latch, as terms over a thread in which the condition holds.
+struct Seat {
+  const Arrival* arrival = nullptr;
+  std::vector<Term> row;
+  Term number;
+  Term condition;
+};
+
 // The searches that the proofs leave to untrusted code. Whatever these give, no unsafe function is accepted.
 struct Advisor {
   GuessInvariants guess_invariants;
@@ -46,6 +54,8 @@ struct Advisor {
   Placement (*place_barriers)(const Analysis&, Hazards&, const Barriers& written);
   // Runs of the write that may meet the demand, over the symbols of the thread's own `first` run.
   std::vector<Run> (*guess_writers)(const Analysis&, const Demand&, const Access& write, const Run& first);
+  // Seats that may be taken only after the access. One that waits for another's row comes after it.
+  std::vector<Seat> (*guess_seats)(const Analysis&, const Access&);
   // The fault that would refute a Check, if one is worth looking for.
   Term (*refutation)(const Analysis&, const Obligation&, const Question& fails);
   std::optional<Model> (*convincing_example)(const Analysis&, const Question&);

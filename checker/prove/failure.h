@@ -84,6 +84,11 @@ struct Ordered {
   Hazard hazard;
   const Collective* gap;  // If a barrier there would serve, which --no-auto-sync does not insert.
 };
+// No seat is taken by both, unless they are one run of one arrival.
+struct SeatsDiffer {
+  const Arrival* first;
+  const Arrival* second;
+};
 // The blocks of the cluster that shares one ring all get to this operation of another, or of the same.
 struct BlocksAgree {
   ir::OpId shared;
@@ -117,8 +122,8 @@ struct Tractable {
 }  // namespace claim
 
 using Claim = std::variant<claim::Plain, claim::Holds, claim::NeedsNoCheck, claim::InBounds, claim::SameValue,
-                           claim::Ordered, claim::BlocksAgree, claim::OneUser, claim::Balanced,
-                           claim::NoDeadlock, claim::FitsSharedMemory, claim::Tractable>;
+                           claim::Ordered, claim::SeatsDiffer, claim::BlocksAgree, claim::OneUser,
+                           claim::Balanced, claim::NoDeadlock, claim::FitsSharedMemory, claim::Tractable>;
 
 struct Failure {
   Claim claim;

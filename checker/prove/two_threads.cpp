@@ -20,6 +20,17 @@ Term TwoThreads::second(Term term, Apart apart) {
   return copies_[(apart.block ? 1 : 0) + (apart.iterations ? 2 : 0)](term);
 }
 
+Term TwoThreads::swapped(Term term) {
+  constexpr Traits kOwn = kThread | kBlock | kIteration;
+  Rewriter swap(t_, kOwn);
+  for (const Term leaf : applications(t_, term, kOwn)) {
+    if (!t_[leaf].args.empty()) continue;
+    const auto own = std::ranges::find(twins_, leaf, &decltype(twins_)::value_type::second);
+    swap.replace(leaf, own != twins_.end() ? own->first : second(leaf, {.block = true, .iterations = true}));
+  }
+  return swap(term);
+}
+
 Term TwoThreads::same_block(Apart apart) {
   std::vector<Term> parts = trace_.block;
   for (Term& index : parts) index = same(index, apart);

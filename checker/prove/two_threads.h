@@ -17,6 +17,7 @@ class TwoThreads {
   TwoThreads(Terms& terms, const Trace& trace);
 
   Term second(Term term, Apart apart);
+  Term swapped(Term term);  // With the two threads' roles exchanged. Each has its own block and iterations.
   Term same(Term term, Apart apart) { return t_.eq(term, second(term, apart)); }
   Term same_block(Apart apart);
   Term same_warp(Apart apart);

@@ -133,6 +133,26 @@ struct Collective {
   Term agreed;  // Conjuncts of the condition on which the group is known to agree.
 };
 
+// An Arrive.
+struct Arrival {
+  Collective place;
+  ir::OpId latch;
+  std::vector<Term> row;
+  Term seat;
+  Term count;
+  Term seats;
+  Term takes;  // It names a seat or more, and the latch has them.
+  // What tells one run from any other: the operation, its group's first thread, the block and the iterations.
+  std::vector<Term> run;
+  // Of (i, row...): element i of the `run` of the arrival that fills the row, or -1 if none does.
+  LeafId filler;
+
+  Term filler_of(Terms& terms, size_t i, std::vector<Term> of_row) const {
+    of_row.insert(of_row.begin(), terms.constant(static_cast<Wide>(i)));
+    return terms.apply(filler, std::move(of_row));
+  }
+};
+
 // The places on both sides of the declaration of Shared storage that starts as zero.
 struct Clearing {
   Collective before;
@@ -208,6 +228,7 @@ struct Trace {
   std::vector<UniformClaim> uniform_claims;
   std::vector<Collective> collectives;
   std::vector<Collective> gaps;
+  std::vector<Arrival> arrivals;
   std::map<ir::OpId, Ring> rings;
   std::vector<SlotUse> slot_uses;
   std::set<ir::OpId> may_wrap;  // Signed operations and narrowing conversions that are not proved to fit.
@@ -233,6 +254,10 @@ struct Trace {
 
 // The loops that both are in.
 size_t common_depth(const Point& a, const Point& b);
+
+inline bool is_filler(const Trace& trace, LeafId leaf) {
+  return std::ranges::count(trace.arrivals, leaf, &Arrival::filler) > 0;
+}
 
 // The ring's Shared, for a Slot. Other storage gives itself.
 ir::OpId backing_storage(const ir::Function& function, ir::OpId storage);

@@ -115,6 +115,7 @@ void Tracer::dispatch(OpId id) {
     case Vote:
     case Pipeline:
     case Copy: return run_collective(id);
+    case Arrive: return run_arrival(id);
     case Produce:
     case Consume: return run_slot_use(id);
     case Check:
@@ -147,6 +148,7 @@ void Tracer::dispatch(OpId id) {
     case Result: return give([&] { return element(id); });
     case Printf:
     case Launch:
+    case Latch:
     case Box:
     case Yield: return;
     case Relayout:

@@ -6,6 +6,7 @@
 
 #include "checker/smt/prover.h"
 #include "checker/trace/loop_summary.h"
+#include "checker/trace/stretches.h"
 
 namespace safecuda::checker {
 
@@ -121,6 +122,10 @@ class Tracer {
   std::vector<OpId> arrays_reached_by(const ir::MemoryAccess& memory) const;
   void renew(OpId array, int site);
 
+  // tracer_latches.cpp
+  void run_arrival(OpId id);
+  void add_viewer(OpId load, OpId storage, std::vector<Term>& version);
+
   // tracer_locals.cpp
   Term load_local(OpId id, const ir::AccessParts& parts);
   void write_local(OpId id, const ir::MemoryAccess& memory);
@@ -177,6 +182,7 @@ class Tracer {
 
   // Loads with one version, which names the last write before them in program order, see the same memory.
   std::map<OpId, std::vector<Term>> versions_;
+  Stretches stretches_{function_};
   std::map<OpId, const Context*> storage_contexts_;
   std::map<OpId, UnusedScratch> unused_scratch_;
   std::map<OpId, Assigned> assigned_;

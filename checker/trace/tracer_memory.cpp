@@ -86,6 +86,7 @@ Term Tracer::loaded(OpId id, const ir::AccessParts& parts) {
   const auto [known, is_new] = leaves_.try_emplace({parts.array, Role::Loaded});
   if (is_new) known->second = t_.declare({Role::Loaded, range_of(function_[id].type), "", parts.array});
   std::vector<Term> args = versions_.at(parts.array);
+  add_viewer(id, parts.storage, args);
   for (const Term key : owner_of(parts.storage)) args.push_back(key);
   for (const OpId coordinate : parts.coordinates) args.push_back(value(coordinate));
   return t_.apply(known->second, std::move(args));

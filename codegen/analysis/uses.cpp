@@ -39,7 +39,7 @@ bool is_cluster_ring(const Op& op) {
 
 bool orders_memory(const Op& op) {
   const auto* access = std::get_if<AccessInfo>(&op.attribute);
-  return op.kind == OpKind::Barrier || is_cluster_ring(op) || op.kind == OpKind::Asm ||
+  return is_meeting(op) || is_cluster_ring(op) || op.kind == OpKind::Asm ||
          (access != nullptr && access->order != MemoryOrder::Relaxed);
 }
 

@@ -25,6 +25,9 @@ bool is_written(const Function& kernel, Operands ops, OpId storage);
 // The blocks meet where such a Pipeline is declared, and again where its region ends.
 bool is_cluster_ring(const Op& op);
 
+// A Barrier, or an Arrive, which is one for the group that fills its row.
+inline bool is_meeting(const Op& op) { return op.kind == OpKind::Barrier || op.kind == OpKind::Arrive; }
+
 // Whether a program may count on it to order one thread's accesses against another's, so that no access may
 // be moved across it or stay in flight over it. Only unsafe code may count on an atomic's order or on an Asm.
 // A Produce or a Consume orders its slot and nothing else.

@@ -117,6 +117,7 @@ void emit_op(Emitter& e, OpId id) {
     case OpKind::Invoke: e.when(e.value(invoke_parts(op).member), [&] { emit_group(e, op); }); break;
     case OpKind::Exit: emit_exit(e, op); break;
     case OpKind::Barrier: e.emit_barrier(id); break;
+    case OpKind::Arrive: result = e.emit_arrival(id); break;
     case OpKind::Shuffle: result = e.emit_shuffle(op); break;
     case OpKind::Vote: result = e.emit_vote(op); break;
     case OpKind::Check: result = e.emit_check(id); break;
@@ -126,6 +127,7 @@ void emit_op(Emitter& e, OpId id) {
     case OpKind::Machine: e.results[id] = e.emit_machine(op); break;
     case OpKind::Result: result = e.results.at(op.operand())[op.info<Index>().value]; break;
     case OpKind::Array:
+    case OpKind::Latch:
     case OpKind::Gap:
     case OpKind::Require:
     case OpKind::Uniform:

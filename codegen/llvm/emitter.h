@@ -85,6 +85,7 @@ struct Emitter : llvm::IRBuilder<> {
   // The operations that only the back end can translate, and what it puts before any operation.
   virtual Value* emit_position(const Op& op) = 0;
   virtual void emit_barrier(OpId id) = 0;
+  virtual Value* emit_arrival(OpId id) = 0;
   virtual Value* emit_shuffle(const Op& op) = 0;
   virtual Value* emit_vote(const Op& op) = 0;
   virtual Value* emit_check(OpId id) = 0;

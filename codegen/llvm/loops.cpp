@@ -67,8 +67,7 @@ class ForEmitter {
     return !contains(e_.kernel, op_.body(), [&](OpId id) {
       const Op& op = e_.kernel[id];
       const bool stays_a_loop = is_loop(op.kind) && op.info<LoopInfo>().unroll != 0;
-      return stays_a_loop || is_of(op.kind, OpClass::Exchange, OpClass::Machine) ||
-             op.kind == OpKind::Barrier;
+      return stays_a_loop || is_of(op.kind, OpClass::Exchange, OpClass::Machine) || is_meeting(op);
     });
   }
 

@@ -46,6 +46,7 @@ class BarrierPlanner {
     for (const OpId id : region) {
       const Op& op = kernel_[id];
       if (op.kind == OpKind::Barrier) plan_.choices[id] = choose(op.info<BarrierInfo>().reach, groups);
+      if (op.kind == OpKind::Arrive) plan_.choices[id] = choose_for_arrival(groups);
       for (const Region& inner : op.regions)
         visit(inner, op.kind == OpKind::Invoke ? groups_of(op.info<InvokeInfo>(), groups) : groups);
     }
@@ -71,6 +72,14 @@ class BarrierPlanner {
     const auto [place, is_new] = allotted_.try_emplace(groups);
     if (is_new) place->second = allot(groups, whole_warps);
     return place->second;
+  }
+
+  BarrierChoice choose_for_arrival(const Repetitions& groups) {
+    BarrierChoice choice =
+        choose(groups.level.unit == Unit::Thread ? BarrierReach::Group : BarrierReach::Block, groups);
+    if (choice.mechanism == BarrierMechanism::Memory)
+      choice.results = std::exchange(next_memory_, next_memory_ + choice.groups);
+    return choice;
   }
 
   BarrierChoice allot(const Repetitions& groups, bool whole_warps) {

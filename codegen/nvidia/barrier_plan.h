@@ -1,4 +1,4 @@
-// Chooses the hardware that serves each barrier.
+// Chooses the hardware that serves each barrier, and the two barriers of each arrival.
 //
 // A named barrier or an mbarrier belongs to one set of threads. Those threads reach their barriers in
 // program order, so they need only one, and groups that run at once never share one.
@@ -28,6 +28,7 @@ struct BarrierChoice {
   int threads = 0;  // Of one group.
   int groups = 1;   // In a block.
   int slot = 0;     // Named and Memory: the barrier of the group with ordinal 0. The others' follow it.
+  int results = 0;  // Memory, for an Arrive: likewise the first of the slots that carry its result.
 };
 
 struct BarrierPlan {

@@ -124,6 +124,7 @@ void Assembler::add_effect(OpId id, const Op& op) {
     case OpKind::Yield:
     case OpKind::Slot:
     case OpKind::Part:
+    case OpKind::Latch:
     case OpKind::Gap: break;
     case OpKind::ThreadId: value = kThreadId; break;
     case OpKind::BlockId: value = kBlockId; break;
@@ -158,6 +159,7 @@ void Assembler::add_effect(OpId id, const Op& op) {
       exits_[op.info<ir::ExitInfo>().target].push_back(emit({.opcode = Opcode::Jump}));
       break;
     case OpKind::Barrier: add_barrier(op); break;
+    case OpKind::Arrive: add_arrival(id, op); break;
     case OpKind::Shuffle: add_exchange(id, shuffle_parts(op), "a shuffle"); break;
     case OpKind::Vote: add_exchange(id, {vote_parts(op).value, {}, vote_parts(op).width}, "a vote"); break;
     case OpKind::Relayed: {

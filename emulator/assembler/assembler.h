@@ -84,6 +84,7 @@ class Assembler {
   void add_exchange(ir::OpId id, ir::ShuffleParts parts, std::string name);
   GroupCode for_current_group() const;
   void emit_for_group(const ir::Op& op, GroupCode code, Register result = 0);
+  void add_arrival(ir::OpId id, const ir::Op& op);
   void add_tile_operation(ir::OpId id, TileAction action);
   FunctionCode add_function(const ir::Op& op);
   void add_pipeline(ir::OpId id, const ir::Op& op);

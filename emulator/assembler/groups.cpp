@@ -86,6 +86,14 @@ void Assembler::emit_for_group(const Op& op, GroupCode code, Register result) {
   emit_for(op, Opcode::GroupOperation, result).index = append(bytecode_.group_codes, std::move(code));
 }
 
+void Assembler::add_arrival(OpId id, const Op& op) {
+  GroupCode code = for_current_group();
+  for (const OpId operand : ir::Operands(op.operands).subspan(1)) code.uniform.push_back(of(operand));
+  emit_for(op, Opcode::Arrive, define(id)).index = append(bytecode_.group_codes, std::move(code));
+  Synchronization& sync = bytecode_.sync;
+  sync.has_latches = sync.has_signals = sync.has_narrow_barriers = true;
+}
+
 void Assembler::add_tile_operation(OpId id, TileAction action) {
   const Op& op = kernel_[id];
   if (op.is_tile()) {

@@ -48,6 +48,7 @@ enum class Opcode : uint8_t {
   Printf,          // The operation's.
   CopyTile,        // The tile `result` = the tile a.
   GroupOperation,  // The group performs the GroupCode `index`, whose value goes to `result`.
+  Arrive,          // result = whether the group of the GroupCode `index` fills a row of a latch
   Trace,           // Shows the operation, whose value is a, and whose site or GroupCode is `index`.
   Machine,         // The machine's own instruction number `index`.
   Settle,          // Ordinary code uses a, of type `index`, which the machine may still hold.
@@ -142,7 +143,7 @@ class TileStep;
 // Performs a tile operation. Gives its value: a scalar as one element, and nothing as none.
 using TileAction = std::function<Tile(const TileStep&)>;
 
-// A tile or pipeline operation, which a group performs as one.
+// A tile or pipeline operation or an arrival, which a group performs as one.
 struct GroupCode {
   Register first_thread = 0;
   int threads = 1;

@@ -46,6 +46,10 @@ void Interpreter::join_group(Block& block, const Thread& thread, const Instructi
   const GroupCode& code = run_.bytecode.group_codes[instruction.index];
   const Members members{static_cast<int64_t>(thread.registers[code.first_thread]), code.threads};
   if (!Collectives::meet(block, thread, instruction, members)) return;
+  if (instruction.opcode == Opcode::Arrive) {
+    latches_.arrive(block, members, instruction);
+    return Collectives::wake(block, members);
+  }
   if (!code.action) return rings_.perform(block, members, instruction);
   TileStep(run_, block, members, instruction, [&](Thread& lent) {
     while (resume(block, lent) == Pause::GivesWay) continue;
@@ -125,6 +129,7 @@ Pause Interpreter::resume(Block& block, Thread& thread) {
         return Pause::Waits;
       case Opcode::CopyTile: thread.tiles[now.result] = thread.tiles[now.a]; break;
       case Opcode::GroupOperation:
+      case Opcode::Arrive:
         save_position();
         join_group(block, thread, now);
         return Pause::Waits;

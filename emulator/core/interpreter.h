@@ -1,6 +1,7 @@
 // Runs one thread until it finishes, waits, or gives way.
 #pragma once
 
+#include "emulator/core/latches.h"
 #include "emulator/core/rings.h"
 
 namespace safecuda::emulator {
@@ -16,7 +17,7 @@ struct Poll {
 
 class Interpreter {
  public:
-  explicit Interpreter(Run& run) : run_(run), rings_(run) {}
+  explicit Interpreter(Run& run) : run_(run), rings_(run), latches_(run) {}
 
   // Throws StepLimitReached.
   void start(Thread& thread, uint32_t position);
@@ -35,6 +36,7 @@ class Interpreter {
 
   Run& run_;
   Rings rings_;
+  Latches latches_;
   int64_t steps_ = 0;
   int64_t finished_blocks_ = 0;
   std::optional<Poll> poll_;

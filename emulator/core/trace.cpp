@@ -96,7 +96,7 @@ bool is_traced(const ir::Function& kernel, const Op& op) {
     return !name.empty() && name.find_first_of(" `") == std::string::npos;
   }
   return has_body(op) || ir::is_access(op.kind) || is_group_operation(op) || op.kind == OpKind::Barrier ||
-         is_of(op.kind, ir::OpClass::Exchange);
+         op.kind == OpKind::Arrive || is_of(op.kind, ir::OpClass::Exchange);
 }
 
 // In the trace of a whole block, a group's first thread speaks for what the group performs as one.

@@ -2,10 +2,22 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "base/error.h"
 
 namespace safecuda::emulator {
+namespace {
+
+void join_cluster(HandedOver& all, int64_t cluster, const SharedClock& clock) {
+  const auto [known, is_new] = all.try_emplace(cluster, clock);
+  if (known->second == clock) return;
+  auto joined = std::make_shared<Clock>(*known->second);
+  joined->join(*clock);
+  known->second = std::move(joined);
+}
+
+}  // namespace
 
 void Times::raise(Agent first, int count, Time time) {
   if (times_.size() < first + count) times_.resize(first + count);
@@ -20,6 +32,16 @@ void Times::join(const Times& other, Agent first) {
 void Times::meet(const Times& other) {
   times_.resize(std::min(times_.size(), other.times_.size()));
   for (size_t i = 0; i < times_.size(); i++) times_[i] = std::min(times_[i], other.times_[i]);
+}
+
+void Clock::join(const Clock& other) {
+  seen.join(other.seen);
+  fenced.join(other.fenced);
+  if (!handed) handed = other.handed;
+  if (!other.handed || handed == other.handed) return;
+  auto joined = std::make_shared<HandedOver>(*handed);
+  for (const auto& [cluster, clock] : *other.handed) join_cluster(*joined, cluster, clock);
+  handed = std::move(joined);
 }
 
 Time Order::tick() {
@@ -104,6 +126,31 @@ void Order::pass_proxy_fence(BlockOrder& block, int thread) {
   block.clocks[thread] = std::move(clock);
 }
 
+void Order::hand_over(const BlockOrder& block, int first, int size, HandedOver& row) {
+  Signal own;
+  release(block, first, size, own);
+  if (const auto earlier = std::exchange(own.clock_.handed, nullptr)) {
+    for (const auto& [cluster, clock] : *earlier) join_cluster(row, cluster, clock);
+  }
+  join_cluster(row, running_cluster(), std::make_shared<Clock>(std::move(own.clock_)));
+}
+
+void Order::take_over(BlockOrder& block, int first, int size, HandedOver row) const {
+  Signal all;
+  all.clock_ = *row.at(running_cluster());
+  all.clock_.handed = std::make_shared<HandedOver>(std::move(row));
+  acquire(block, first, size, all);
+}
+
+bool Order::was_handed_over(Time time, int earlier, int later) const {
+  if (!has_signals_ || !running_->clocks[later]->handed) return false;
+  const HandedOver& handed = *running_->clocks[later]->handed;
+  const int64_t block = block_at(time);
+  const auto known = handed.find(block / cluster_size_);
+  return known != handed.end() &&
+         known->second->seen.covers(static_cast<Agent>(block % cluster_size_ * threads_ + earlier), time);
+}
+
 void Order::pass_grid_barrier() {
   grid_barrier_ = tick();
   timeslices_.clear();
@@ -132,8 +179,9 @@ bool Order::precedes_block(Time time, Distance distance) const {
 }
 
 bool Order::precedes_thread(Time time, Distance distance, int earlier, int later) const {
-  return distance == Distance::Block ? running_->precedes(time, earlier, later)
-                                     : precedes_block(time, distance);
+  return distance == Distance::Block
+             ? running_->precedes(time, earlier, later)
+             : precedes_block(time, distance) || was_handed_over(time, earlier, later);
 }
 
 }  // namespace safecuda::emulator

@@ -3,10 +3,11 @@
 // One clock ticks at each barrier, and whenever another block starts to run. So the time of an access also
 // tells its block, and the access precedes a thread's next one if a chain of barriers has linked the two
 // threads since that time. A signal links them one way only: from those that release it to those that acquire
-// it.
+// it. So does a latch, and it alone does so between any two blocks.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -30,17 +31,19 @@ class Times {
   std::vector<Time> times_;
 };
 
+struct Clock;
+using SharedClock = std::shared_ptr<const Clock>;
+
+// What latches have passed on: for each cluster, a clock of its own agents.
+using HandedOver = std::map<int64_t, SharedClock>;
+
 struct Clock {
   Times seen;
   Times fenced;  // With a proxy fence on the way.
+  std::shared_ptr<const HandedOver> handed{};
 
-  void join(const Clock& other) {
-    seen.join(other.seen);
-    fenced.join(other.fenced);
-  }
+  void join(const Clock& other);
 };
-
-using SharedClock = std::shared_ptr<const Clock>;
 
 // All that has been released into it.
 class Signal {
@@ -111,6 +114,10 @@ class Order {
   static void learn(BlockOrder& block, int first, int size, Agent stream, Time time);
   void pass_proxy_fence(BlockOrder& block, int thread);
 
+  // An arrival of these threads of the running block, and then the one that fills the row.
+  void hand_over(const BlockOrder& block, int first, int size, HandedOver& row);
+  void take_over(BlockOrder& block, int first, int size, HandedOver row) const;
+
   // These take a time since the last grid barrier.
   int64_t block_at(Time time) const;
   Distance distance(Time time) const;
@@ -125,6 +132,9 @@ class Order {
     Time began;
     int32_t block;
   };
+
+  int64_t running_cluster() const { return timeslices_.back().block / cluster_size_; }
+  bool was_handed_over(Time time, int earlier, int later) const;
 
   int threads_;
   int cluster_size_;

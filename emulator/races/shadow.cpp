@@ -84,13 +84,26 @@ void Shadow::remember(Stamp& entry, Stamp stamp) {
   Concurrent& set = sets_[forgotten_sets_.back() - 1];
   set.stamps = {entry, stamp};
   set.spans_blocks = distance(entry) != Distance::Block;
+  set.thinned_to = set.stamps.size();
   entry = {0, forgotten_sets_.back()};
   forgotten_sets_.pop_back();
+}
+
+// A latch may order any blocks and leave out any others, so no access can stand for one that it does not
+// follow.
+void Shadow::join_across_latches(Concurrent& set, Stamp stamp) const {
+  set.spans_blocks = true;
+  if (set.stamps.size() >= 2 * set.thinned_to) {
+    std::erase_if(set.stamps, [&](Stamp earlier) { return precedes(earlier, stamp); });
+    set.thinned_to = set.stamps.size() + 1;
+  }
+  set.stamps.push_back(stamp);
 }
 
 // Blocks, clusters and the grid nest, so two unordered accesses from different ones stand for any number:
 // nothing follows both until a barrier that all the others precede too. Threads' groups do not nest.
 void Shadow::join(Concurrent& set, Stamp stamp) const {
+  if (sync_->has_latches && space_ == Space::Global) return join_across_latches(set, stamp);
   std::vector<Stamp>& stamps = set.stamps;
   const Stamp last = stamps.back();
   const Distance apart = distance(last);

@@ -23,6 +23,7 @@ struct Synchronization {
   std::vector<int> threads;          // For each site: any of so many may be the one that makes the access.
   bool has_narrow_barriers = false;  // Of less than a block.
   bool has_signals = false;          // See order.h. It implies the above.
+  bool has_latches = false;          // Likewise.
 };
 
 // One access. With no time it is none, or else `who` is one more than the index of a Concurrent set.
@@ -71,9 +72,11 @@ class Shadow {
   using Page = std::array<Stamp, kPageCells>;
 
   // Accesses of one kind to one cell, oldest first: any number from one block, or two from different ones.
+  // Where there are latches, any number from any.
   struct Concurrent {
     std::vector<Stamp> stamps;
     bool spans_blocks = false;
+    size_t thinned_to = 1;
   };
 
   static bool conflict(AccessKind a, AccessKind b) {
@@ -98,6 +101,7 @@ class Shadow {
   std::optional<Stamp> unordered(AccessKind kind, size_t cell, Stamp later);
   void remember(Stamp& entry, Stamp stamp);
   void join(Concurrent& set, Stamp stamp) const;
+  void join_across_latches(Concurrent& set, Stamp stamp) const;
 
   const Order* order_;
   Space space_;

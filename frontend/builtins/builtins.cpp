@@ -12,6 +12,7 @@ const Builtins& builtin_functions() {
     Builtins all;
     add_math(all);
     add_collectives(all);
+    add_arrivals(all);
     add_atomics(all);
     add_output(all);
     return all;

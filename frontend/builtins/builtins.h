@@ -13,6 +13,7 @@ const Builtin* find_builtin(std::string_view name);  // Null if there is none. T
 // Each of these is a file.
 void add_math(Builtins& builtins);
 void add_collectives(Builtins& builtins);
+void add_arrivals(Builtins& builtins);
 void add_atomics(Builtins& builtins);
 void add_output(Builtins& builtins);
 // Makes `prelude` and `top`, with the built-in types, constants and functions, and tells the parser of them.

@@ -95,6 +95,7 @@ void declare_prelude(Program& program) {
   };
   for (const auto& [name, type] : kTypes) add(name, NameTable::Kind::Type, TypeName{program.types.of(type)});
   add("counter", NameTable::Kind::Type, TypeName{program.types.of(Handle::Counter)});
+  add("latch", NameTable::Kind::Type, TypeName{program.types.of(Handle::Latch)});
   declare_constants(program, prelude);
   library.names["target_capability"] = Constant(program.types.of(I32), program.options.target->capability);
   library.names["target_shared_bytes"] =

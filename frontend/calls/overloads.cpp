@@ -25,6 +25,7 @@ size_t required_count(const Callee& callee) {
 }
 
 Cost cost_of(const TypeSyntax& syntax, const Type* wanted, const Value& argument, const Type* given) {
+  if (argument.is<Latch>()) return !wanted || wanted == given ? kExact : kMismatch;
   const Value& target = argument.is<Address>() ? *argument.as<Address>().target : argument;
   if (syntax.is_array_or_pointer() ||
       (syntax.is_reference && !syntax.is_const && wanted && wanted->is_data())) {

@@ -10,6 +10,7 @@
 #include "frontend/values/places.h"
 #include "frontend/values/storage.h"
 #include "frontend/variables/closures.h"
+#include "frontend/variables/latches.h"
 #include "frontend/variables/memory.h"
 #include "frontend/variables/variables.h"
 
@@ -99,6 +100,7 @@ Value bind_parameter(Context& cx, const FunctionSyntax& function, size_t positio
     fail(cx, parameter.span, "a parameter is not `SHARED`, `static` or `constexpr`",
          Fix{"an array parameter takes shared and global arrays alike"});
   }
+  if (is_latch(cx, syntax)) return bind_latch(cx, parameter, arguments ? &(*arguments)[position] : nullptr);
   const std::optional<Level> level = parameter_level(cx, function, parameter);
   if (syntax.is_array_or_pointer()) {
     return arguments ? make_view(cx, (*arguments)[position], parameter, level, ViewOf::Parameter)

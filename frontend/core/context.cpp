@@ -27,6 +27,7 @@ const Type* type_of(Context& cx, const Value& value) {
   if (value.is<Transposed>()) return types.of(Handle::Transposed);
   if (value.is<Text>()) return types.of(Handle::Text);
   if (value.is<Counter>()) return types.of(Handle::Counter);
+  if (value.is<Latch>()) return types.of(Handle::Latch);
   if (value.is<Functions>()) return types.of(Handle::Function);
   return value.is<Nothing, Poison, Uncaptured>() ? types.of(ir::Type::Void) : types.of(Handle::Name);
 }

@@ -34,7 +34,7 @@ Types::Types() {
          scalar});
   }
   for (const char* name : {"view", "pointer to a variable", "list in braces", "transposed array", "string",
-                           "counter", "function", "name with no value"})
+                           "counter", "latch", "function", "name with no value"})
     add({TypeKind::Handle, name});
 }
 

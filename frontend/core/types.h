@@ -36,7 +36,7 @@ enum class TypeKind : uint8_t {
   Handle,  // Exists only while compiling: a lambda, a pipeline, or one of those below.
 };
 
-enum class Handle : uint8_t { View, Address, List, Transposed, Text, Counter, Function, Name };
+enum class Handle : uint8_t { View, Address, List, Transposed, Text, Counter, Latch, Function, Name };
 
 struct Type {
   TypeKind kind = TypeKind::Void;

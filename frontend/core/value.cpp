@@ -29,7 +29,7 @@ bool Value::holds_state() const {
   if (const auto* closure = get_if<Closure>()) return !closure->captures->entries.empty();
   if (const auto* functions = get_if<Functions>()) return functions->object != nullptr;
   if (const auto* name = get_if<GroupName>()) return name->cut != nullptr;
-  return is<RValue, VariableRef, Record, View, Address, Transposed, Counter, Pipeline>();
+  return is<RValue, VariableRef, Record, View, Address, Transposed, Counter, Latch, Pipeline>();
 }
 
 bool Value::is_const() const {

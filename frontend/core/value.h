@@ -68,6 +68,14 @@ struct Closure {
 struct Counter {
   View cell;
 };
+struct Latch {  // Or the rows, the row or the seat that its first indices name.
+  std::string name;
+  OpId rows{};
+  std::vector<OpId> extents{};  // The last is of the seats.
+  std::vector<std::pair<OpId, Span>> indices{};
+
+  size_t rank() const { return extents.size() - indices.size(); }
+};
 struct Pipeline {
   const Type* type = nullptr;
   OpId ring;
@@ -145,7 +153,7 @@ class Value {
 
  private:
   std::variant<Nothing, RValue, Constant, VariableRef, Record, View, Address, List, Transposed, Text, Closure,
-               Counter, Pipeline, Functions, TypeName, GroupName, BuiltinVariable, BuiltinTemplate,
+               Counter, Latch, Pipeline, Functions, TypeName, GroupName, BuiltinVariable, BuiltinTemplate,
                Namespace*, LazySymbol*, Uncaptured, Poison>
       meaning_;
 };

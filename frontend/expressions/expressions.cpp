@@ -10,6 +10,7 @@
 #include "frontend/values/conversions.h"
 #include "frontend/values/places.h"
 #include "frontend/variables/closures.h"
+#include "frontend/variables/latches.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -67,6 +68,7 @@ Value evaluate_index(Context& cx, const Expr& expr) {
     const Arguments operands = {{array, expr.operands[0]->span}, operand_of(cx, index)};
     if (std::optional<Value> result = call_operator(cx, "[]", operands, expr.span)) return *result;
   }
+  if (array.is<Latch>()) return index_latch(cx, array.as<Latch>(), index, expr.span);
   if (!array.is<Address>() && !array.is_array()) {
     fail(cx, expr.span, "`{}` is {}, which takes no index", expr.operands[0]->span, array,
          Fix{array.is_tile() ? "its elements are spread over the group: use `extract`, `where` or `from_tile`"

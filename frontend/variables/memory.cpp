@@ -75,6 +75,11 @@ bool asks_for_no_clearing(Context& cx, const Variable& variable) {
          !find_name(cx, "unwritten");
 }
 
+bool is_at_top_of_kernel(Context& cx) {
+  return cx.frame->callee->syntax->role == FunctionRole::Kernel && cx.group == cx.grid &&
+         !cx.frame->on_continue.exit;
+}
+
 Value declare_shared(Context& cx, const Variable& variable) {
   infer_block_local(cx, variable.span);
   const Type* type = full_type(cx, variable.type);
@@ -111,8 +116,7 @@ Value declare_counter(Context& cx, const Variable& variable) {
     if (!cx.group->is_one_thread()) add_barrier(cx, "`SHARED counter`");
     return Counter{cell};
   }
-  if (cx.frame->callee->syntax->role != FunctionRole::Kernel || cx.group != cx.grid ||
-      cx.frame->on_continue.exit) {
+  if (!is_at_top_of_kernel(cx)) {
     fail(cx, Code::Level, span, "a `counter` is new at each launch, so it stands at the top of a kernel",
          Fix{"write `SHARED counter` for one that is new each time a group reaches it"});
   }

@@ -8,6 +8,7 @@ namespace safecuda::frontend {
 bool is_blank(const Argument* initial);  // No initial value, or `{}`.
 // The name is not reserved, so a program's own `unwritten` wins.
 bool asks_for_no_clearing(Context& cx, const Variable& variable);
+bool is_at_top_of_kernel(Context& cx);  // In its own body, and in no loop or invoke.
 Value declare_shared(Context& cx, const Variable& variable);
 Value declare_counter(Context& cx, const Variable& variable);
 Value declare_pipeline(Context& cx, const Variable& variable);

@@ -7,6 +7,7 @@
 #include "frontend/values/places.h"
 #include "frontend/values/storage.h"
 #include "frontend/variables/closures.h"
+#include "frontend/variables/latches.h"
 #include "frontend/variables/memory.h"
 
 namespace safecuda::frontend {
@@ -57,6 +58,9 @@ Value meaning_of(Context& cx, const Variable& variable, OpId& start) {
   if (!variable.initializer && !variable.type.is_array_or_pointer() &&
       base_type(cx, variable.type) == cx.program.types.of(Handle::Counter))
     return declare_counter(cx, variable);
+  // With an initial value and no extents, it is another name for a latch or a part of one.
+  if ((!variable.initializer || variable.type.is_array_or_pointer()) && is_latch(cx, variable.type))
+    return declare_latch(cx, variable);
   if (variable.is_shared) {
     const Type* type = base_type(cx, variable.type);
     return type && type->is_pipeline() ? declare_pipeline(cx, variable) : declare_shared(cx, variable);

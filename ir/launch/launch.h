@@ -8,6 +8,8 @@
 
 namespace safecuda::ir {
 
+inline constexpr int kLatchRowBytes = 8;
+
 struct BoundArgument {
   std::vector<Bits> fields;  // A scalar parameter's.
   void* data = nullptr;      // An array's first element, in the device's memory,
@@ -17,6 +19,7 @@ struct BoundArgument {
 struct Launch {
   std::vector<BoundArgument> arguments;  // One for each parameter of the plan.
   std::array<int64_t, 3> grid = {1, 1, 1};
+  int64_t latch_bytes = 0;  // What the rows of its latches add to the plan's state.
 };
 
 }  // namespace safecuda::ir

@@ -29,7 +29,7 @@ bool states_a_fact(const Op& op) {
 bool suits_a_launcher(const Op& op) {
   if (op.kind == OpKind::Math) return is_reproducible(op.info<MathFunction>());
   return is_primitive(op.kind) || is_of(op.kind, OpClass::Input) || op.kind == OpKind::Admit ||
-         op.kind == OpKind::Buffer || op.kind == OpKind::Array;
+         op.kind == OpKind::Buffer || op.kind == OpKind::Array || op.kind == OpKind::Latch;
 }
 
 // Whether each register holds an element, and some register holds each.
@@ -123,6 +123,10 @@ class Places {
                  : suits_a_launcher(op),
              "the launcher cannot run it");
     }
+    const int64_t state = function_.plan.state_bytes;
+    expect(kind != OpKind::Latch || (around.is_setup && function_.kind == FunctionKind::Kernel && state > 0 &&
+                                     state % size_of(Type::I64) == 0),
+           "it stands in the setup of a kernel whose state its rows can follow");
     if (function_.kind != FunctionKind::Host)
       return expect(kind != OpKind::Scratch && kind != OpKind::Launch, "only a host function may hold it");
     expect(!needs_threads(kind), "a host function cannot run it");

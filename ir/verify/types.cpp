@@ -68,6 +68,9 @@ class TypeRules : Subject {
       case OpClass::Exchange:
         kind == OpKind::Vote ? verify_vote() : expect_signature(type, {type, Type::I32, Type::I32});
         break;
+      case OpClass::Latch:
+        kind == OpKind::Latch ? expect_all(Type::Void, 0, Type::I64) : verify_arrival();
+        break;
       case OpClass::Obligation: kind == OpKind::Uniform ? verify_uniform() : verify_obligation(); break;
       case OpClass::Escape: kind == OpKind::Asm ? verify_asm() : verify_printf(); break;
       case OpClass::TilePart:
@@ -186,6 +189,12 @@ class TypeRules : Subject {
     if (op_.kind == OpKind::Store) return expect_result(Type::Void);
     const bool only_stores = op_.kind == OpKind::Atomic && op_.info<AccessInfo>().atomic == AtomicKind::Store;
     if (!only_stores || op_.type != Type::Void) expect_result(array.element);
+  }
+
+  void verify_arrival() const {
+    expect(operand(0).kind == OpKind::Latch, "operand 0 is not a latch");
+    expect(count() == operand(0).operands.size() + 4, "wrong operand count");
+    expect_all(Type::Bool, 1, Type::I64);
   }
 
   void verify_invoke() const {

@@ -77,6 +77,11 @@ class Meter final : public Observer {
       traffic_.pass_barrier();
       count_instructions(1);
       advance({latest_.memory_waits, latest_.cycles + kNearCycles}, sampler_.weight());
+    } else if (op.kind == OpKind::Arrive) {
+      // Two barriers, with a trip to memory between them.
+      traffic_.pass_barrier();
+      count_instructions(3);
+      advance({latest_.memory_waits + 1, latest_.cycles + 2 * kNearCycles}, sampler_.weight());
     } else if (is_of(op.kind, OpClass::Exchange)) {
       count_instructions(1);
       work_.passes += op.kind == OpKind::Shuffle ? sampler_.weight() * sampler_.tally().warps : 0;

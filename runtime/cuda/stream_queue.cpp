@@ -210,9 +210,10 @@ void StreamQueue::start(const Kernel& kernel, Binding& binding) {
   uint32_t flat = y > kMaxGridHeight || z > kMaxGridHeight || x % plan.cluster_size != 0;
   if (flat != 0) x *= std::exchange(y, 1) * std::exchange(z, 1);
 
-  const Memory state = allocate(plan.state_bytes);
+  const int64_t state_bytes = plan.state_bytes + binding.launch.latch_bytes;
+  const Memory state = allocate(state_bytes);
   void* state_address = state.get();
-  zero(state_address, plan.state_bytes);
+  zero(state_address, state_bytes);
 
   std::array<CUlaunchAttribute, 2> attributes{};
   CUlaunchConfig config{static_cast<unsigned>(x),

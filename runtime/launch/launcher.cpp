@@ -78,6 +78,7 @@ class Launcher::Binder {
       }
     }
     size_grid(launcher_.function_);
+    for (const ir::OpId latch : launcher_.setup_.latches()) add_rows(launcher_.function_[latch]);
   }
 
   // For a Binding that has been measured.
@@ -223,6 +224,17 @@ class Launcher::Binder {
       blocks *= count;
     }
     if (blocks > ir::kMaxBlocks) refuse(function.span, "the grid has more than 2^31 - 1 blocks: {}", blocks);
+  }
+
+  void add_rows(const ir::Op& latch) const {
+    const std::string& name = latch.info<ir::Named>().name;
+    ir::Wide bytes = ir::kLatchRowBytes;
+    for (const ir::OpId extent : latch.operands) {
+      if (number(extent) < 0) refuse(latch.span, "an extent of `{}` is negative: {}", name, number(extent));
+      bytes = std::min<ir::Wide>(bytes * number(extent), ir::kMaxArrayBytes + 1);
+    }
+    if (bytes > ir::kMaxArrayBytes) refuse(latch.span, "the latch `{}` has more than 2^37 rows", name);
+    binding_.launch.latch_bytes += static_cast<int64_t>(bytes);
   }
 
   void check_strides(const ir::Parameter& array, const Argument& argument,

@@ -25,6 +25,8 @@ Setup::Setup(const ir::Function& function) : initial_values_(1), slots_(function
       has_floats_ |= ir::is_float(op.type) || ir::is_float(steps_.back().computation.primitive.operand);
     } else if (op.kind == OpKind::Param) {
       slots_[id.index] = parameter_slots_[op.info<ir::ParamRef>().parameter] + op.info<ir::ParamRef>().field;
+    } else if (op.kind == OpKind::Latch) {
+      latches_.push_back(id);
     } else if (op.kind == OpKind::Admit) {
       steps_.push_back({id, {.inputs = {slot_of(obligation_parts(op).condition)}}});
     } else if (op.kind != OpKind::Buffer && op.kind != OpKind::Array) {

@@ -34,6 +34,7 @@ class Setup {
   const std::vector<ir::Bits>& initial_values() const { return initial_values_; }
   int first_slot_of_parameter(size_t parameter) const { return parameter_slots_[parameter]; }
   int slot_of(ir::OpId value) const { return slots_[value.index]; }
+  const std::vector<ir::OpId>& latches() const { return latches_; }
 
   // Gives the operation that refuses the launch, if one does: a condition that fails, or inexact arithmetic.
   std::optional<ir::OpId> run(std::span<ir::Bits> values) const;
@@ -50,6 +51,7 @@ class Setup {
   std::vector<ir::Bits> initial_values_;
   std::vector<int> parameter_slots_;
   std::vector<int> slots_;  // By operation.
+  std::vector<ir::OpId> latches_;
   bool has_floats_ = false;
 };
 

@@ -1,7 +1,7 @@
 // Pairs of accesses in which two threads may touch one element, and whether barriers order them.
 #pragma once
 
-#include "checker/prove/analysis.h"
+#include "checker/prove/races/latches.h"
 
 namespace safecuda::checker {
 
@@ -19,7 +19,7 @@ class Hazards {
                                 const HazardFilter& wanted = {});
   std::vector<Hazard> across_blocks();
 
-  // The two threads touch one element, and no barrier that holds both stands between them.
+  // The two threads touch one element, and neither a barrier that holds both nor a latch stands between them.
   Question race(const Hazard& hazard, const Barriers& barriers);
   bool is_ordered(const Hazard& hazard, const Barriers& barriers);
 
@@ -29,6 +29,7 @@ class Hazards {
   enum class Blocks : uint8_t { Same, Different, Any };
 
   bool is_handed_over(const Hazard& hazard) const;
+  Term ordering_by_latches(const Hazard& hazard, const Barriers& barriers);
   bool may_conflict(const Access& a, const Access& b) const;
   bool storages_overlap(ir::OpId a, ir::OpId b) const;
   Term address(const Access& access);
@@ -41,6 +42,7 @@ class Hazards {
   const Analysis& a_;
   Terms& t_;
   std::set<ir::OpId> cleared_;
+  LatchOrder latches_{a_};
   // For each access. Those of one shape touch the same elements under the same conditions and facts, but
   // for the names of their loops, so a question about one stands for all.
   std::vector<int> shapes_;

@@ -25,6 +25,7 @@ Barriers written_barriers(const Analysis& a) {
 }
 
 Barriers prove_races(const Analysis& a, std::set<ir::OpId> cleared) {
+  prove_seats(a);
   Hazards hazards(a, std::move(cleared));
   const auto is_race = [&](const Hazard& hazard, const Barriers& barriers, const Collective* gap) {
     const Question race = hazards.race(hazard, barriers);

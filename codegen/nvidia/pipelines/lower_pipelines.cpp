@@ -111,7 +111,7 @@ class RingLowering {
   void fence_own_writes(OpId produce, const Ring& ring) {
     if (!ring.producer.has_wgmma) return;
     insert_before_each(
-        kernel_, kernel_[produce].body(), [&](OpId id) { return kernel_[id].kind == OpKind::Barrier; },
+        kernel_, kernel_[produce].body(), [&](OpId id) { return is_meeting(kernel_[id]); },
         [](Builder& b) { issue(b, Instruction::FenceProxy); });
   }
 

@@ -267,11 +267,22 @@ class TensorStores {
     if (tile.shape.size() != 2 || size_of(tile.type) > kRegisterBytes || tile.type == Type::Bool ||
         !group.is_made_of(kWarpSize) || op.info<AccessInfo>().unsafe ||
         !suits_tensor_map(lowering_, kernel_[parts.box]) || !cut_into_pieces(tile, store) ||
-        contains(kernel_, kernel_.body, is_other_access) || contains(kernel_, loops, is_cluster))
+        contains(kernel_, kernel_.body, is_other_access) || may_precede_arrival(id) ||
+        contains(kernel_, loops, is_cluster))
       return;
     store.loop = lasting_loop(id);
     store.may_repeat = contains(kernel_, loops, [&](OpId other) { return orders_memory(kernel_[other]); });
     stores_.emplace(id, std::move(store));
+  }
+
+  // An arrival publishes it too, to a group that may then make the same store.
+  bool may_precede_arrival(OpId id) const {
+    for (; id; id = nesting_.parent(id)) {
+      if (contains(kernel_, nesting_.after(id), OpKind::Arrive) ||
+          (is_loop(kernel_[id].kind) && contains(kernel_, kernel_[id].body(), OpKind::Arrive)))
+        return true;
+    }
+    return false;
   }
 
   // The outermost loop of the store's own group and budget. Buffers in a loop that makes a ring take its

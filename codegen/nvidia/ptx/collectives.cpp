@@ -1,6 +1,7 @@
 // Barriers, shuffles and votes.
 #include <fmt/format.h>
 
+#include "base/error.h"
 #include "codegen/analysis/integers.h"
 #include "codegen/nvidia/instructions.h"
 #include "codegen/nvidia/ptx/ptx_emitter.h"
@@ -154,7 +155,63 @@ Value* short_warp_vote(PtxEmitter& e, VoteKind kind, Value* value, const Warp& w
   return kind == VoteKind::Any ? e.CreateIsNotNull(lanes) : e.CreateICmpEQ(lanes, lanes_below(e, warp.width));
 }
 
+// A barrier that also gives whether any of its threads has the flag. `text` runs it on the predicate `flag`.
+Value* reducing_barrier(PtxEmitter& e, const std::string& text, Value* flag, Value* id) {
+  const std::string whole =
+      fmt::format("{{ .reg .pred flag, mine; setp.ne.u32 flag, $1, 0; {} selp.u32 $0, 1, 0, flag; }}", text);
+  return e.CreateIsNotNull(
+      create_ptx(e, AsmEffect::Collective, e.getInt32Ty(), whole, {e.to_bits(flag, 32), id}));
+}
+
+Value* reducing_named_barrier(PtxEmitter& e, const BarrierChoice& choice, Value* flag) {
+  const auto on = [&](const auto& id) {
+    return fmt::format("bar.red.or.pred flag, {}, {}, flag;", id, choice.threads);
+  };
+  std::string text = choice.groups == 1                    ? on(choice.slot)
+                     : choice.groups > kMaxSpelledBarriers ? on("$2")
+                                                           : "";
+  if (text.empty()) {
+    for (int slot = choice.slot; slot < choice.slot + choice.groups; slot++)
+      text += fmt::format("setp.eq.u32 mine, $2, {}; @mine {} ", slot, on(slot));
+  }
+  return reducing_barrier(e, text, flag, e.CreateAdd(e.group.ordinal, e.getInt32(choice.slot)));
+}
+
+// The group's next arrival begins with a barrier, so all have read the word before it is written again.
+Value* share_through_memory(PtxEmitter& e, const BarrierChoice& choice, Value* flag) {
+  Value* word = memory_barrier_address(e, {.slot = choice.results}, e.group.ordinal);
+  e.when(e.CreateICmpEQ(thread_id(e), e.group.first), [&] {
+    create_ptx(e, AsmEffect::Ordered, e.getVoidTy(), "st.shared.u32 [$0], $1;", {word, e.to_bits(flag, 32)});
+  });
+  memory_barrier(e, choice);
+  return e.CreateIsNotNull(
+      create_ptx(e, AsmEffect::Ordered, e.getInt32Ty(), "ld.shared.u32 $0, [$1];", {word}));
+}
+
 }  // namespace
+
+Value* share_at_barrier(PtxEmitter& e, OpId arrival, Value* flag) {
+  const BarrierChoice& choice = e.barriers.choices.at(arrival);
+  switch (choice.mechanism) {
+    case BarrierMechanism::Nothing: return flag;
+    case BarrierMechanism::WholeWarp:
+    case BarrierMechanism::WarpMask: {
+      // A shuffle orders no memory.
+      e.emit_barrier(arrival);
+      Value* lanes = choice.threads == kWarpSize ? e.getInt32(-1) : lanes_of_group(e, choice.threads);
+      Value* first = e.CreateAnd(e.group.first, kWarpSize - 1);
+      return e.CreateIsNotNull(
+          shuffle(e, {e.getInt32(kWarpSize), e.getInt32(0), lanes}, "idx", e.to_bits(flag, 32), first));
+    }
+    case BarrierMechanism::Block:
+      return reducing_barrier(e, "bar.red.or.pred flag, 0, flag;", flag, e.getInt32(0));
+    case BarrierMechanism::Named: return reducing_named_barrier(e, choice, flag);
+    case BarrierMechanism::Memory: return share_through_memory(e, choice, flag);
+    case BarrierMechanism::Cluster:
+    case BarrierMechanism::Grid: break;
+  }
+  throw InternalError("an arrival is made by more than a block");
+}
 
 void initialize_barriers(PtxEmitter& e) {
   for (const BarrierChoice& choice : e.barriers.in_memory) {

@@ -33,6 +33,7 @@ struct PtxEmitter final : Emitter {
 
   Value* emit_position(const Op& op) override;
   void emit_barrier(OpId id) override;
+  Value* emit_arrival(OpId id) override;
   Value* emit_shuffle(const Op& op) override;
   Value* emit_vote(const Op& op) override;
   Value* emit_check(OpId id) override;
@@ -71,6 +72,8 @@ Values unpack(Emitter& e, Value* packed, Type element);
 
 // collectives.cpp
 void initialize_barriers(PtxEmitter& e);
+// The second barrier of an Arrive. Gives all of the group a flag that only its first thread can have set.
+Value* share_at_barrier(PtxEmitter& e, OpId arrival, Value* flag);
 
 // escapes.cpp. The first fills in a CheckFailure, and the second comes where the thread ends.
 void record_failure(PtxEmitter& e, uint32_t check, Value* block, const Values& shown);

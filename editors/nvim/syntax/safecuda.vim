@@ -8,7 +8,7 @@ runtime! syntax/cpp.vim
 syntax keyword safecudaScope at invoke produce consume unsafe
 syntax keyword safecudaLevel thread warp warpgroup block grid
 syntax keyword safecudaQualifier __global__ __device__ __host__ __shared__ SHARED SMEM REGS streaming stride
-syntax keyword safecudaType tile pipeline counter half bfloat16 fp8_e4m3 fp8_e5m2
+syntax keyword safecudaType tile pipeline counter latch half bfloat16 fp8_e4m3 fp8_e5m2
 syntax keyword safecudaBuiltin __threadId __blockId threadIdx blockIdx blockDim gridDim
 syntax match safecudaOperator "<>\|@"
 syntax match safecudaSize "\<\d\+K\?B\>"

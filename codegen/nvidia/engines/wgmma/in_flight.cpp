@@ -141,7 +141,7 @@ void fence_writes(Function& kernel, Region& region, const std::unordered_set<OpI
   };
   const auto publishes = [&](OpId id) {
     const OpKind kind = kernel[id].kind;
-    return kind == OpKind::Barrier || kind == OpKind::Exit || kind == OpKind::Mma;
+    return is_meeting(kernel[id]) || kind == OpKind::Exit || kind == OpKind::Mma;
   };
   Builder b(kernel, region);
   bool is_owed = false;

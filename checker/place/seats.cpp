@@ -1,0 +1,105 @@
+// Guesses which seats are taken only after an access: those that its thread would name at the arrivals to
+// come.
+#include <set>
+
+#include "checker/place/place.h"
+
+namespace safecuda::checker {
+namespace {
+
+class SeatGuesser {
+ public:
+  SeatGuesser(const Analysis& analysis, const Access& access)
+      : a_(analysis), t_(analysis.terms), access_(access) {}
+
+  std::vector<Seat> guess() {
+    for (const Arrival& arrival : a_.trace.arrivals) {
+      if (arrival.place.at.position > access_.at.position) add_runs(arrival, {});
+    }
+    // One that stands before the access comes again in the next iteration of a loop around both.
+    for (const Arrival& arrival : a_.trace.arrivals) {
+      const size_t shared = common_depth(access_.at, arrival.place.at);
+      if (arrival.place.at.position > access_.at.position || shared == 0) continue;
+      const Term iteration = iteration_of(access_.at, shared - 1);
+      add_runs(arrival, {{iteration, t_.add(iteration, 1)}});
+    }
+    return std::move(seats_);
+  }
+
+ private:
+  Term iteration_of(const Point& point, size_t depth) const {
+    return a_.trace.loops[point.context->loops[depth]].iteration;
+  }
+
+  // The iteration in which an index of the arrival is the access's index of the same place.
+  Term solved(const Arrival& arrival, Term iteration) {
+    std::vector<Term> indices = arrival.row;
+    indices.push_back(arrival.seat);
+    for (size_t d = 0; d < std::min(indices.size(), access_.coordinates.size()); d++) {
+      for (const auto& [part, step] : t_.polynomial(indices[d]).parts) {
+        if (part != iteration) continue;
+        const Term distance = t_.sub(access_.coordinates[d], t_.sub(indices[d], t_.scale(part, step)));
+        return t_.div(t_.scale(distance, step < 0 ? -1 : 1), magnitude(step));
+      }
+    }
+    return {};
+  }
+
+  // A loop that holds only the arrival may go over the same rows as one that holds only the access.
+  void add_runs(const Arrival& arrival, const Run& outer) {
+    const Point& at = arrival.place.at;
+    Run alike = outer;
+    Run matching = outer;
+    for (size_t depth = common_depth(access_.at, at); depth < at.context->loops.size(); depth++) {
+      const Term iteration = iteration_of(at, depth);
+      const Term solution = solved(arrival, iteration);
+      alike[iteration] =
+          depth < access_.at.context->loops.size() ? iteration_of(access_.at, depth) : t_.constant(0);
+      matching[iteration] = solution ? solution : alike[iteration];
+    }
+    add(arrival, matching);
+    if (alike != matching) add(arrival, alike);
+  }
+
+  bool names_filler(Term term) const {
+    return std::ranges::any_of(applications(t_, term, kData),
+                               [&](Term leaf) { return is_filler(a_.trace, t_[leaf].leaf()); });
+  }
+
+  // Another group may take the seat in the thread's stead: the filler of an earlier row, or the one of its
+  // block or cluster that arrives for all. So the seat is also tried without the conditions that choose that
+  // group.
+  void add(const Arrival& arrival, const Run& run) {
+    Rewriter in_run(t_, kIteration);
+    for (const auto& [symbol, value] : run) in_run.replace(symbol, value);
+    Seat seat{&arrival, arrival.row, in_run(arrival.seat), {}};
+    for (Term& index : seat.row) index = in_run(index);
+
+    const Term reached = in_run(arrival.place.at.condition);
+    const Term further = t_.without(reached, access_.at.condition);
+    std::vector<Term> own{t_.without(reached, further), in_run(arrival.takes)};
+    std::vector<Term> anyones = own;
+    for (const Term conjunct : t_.conjuncts(further)) {
+      if (names_filler(conjunct)) continue;
+      own.push_back(conjunct);
+      if (!t_.has(conjunct, kThread | kBlock) || t_.has(conjunct, kIteration)) anyones.push_back(conjunct);
+    }
+    for (const Term condition : std::set{t_.all(own), t_.all(anyones)}) {
+      seat.condition = condition;
+      if (!t_.is(condition, false)) seats_.push_back(seat);
+    }
+  }
+
+  const Analysis& a_;
+  Terms& t_;
+  const Access& access_;
+  std::vector<Seat> seats_;
+};
+
+}  // namespace
+
+std::vector<Seat> guess_seats(const Analysis& analysis, const Access& access) {
+  return SeatGuesser(analysis, access).guess();
+}
+
+}  // namespace safecuda::checker
