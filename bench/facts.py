@@ -17,12 +17,11 @@ SMALL, LARGE = 4096, 2**26
 SHARE_OF_A_COPY = 0.8
 
 
-def _replay_of(kernel: str, a: object, out: torch.Tensor, launches: int) -> Callable[[], None]:
-    entry = load("bench/facts.scu")[kernel]
+def _replay_of(entry: safecuda.Entry, a: object, out: torch.Tensor, launches: int) -> Callable[[], None]:
     out.zero_()
     entry(a=a, out=out)
     safecuda.synchronize()
-    assert out.all(), f"`{kernel}` did not run"
+    assert out.all(), f"`{entry.name}` did not run"
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         for _ in range(launches):
@@ -30,10 +29,13 @@ def _replay_of(kernel: str, a: object, out: torch.Tensor, launches: int) -> Call
     return graph.replay  # type: ignore[no-any-return]
 
 
-def _microseconds(kernel: str, a: object, count: int, launches: int) -> tuple[float, float]:
+def _microseconds(
+    kernel: str, a: object, count: int, launches: int, threads: int = 256
+) -> tuple[float, float]:
     """For a launch in a graph that writes `count` elements: with the kernel's fact, and without."""
     out = torch.empty(count, dtype=torch.int32, device="cuda")
-    times = time_in_turn({name: _replay_of(name, a, out, launches) for name in (kernel, "none")})
+    entries = [load("bench/facts.scu")[f"{name}<{threads}>"] for name in (kernel, "none")]
+    times = time_in_turn({entry.name: _replay_of(entry, a, out, launches) for entry in entries})
     safecuda.synchronize()
     ours, bare = (statistics.median(seconds) / launches * 1e6 for seconds in times.values())
     return ours, bare
@@ -46,10 +48,14 @@ def _numbers(n: int) -> torch.Tensor:
 def small_arrays() -> list[Cost]:
     rows = []
     for fact, kernel in KERNELS.items():
-        cases = [(f"{n:,} elements", _numbers(n), LIMIT_MICROSECONDS[fact]) for n in (256, SMALL)]
-        cases.append((f"{SMALL:,} frozen elements", safecuda.frozen(_numbers(SMALL)), NOISE_MICROSECONDS))
-        for name, a, added in cases:
-            ours, bare = _microseconds(kernel, a, len(a), LAUNCHES_IN_A_GRAPH)
+        limit, frozen = LIMIT_MICROSECONDS[fact], safecuda.frozen(_numbers(SMALL))
+        for name, a, threads, added in (
+            ("256 elements", _numbers(256), 256, limit),
+            (f"{SMALL:,} elements", _numbers(SMALL), 256, limit),
+            (f"{SMALL:,} elements, in blocks of 64", _numbers(SMALL), 64, limit),
+            (f"{SMALL:,} frozen elements", frozen, 256, NOISE_MICROSECONDS),
+        ):
+            ours, bare = _microseconds(kernel, a, len(a), LAUNCHES_IN_A_GRAPH, threads)
             name = f"a launch in a graph, with `{fact}` on {name}"
             rows.append(Cost(name, ours, "no fact", bare, "us", bare + added, machine()))
     return rows
@@ -78,7 +84,7 @@ def hostile_values() -> list[Cost]:
     def megabytes(a: torch.Tensor) -> float:
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
-        load("bench/facts.scu").no_repeats(a=a, out=out)
+        load("bench/facts.scu").no_repeats[256](a=a, out=out)
         return float(torch.cuda.max_memory_allocated() - before) / 1e6
 
     name = "`distinct` on 2^20 multiples of 2,048"

@@ -66,6 +66,8 @@ std::vector<std::string> remarks_on(const KernelReport& report, const ir::Functi
         "Addresses or branches of the compiled kernel depend on `{}`, for which random values stand.",
         fmt::join(arrays, "`, `")));
   }
+  if (!lowered.plan.facts.empty())
+    remarks.emplace_back("The launch also tests the kernel's facts, which these figures leave out.");
   if (report.variant == ir::Variant::General)
     remarks.emplace_back(
         "An array or its rows do not start at multiples of 16 bytes, so the general variant runs.");

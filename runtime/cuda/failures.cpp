@@ -129,6 +129,7 @@ std::vector<LaunchFault> FailureRecords::take_where(const Filter& filter) {
   std::vector<LaunchFault> faults;
   const std::scoped_lock lock(mutex_);
   for (FailureRecord* record : records) {
+    record->taken++;
     faults.push_back(record->describe(std::exchange(*record->place.on_host, {.hold = watched_})));
     retire_if_done(*record);
   }

@@ -39,6 +39,7 @@ struct FailureRecord {
   // A CUDA graph may launch the module at any later time.
   std::atomic<bool> captured = false;
   std::atomic<pid_t> launcher = 0;  // The thread that last launched it, as `gettid` names it.
+  std::atomic<int64_t> taken = 0;   // How many failures. Each counts before it leaves the record.
 
   bool has_failed() const;
 };

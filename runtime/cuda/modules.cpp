@@ -133,6 +133,13 @@ std::vector<LaunchFault> Modules::take_failures() {
   return FailureRecords::of_process().take(this);
 }
 
+int64_t Modules::failures_taken() {
+  const std::scoped_lock lock(mutex_);
+  int64_t count = 0;
+  for (const Module& module : modules_) count += module.record->taken;
+  return count;
+}
+
 // The driver finishes a module's launches before it unloads it, so the record is final by then.
 Modules::~Modules() {
   FailureRecords& failures = FailureRecords::of_process();

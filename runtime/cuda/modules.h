@@ -32,6 +32,7 @@ class Modules final : public GpuKernel {
     return tensors_of(kernel_, binding).has_value();
   }
   std::vector<LaunchFault> take_failures() override;
+  int64_t failures_taken() override;
 
   // The context must be current.
   Module& load(const Context& context, ir::Variant variant);

@@ -90,6 +90,7 @@ ir::Bits HostMemory::access(const ir::Op& op) {
   call_.queue.read(&bits, element, size);
   // What a kernel left after a failed check should not steer what follows.
   call_.host.throw_failed_check();
+  call_.known.throw_if_reported_elsewhere();
   const std::string message =
       fmt::format("an element of `{}` is read, but nothing has written it", array.name);
   call_.queue.warn_if_unwritten(element, {.span = op.span, .message = message, .severity = Severity::Warning},

@@ -85,6 +85,8 @@ class GpuKernel {
   virtual bool can_run_aligned(const Binding& binding) const = 0;
   // The failed checks that have not been taken yet. Waits only if there is one.
   virtual std::vector<LaunchFault> take_failures() = 0;
+  // How many have been taken so far, by whatever means.
+  virtual int64_t failures_taken() = 0;
 };
 
 // The checks that fail on GPUs. They are the process's to report, since a failure may outlive its program,

@@ -1,5 +1,7 @@
 #include "runtime/launch/known_facts.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/numbers.h"
@@ -126,6 +128,8 @@ void KnownFacts::submit(const Kernel& kernel, Binding& binding) {
   if (plan.facts.empty()) {
     queue_.submit(kernel, binding);
   } else if (auto* gpu = dynamic_cast<GpuQueue*>(&queue_)) {
+    if (std::ranges::count(launched_, &kernel, &decltype(launched_)::value_type::first) == 0)
+      launched_.emplace_back(&kernel, kernel.on_gpu().failures_taken());
     GpuLaunch(*this, kernel, binding, *gpu).submit();
   } else {
     test_on_host(kernel, binding);
@@ -148,6 +152,14 @@ void KnownFacts::require(const Entry& entry, const Binding& binding, std::span<c
   };
   if (!std::ranges::all_of(facts_of(entry, binding), is_settled))
     entry.fact_testers().gate->launch(arguments, *this);
+}
+
+void KnownFacts::throw_if_reported_elsewhere() const {
+  for (const auto& [kernel, taken] : launched_) {
+    if (kernel->on_gpu().failures_taken() == taken) continue;
+    throw LaunchError(fmt::format("a launch of `{}` has failed, and another thread has been told why",
+                                  kernel->function().name));
+  }
 }
 
 void KnownFacts::forget(const void* data, int64_t bytes) {

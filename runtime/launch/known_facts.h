@@ -23,6 +23,10 @@ class KnownFacts {
   // launched that fail wherever it would.
   void require(const Entry& entry, const Binding& binding, std::span<const Argument> arguments);
 
+  // For a host function that has waited for its kernels, and found no failure. Throws if another thread may
+  // have taken one meanwhile, which would leave it running on a false fact.
+  void throw_if_reported_elsewhere() const;
+
   // The memory is written, or newly allocated.
   void forget(const void* data, int64_t bytes);
 
@@ -44,6 +48,8 @@ class KnownFacts {
   std::span<const Argument> arguments_;
   Queue& queue_;
   std::vector<Known> known_;
+  // The kernels with facts that a GPU has been given, and the failures taken from each before then.
+  std::vector<std::pair<const Kernel*, int64_t>> launched_;
 };
 
 }  // namespace safecuda::runtime

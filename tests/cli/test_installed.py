@@ -86,6 +86,36 @@ def test_a_header_serves_c_and_cpp_in_one_program(prefix):
     assert output_of("./a.out") == "3 0 11.75 0"
 
 
+def test_a_header_brings_the_tests_of_its_facts(prefix):
+    mock = BUILD / "tests/mock_cuda"
+    if not (mock / "libcuda.so.1").exists():
+        pytest.skip("the mock driver has not been built")
+    Path("facts.scu").write_text("""
+        __global__ void k(int n, int step, const short a[n] stride(step), int blocks) @ {block == blocks}
+            requires(ascending(a) && distinct(a)) {}""")
+    output_of(prefix / "bin" / "safecuda", "build", "facts.scu", "--arch", "sm_90", "-o", "facts.h")
+    Path("main.c").write_text("""
+        #include <stdio.h>
+        #include "facts.h"
+        void mock_cuda_capture(bool);
+        const char* mock_cuda_take_log(void);
+        static int16_t a[10000] = {1, 0};
+        int main(void) {
+          if (facts_k(2, 1, a, 2, 1, safecuda_on_cpu()) == SAFECUDA_LAUNCH_FAILED) puts(safecuda_last_error());
+          mock_cuda_capture(true); /* So that any address will do. */
+          const int failed = facts_k(9, 1, a, 9, 1, safecuda_on_stream((void*)16)) ||
+                             facts_k(4999, 2, a + 1, 9999, 0, safecuda_on_stream((void*)16));
+          puts(failed ? safecuda_last_error() : mock_cuda_take_log());
+          mock_cuda_capture(false);
+        }""")
+    folders = [flag for path in (prefix / "lib", mock) for flag in (f"-L{path}", f"-Wl,-rpath,{path}")]
+    output_of("cc", f"-I{prefix}/include", "main.c", *folders, "-lsafecuda_runtime", "-lcuda")
+    lines = output_of("./a.out").splitlines()
+    assert lines[0].endswith("`ascending(a)` is false: a[0] is 1, and a[1] is 0")
+    launched = [line[4:].split("_")[0] for line in lines if line.startswith("16: ") and "clear" not in line]
+    assert launched == ["hash", "k", "scan", "hash", "k"]
+
+
 @pytest.mark.skipif(shutil.which("rustc") is None, reason="needs rustc")
 def test_the_rust_example(prefix):
     source, lib = ROOT / "examples" / "rust" / "main.rs", prefix / "lib"

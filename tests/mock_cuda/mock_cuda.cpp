@@ -351,7 +351,10 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
   return note(stream, "copy " + std::to_string(bytes));
 }
 
-CUresult cuStreamSynchronize(CUstream) { return wait(); }
+CUresult cuStreamSynchronize(CUstream) {
+  if (state().on_wait) std::exchange(state().on_wait, nullptr)();
+  return wait();
+}
 
 CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
   return give(status, state().capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);

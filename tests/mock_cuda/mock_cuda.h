@@ -46,6 +46,7 @@ struct State {
   std::vector<std::string> log;
   int events_recorded = 0;
   std::function<void(void** parameters)> kernel;  // Stands for the code of every launch.
+  std::function<void()> on_wait;  // Stands for another thread, once, when a stream is next waited for.
 };
 
 State& state();
