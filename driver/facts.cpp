@@ -22,6 +22,7 @@ ir::Function gate_of(const ir::Function& entry) {
   gate.is_private = true;
   gate.shared_budget.reset();
   gate.body.clear();
+  std::erase_if(gate.setup, [&](ir::OpId id) { return gate[id].kind == ir::OpKind::Latch; });
   ir::Builder setup(gate, gate.setup, gate.span);
   gate.block_size = setup.i32(kGateThreads);
   gate.plan = {.parameters = entry.plan.parameters,

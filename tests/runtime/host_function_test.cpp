@@ -53,7 +53,7 @@ TEST_F(HostFunctionTest, WarnsOnceOfEachReadOfUnwrittenScratch) {
 }
 
 TEST_F(HostFunctionTest, ChecksWhatTheProofLeftToRunTime) {
-  EXPECT_TRUE(fails_with("overlaps", [&] { run("add(4, x, x, 0);", cpu); }));
+  EXPECT_TRUE(fails_with("overlaps", [&] { run("add(2, x, &x[n % 2 == 0], 0);", cpu); }));
   EXPECT_TRUE(fails_with("`t` would have a negative extent", [&] { run("int t[n] = {};", cpu, -1); }));
   EXPECT_TRUE(fails_with("2^40", [&] { run("int t[n][n][n] = {};", cpu, 1 << 30); }));
   EXPECT_TRUE(fails_with("run-time check failed", [&] { run("x[x[3]] = 1;", cpu); }));

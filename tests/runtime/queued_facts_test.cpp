@@ -154,6 +154,20 @@ TEST_F(QueuedFactsTest, AGateFailsForAnEmptyGrid) {
   EXPECT_EQ(run("slots", 0, first, 7, 0), "");
 }
 
+TEST_F(QueuedFactsTest, StateIsClearedAfterTheTestAndAGateHasNone) {
+  const Program last = program_of(R"(
+    __global__ void last(int n, const int a[n], int blocks) @ {block == blocks, thread == 32} requires(distinct(a)) {
+      latch done[2][blocks];
+      arrive(done[0][blockIdx.x]);
+    })");
+  launch(last, first, {kInfer, on_gpu(kFew), number(3)});
+  EXPECT_EQ(log(), "16: hash_few_int_0_true, 16: clear 32, 16: last");
+  EXPECT_FALSE(gpu.launches.back().starts_early);
+  gpu.log.clear();
+  launch(last, first, {kInfer, on_gpu(kFew), number(0)});
+  EXPECT_EQ(log(), "16: hash_few_int_0_true, 16: last");
+}
+
 TEST_F(QueuedFactsTest, AHostFunctionTestsOnceUntilTheArrayIsWritten) {
   const std::string slots = "slots(4096, a, 7, 1);";
   const std::string tested = "16: hash_few_int_0_true, 16: slots";
