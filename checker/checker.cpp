@@ -22,6 +22,8 @@ constexpr Advisor kAdvisor{guess_invariants,
                            place_barriers,
                            guess_writers,
                            guess_seats,
+                           guess_shares,
+                           guess_sources,
                            refutation,
                            [](const Analysis& analysis, const Question& question) {
                              return Witness(analysis, question).find_convincing();

@@ -40,7 +40,11 @@ void Proof::prove(const std::vector<bool>& relevant, ScratchClearing& scratch) {
   if (!analysis_.advisor.can_run(analysis_)) return;
 
   Results results;
-  if (prove_uniformity(analysis_)) results.pipelines = prove_pipelines(analysis_);
+  if (prove_uniformity(analysis_)) {
+    state_relayed_values(analysis_);
+    state_tickets(analysis_);
+    results.pipelines = prove_pipelines(analysis_);
+  }
   results.checks = prove_obligations(analysis_);
   const std::set<ir::OpId> cleared = shared_to_clear(analysis_);
   results.barriers = prove_races(analysis_, cleared);

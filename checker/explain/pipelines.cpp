@@ -45,8 +45,8 @@ Diagnostic unproved(const Analysis& a, const Failure& failure, claim::Counts cou
                    fmt::format("the checker cannot rule out that {}", doubt)};
   if (has_untracked_value(a, counts.all))
     error.remarks = {
-        "a count depends on what a slot holds, or on a loop's variable with no closed form, and the checker "
-        "follows neither"};
+        "a count depends on what a slot holds, which the checker follows only from one thread's store in the "
+        "same iteration, or on a loop's variable with no closed form"};
   error.remarks.emplace_back("give the producer and the consumers the same loops, on the same values");
   return error;
 }

@@ -1,6 +1,7 @@
 // The words of a race: who touches what, and what would order them.
 #include <fmt/format.h>
 
+#include "checker/explain/tickets.h"
 #include "checker/explain/words.h"
 
 namespace safecuda::checker {
@@ -121,6 +122,7 @@ Diagnostic describe(const Analysis& analysis, Failure& failure, const claim::Ord
         "the solver gave up: simplify the indices, or bound the sizes with `requires`");
   }
   diagnostic.notes.push_back(note);
+  if (!gap) note_unproved_ticket(analysis, shown, diagnostic);
   const auto* access_info = std::get_if<ir::AccessInfo>(&function[shown.at.op].attribute);
   if (access_info && access_info->view.file)
     diagnostic.notes.push_back({access_info->view, "through this view"});

@@ -1,6 +1,7 @@
 // The words for threads that go different ways, or differ in a value.
 #include <fmt/format.h>
 
+#include "checker/explain/parting.h"
 #include "checker/explain/words.h"
 
 namespace safecuda::checker {
@@ -8,19 +9,17 @@ namespace {
 
 using ir::OpKind;
 
-// Walks back from the disagreement to the test that the second thread fails, and to a parameter that varies.
+// Shows where the second thread goes another way, and a parameter that varies.
 void show_cause(const Analysis& a, const Point& at, Term value, Apart apart, Witness& witness,
                 Diagnostic& diagnostic) {
   Terms& t = a.terms;
-  Term cause = value;
-  for (const Term conjunct : t.conjuncts(at.condition)) {
-    if (witness.holds(a.threads.second(conjunct, apart))) continue;
-    cause = conjunct;
-    const auto origin = a.trace.origins.find(conjunct);
-    if (origin == a.trace.origins.end()) continue;
-    diagnostic.notes.push_back(
-        {origin->second, fmt::format("{} goes another way here", witness.second_thread())});
-    break;
+  const std::vector<Term> tests = t.conjuncts(at.condition);
+  const auto failed =
+      std::ranges::find_if(tests, [&](Term test) { return !witness.holds(a.threads.second(test, apart)); });
+  const Term cause = failed == tests.end() ? value : *failed;
+  if (failed != tests.end()) {
+    if (const std::optional<Note> parting = find_parting(a, at, apart, witness))
+      diagnostic.notes.push_back(*parting);
   }
   for (const Term term : applications(t, cause, kParameter)) {
     const Leaf& leaf = t[t[term].leaf()];

@@ -59,6 +59,13 @@ struct SumRule {
   Term addend;
 };
 
+// A claim that is true for all values of its symbols. It is brought to bear on each set of applications that
+// resemble the `patterns`.
+struct Law {
+  std::vector<Term> patterns;
+  Term claim;
+};
+
 // What occurs somewhere in a term.
 using Traits = uint16_t;
 inline constexpr Traits kThread = 1;
@@ -147,6 +154,8 @@ class Terms {
   void define(LeafId leaf, const SumRule& rule) { sums_.try_emplace(leaf, rule); }
   const ExitRule* exit_rule(Term term) const { return rule_in(exits_, term); }
   const SumRule* sum_rule(Term term) const { return rule_in(sums_, term); }
+  void state(Law law) { laws_.push_back(std::move(law)); }
+  const std::vector<Law>& laws() const { return laws_; }
 
   // Polynomials.
   Term constant(Wide value);
@@ -217,6 +226,7 @@ class Terms {
   Store<Term, Node> nodes_;
   std::map<LeafId, ExitRule> exits_;
   std::map<LeafId, SumRule> sums_;
+  std::vector<Law> laws_;
   std::unordered_multimap<size_t, Term> by_hash_;
   Term true_;
   Term false_;

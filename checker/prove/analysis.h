@@ -41,6 +41,21 @@ struct Seat {
   Term condition;
 };
 
+// Each run of an atomic addition may own as many numbers as it adds, from `first`, all of them under `room`.
+struct Share {
+  Term first;
+  Wide room = 0;
+};
+
+// A run of a store that may be the last before a load, wherever `given` holds.
+struct Source {
+  const Touch* store = nullptr;
+  Run run;
+  Term given;
+  // Loops' last iterations, each with another that is worth comparing.
+  std::vector<std::pair<Term, Term>> ends;
+};
+
 // The searches that the proofs leave to untrusted code. Whatever these give, no unsafe function is accepted.
 struct Advisor {
   GuessInvariants guess_invariants;
@@ -56,6 +71,11 @@ struct Advisor {
   std::vector<Run> (*guess_writers)(const Analysis&, const Demand&, const Access& write, const Run& first);
   // Seats that may be taken only after the access. One that waits for another's row comes after it.
   std::vector<Seat> (*guess_seats)(const Analysis&, const Access&);
+  // The likeliest comes first. `ticket` is what the addition gives, if that is followed.
+  std::vector<Share> (*guess_shares)(const Analysis&, const Touch& addition, Term amount, Term ticket);
+  // `writes` are all those to the load's array, or to its member of a ring's slots.
+  std::vector<Source> (*guess_sources)(const Analysis&, const Touch& load,
+                                       const std::vector<const Touch*>& writes);
   // The fault that would refute a Check, if one is worth looking for.
   Term (*refutation)(const Analysis&, const Obligation&, const Question& fails);
   std::optional<Model> (*convincing_example)(const Analysis&, const Question&);

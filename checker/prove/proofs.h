@@ -21,6 +21,10 @@ Question variation(const Analysis& analysis, const UniformClaim& claim);
 // Of each collective, and of each value with a level. True if no collective may diverge.
 bool prove_uniformity(const Analysis& analysis);
 
+// These state laws for the later proofs, and fail nothing. Control must be known to be uniform.
+void state_relayed_values(const Analysis& analysis);
+void state_tickets(const Analysis& analysis);
+
 // What lowering may do with a function's pipelines.
 struct PipelineFreedoms {
   std::vector<ir::OpId> lagging_rings;

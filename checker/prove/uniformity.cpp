@@ -8,6 +8,20 @@ using ir::OpKind;
 
 Traits varying_traits(Apart apart) { return apart.block ? kThread | kBlock : kThread; }
 
+// Whether a term names the thread only in quotients that an aligned group of this size shares, such as its
+// warp's number. The solver can take long to see that through the end of a loop.
+bool is_uniform_as_spelled(const Analysis& a, Term term, Wide size) {
+  bool is_uniform = true;
+  visit_subterms(a.terms, term, [&](Term part) {
+    const Node& node = a.terms[part];
+    if (node.kind == Kind::Div && node.args[0] == a.trace.thread && node.value % size == 0) return false;
+    const bool varies = a.terms.has(part, kThread);
+    is_uniform &= !varies || !node.args.empty();
+    return varies && is_uniform;
+  });
+  return is_uniform;
+}
+
 }  // namespace
 
 Question divergence(const Analysis& a, const Collective& place, const std::vector<Term>& values) {
@@ -16,7 +30,11 @@ Question divergence(const Analysis& a, const Collective& place, const std::vecto
   const bool single = group.unit != ir::Unit::Grid && t.value_of(group.size) == Wide{1};
   const Apart apart{.block = group.unit != ir::Unit::Thread && !single};
   const Term open = t.without(place.at.condition, place.agreed);
-  const auto varies = [&](Term term) { return t.has(term, varying_traits(apart)); };
+  const Wide size = group.unit == ir::Unit::Thread ? t.value_of(group.size).value_or(0) : 0;
+  const bool is_aligned = size > 1 && t.is(t.zero(t.mod(group.first, size)), true);
+  const auto varies = [&](Term term) {
+    return is_aligned ? !is_uniform_as_spelled(a, term, size) : t.has(term, varying_traits(apart));
+  };
   if ((single && group.unit == ir::Unit::Thread) || (!varies(open) && std::ranges::none_of(values, varies)))
     return {t.boolean(false)};
   const Term together = t.all({place.at.condition, a.threads.first_holds_second(group, apart),

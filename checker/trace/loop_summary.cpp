@@ -59,7 +59,6 @@ LoopSummary::LoopSummary(Terms& terms, Trace& trace, Recurrences& recurrences, P
       recurrences_(recurrences),
       probe_(std::move(probe)),
       proves_(std::move(proves)),
-      guess_invariants_(guess_invariants),
       forms_(probe_.variables.size()),
       invariants_(terms.boolean(true)),
       ranges_(terms.boolean(true)) {
@@ -67,11 +66,15 @@ LoopSummary::LoopSummary(Terms& terms, Trace& trace, Recurrences& recurrences, P
   find_affine();
   find_saturating();
   find_tables();
-  find_takes();
+  find_overwritten();
+  std::vector<Term> known(forms_.size());
+  std::ranges::transform(forms_, known.begin(), &Form::always);
+  const LoopGuesses guesses = guess_invariants(t_, probe_, known);
   make_opaque();
+  find_end(guesses.ends);
   if (!drop_all_wraps()) drop_wraps();
   if (!last_) find_last();
-  find_invariants();
+  find_invariants(guesses.invariants);
 }
 
 std::optional<size_t> LoopSummary::variable_of(Term term) const {
@@ -239,21 +242,18 @@ void LoopSummary::find_saturating() {
   }
 }
 
-// `for (long t = take(c, 1); t < n; t = take(c, 1))`, and a variable that follows such a one.
-void LoopSummary::find_takes() {
+// `live = t > step;`, or `for (long t = take(c, 1); t < n; t = take(c, 1))`, and what follows such a
+// variable.
+void LoopSummary::find_overwritten() {
   const Term k = probe_.iteration;
   const auto is_known = [&](Term leaf) { return !variable_of(leaf) || forms_[*variable_of(leaf)].always; };
   for (bool found = true; std::exchange(found, false);) {
     for (size_t i = 0; i < forms_.size(); i++) {
       const Carried& variable = probe_.variables[i];
-      if (forms_[i].always || !ir::is_integer(variable.type) ||
+      if (forms_[i].always || (!ir::is_integer(variable.type) && variable.type != ir::Type::Bool) ||
           !std::ranges::all_of(applications(t_, variable.next, kPlaceholder), is_known))
         continue;
       const Term previous = closed(variable.next, t_.add(k, -1));
-      const auto is_own_take = [&](Term leaf) {
-        return t_[t_[leaf].leaf()].role == Role::Taken && varies(leaf);
-      };
-      if (std::ranges::none_of(applications(t_, previous, kTaken), is_own_take)) continue;
       const Term value = t_.choice(t_.zero(k), variable.start, previous);
       forms_[i] = {value, value};
       found = true;
@@ -299,8 +299,8 @@ bool LoopSummary::drop_all_wraps() {
   const Term claim = t_.all(fits);
   const Term next = t_.add(k, 1);
   if (proves_(at(claim, t_.constant(0))) &&
-      proves_(t_.implies(t_.all({claim, goes_on(), admits(next)}), at(claim, next)))) {
-    ranges_ = claim;
+      proves_(t_.implies(t_.all({ranges_, claim, goes_on(), admits(next)}), at(claim, next)))) {
+    ranges_ = t_.all({ranges_, claim});
     return true;
   }
   forms_ = wrapping;

@@ -6,8 +6,9 @@
 //   start + k * step        where it moves by an invariant amount, or counts up to an invariant end;
 //   a Table over k          where running the first iterations finds the loop's end or a cycle, as with
 //                           doubling, halving and ping-pong indices;
-//   the last take           where it holds what the previous iteration took from a counter;
-//   f(k, its inputs)        otherwise, for an unknown function f. Since a loop is deterministic, threads with
+//   what was last computed  where an iteration does not read it before it assigns it, as with a flag or a
+//   take; f(k, its inputs)        otherwise, for an unknown function f. Since a loop is deterministic,
+//   threads with
 //                           equal inputs hold equal values, which is all that uniformity needs.
 #pragma once
 
@@ -43,8 +44,12 @@ struct Probe {
   Term finishes{};  // An iteration that has begun reaches its end.
 };
 
-// Claims that may be true in each iteration, over the variable's placeholder and the probe's iteration.
-using GuessInvariants = std::vector<Term> (*)(Terms&, const Probe&, const Carried& variable);
+struct LoopGuesses {
+  std::vector<Term> ends;        // Iterations that the loop may never get past.
+  std::vector<Term> invariants;  // Over the probe's iteration, and the variables with no closed form.
+};
+// `forms` has each variable's value in the probe's iteration, or nothing.
+using GuessInvariants = LoopGuesses (*)(Terms&, const Probe&, const std::vector<Term>& forms);
 
 // Gives one unknown function to all the loops that compute the same thing.
 // A loop's variable, or the iteration in which it ends, is a function of the loop's inputs, and a few terms
@@ -125,24 +130,24 @@ class LoopSummary {
   void find_affine();
   void find_saturating();
   void find_tables();
-  void find_takes();
+  void find_overwritten();
   void make_opaque();
   bool drop_all_wraps();
   void drop_wraps();
   void find_last();
-  void find_invariants();
+  void find_end(const std::vector<Term>& guesses);
+  void find_invariants(const std::vector<Term>& guesses);
 
   Terms& t_;
   Trace& trace_;
   Recurrences& recurrences_;
   Probe probe_;
   Proves proves_;
-  GuessInvariants guess_invariants_;
   std::vector<Form> forms_;
   Term last_;
   bool breaks_ = true;  // Something other than a For's header may end it.
   Term invariants_;
-  Term ranges_;  // The variables that were shown not to wrap lie in their types.
+  Term ranges_;  // Bounds on the iteration, and on the variables that were shown not to wrap.
   mutable std::unordered_map<Term, bool> varies_;
 };
 

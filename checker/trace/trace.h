@@ -33,6 +33,7 @@ struct Loop {
   Term admits{};           // Where only the header ends the loop: it lets this iteration begin.
   size_t calls = 0;        // How many it stands in.
   bool may_stall = false;  // It holds a loop that may never end.
+  int position = 0;        // Of its first point.
 };
 
 // A variable that a loop assigns.
@@ -220,7 +221,8 @@ struct Trace {
   std::deque<Context> contexts;
   std::map<LeafId, VariableRule> opaque_variables;
 
-  std::vector<Touch> touches;  // All that are not `unsafe`.
+  std::vector<Touch> touches;           // All that are not `unsafe`.
+  std::set<ir::OpId> written_unsafely;  // Storage that is written in ways that those leave out.
   std::vector<Access> accesses;
   std::map<ir::OpId, const Context*> declarations;  // Of Shared storage, and of Slots.
   std::vector<Obligation> obligations;              // The Checks and Requires that are not yet proved.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "checker/smt/prover.h"
+#include "checker/trace/bit_counts.h"
 #include "checker/trace/loop_summary.h"
 #include "checker/trace/stretches.h"
 
@@ -164,6 +165,7 @@ class Tracer {
   std::vector<bool> relevant_;
   GuessInvariants guess_invariants_;
   Recurrences recurrences_{t_};
+  BitCounts bit_counts_{t_};
 
   State state_;
   std::vector<Jump> jumps_;  // Exits whose targets have not been reached.

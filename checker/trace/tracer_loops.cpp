@@ -45,6 +45,7 @@ std::optional<Counter> Tracer::counter_of(OpId id) {
 // The caller has set the state at the top of the iteration.
 void Tracer::run_iteration(OpId id, Term iteration, const std::optional<Counter>& counter) {
   const LoopId loop = trace_.loops.add({iteration, {}, {}, state_.condition});
+  trace_.loops[loop].position = position_;
   Context inner = *context_;
   inner.loops.push_back(loop);
   within(std::move(inner), [&] {

@@ -143,6 +143,7 @@ void Tracer::trace_access(OpId id, const ir::MemoryAccess& memory) {
   const OpId storage = backing_storage(function_, memory.storage);
   if (is_unsafe(op)) {
     if (memory.mode != Mode::Write) trace_.read_unsafely.insert(storage);
+    if (writes) trace_.written_unsafely.insert(storage);
     return;
   }
   if (!memory.array || memory.mode == Mode::Any)

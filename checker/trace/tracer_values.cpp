@@ -47,6 +47,19 @@ bool can_multiply(const Terms& terms, Term a, Term b) {
          bits(a, left) + bits(b, right) <= 100;
 }
 
+// The size of the aligned groups of threads in which each warp has the same values, lane by lane.
+Wide span_of_equal_warps(Terms& t, Term value, Term thread, Wide width) {
+  Wide span = t.range(thread).high + 1;
+  Rewriter in_next_warp(t, kThread, [&](Term term, const std::vector<Term>&) -> std::optional<Term> {
+    const Node& node = t[term];
+    if (node.kind != Kind::Div || node.args[0] != thread || node.value <= width) return std::nullopt;
+    span = gcd(span, node.value);
+    return term;
+  });
+  in_next_warp.replace(thread, t.add(thread, width));
+  return in_next_warp(value) == value && span % width == 0 ? span : width;
+}
+
 }  // namespace
 
 Interval Tracer::range_of(ir::Type type) {
@@ -64,11 +77,7 @@ Term Tracer::opaque_function(OpId id) {
   const int variant = op.kind == OpKind::Math ? static_cast<int>(op.info<ir::MathFunction>()) : 0;
   const auto [known, is_new] = functions_.try_emplace(
       {static_cast<int>(op.kind), static_cast<int>(op.type), static_cast<int>(operand), variant});
-  const bool counts_bits = ir::is_of(op.kind, ir::OpClass::BitCount);
-  if (is_new) {
-    known->second = t_.declare(
-        {Role::Opaque, counts_bits ? Interval{0, Wide{8} * ir::size_of(operand)} : range_of(op.type)});
-  }
+  if (is_new) known->second = t_.declare({Role::Opaque, range_of(op.type)});
   return t_.apply(known->second, trace_.values_of(op.operands));
 }
 
@@ -86,9 +95,12 @@ Term Tracer::primitive(OpId id) {
   const Term a = value(op.left());
   const Term b = value(op.operands.back());
   if (op.kind == OpKind::Select) return t_.choice(t_.truth(a), value(ir::select_parts(op).then), b);
-  if (ir::is_float(op.type) || ir::is_float(function_[op.operand()].type) ||
-      ir::is_of(op.kind, ir::OpClass::BitCount, ir::OpClass::Math)) {
-    return opaque_function(id);
+  const ir::Type operand = function_[op.operand()].type;
+  if (ir::is_float(op.type) || ir::is_float(operand) || op.kind == OpKind::Math) return opaque_function(id);
+  if (ir::is_of(op.kind, ir::OpClass::BitCount)) {
+    const BitCounts::Count count = bit_counts_.count(op.kind, 8 * ir::size_of(operand), a);
+    assume(count.fact);
+    return count.value;
   }
   if (op.kind == OpKind::Convert || op.kind == OpKind::BitCast) return conversion(id);
   if (op.type != ir::Type::Bool) return integer_primitive(id);
@@ -252,12 +264,20 @@ Term Tracer::vote(OpId id) {
   const Op& op = function_[id];
   const Term own = value(ir::vote_parts(op).value);
   const Term width = value(ir::vote_parts(op).width);
-  const Term warp = t_.quotient(trace_.thread, width);
+  const auto lanes = t_.value_of(width);
+  const Term span =
+      lanes > Wide{0} ? t_.constant(span_of_equal_warps(t_, own, trace_.thread, *lanes)) : width;
+  const Term warp = t_.quotient(trace_.thread, span);
   const Interval masks{0, (Wide{1} << std::clamp<Wide>(t_.range(width).high, 1, 32)) - 1};
   const ir::VoteKind kind = op.info<ir::VoteKind>();
-  if (kind == ir::VoteKind::MatchAny) return opaque(id, masks, {warp, own});
-  if (kind == ir::VoteKind::Ballot) return opaque(id, masks, {warp});
-  const Term result = opaque(id, {0, 1}, {warp});
+  if (kind == ir::VoteKind::Ballot || kind == ir::VoteKind::MatchAny) {
+    const bool matches = kind == ir::VoteKind::MatchAny;
+    const Term mask = opaque(id, masks, matches ? std::vector{span, warp, own} : std::vector{span, warp});
+    const Term bit = matches ? t_.constant(1) : own;
+    assume(t_.all({t_.eq(bit_counts_.bit(mask, t_.remainder(trace_.thread, width)), bit), t_.le(bit, mask)}));
+    return mask;
+  }
+  const Term result = opaque(id, {0, 1}, {span, warp});
   assume(kind == ir::VoteKind::All ? t_.le(result, own) : t_.le(own, result));
   return result;
 }

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "checker/logic/axioms/laws.h"
 #include "checker/logic/axioms/lemmas.h"
 #include "checker/logic/rewrite.h"
 
@@ -167,6 +168,10 @@ const std::vector<Axiom>& axioms() {
        "A loop goes on after each iteration before its last.",
        {WrongIteration},
        earlier_iterations},
+      {"laws",
+       "Ranks among votes grow. Where it is proved, tickets are apart and a load gives what was stored.",
+       {Meeting, Counts, ExactCounts},
+       instances_of_laws},
       {"disjoint-takes",
        "Takes do not overlap until their counter saturates. One that is never made counts as saturated.",
        {Meeting},

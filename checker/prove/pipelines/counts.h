@@ -17,6 +17,9 @@ class Counts {
   Term is_declared() const { return root_.condition; }
   const std::vector<Term>& facts() const { return facts_; }
 
+  Term in(ThreadRange group, Term term);
+  bool must_finish(const Loop& loop, const Point& point);
+
   // The group is at the point, and all else that this tells.
   Term reaches(ThreadRange group, const Point& point);
 
@@ -31,8 +34,6 @@ class Counts {
  private:
   using Uses = std::span<const SlotUse* const>;
 
-  Term in(ThreadRange group, Term term);
-  bool must_finish(const Loop& loop, const Point& point);
   void add_uses(const Endpoint& end, Uses uses, size_t depth, Term known, const Point* until,
                 std::vector<Term>& addends);
   Term count(const Endpoint& end, Uses uses, size_t depth, Term known, const Point* until);

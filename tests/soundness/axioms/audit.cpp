@@ -39,6 +39,8 @@ struct Audit::Theory {
         loops[probe.subject] = &trace.loops[claim->at.context->loops.back()];
     }
     for (const checker::Access& access : trace.accesses) accesses[access.at.op] = &access;
+    checker::state_relayed_values(analysis);
+    checker::state_tickets(analysis);
     barriers = checker::written_barriers(analysis);
     networks = checker::find_networks(probed.function);
     std::erase_if(networks, [&](const checker::Network& all) { return !trace.rings.contains(all.rings[0]); });
@@ -55,7 +57,12 @@ struct Audit::Theory {
   checker::Prover prover{terms, solver};
   checker::Trace trace;
   checker::TwoThreads threads{terms, trace};
-  checker::Advisor advisor{};  // Nothing here searches.
+  const checker::Advisor advisor = [] {
+    checker::Advisor for_laws{};  // Nothing else here searches.
+    for_laws.guess_shares = checker::guess_shares;
+    for_laws.guess_sources = checker::guess_sources;
+    return for_laws;
+  }();
   checker::Failures failures;
   checker::Analysis analysis;
 
@@ -273,7 +280,12 @@ class LaunchAudit {
            }),
            theory_.barriers.empty() ? 0 : kPairsOfAccesses, &LaunchAudit::test_order);
     sample(events_where([&](const Event& event, const ProbePlace& probe) {
-             return probe.moment == Moment::Value && t_.has(place_of(event)->value, checker::kTaken);
+             const Term value = place_of(event)->value;
+             const auto is_governed = [&](const checker::Law& law) {
+               return contains(t_, value, law.patterns[0]);
+             };
+             return probe.moment == Moment::Value &&
+                    (t_.has(value, checker::kTaken) || std::ranges::any_of(t_.laws(), is_governed));
            }),
            kPairsOfTakes, &LaunchAudit::test_takes);
     sample(events_where(

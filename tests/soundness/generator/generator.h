@@ -244,6 +244,21 @@ class Generator {
   void loop_body(const Scope& scope);
   void take(const Scope& scope);
 
+  // idioms.cpp
+  void use_idiom(const Scope& scope);
+  void with_cells(const Scope& scope, int count, const std::function<void(const Text&)>& body);
+  void loop_until_equal(const Scope& scope);
+  void move_under_guard(const Scope& scope);
+  void halve_under_guard(const Scope& scope);
+  void flag_last_trip(const Scope& scope);
+  void count_known_bits(const Scope& scope);
+  void vote_alike(const Scope& scope);
+  void place_by_votes(const Scope& scope);
+  void draw_tickets(const Scope& scope);
+  void relay_through_cell(const Scope& scope);
+  Text relay_through_slot();
+  Specimen idiom_kernel();
+
   // tracked.cpp
   void try_corner(const Scope& scope);
   void track_value(const Scope& scope);

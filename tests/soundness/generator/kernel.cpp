@@ -49,6 +49,7 @@ Specimen Generator::tile_kernel(int most_statements) {
 Specimen Generator::short_kernel(int /*most_statements*/) {
   using G = Generator;
   auto_sync_ = !dice_.one_in(3);
+  if (dice_.one_in(3)) return idiom_kernel();
   threads_ = dice_.among({2, 4, 8});
   return kernel_around([&] {
     if (dice_.one_in(10)) {

@@ -26,6 +26,7 @@ void Generator::statement(Scope& scope) {
   if (dice_.one_in(7)) return track_value(scope);
   if (dice_.one_in(7)) return try_corner(scope);
   if (dice_.one_in(7)) return try_edge(scope);
+  if (dice_.one_in(9)) return use_idiom(scope);
   if (dice_.one_in(12)) return steer_by_floats(scope);
   if (dice_.one_in(12)) return dice_.one_in(2) ? compute_twice(scope) : steer_indirectly(scope);
   const int choice = may_nest ? dice_.below(24) : dice_.below(11);
