@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "checker/accept/proof.h"
+#include "checker/algebra/choose_lemmas.h"
 #include "checker/explain/examples.h"
 #include "checker/explain/witness.h"
 #include "checker/place/place.h"
@@ -15,7 +16,7 @@ namespace safecuda::checker {
 namespace {
 
 constexpr Advisor kAdvisor{guess_invariants,
-                           pin_factors,
+                           {pin_factors, choose_lemmas},
                            needs_uniform_gaps,
                            with_shared_layout,
                            can_run,

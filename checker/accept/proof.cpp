@@ -12,7 +12,7 @@ VerifiedModule::VerifiedModule(const ir::Module& module) : scratch(ir::verify(mo
 
 Proof::Proof(ir::Function& function, const Options& options, const Advisor& advisor, Solver& solver)
     : function_(function),
-      prover_(terms_, solver, advisor.find_model),
+      prover_(terms_, solver, advisor.heuristics),
       analysis_{function, options, advisor, terms_, prover_, trace_, threads_, failures_} {}
 
 void Proof::run(const std::vector<bool>& relevant, VerifiedModule& module) {

@@ -7,6 +7,7 @@ namespace safecuda::checker {
 namespace {
 
 constexpr int kMaxShrinkQuestions = 150;
+constexpr int kMaxLeftOpen = 3;  // Fixed factors make large numbers, on which the solver is slow to give up.
 constexpr Wide kSmall = 1024;
 
 // Parameters are made small first, as they are what the reader is shown. But the first iteration that
@@ -26,30 +27,15 @@ int shrink_order(Role role, bool iterations_first) {
   return 6;
 }
 
-// The symbol that occurs in the most divisors and factors, parameters before others.
-std::optional<Term> busiest_factor(const Terms& terms, Term formula) {
-  std::map<Term, int> weights;
-  visit_subterms(terms, formula, [&](Term term) {
-    const Node& node = terms[term];
-    const bool divides = node.kind == Kind::Quotient || node.kind == Kind::Remainder;
-    if (divides || node.kind == Kind::Product) {
-      for (const Term factor : std::span(node.args).subspan(divides ? 1 : 0)) {
-        for (const Term leaf : applications(terms, factor, ~Traits{0})) {
-          if (terms[leaf].args.empty()) weights[leaf] += terms.has(leaf, kParameter) ? 3 : 1;
-        }
-      }
-    }
-    return terms.has(term, kNonlinear);
-  });
-  if (weights.empty()) return std::nullopt;
-  return std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; })->first;
-}
-
 // Fixes one leaf after another at the least size that still allows a formula.
 class Shrinker {
  public:
   Shrinker(Terms& terms, Prover& prover, Term formula, Model model)
-      : t_(terms), prover_(prover), formula_(formula), model_(std::move(model)) {}
+      : t_(terms),
+        prover_(prover),
+        formula_(formula),
+        model_(std::move(model)),
+        has_products_(terms.has(formula, kNonlinear)) {}
 
   // Those that can be small go first, since fixing them leaves the rest linear.
   Model shrink(bool iterations_first) {
@@ -62,7 +48,7 @@ class Shrinker {
     for (const Term leaf : leaves) {
       const bool cannot_wait = iterations_first && role(leaf) == Role::Iteration;
       if (cannot_wait || magnitude(model_.value(leaf)) <= kSmall ||
-          allows(t_.inside(current(leaf), {-kSmall, kSmall}))) {
+          allows(current(leaf), t_.inside(current(leaf), {-kSmall, kSmall}))) {
         fix(current(leaf));
       } else {
         large.push_back(leaf);
@@ -78,23 +64,32 @@ class Shrinker {
     return leaf;
   }
 
-  bool allows(Term bound) {
-    if (questions_ >= kMaxShrinkQuestions) return false;
+  // Only a model is of use here, so a product is not worth the prover's lemmas.
+  bool allows(Term leaf, Term bound) {
+    if (questions_ >= kMaxShrinkQuestions || left_open_ >= kMaxLeftOpen) return false;
     questions_ += t_.has(formula_, kNonlinear | kBitwise) ? 3 : 1;
-    Answer answer = prover_.solve(t_.all({formula_, bound}), Effort::Quick);
-    if (answer.model) model_ = std::move(*answer.model);
-    return answer.verdict == Verdict::Possible;
+    const auto solve = [&](Term easier) {
+      Answer answer = prover_.solve(easier, Effort::Quick);
+      left_open_ += has_products_ && answer.verdict == Verdict::Unknown ? 1 : 0;
+      return answer;
+    };
+    const Term asked = t_.all({formula_, bound});
+    std::optional<Model> model = t_.has(asked, kNonlinear) ? vary_factor(t_, asked, model_, leaf, solve)
+                                                           : solve(with_plain_wraps(t_, asked)).model;
+    if (!model || !model->holds(asked)) return false;
+    model_ = std::move(*model);
+    return true;
   }
 
   void fix(Term leaf) {
-    if (model_.value(leaf) < 0) allows(t_.not_negative(leaf));
+    if (model_.value(leaf) < 0) allows(leaf, t_.not_negative(leaf));
     const Term size = t_.scale(leaf, model_.value(leaf) < 0 ? -1 : 1);
     // Try sizes in growing steps, then halve the gap.
     for (Wide low = std::max<Wide>(t_.range(size).low, 0);
          low < model_.value(size) && questions_ < kMaxShrinkQuestions;) {
       const Wide guess =
           std::min(low < 4 ? low : low * std::min(low, kSmall), (low + model_.value(size) - 1) / 2);
-      if (!allows(t_.inside(size, {0, guess}))) low = guess + 1;
+      if (!allows(leaf, t_.inside(size, {0, guess}))) low = guess + 1;
     }
     const Term chosen = t_.constant(model_.value(leaf));
     if (t_[leaf].kind == Kind::Apply && t_[leaf].args.empty()) {
@@ -108,8 +103,10 @@ class Shrinker {
   Prover& prover_;
   Term formula_;
   Model model_;
+  bool has_products_;  // At the start.
   std::vector<std::pair<Term, Term>> fixed_;
   int questions_ = 0;
+  int left_open_ = 0;
 };
 
 }  // namespace
@@ -128,24 +125,6 @@ bool can_run(const Analysis& analysis) {
   if (!culprit->op && culprit != points.begin()) --culprit;
   analysis.failures.add({claim::Plain::CanRun, *culprit});
   return false;
-}
-
-// Looks for a model by giving values to enough symbols to make the formula linear: those of a near miss,
-// then small ones, then large ones.
-std::optional<Model> pin_factors(Terms& terms, Term formula, Model near_miss, const LinearSolve& solve) {
-  for (const std::optional<Wide> wanted : {std::optional<Wide>{}, {3}, {Wide{1} << 16}}) {
-    Term pinned = formula;
-    while (const std::optional<Term> symbol = busiest_factor(terms, pinned)) {
-      const Interval range = terms.range(*symbol);
-      const Term value =
-          terms.constant(std::clamp(wanted.value_or(near_miss.value(*symbol)), range.low, range.high));
-      pinned = terms.all({substitute(terms, pinned, *symbol, value), terms.eq(*symbol, value)});
-    }
-    if (terms.is(pinned, false)) continue;
-    std::optional<Model> model = solve(pinned);
-    if (model && model->holds(formula)) return model;
-  }
-  return {};
 }
 
 // A formula knows only a few iterations of a loop without a closed form.

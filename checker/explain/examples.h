@@ -11,6 +11,14 @@ std::optional<Model> pin_factors(Terms& terms, Term formula, Model near_miss, co
 std::optional<Occasion> review_example(const Analysis& analysis, Term formula, Model& model, int round);
 Term refutation(const Analysis& analysis, const Obligation& check, const Question& fails);
 
+// As `pin_factors`, but it starts from a model in which it lets just the leaf change.
+std::optional<Model> vary_factor(Terms& terms, Term formula, Model& model, Term leaf,
+                                 const LinearSolve& solve);
+
+// An equivalent formula. The solver is slow over wraps within wraps, and over a number that is taken apart
+// and put together again.
+Term with_plain_wraps(Terms& t, Term formula);
+
 // A condition without data that implies this one, or if not `wanted` is implied by it.
 Term whatever_the_data(Terms& t, Term condition, bool wanted);
 

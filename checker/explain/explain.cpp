@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "checker/explain/giving_up.h"
 #include "checker/explain/words.h"
 
 namespace safecuda::checker {
@@ -58,15 +59,21 @@ Diagnostic describe(const Analysis& a, Failure& failure, const claim::Holds& cla
     advise({op.info<ir::CheckInfo>().view, "through this view"}, op.info<ir::CheckInfo>().fix);
   }
   if (witness) witness.illustrate(error);
+  if (!witness) explain_giving_up(a, failure, {"this can happen", {claim.obligation->claim}}, error);
   return error;
 }
 
 Diagnostic describe(const Analysis& a, Failure& failure, const claim::NeedsNoCheck& claim) {
   const ir::Op& op = a.function[failure.at.op];
-  return denied_check(op.span, op.info<ir::CheckInfo>().kind == ir::CheckKind::Assert
-                                   ? "it does not follow from the parameters' conditions"
-                               : claim.on_data ? "it depends on data, or on a value that is not tracked"
-                                               : "the solver gave up on it");
+  const auto& info = op.info<ir::CheckInfo>();
+  if (info.kind == ir::CheckKind::Assert)
+    return denied_check(op.span, "it does not follow from the parameters' conditions");
+  if (claim.on_data) return denied_check(op.span, "it depends on data, or on a value that is not tracked");
+  Diagnostic error = denied_check(op.span, fmt::format("in case {}", fmt::join(info.message, "?")));
+  error.remarks = {"a test with an `if` just before it needs no proof"};
+  const Term tested = a.trace.value(ir::obligation_parts(op).condition);
+  explain_giving_up(a, failure, {"the check can fail", {tested}}, error);
+  return error;
 }
 
 Diagnostic describe(const Analysis& a, Failure& failure, const claim::InBounds& claim) {
@@ -74,7 +81,8 @@ Diagnostic describe(const Analysis& a, Failure& failure, const claim::InBounds& 
   Witness witness(a, failure.question, failure.model);
   Diagnostic error{witness ? Code::Bounds : Code::Unproved, a.function[failure.at.op].span,
                    fmt::format("this access may leave `{}`, and no check guards it", array),
-                   witness ? "in " + witness.first_thread() : "the solver gave up"};
+                   witness ? "in " + witness.first_thread() : ""};
+  if (!witness) explain_giving_up(a, failure, {"the index is in range", claim.touch->coordinates}, error);
   if (witness) witness.illustrate(error);
   return error;
 }

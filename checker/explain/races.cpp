@@ -1,6 +1,7 @@
 // The words of a race: who touches what, and what would order them.
 #include <fmt/format.h>
 
+#include "checker/explain/giving_up.h"
 #include "checker/explain/tickets.h"
 #include "checker/explain/words.h"
 
@@ -118,8 +119,8 @@ Diagnostic describe(const Analysis& analysis, Failure& failure, const claim::Ord
     diagnostic.code = gap ? Code::Race : failure.is_past_limit ? Code::Limit : Code::Unproved;
     diagnostic.message =
         fmt::format("the checker cannot rule out that two {} touch one element of `{}`", who, array);
-    diagnostic.remarks.emplace_back(
-        "the solver gave up: simplify the indices, or bound the sizes with `requires`");
+    explain_giving_up(analysis, failure, {"their indices can be equal", shown.coordinates, &shown},
+                      diagnostic);
   }
   diagnostic.notes.push_back(note);
   if (!gap) note_unproved_ticket(analysis, shown, diagnostic);

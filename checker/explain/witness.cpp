@@ -4,9 +4,21 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "checker/logic/scrambling.h"
 #include "ir/evaluate/primitive.h"
 
 namespace safecuda::checker {
+namespace {
+
+constexpr const char* kWiden =
+    "compute it in a wider type, as in `(long)a * b`, or bound its operands with `requires`";
+
+std::string wrap_of(ir::Type type, Wide exact) {
+  return fmt::format("{} wraps to {}", exact, ir::integer_value(ir::integer_scalar(type, exact)));
+}
+
+}  // namespace
+
 Witness::Witness(const Analysis& analysis, const Question& question, std::optional<Model> model)
     : a_(analysis),
       t_(analysis.terms),
@@ -157,7 +169,11 @@ void Witness::illustrate(Diagnostic& diagnostic) {
   }
   example.touches = touches(diagnostic.span);
   example.threads = a_.function.plan.threads;
-  if (needs_overflow()) blame_overflow(diagnostic);
+  if (needs_overflow()) {
+    blame_overflow(diagnostic);
+  } else {
+    note_unsigned_wrap(diagnostic);
+  }
   if (untracked) {
     diagnostic.remarks.insert(
         diagnostic.remarks.begin(),
@@ -174,17 +190,53 @@ void Witness::illustrate_unless_overflow(Diagnostic& diagnostic) {
   if (!needs_overflow()) illustrate(diagnostic);
 }
 
+// Unsigned arithmetic may be meant to wrap, so the error keeps its code and its place.
+void Witness::note_unsigned_wrap(Diagnostic& diagnostic) {
+  std::vector<Term> nothing_wraps;
+  Rewriter unbounded(t_, ~Traits{0}, [&](Term term, const std::vector<Term>& args) -> std::optional<Term> {
+    if (t_[term].kind != Kind::Wrap || holds_scrambled(t_, term)) return std::nullopt;
+    nothing_wraps.push_back(t_.inside(args[0], t_.range(term)));
+    return args[0];
+  });
+  // Other wraps may happen in the example, and lead to nothing.
+  std::vector<Term> by_a_wrap = t_.conjuncts(fault_);
+  try {
+    std::erase_if(by_a_wrap, [&](Term conjunct) { return holds(unbounded(conjunct)); });
+    if (by_a_wrap.empty()) return;
+    const Term exact = unbounded(formula_);
+    if (a_.prover.solve(t_.all({exact, t_.all(nothing_wraps)}), Effort::Quick).model) return;
+  } catch (const TooLarge&) {
+    return;  // Only a hash has such numbers.
+  }
+  const Term cause = t_.all(by_a_wrap);
+  for (ir::OpId id{0}; id.index < std::ssize(a_.trace.values); id.index++) {
+    const Term result = a_.trace.values[id.index];
+    if (!result || t_[result].kind != Kind::Wrap || !a_.function[id].span.file) continue;
+    for (const Term term : for_each_thread(result)) {
+      if (t_[term].kind != Kind::Wrap || !contains(t_, cause, term)) continue;
+      const Wide exact = value(t_[term].args[0]);
+      if (exact == value(term)) continue;
+      const ir::Type type = t_[term].type();
+      diagnostic.notes.push_back(
+          {a_.function[id].span,
+           fmt::format("it takes this wrap in `{}`: {}", ir::name_of(type), wrap_of(type, exact))});
+      diagnostic.remarks = {
+          exact < 0 ? "an unsigned number cannot be negative: test for that first, or use a signed type"
+                    : kWiden};
+      return;
+    }
+  }
+}
+
 void Witness::blame_overflow(Diagnostic& diagnostic) {
   diagnostic.code = Code::Overflow;
-  diagnostic.remarks = {
-      "compute it in a wider type, as in `(long)a * b`, or bound its operands with `requires`"};
+  diagnostic.remarks = {kWiden};
   const auto blame = [&](ir::OpId op, Wide exact) {
     const ir::Type type = a_.function[op].type;
     diagnostic.notes.insert(diagnostic.notes.begin(), {diagnostic.span, "so " + diagnostic.message});
     diagnostic.span = a_.function[op].span;
     diagnostic.message = fmt::format("this may not fit in `{}`", ir::name_of(type));
-    diagnostic.label =
-        fmt::format("{} wraps to {}", exact, ir::integer_value(ir::integer_scalar(type, exact)));
+    diagnostic.label = wrap_of(type, exact);
   };
   for (const ListedOverflow& listed : a_.trace.listed_overflows) {
     for (const Term iteration : for_each_thread(listed.iteration)) {

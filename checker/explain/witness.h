@@ -23,7 +23,7 @@ class Witness {
   std::string message(const ir::Message& pieces, const std::vector<Term>& shown);
 
   // Adds the example, in words and as data. If only a wrap leads to the fault, this makes the diagnostic
-  // error[overflow], at the operation that wraps.
+  // error[overflow], at the operation that wraps. An unsigned wrap gets a note.
   void illustrate(Diagnostic& diagnostic);
   // Two threads do differ even if only after a wrap, so this adds nothing in that case.
   void illustrate_unless_overflow(Diagnostic& diagnostic);
@@ -37,6 +37,7 @@ class Witness {
   std::vector<Example::Touch> touches(Span span);
   void describe_argument(Term argument, std::map<std::string, std::vector<Wide>>& arguments);
   void blame_overflow(Diagnostic& diagnostic);
+  void note_unsigned_wrap(Diagnostic& diagnostic);
   std::optional<Example::Element> input_element(Term load);
 
   const Analysis& a_;

@@ -59,7 +59,7 @@ struct Source {
 // The searches that the proofs leave to untrusted code. Whatever these give, no unsafe function is accepted.
 struct Advisor {
   GuessInvariants guess_invariants;
-  ModelFinder find_model;
+  Heuristics heuristics;
   bool (*needs_uniform_gaps)(const ir::Function&);
   // A copy of the function, from which only the offsets, strides and totals of shared memory are taken.
   ir::Function (*with_shared_layout)(const Analysis&);

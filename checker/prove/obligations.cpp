@@ -20,7 +20,7 @@ std::vector<SettledCheck> prove_obligations(const Analysis& a) {
     if (answer.model) {
       require(a, claim::Holds{&obligation}, at, refutes, answer);
     } else if (!proved && a.options.deny_runtime_checks) {
-      a.failures.add({claim::NeedsNoCheck{settled.back().on_data}, at});
+      a.failures.add({claim::NeedsNoCheck{settled.back().on_data}, at, fails});
     }
   }
   return settled;

@@ -9,6 +9,7 @@ namespace safecuda::checker {
 namespace {
 
 // In Z3's steps, of which it takes about a million a second.
+constexpr unsigned kGlanceSteps = 5'000;
 constexpr unsigned kEasySteps = 25'000;
 constexpr unsigned kQuickSteps = 100'000;
 constexpr unsigned kFullSteps = 400'000;
@@ -36,6 +37,13 @@ std::optional<std::pair<Term, size_t>> table_index(const Terms& terms, Term form
 bool is_narrow(const Terms& terms, Term formula) {
   return std::ranges::all_of(applications(terms, formula, ~Traits{0}),
                              [&](Term leaf) { return terms.range(leaf).signed_width() <= kNarrowBits; });
+}
+
+// The solver tries values of wide data in vain, where all that matters is that a part of it is a digit.
+bool equates_data(const Terms& terms, Term formula) {
+  return std::ranges::any_of(terms.conjuncts(formula), [&](Term part) {
+    return terms[part].kind == Kind::Zero && terms.has(part, kData);
+  });
 }
 
 bool all_bounded(const Terms& terms, Term formula) {
@@ -118,9 +126,18 @@ Answer Prover::solve(Term formula, Effort effort) {
   const bool plain = !terms_.has(formula, kBitwise | kNonlinear | kTable);
 
   const bool suits_bits = !nonlinear && (bitwise || is_narrow(terms_, formula));
+  const unsigned linear_steps = plain && !suits_bits ? steps : kEasySteps;
+  // What a short try leaves open of these is settled sooner by their digits.
+  const bool suits_digits = nonlinear || (plain && !suits_bits && equates_data(terms_, formula));
 
-  Answer answer = attempt(formula, formula, Theory::Linear, plain && !suits_bits ? steps : kEasySteps);
+  Answer answer = attempt(formula, formula, Theory::Linear, suits_digits ? kGlanceSteps : linear_steps);
   const auto open = [&] { return answer.verdict == Verdict::Unknown; };
+  if (open() && suits_digits) {
+    const std::optional<Model> near_miss = std::move(answer.model);
+    answer = by_chosen_lemmas(formula);
+    if (open() && !near_miss) answer = attempt(formula, formula, Theory::Linear, linear_steps);
+    if (open() && nonlinear && near_miss) answer = by_pinning(formula, answer.model.value_or(*near_miss));
+  }
   const auto try_bits = [&] {
     if (!open() || !all_bounded(terms_, formula)) return;
     answer =
@@ -135,16 +152,40 @@ Answer Prover::solve(Term formula, Effort effort) {
     if (!open() || plain || is_exhausted() || (topic == Topic::JointProducts && !nonlinear)) break;
     helped = with_axioms(formula, topic);
     answer = attempt(formula, helped, Theory::Linear, steps);
-    if (!open() || !nonlinear || !answer.model || topic != Topic::Products || !find_model_) continue;
-    answer.model = find_model_(terms_, formula, *answer.model, [&](Term easier) {
-      return attempt(easier, easier, Theory::Linear, kEasySteps).model;
-    });
-    if (answer.model) answer.verdict = Verdict::Possible;
+    if (open() && nonlinear && answer.model && topic == Topic::Products)
+      answer = by_pinning(formula, *answer.model);
   }
   if (open() && full && nonlinear) answer = attempt(formula, helped, Theory::Nonlinear, kQuickSteps);
   if (full && nonlinear && (bitwise || is_narrow(terms_, formula))) try_bits();
   if (open()) answer.model.reset();
   return answer;
+}
+
+Answer Prover::by_chosen_lemmas(Term formula) {
+  if (!heuristics_.choose_lemmas || is_exhausted()) return {};
+  Term helped;
+  try {
+    const std::vector<Lemma> chosen = heuristics_.choose_lemmas(terms_, formula);
+    helped = terms_.all(
+        {formula, axioms_for(terms_, {.formula = formula, .chosen = chosen}, Topic::ChosenLemmas)});
+  } catch (const TooLarge&) {
+    return {};  // A guess has outgrown a term, and another method may need none.
+  }
+  return helped == formula ? Answer{} : attempt(formula, helped, Theory::Linear, kQuickSteps);
+}
+
+// Most of what it pins does not depend on the near miss, and is solved once.
+Answer Prover::by_pinning(Term formula, Model near_miss) {
+  if (!heuristics_.find_model || is_exhausted()) return {};
+  std::optional<Model> model =
+      heuristics_.find_model(terms_, formula, std::move(near_miss), [&](Term easier) {
+        if (const auto known = without_model_.find(easier); known != without_model_.end())
+          return Answer{known->second};
+        Answer answer = attempt(easier, easier, Theory::Linear, kEasySteps);
+        if (!answer.model) without_model_[easier] = answer.verdict;
+        return answer;
+      });
+  return model && model->holds(formula) ? Answer{Verdict::Possible, std::move(model)} : Answer{};
 }
 
 // With the index fixed, a Table is a constant, and what was made of it is plain arithmetic.

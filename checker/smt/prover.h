@@ -19,14 +19,19 @@ struct Answer {
   std::optional<Model> model{};  // Where it is Possible: one in which the formula truly holds.
 };
 
-// Looks for a model of a nonlinear formula by solving linear ones. Nothing is proved by it.
-using LinearSolve = std::function<std::optional<Model>(Term)>;
-using ModelFinder = std::optional<Model> (*)(Terms&, Term formula, Model near_miss, const LinearSolve&);
+using LinearSolve = std::function<Answer(Term)>;
+
+// The searches that the prover leaves to untrusted code. Either may be missing, and neither proves anything.
+struct Heuristics {
+  // Looks for a model of a nonlinear formula by solving linear ones.
+  std::optional<Model> (*find_model)(Terms&, Term formula, Model near_miss, const LinearSolve&) = nullptr;
+  std::vector<Lemma> (*choose_lemmas)(Terms&, Term formula) = nullptr;
+};
 
 class Prover {
  public:
-  Prover(Terms& terms, Solver& solver, ModelFinder find_model = nullptr)
-      : terms_(terms), solver_(solver), find_model_(find_model), start_(solver.effort_spent()) {}
+  Prover(Terms& terms, Solver& solver, Heuristics heuristics = {})
+      : terms_(terms), solver_(solver), heuristics_(heuristics), start_(solver.effort_spent()) {}
 
   // Whether the goal is proved impossible, given the axioms of its topic and those facts that bear on it.
   bool rules_out(Term goal, const std::vector<Term>& facts, Effort effort, Topic topic = Topic::None) {
@@ -45,15 +50,18 @@ class Prover {
 
  private:
   Answer by_cases(Term formula, Term index, size_t length);
+  Answer by_chosen_lemmas(Term formula);
+  Answer by_pinning(Term formula, Model near_miss);
   Answer attempt(Term formula, Term helped, Theory theory, unsigned steps);
   const std::vector<LeafId>& leaves_of(Term term);
 
   Terms& terms_;
   Solver& solver_;
-  ModelFinder find_model_;
+  Heuristics heuristics_;
   uint64_t start_;
   uint64_t hard_steps_ = 0;
   std::map<std::pair<Term, Effort>, Verdict> verdicts_;
+  std::unordered_map<Term, Verdict> without_model_;  // Formulas with their factors pinned.
   std::unordered_map<Term, std::vector<LeafId>> leaves_;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <random>
 
+#include "checker/algebra/choose_lemmas.h"
 #include "checker/logic/axioms/lemmas.h"
 #include "checker/logic/rewrite.h"
 #include "checker/smt/prover.h"
@@ -128,6 +129,36 @@ TEST(Lemmas, HoldEverywhere) {
   }
 }
 
+TEST(Lemmas, ThatAreNamedHoldOfAnyTerms) {
+  using enum Lemma::Rule;
+  for (unsigned seed = 0; seed < 5000; seed++) {
+    RandomFormulas random(seed);
+    Terms& terms = random.terms;
+    // Each is moved to a small value, where a rule that is off by one is false.
+    const auto near_zero = [&](Wide wanted) {
+      const Sample sample = random.integer(static_cast<int>(seed % 3));
+      return terms.add(sample.term, wanted - sample.value);
+    };
+    const Term a = near_zero(static_cast<Wide>(seed % 11) - 3);
+    const Term b = near_zero(static_cast<Wide>(seed % 7) - 3);
+    const std::vector<Lemma> lemmas{{NotNegative, a, b}, {Zero, a, b}, {Order, a, b}, {Division, a, b}};
+    ASSERT_TRUE(Model(terms, random.point).holds(statement_of(terms, lemmas))) << "seed " << seed;
+  }
+}
+
+TEST(Lemmas, AreChosenForAnyFormula) {
+  size_t chosen = 0;
+  for (unsigned seed = 0; seed < 1000; seed++) {
+    RandomFormulas random(seed);
+    Terms& terms = random.terms;
+    const Term first = random.condition(2).term;
+    const std::vector<Lemma> lemmas = choose_lemmas(terms, terms.all({first, random.condition(3).term}));
+    chosen += lemmas.size();
+    ASSERT_TRUE(Model(terms, random.point).holds(statement_of(terms, lemmas))) << "seed " << seed;
+  }
+  EXPECT_GT(chosen, 50U);
+}
+
 TEST(Solver, NeverRefutesWhatHoldsAtAPoint) {
   Solver solver;
   for (unsigned seed = 0; seed < 300; seed++) {
@@ -143,6 +174,37 @@ TEST(Solver, NeverRefutesWhatHoldsAtAPoint) {
     const Term wrong = terms.all({random.at_point(), terms.negation(right)});
     ASSERT_EQ(solver.solve(terms, wrong, Theory::BitVectors, 1'000'000).verdict, Verdict::Impossible)
         << "seed " << seed;
+  }
+}
+
+// With no other lemmas, and no arithmetic but linear.
+TEST(Lemmas, ThatAreChosenRecoverCoordinatesOfAnyRank) {
+  Solver solver;
+  for (int rank = 2; rank <= 6; rank++) {
+    Terms t;
+    std::vector<Term> digits;
+    std::vector<Term> same;
+    std::array<Term, 2> flat{t.constant(0), t.constant(0)};
+    Term size = t.constant(1);
+    for (int axis = 0; axis < rank; axis++) {
+      const Term extent = t.add(t.symbol({Role::Parameter, {0, Wide{1} << 31}}), axis % 3);
+      std::array<Term, 2> coordinates;
+      for (size_t thread = 0; thread < 2; thread++) {
+        coordinates.at(thread) = t.symbol({Role::Iteration, {0, Wide{1} << 31}});
+        digits.push_back(t.lt(coordinates.at(thread), extent));
+        flat.at(thread) = t.add(t.mul(flat.at(thread), extent), coordinates.at(thread));
+      }
+      same.push_back(t.eq(coordinates[0], coordinates[1]));
+      size = t.mul(size, extent);
+    }
+    const auto verdict = [&](Term fault) {
+      const Term formula = t.all({fault, t.all(digits)});
+      const Term helped = t.all({formula, statement_of(t, choose_lemmas(t, formula))});
+      return solver.solve(t, helped, Theory::Linear, 100'000).verdict;
+    };
+    EXPECT_EQ(verdict(t.all({t.eq(flat[0], flat[1]), t.negation(t.all(same))})), Verdict::Impossible) << rank;
+    EXPECT_EQ(verdict(t.le(size, flat[0])), Verdict::Impossible) << rank;
+    EXPECT_NE(verdict(t.le(size, t.add(flat[0], 1))), Verdict::Impossible) << rank;
   }
 }
 

@@ -15,6 +15,7 @@ add_test(NAME soundness.generated COMMAND soundness generate --count 200 --audit
 add_test(NAME soundness.tiles COMMAND soundness generate --tiles --count 60 --sizes 3 --audit 2 --least-accepted 0.33)
 add_test(NAME soundness.pipelines COMMAND soundness generate --pipelines --count 60 --sizes 3 --audit 2
                                           --least-accepted 0.33)
+add_test(NAME soundness.flat COMMAND soundness generate --flat --count 40 --sizes 3 --audit 2 --least-accepted 0.33)
 add_test(NAME soundness.floats COMMAND soundness generate --floats --count 40 --sizes 3 --least-accepted 1)
 add_test(NAME soundness.short COMMAND soundness generate --short --count 200 --sizes 3 --least-accepted 0.33)
 add_test(NAME soundness.every_axiom COMMAND soundness files ${CMAKE_CURRENT_SOURCE_DIR}/axioms/kernels --audit 1

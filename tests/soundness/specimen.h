@@ -32,7 +32,7 @@ inline constexpr std::string_view kMayBeRefusedComment = "// may be refused";
 inline constexpr std::string_view kVerdictArray = "wrong";
 
 // Threads has some of everything but pipelines. Short has one construct in each program.
-enum class Subject : uint8_t { Threads, Tiles, Pipelines, Floats, Short };
+enum class Subject : uint8_t { Threads, Tiles, Flat, Pipelines, Floats, Short };
 
 // A random kernel that is right by construction, or has one slip, or has an expression of unknown meaning.
 // A statement is a whole construct, such as a tree reduction, and one that holds others counts too.

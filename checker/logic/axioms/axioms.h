@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "checker/logic/terms.h"
+#include "checker/logic/axioms/lemmas.h"
 
 namespace safecuda::checker {
 
@@ -16,7 +16,8 @@ enum class Topic : uint8_t {
   Counts,       // How many slots of a pipeline have been handed on.
   ExactCounts,  // The same, at the price of products.
   // The prover turns to these by itself.
-  Products,        // Linear arithmetic did not settle a question.
+  ChosenLemmas,    // Linear arithmetic did not settle a question, and a search has named what it lacks.
+  Products,        // Those did not settle it, or there were none.
   JointProducts,   // Nor did the last.
   WrongIteration,  // An example has a loop go on where it would have ended.
 };
@@ -25,6 +26,7 @@ enum class Topic : uint8_t {
 struct Occasion {
   Term formula;        // For a WrongIteration, just the exit.
   Wide iteration = 0;  // That of a WrongIteration.
+  std::span<const Lemma> chosen{};
 };
 
 struct Axiom {

@@ -243,7 +243,32 @@ class Lemmas {
   std::set<std::pair<Term, Term>> divisions_;
 };
 
+// As two inequalities, which the solver can decide one at a time.
+Term vanishes(Terms& t, Term a) { return t.all({t.not_negative(a), t.not_negative(t.scale(a, -1))}); }
+
+Term statement_of(Terms& t, const Lemma& lemma) {
+  const auto [rule, a, b] = lemma;
+  switch (rule) {
+    case Lemma::Rule::NotNegative:
+      return t.implies(t.all({t.not_negative(a), t.not_negative(b)}), t.not_negative(t.mul(a, b)));
+    case Lemma::Rule::Zero: return t.implies(vanishes(t, b), vanishes(t, t.mul(a, b)));
+    case Lemma::Rule::Order: return t.any({t.lt(a, b), t.eq(a, b), t.lt(b, a)});
+    case Lemma::Rule::Division: break;
+  }
+  const Term q = t.quotient(a, b);
+  const Term r = t.remainder(a, b);
+  return t.implies(t.all({t.not_negative(a), t.lt(t.constant(0), b)}),
+                   t.all({vanishes(t, t.sub(t.add(t.mul(b, q), r), a)), t.not_negative(q), t.not_negative(r),
+                          t.lt(r, b)}));
+}
+
 }  // namespace
+
+Term statement_of(Terms& terms, std::span<const Lemma> lemmas) {
+  std::vector<Term> statements;
+  for (const Lemma& lemma : lemmas) statements.push_back(statement_of(terms, lemma));
+  return terms.all(statements);
+}
 
 Term lemmas_for(Terms& terms, Term formula, Breadth breadth) {
   return Lemmas(terms).collect(formula, breadth);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "checker/algebra/choose_lemmas.h"
 #include "checker/place/place.h"
 #include "checker/positions/flow.h"
 #include "checker/prove/pipelines/counts.h"
@@ -236,11 +237,12 @@ class LaunchAudit {
   // Evaluates each axiom of the registry on the term. Gives what the run leaves open of their instances.
   Term test_axioms(Term formula, const Event& event) {
     std::vector<Term> open;
+    const std::vector<checker::Lemma> chosen = checker::choose_lemmas(t_, formula);
     for (const checker::Axiom& axiom : checker::axioms()) {
       const std::string message =
           fmt::format("the axiom `{}` is false, which says: {}", axiom.name, axiom.reason);
       for (const Term instance :
-           t_.conjuncts(axiom.instances(t_, {formula, dice_.below(kEarlyIterations)}))) {
+           t_.conjuncts(axiom.instances(t_, {formula, dice_.below(kEarlyIterations), chosen}))) {
         expect_true(instance, event, message);
         const Term residue = known_.value(instance) ? t_.boolean(true) : known_.residue(instance);
         // The solver would take long over these.

@@ -105,6 +105,7 @@ class Generator {
 
   Specimen kernel(int most_statements);
   Specimen tile_kernel(int most_statements);
+  Specimen flat_kernel(int most_statements);
   Specimen pipeline_kernel(int most_statements);
   Specimen float_kernel(int most_statements);
   Specimen short_kernel(int most_statements);
@@ -179,6 +180,14 @@ class Generator {
   void compute_twice(const Scope& scope);
   void steer_indirectly(const Scope& scope);
   void share_structs(const Scope& scope);
+
+  // flat.cpp
+  void take_id_apart(const Text& type, const std::vector<Text>& counts,
+                     const std::function<void(std::vector<Text>)>& body);
+  void loop_over_axes(const Text& type, const std::vector<Text>& counts,
+                      const std::function<void(std::vector<Text>)>& body);
+  Text flat_index(const std::vector<Text>& coordinates, std::vector<Text> extents);
+  void touch_flat_arrays(const std::vector<Text>& counts, std::vector<Text> coordinates);
 
   // floats.cpp
   Real real_leaf(const Reals& leaves, const Text& type);
@@ -302,6 +311,7 @@ class Generator {
   Text text_;
   Text functions_;
   Text parameters_;
+  Text pitches_;  // Parameters that come before the arrays.
   Text counters_;
   Text
       atomic_;  // One for the kernel: atomics get no barrier between them, and different ones do not commute.

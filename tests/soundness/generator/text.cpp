@@ -15,6 +15,7 @@ Writer writer_of(Subject subject, uint64_t seed) {
     case Subject::Threads:
       return seed % kSeedsPerHostFunction == 1 ? &Generator::host_function : &Generator::kernel;
     case Subject::Tiles: return &Generator::tile_kernel;
+    case Subject::Flat: return &Generator::flat_kernel;
     case Subject::Pipelines: return &Generator::pipeline_kernel;
     case Subject::Floats: return &Generator::float_kernel;
     case Subject::Short: return seed % 4 == 1 ? &Generator::host_function : &Generator::short_kernel;
