@@ -237,7 +237,12 @@ class LaunchAudit {
   // Evaluates each axiom of the registry on the term. Gives what the run leaves open of their instances.
   Term test_axioms(Term formula, const Event& event) {
     std::vector<Term> open;
-    const std::vector<checker::Lemma> chosen = checker::choose_lemmas(t_, formula);
+    // A formula about one thread calls for only some of the rules, and each must hold of any terms.
+    std::vector<checker::Lemma> chosen;
+    for (const checker::Lemma& lemma : checker::choose_lemmas(t_, formula)) {
+      using enum checker::Lemma::Rule;
+      for (const auto rule : {NotNegative, Zero, Order, Division}) chosen.push_back({rule, lemma.a, lemma.b});
+    }
     for (const checker::Axiom& axiom : checker::axioms()) {
       const std::string message =
           fmt::format("the axiom `{}` is false, which says: {}", axiom.name, axiom.reason);
