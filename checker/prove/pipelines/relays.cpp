@@ -59,7 +59,7 @@ struct Handover {
   const SlotUse* fill = nullptr;
   Term consumed{};
   Term produced{};
-  Term is_counted{};  // Later counts include this run of the body.
+  Term is_counted{};  // No other run of a body has this one's count.
 };
 
 Term claim_of(const Analysis& a, const Touch& load, const std::vector<const Touch*>& writes,
@@ -132,10 +132,23 @@ std::vector<const Touch*> writes_for(const Analysis& a, const Touch& load) {
   return writes;
 }
 
+// The last iteration of an endless loop counts as unfinished, though its tests may pass. A run of a body
+// there would share its count with the next after the loop, if there is one.
+Term is_counted_later(const Analysis& a, Counts& counts, const Endpoint& producer, const SlotUse& fill) {
+  const size_t outer = a.trace.rings.at(fill.ring).at.context->loops.size();
+  const bool is_in_last_loop = common_depth(fill.at, counts.uses_of(producer).back()->at) > outer;
+  std::vector<Term> parts;
+  for (size_t depth = outer + (is_in_last_loop ? 1 : 0); depth < fill.at.context->loops.size(); depth++) {
+    const Loop& loop = a.trace.loops[fill.at.context->loops[depth]];
+    if (counts.must_finish(loop, fill.at))
+      parts.push_back(a.terms.lt(loop.iteration, a.terms.constant(kEndless)));
+  }
+  return a.terms.all(parts);
+}
+
 // A consumer's slot is the one that the producer filled after as many others.
 void state_for_slot(const Analysis& a, const Touch& load, Term leaf, const std::vector<const Touch*>& writes,
                     const Source& source) {
-  Terms& t = a.terms;
   const ir::OpId ring = a.function[load.memory.storage].operand();
   for (const Network& network : find_networks(a.function)) {
     if (std::ranges::count(network.rings, ring) == 0) continue;
@@ -150,17 +163,11 @@ void state_for_slot(const Analysis& a, const Touch& load, Term leaf, const std::
         const SlotUse* fill = body_around(producer, source.store->at);
         const SlotUse* use = body_around(consumer, load.at);
         if (!fill || !use || !producer.produces || !producer.faces(consumer)) continue;
-        // The last iteration of an endless loop counts as unfinished, though its tests may pass.
-        Term is_counted = t.boolean(true);
-        for (const LoopId id : fill->at.context->loops) {
-          const Loop& loop = a.trace.loops[id];
-          if (counts.must_finish(loop, fill->at))
-            is_counted = t.all({is_counted, t.lt(loop.iteration, t.constant(kEndless))});
-        }
+        const Term is_counted = is_counted_later(a, counts, producer, *fill);
         const Handover slot{fill, counts.before(consumer, use->at), counts.before(producer, fill->at),
                             is_counted};
         const Term claim = claim_of(a, load, writes, source, slot);
-        t.state({{counts.in(consumer.group, leaf)}, counts.in(consumer.group, claim)});
+        a.terms.state({{counts.in(consumer.group, leaf)}, counts.in(consumer.group, claim)});
       }
     }
   }
