@@ -6,7 +6,7 @@ namespace safecuda::checker {
 
 // A test such as `j != n` fails in just one iteration, so it bounds nothing until that one is named.
 void LoopSummary::find_end(const std::vector<Term>& guesses) {
-  if (last_) return;
+  if (last_ && t_.value_of(last_)) return;  // One from a Table is a long chain of choices.
   const Term k = probe_.iteration;
   const Term most = t_.constant(t_.range(k).high);
   for (const Term guess : guesses) {
