@@ -17,6 +17,7 @@ struct Options {
   bool auto_sync = true;
   bool deny_runtime_checks = false;
   bool deny_unsafe = false;
+  bool explain_checks = false;  // Looks for facts that would remove each run-time check, which takes time.
   QuerySink on_query{};
 };
 

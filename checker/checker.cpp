@@ -8,7 +8,7 @@
 #include "checker/accept/proof.h"
 #include "checker/algebra/choose_lemmas.h"
 #include "checker/explain/examples.h"
-#include "checker/explain/witness.h"
+#include "checker/missing_facts.h"
 #include "checker/place/place.h"
 #include "checker/positions/positions.h"
 
@@ -26,9 +26,7 @@ constexpr Advisor kAdvisor{guess_invariants,
                            guess_shares,
                            guess_sources,
                            refutation,
-                           [](const Analysis& analysis, const Question& question) {
-                             return Witness(analysis, question).find_convincing();
-                           },
+                           convincing_example,
                            review_example};
 
 // A limit that is met on the way to an example, or to a position, is an error like any other.
@@ -73,6 +71,8 @@ void check(ir::Module& module, const Options& options, Diagnostics& diagnostics)
     if (function.kind == ir::FunctionKind::Kernel) kernels[function.name] = flow.parameters();
     Proof proof(function, options, kAdvisor, solver);
     const Analysis& analysis = *(asking = &proof.analysis());
+    MissingFacts missing(analysis, verified, kernels);
+    reporter.amend_with([&](const Point& at, Diagnostic& error) { missing.offer(at.op, error); });
     proof.run(find_relevant(function, flow.all()), verified);
     for (const Failure& failure : analysis.failures.all())
       within_limits(analysis, reporter, [&] { reporter.explain(analysis, failure); });
@@ -80,6 +80,8 @@ void check(ir::Module& module, const Options& options, Diagnostics& diagnostics)
       throw InternalError("a function is not accepted, and no error says why");
     if (proof.is_complete())
       within_limits(analysis, reporter, [&] { check_positions(function, analysis, flow, reporter); });
+    if (options.explain_checks && function.kind == ir::FunctionKind::Kernel && proof.is_complete())
+      missing.explain_checks(function);
   }
 }
 

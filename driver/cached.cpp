@@ -48,9 +48,10 @@ bool serves(const Accepted& entry, const Contents& contents) {
 
 std::string key_of(const std::string& path, std::string_view text, const Options& options) {
   // A new option does not compile until it is in the key.
-  const auto& [target, kernel, auto_sync, deny_runtime_checks, deny_unsafe, on_query] = options;
-  return fmt::format("program{0}{1}{0}{2}{0}{3}{0}{4}{0}{5}{0}{6}{0}{7}", '\0', path, target->name, kernel,
-                     auto_sync, deny_runtime_checks, deny_unsafe, text);
+  const auto& [target, kernel, auto_sync, deny_runtime_checks, deny_unsafe, explain_checks, on_query] =
+      options;
+  return fmt::format("program{0}{1}{0}{2}{0}{3}{0}{4}{0}{5}{0}{6}{0}{7}{0}{8}", '\0', path, target->name,
+                     kernel, auto_sync, deny_runtime_checks, deny_unsafe, explain_checks, text);
 }
 
 }  // namespace

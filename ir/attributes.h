@@ -183,6 +183,7 @@ struct CheckInfo {
   bool proved = false;
   bool on_data =
       false;  // Whether it fails depends on a loaded value, or one that the checker does not track.
+  std::optional<Repair> remedy{};  // Facts that would prove it, if Options asks for them.
 };
 
 inline constexpr int kMaxShownValues = 4;

@@ -24,6 +24,7 @@ struct Function {
   Stage stage = Stage::Source;
   std::string name;  // With its template arguments: "gemm<128, 256>".
   Span span;
+  Span room_for_facts;  // Where a hint may insert a `requires` with one. Nowhere if that would not compile.
   bool is_private = false;  // A kernel that is here only because a host function launches it.
   Plan plan;
   std::optional<SharedBudget> shared_budget;

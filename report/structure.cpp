@@ -118,7 +118,8 @@ class Outliner {
     }
     const auto& info = op.info<CheckInfo>();
     structure_.checks.push_back(
-        {op.span, fmt::to_string(fmt::join(info.message, "?")), reason_for(id, info)});
+        {op.span, fmt::to_string(fmt::join(info.message, "?")),
+         (info.remedy ? info.remedy->title + " to remove it: " : "") + reason_for(id, info)});
   }
 
   std::string reason_for(OpId id, const CheckInfo& info) const {

@@ -9,6 +9,7 @@ namespace safecuda::checker {
 bool can_run(const Analysis& analysis);
 std::optional<Model> pin_factors(Terms& terms, Term formula, Model near_miss, const LinearSolve& solve);
 std::optional<Occasion> review_example(const Analysis& analysis, Term formula, Model& model, int round);
+std::optional<Model> convincing_example(const Analysis& analysis, const Question& question);
 Term refutation(const Analysis& analysis, const Obligation& check, const Question& fails);
 
 // As `pin_factors`, but it starts from a model in which it lets just the leaf change.
@@ -18,6 +19,9 @@ std::optional<Model> vary_factor(Terms& terms, Term formula, Model& model, Term 
 // An equivalent formula. The solver is slow over wraps within wraps, and over a number that is taken apart
 // and put together again.
 Term with_plain_wraps(Terms& t, Term formula);
+
+// The arrays with facts have room for their other elements, beside those that the formula loads.
+Term room_for_elements(Terms& terms, Term formula);
 
 // A condition without data that implies this one, or if not `wanted` is implied by it.
 Term whatever_the_data(Terms& t, Term condition, bool wanted);

@@ -117,6 +117,7 @@ void Reporter::explain(const Analysis& analysis, Failure failure) {
 void Reporter::report(const ir::Function& function, const Point& at, Diagnostic diagnostic) {
   if (!at.context) return diagnostics_.report(std::move(diagnostic));
   if (shown_.contains({diagnostic.code, diagnostic.span})) return;
+  if (amend_) amend_(at, diagnostic);
   std::span<const ir::OpId> calls = at.context->calls;
   if (function.kind == ir::FunctionKind::Definition && !calls.empty()) calls = calls.subspan(1);
   const auto checked_alone = [&](ir::OpId call) { return function[call].info<ir::CallInfo>().checked_alone; };

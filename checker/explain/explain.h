@@ -12,6 +12,10 @@ class Reporter {
  public:
   explicit Reporter(Diagnostics& diagnostics) : diagnostics_(diagnostics) {}
 
+  // It may add to each error that has a place, before that is shown.
+  using Amendment = std::function<void(const Point&, Diagnostic&)>;
+  void amend_with(Amendment amendment) { amend_ = std::move(amendment); }
+
   void explain(const Analysis& analysis, Failure failure);
 
   // A function that is checked alone answers for its own errors, so they are not repeated where it is
@@ -20,6 +24,7 @@ class Reporter {
 
  private:
   Diagnostics& diagnostics_;
+  Amendment amend_;
   std::set<std::pair<Code, Span>> shown_;
 };
 

@@ -36,6 +36,36 @@ int team_around(const Analysis& a, const Access& access, const Access& other) {
   return a.function[a.trace.scopes[scope].invoke].info<ir::InvokeInfo>().team;
 }
 
+// Whether it holds an element of an array that is `ascending` or `distinct`.
+bool is_kept_apart(const Terms& terms, Term index) {
+  const std::vector<Term> loads = applications(terms, index, kData);
+  return std::ranges::any_of(terms.fact_rules(), [&](const FactRule& rule) {
+    return rule.kind != ir::FactKind::Within &&
+           std::ranges::any_of(loads, [&](Term load) { return terms[load].leaf() == rule.leaf; });
+  });
+}
+
+// Of one run of one scatter. Which threads hold them is of no account.
+bool are_two_lanes(const Analysis& a, const Hazard& hazard, Witness& witness) {
+  return hazard.first == hazard.second && !hazard.first->lane.empty() && !hazard.carried &&
+         !hazard.across_blocks &&
+         witness.holds(a.threads.first_holds_second(*hazard.first->holder, hazard.apart()));
+}
+
+// The words for the two sides of the race.
+std::array<std::string, 2> rivals_in(const Analysis& a, const Hazard& hazard, Witness& witness) {
+  if (!are_two_lanes(a, hazard, witness)) {
+    const bool is_later = hazard.carried && !hazard.across_blocks;
+    return {witness.first_thread(), witness.second_thread() + (is_later ? ", in a later iteration" : "")};
+  }
+  std::array<std::string, 2> lanes = {"lane ", "lane "};
+  for (const Term place : hazard.first->lane) {
+    lanes[0] += fmt::format("[{}]", witness.value(place));
+    lanes[1] += fmt::format("[{}]", witness.value(a.threads.second(place, hazard.apart())));
+  }
+  return lanes;
+}
+
 std::string fix_for(const Analysis& a, const Hazard& hazard, Witness& witness) {
   const Access& first = *hazard.first;
   const Access& second = *hazard.second;
@@ -48,9 +78,18 @@ std::string fix_for(const Analysis& a, const Hazard& hazard, Witness& witness) {
   }
   const bool on_data =
       std::ranges::any_of(second.coordinates, [&](Term term) { return a.terms.has(term, kData); });
+  if (on_data &&
+      std::ranges::any_of(second.coordinates, [&](Term term) { return is_kept_apart(a.terms, term); }))
+    return "the facts do not keep these two apart. They say nothing of a tile's fill, negative padding, the "
+           "0 of a "
+           "failed load, or what is computed from an element";
   if (on_data)
     return "nothing keeps indices that come from data apart: use an atomic, such as `atomic_add` or "
            "`atomic_store`";
+  if (are_two_lanes(a, hazard, witness))
+    return "the lanes of a scatter are not ordered: give each its own element, send those that should not "
+           "write "
+           "to -1, or use `atomic_store`";
   const auto is_fixed = [&](Term term) { return !a.terms.has(term, kThread | kBlock | kIteration); };
   const bool one_element =
       std::ranges::all_of(first.coordinates, is_fixed) && std::ranges::all_of(second.coordinates, is_fixed);
@@ -107,12 +146,12 @@ Diagnostic describe(const Analysis& analysis, Failure& failure, const claim::Ord
       element += fmt::format("[{}]", value);
       coordinates.push_back(static_cast<int64_t>(value));
     }
-    diagnostic.message = fmt::format("two {} may touch {}, and {}", who, element,
-                                     other.writes ? "both write it" : "one writes it");
-    const std::string later =
-        witness.second_thread() + (hazard.carried && !hazard.across_blocks ? ", in a later iteration" : "");
-    diagnostic.label += " by " + (at_second ? later : witness.first_thread());
-    note.message += " by " + (at_second ? witness.first_thread() : later);
+    diagnostic.message =
+        fmt::format("two {} may touch {}, and {}", are_two_lanes(analysis, hazard, witness) ? "lanes" : who,
+                    element, other.writes ? "both write it" : "one writes it");
+    const auto [earlier, later] = rivals_in(analysis, hazard, witness);
+    diagnostic.label += " by " + (at_second ? later : earlier);
+    note.message += " by " + (at_second ? earlier : later);
     diagnostic.remarks.push_back(gap ? "--no-auto-sync inserts no barrier: write `sync();` where it is marked"
                                      : fix_for(analysis, hazard, witness));
   } else {

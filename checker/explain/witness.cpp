@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "checker/explain/examples.h"
 #include "checker/logic/scrambling.h"
 #include "ir/evaluate/primitive.h"
 
@@ -173,6 +174,12 @@ void Witness::illustrate(Diagnostic& diagnostic) {
     blame_overflow(diagnostic);
   } else {
     note_unsigned_wrap(diagnostic);
+  }
+  if (!holds(room_for_elements(t_, fault_))) {
+    example.complete = false;
+    diagnostic.remarks.insert(diagnostic.remarks.begin(),
+                              "no such arrays have all the facts, but the checker does not count elements: "
+                              "state the sizes that follow in `requires`");
   }
   if (untracked) {
     diagnostic.remarks.insert(

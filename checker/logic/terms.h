@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "checker/logic/interval.h"
-#include "ir/attributes.h"
+#include "ir/plan.h"
 
 namespace safecuda::checker {
 
@@ -64,6 +64,15 @@ struct SumRule {
 struct Law {
   std::vector<Term> patterns;
   Term claim;
+};
+
+// A fact of the plan, about the leaf whose last arguments are coordinates in an array of these extents.
+struct FactRule {
+  ir::FactKind kind = ir::FactKind::Ascending;
+  LeafId leaf;
+  size_t owner_axes = 0;
+  std::vector<Term> extents;
+  std::vector<Term> bounds;
 };
 
 // What occurs somewhere in a term.
@@ -152,6 +161,8 @@ class Terms {
   // What the axioms know of some leaves. A term that is no application of such a leaf has a null rule.
   void define(LeafId leaf, const ExitRule& rule) { exits_.try_emplace(leaf, rule); }
   void define(LeafId leaf, const SumRule& rule) { sums_.try_emplace(leaf, rule); }
+  void define(FactRule rule) { fact_rules_.push_back(std::move(rule)); }
+  const std::vector<FactRule>& fact_rules() const { return fact_rules_; }
   const ExitRule* exit_rule(Term term) const { return rule_in(exits_, term); }
   const SumRule* sum_rule(Term term) const { return rule_in(sums_, term); }
   void state(Law law) { laws_.push_back(std::move(law)); }
@@ -227,6 +238,7 @@ class Terms {
   std::map<LeafId, ExitRule> exits_;
   std::map<LeafId, SumRule> sums_;
   std::vector<Law> laws_;
+  std::vector<FactRule> fact_rules_;
   std::unordered_multimap<size_t, Term> by_hash_;
   Term true_;
   Term false_;

@@ -117,6 +117,7 @@ Verdict Prover::decide(Term goal, const std::vector<Term>& facts, Effort effort,
 }
 
 Answer Prover::solve(Term formula, Effort effort) {
+  formula = with_axioms(formula, Topic::None);  // So that no example breaks the facts about its arrays.
   if (terms_.is(formula, false)) return {Verdict::Impossible};
   if (Model trivial(terms_, {}); trivial.holds(formula)) return {Verdict::Possible, trivial};
   const bool full = effort == Effort::Full;

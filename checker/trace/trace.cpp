@@ -54,13 +54,20 @@ bool is_tile_operation(const ir::Function& function, const ir::Op& op) {
 }
 
 bool follows_elements(const ir::Op& op) {
-  return ir::is_of(op.kind, ir::OpClass::TileValue, ir::OpClass::TileMove, ir::OpClass::TilePart,
-                   ir::OpClass::Result) &&
-         op.kind != ir::OpKind::Mma && !ir::is_float(op.type);
+  return op.kind != ir::OpKind::Mma && op.kind != ir::OpKind::Box && !ir::is_float(op.type);
 }
 
 bool is_zeroed_scratch(const ir::Op& op) {
   return op.kind == ir::OpKind::Scratch && op.info<ir::StorageInfo>().start == ir::Start::Zero;
+}
+
+std::vector<ir::ArrayFact> facts_about(const ir::Function& function, ir::OpId array) {
+  const auto* buffer = std::get_if<ir::ParamRef>(&function[ir::storage_under(function, array)].attribute);
+  std::vector<ir::ArrayFact> facts;
+  std::ranges::copy_if(function.plan.facts, std::back_inserter(facts), [&](const ir::ArrayFact& fact) {
+    return buffer && fact.parameter == buffer->parameter;
+  });
+  return facts;
 }
 
 bool is_clipped(const ir::Op& op, const ir::MemoryAccess& memory) {

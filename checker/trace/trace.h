@@ -111,6 +111,8 @@ struct Access {
   ir::OpId slot{};  // If it is in a Slot, `storage` is the ring's, and any byte of that may be meant.
   // It is the declaration of a Shared, which writes any byte if it has to clear them. `array` is the Shared.
   bool clears = false;
+  // Of a Scatter: which of its elements this is. Two of them race even in one run, and in one thread.
+  std::vector<Term> lane{};
 };
 
 // A Check or a Require.
@@ -273,9 +275,12 @@ bool is_clipped(const ir::Op& op, const ir::MemoryAccess& memory);
 // One of the ir's tile operations, or a use of a tile's variable.
 bool is_tile_operation(const ir::Function& function, const ir::Op& op);
 
-// Whether the tracer derives what it knows of this tile operation's result from its operands.
+// Whether the tracer may derive what it knows of this tile operation's result from its operands.
 bool follows_elements(const ir::Op& op);
 
 bool is_zeroed_scratch(const ir::Op& op);
+
+// Those of the plan that are about this Array.
+std::vector<ir::ArrayFact> facts_about(const ir::Function& function, ir::OpId array);
 
 }  // namespace safecuda::checker

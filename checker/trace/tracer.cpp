@@ -131,6 +131,7 @@ void Tracer::dispatch(OpId id) {
     case AtomicTile:
     case Gather:
     case Scatter:
+    case AtomicScatter:
     case Map:
     case Reduce:
     case Scan:

@@ -118,7 +118,9 @@ class Tracer {
   void note_scratch_use(OpId id, OpId storage);
   Term byte_offset(OpId array, const std::vector<Term>& coordinates);
   std::vector<Term> owner_of(OpId storage);
-  Term loaded(OpId id, const ir::AccessParts& parts);
+  LeafId declare_contents(OpId array);
+  Term loaded(OpId id, OpId array, const std::vector<Term>& coordinates);
+  Term happens(const ir::MemoryAccess& memory, const std::vector<Term>& coordinates);
   Term taken(OpId id, const ir::AccessParts& parts);
   std::vector<OpId> arrays_reached_by(const ir::MemoryAccess& memory) const;
   void renew(OpId array, int site);
@@ -146,6 +148,7 @@ class Tracer {
   std::vector<Term> place_among(Places& places, const ir::Shape& shape);
   std::vector<Term> place_in(const ir::Shape& shape) { return place_among(tile_places_, shape); }
   Term tile_value(OpId id);
+  Term loaded_element(OpId id);
   Term opaque_tile(OpId id, Interval range);
   Term element(OpId id);
   Term element_at(OpId tile, const std::vector<Term>& place);

@@ -82,14 +82,46 @@ std::vector<Term> Tracer::owner_of(OpId storage) {
   return owner;
 }
 
-Term Tracer::loaded(OpId id, const ir::AccessParts& parts) {
-  const auto [known, is_new] = leaves_.try_emplace({parts.array, Role::Loaded});
-  if (is_new) known->second = t_.declare({Role::Loaded, range_of(function_[id].type), "", parts.array});
-  std::vector<Term> args = versions_.at(parts.array);
-  add_viewer(id, parts.storage, args);
-  for (const Term key : owner_of(parts.storage)) args.push_back(key);
-  for (const OpId coordinate : parts.coordinates) args.push_back(value(coordinate));
+// The function that gives an Array's elements. It means nothing outside the array, where any range will do.
+LeafId Tracer::declare_contents(OpId array) {
+  const std::vector<ir::ArrayFact> facts = facts_about(function_, array);
+  Interval range = range_of(function_[array].info<ir::ArrayInfo>().element);
+  for (const ir::ArrayFact& fact : facts) {
+    if (fact.kind != ir::FactKind::Within) continue;
+    const Interval narrowed{std::max(range.low, t_.range(value(fact.low())).low),
+                            std::min(range.high, t_.range(value(fact.high())).high - 1)};
+    if (narrowed.low <= narrowed.high) range = narrowed;
+  }
+  const LeafId leaf = t_.declare({Role::Loaded, range, "", array});
+  for (const ir::ArrayFact& fact : facts) {
+    std::vector<Term> bounds;
+    for (const ir::Expression& bound : fact.bounds) bounds.push_back(value(bound.value));
+    t_.define({fact.kind, leaf, static_cast<size_t>(fact.owner_axes),
+               trace_.values_of(ir::array_parts(function_[array]).extents), bounds});
+  }
+  return leaf;
+}
+
+Term Tracer::loaded(OpId id, OpId array, const std::vector<Term>& coordinates) {
+  const auto [known, is_new] = leaves_.try_emplace({array, Role::Loaded});
+  if (is_new) known->second = declare_contents(array);
+  std::vector<Term> args = versions_.at(array);
+  const OpId storage = ir::storage_under(function_, array);
+  add_viewer(id, storage, args);
+  for (const Term key : owner_of(storage)) args.push_back(key);
+  args.insert(args.end(), coordinates.begin(), coordinates.end());
   return t_.apply(known->second, std::move(args));
+}
+
+// Its guard holds, and a box does not clip that element.
+Term Tracer::happens(const ir::MemoryAccess& memory, const std::vector<Term>& coordinates) {
+  std::vector<Term> conditions = {truth(memory.guard)};
+  for (size_t i = 0; memory.box && i < coordinates.size(); i++) {
+    const ir::BoxParts box = ir::box_parts(function_, function_[memory.box]);
+    conditions.insert(conditions.end(),
+                      {t_.le(value(box.low[i]), coordinates[i]), t_.lt(coordinates[i], value(box.high[i]))});
+  }
+  return t_.all(conditions);
 }
 
 // The axiom `disjoint-takes` reads its arguments.
@@ -109,7 +141,8 @@ Term Tracer::result_of_access(OpId id) {
   const Term guard = truth(parts.guard);
   Term result;
   if (op.kind == OpKind::Load) {
-    result = function_[parts.storage].kind == OpKind::Local ? load_local(id, parts) : loaded(id, parts);
+    const bool is_local = function_[parts.storage].kind == OpKind::Local;
+    result = is_local ? load_local(id, parts) : loaded(id, parts.array, trace_.values_of(parts.coordinates));
   } else if (is_take(op)) {
     result = taken(id, parts);
   } else {
@@ -155,15 +188,9 @@ void Tracer::trace_access(OpId id, const ir::MemoryAccess& memory) {
   if (space == OpKind::Local || function_.kind == ir::FunctionKind::Host) return;
 
   Access access{here(id), memory.array, storage, writes, atomic, coordinates};
-  std::vector<Term> conditions = {state_.condition, truth(memory.guard)};
-  if (memory.box) {
-    const ir::BoxParts box = ir::box_parts(function_, function_[memory.box]);
-    for (size_t i = 0; i < coordinates.size(); i++)
-      conditions.insert(conditions.end(), {t_.le(value(box.low[i]), coordinates[i]),
-                                           t_.lt(coordinates[i], value(box.high[i]))});
-    access.holder = tile_holder();
-  }
-  access.at.condition = t_.all(conditions);
+  access.at.condition = t_.all({state_.condition, happens(memory, coordinates)});
+  if (memory.box) access.holder = tile_holder();
+  if (op.kind == OpKind::Scatter) access.lane = place_in(function_[memory.offsets.front()].shape);
   if (space == OpKind::Shared) access.offset = byte_offset(memory.array, coordinates);
   if (space == OpKind::Slot) {
     access.slot = memory.storage;

@@ -14,11 +14,37 @@ using ir::OpKind;
 constexpr int kMaxElementSize = 200;
 
 // Then a result is a function of the operands' elements, the coordinates and what is outside the region.
+// Branches are worth following only where they may guard a load from an array with facts.
 bool is_straight(const ir::Function& function, const ir::Region& region) {
-  return std::ranges::all_of(region, [&](ir::OpId id) {
+  using enum ir::OpClass;
+  bool is_function = true;
+  ir::walk(function, region, [&](ir::OpId id) {
     const OpKind kind = function[id].kind;
-    return ir::is_primitive(kind) || kind == OpKind::Check || ir::is_of(kind, ir::OpClass::TilePart);
+    const bool is_plain = ir::is_primitive(kind) || kind == OpKind::Check || is_of(kind, TilePart);
+    const bool branches = (is_of(kind, Control, Variable) && !ir::is_loop(kind)) || kind == OpKind::Gap;
+    const bool loads =
+        kind == OpKind::Load && !facts_about(function, access_parts(function, function[id]).array).empty();
+    is_function &= is_plain || loads || (branches && !function.plan.facts.empty());
   });
+  return is_function;
+}
+
+// Whether to follow a tile's variable as one that holds its arbitrary element. Only facts and scatters need
+// that, and no loop may carry it, since a loop's summary knows nothing of places.
+bool is_followed(const ir::Function& function, ir::OpId variable) {
+  bool is_needed = !function.plan.facts.empty();
+  bool is_carried = false;
+  ir::walk(function, function.body, [&](ir::OpId outer) {
+    is_needed |= function[outer].kind == OpKind::Scatter;
+    if (!ir::is_loop(function[outer].kind)) return;
+    bool is_declared = false;
+    ir::walk(function, function[outer].body(), [&](ir::OpId id) {
+      is_declared |= id == variable;
+      is_carried |= !is_declared && function[id].kind == OpKind::Set &&
+                    ir::set_parts(function[id]).variable == variable;
+    });
+  });
+  return is_needed && !is_carried && follows_elements(function[variable]);
 }
 
 // Whether the result is always one of the two elements.
@@ -133,11 +159,25 @@ Term Tracer::moved_element(const Op& op) {
   return element_at(op.operand(), source);
 }
 
+// Only of an array with facts is there anything to know. They do not cover the fill.
+Term Tracer::loaded_element(OpId id) {
+  const Op& op = function_[id];
+  const ir::MemoryAccess memory = ir::accesses_of(function_, op).front();
+  if (facts_about(function_, memory.array).empty()) return opaque_tile(id, range_of(op.type));
+  const std::vector<Term> coordinates = element_of_box(memory);
+  const Term element = loaded(id, memory.array, coordinates);
+  const Term fill =
+      op.kind == OpKind::Gather ? t_.constant(0) : value(ir::tile_access_parts(function_, op).value);
+  return t_.choice(happens(memory, coordinates), element, fill);
+}
+
 Term Tracer::tile_value(OpId id) {
   const Op& op = function_[id];
   Interval range = range_of(op.type);
-  if (!follows_elements(op)) return opaque_tile(id, range);
   const OpKind kind = op.kind;
+  if (kind == OpKind::Get && variables_.contains(op.operand())) return held_by(op.operand());
+  if (!follows_elements(op) || ir::is_of(kind, ir::OpClass::Variable)) return opaque_tile(id, range);
+  if (ir::is_tile_access(kind)) return loaded_element(id);
   if (kind == OpKind::Broadcast) return value(op.operand());
   if (kind == OpKind::Permute || kind == OpKind::Reshape) return moved_element(op);
   if (kind == OpKind::Map) {
@@ -162,6 +202,8 @@ void Tracer::run_tile(OpId id) {
   // Assigning a tile may move its elements between threads, so that is a collective too.
   if (!probing_ && op.kind != OpKind::Get) trace_.collectives.push_back(here_together(id, tile_holder()));
   if (!op.regions.empty()) run_elements(id);
+  if (op.kind == OpKind::Var && relevant_[id.index] && is_followed(function_, id)) return run_variable(id);
+  if (op.kind == OpKind::Set && variables_.contains(ir::set_parts(op).variable)) return run_variable(id);
   if (relevant_[id.index] && op.type != ir::Type::Void) trace_.values[id.index] = tile_value(id);
 }
 

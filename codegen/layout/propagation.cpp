@@ -25,7 +25,7 @@ bool cuts_between_registers(const Function& kernel, const Op& op, const Layout& 
 
 bool is_elementwise(OpKind kind) {
   return kind == OpKind::Var || kind == OpKind::Get || kind == OpKind::Set || kind == OpKind::Map ||
-         kind == OpKind::Scan || kind == OpKind::Gather || kind == OpKind::Scatter;
+         kind == OpKind::Scan || is_of(kind, OpClass::IndexedAccess);
 }
 
 AxisSet folded_axes(const Function& kernel, const Op& fold) {

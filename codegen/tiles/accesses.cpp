@@ -251,7 +251,7 @@ Registers access_at_offsets(ThreadCode& code, const Op& op, const Tile& tile,
   const BoxParts parts = box_parts(code.function(), box);
   const size_t outer = parts.origin.size() - offsets.size();
   OpId guard = add_outer_guard(code, box);
-  if (op.kind == OpKind::Scatter) guard = code.both(guard, code.is_first_copy(tile.layout.threads));
+  if (op.kind != OpKind::Gather) guard = code.both(guard, code.is_first_copy(tile.layout.threads));
   std::vector<Access> accesses;
   for (const Point& point : tile.points()) {
     Access access{parts.array,
@@ -271,7 +271,8 @@ Registers access_at_offsets(ThreadCode& code, const Op& op, const Tile& tile,
   Registers loaded;
   for (size_t i = 0; i < accesses.size(); i++) {
     if (op.kind == OpKind::Gather) loaded.push_back(code.load(accesses[i], 1, info).front());
-    if (op.kind == OpKind::Scatter) add_atomic(code, accesses[i], tile.registers[i], info);
+    if (op.kind == OpKind::Scatter) code.store(accesses[i], {&tile.registers[i], 1}, info);
+    if (op.kind == OpKind::AtomicScatter) add_atomic(code, accesses[i], tile.registers[i], info);
   }
   return loaded;
 }

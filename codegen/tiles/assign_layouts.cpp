@@ -178,7 +178,7 @@ class Assigner {
     for (const OpId id : family_of(tile)) {
       const Op& op = kernel_[id];
       if (op.kind == OpKind::Reduce || op.kind == OpKind::Scan) folded |= folded_axes(kernel_, op);
-      if (op.kind == OpKind::Gather || op.kind == OpKind::Scatter) widest = std::max(widest, 1);
+      if (is_of(op.kind, OpClass::IndexedAccess)) widest = std::max(widest, 1);
       if (!is_of(op.kind, OpClass::BoxAccess)) continue;
       const int run = widest_tile_run(lowering_, op);
       widest = std::max(widest, run);
@@ -221,7 +221,7 @@ class Assigner {
     Node& settled = node(id);
     if (const OpId variable = variable_of(op)) settled.layout = kernel_[variable].layout;
     if (op.kind == OpKind::LoadTile) settled.layout = access_layout(op, *settled.layout, settled.group);
-    if (op.kind == OpKind::Scatter && !settled.layout)
+    if ((op.kind == OpKind::Scatter || op.kind == OpKind::AtomicScatter) && !settled.layout)
       settled.layout = current_layout(tile_access_parts(kernel_, op).value);
     if (op.kind == OpKind::Reduce || op.kind == OpKind::Permute) {
       const OpId operand = version_of(op.operand(), current_layout(op.operand()), op.span, settled.before);

@@ -23,7 +23,7 @@ std::string purpose_of(const Function& kernel, const Op& op) {
   }
   if (kind == OpKind::Permute) return op.shape.size() == 2 ? "`transpose`" : "`permute`";
   if (kind == OpKind::LoadTile) return "`load`";
-  if (kind == OpKind::StoreTile) return "`store`";
+  if (kind == OpKind::StoreTile || kind == OpKind::Scatter) return "`store`";
   if (kind == OpKind::Broadcast) return "a broadcast";
   if (kind == OpKind::Gather || kind == OpKind::Sort || is_of(kind, OpClass::TileMove))
     return fmt::format("`{}`", traits_of(kind).name);

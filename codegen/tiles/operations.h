@@ -16,7 +16,7 @@ Registers load_tile(ThreadCode& code, const Op& load, const Tile& tile);
 // For a StoreTile or an AtomicTile.
 void store_tile(ThreadCode& code, const Op& store, const Tile& tile);
 
-// For a Gather, which gives the registers of `tile`, or a Scatter. The offsets are in its layout.
+// For a Gather, which gives the registers of `tile`, or either scatter. The offsets are in its layout.
 Registers access_at_offsets(ThreadCode& code, const Op& op, const Tile& tile,
                             std::span<const Registers> offsets);
 

@@ -182,6 +182,7 @@ void Assembler::add_effect(OpId id, const Op& op) {
     case OpKind::Gather: add_tile_operation(id, &TileStep::load); break;
     case OpKind::StoreTile:
     case OpKind::AtomicTile:
+    case OpKind::AtomicScatter:
     case OpKind::Scatter: add_tile_operation(id, &TileStep::store); break;
     case OpKind::Copy: add_tile_operation(id, &TileStep::copy); break;
     case OpKind::Map: add_tile_operation(id, &TileStep::map); break;

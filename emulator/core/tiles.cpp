@@ -91,6 +91,18 @@ std::optional<Bits> TileStep::access(const BoxCode& box, Place place, size_t ele
   return run_.memory.access(block_, *thread_, box.site);
 }
 
+// Of the access that a scatter has just made. To the detector, two lanes of one thread would be in order.
+void TileStep::note_lane(const BoxCode& box, size_t lane, std::map<std::string, size_t>& lanes) const {
+  const Site& site = run_.bytecode.sites[box.site];
+  if (!site.watched) return;
+  const auto [first, is_new] = lanes.try_emplace(element_of(site, *thread_), lane);
+  if (is_new) return;
+  run_.faults.add(FaultKind::Race, op, *thread_, [&] {
+    return fmt::format("`{}` is written by lanes {} and {} of one `store`", first->first, first->second,
+                       lane);
+  });
+}
+
 Tile TileStep::read(const BoxCode& box, Bits fill) const {
   Tile result{run_.bytecode.sites[box.site].array->element, box.shape};
   for_each_place(box.shape, [&](Place place) {
@@ -102,8 +114,10 @@ Tile TileStep::read(const BoxCode& box, Bits fill) const {
 Tile TileStep::write(const BoxCode& box, const Tile& source) const {
   const Tile values = converted(source, run_.bytecode.sites[box.site].array->element);
   size_t next = 0;
+  std::map<std::string, size_t> lanes;  // By element.
   for_each_place(box.shape, [&](Place place) {
-    access(box, place, next, values.elements[next]);
+    const bool is_unclipped = access(box, place, next, values.elements[next]).has_value();
+    if (is_unclipped && op.kind == ir::OpKind::Scatter) note_lane(box, next, lanes);
     next++;
   });
   return {};

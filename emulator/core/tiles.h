@@ -2,6 +2,8 @@
 // it.
 #pragma once
 
+#include <map>
+
 #include "emulator/core/run.h"
 
 namespace safecuda::emulator {
@@ -48,6 +50,7 @@ class TileStep {
   void test_operands() const;
   ir::Bits call_function() const;
   std::optional<ir::Bits> access(const BoxCode& box, Place place, size_t element, ir::Bits value) const;
+  void note_lane(const BoxCode& box, size_t lane, std::map<std::string, size_t>& lanes) const;
   Tile read(const BoxCode& box, ir::Bits fill = 0) const;
   Tile write(const BoxCode& box, const Tile& source) const;
 

@@ -11,9 +11,11 @@ namespace {
 
 using ir::FactKind;
 
+constexpr std::array kFactKinds = {FactKind::Ascending, FactKind::Distinct, FactKind::Within};
+
 std::optional<FactKind> kind_of_fact(Context& cx, const Expr& expr) {
   if (expr.kind != ExprKind::Call) return std::nullopt;
-  for (const FactKind kind : {FactKind::Ascending, FactKind::Distinct, FactKind::Within}) {
+  for (const FactKind kind : kFactKinds) {
     if (is_name(*expr.operands[0], name_of(kind)) && !find_name(cx, name_of(kind))) return kind;
   }
   return std::nullopt;
@@ -180,6 +182,14 @@ std::string fix_for_unproved_fact(Context& cx, const StatedFact& wanted) {
   return fmt::format("state `{}({})` in the caller's `requires`", name_of(wanted.fact.kind), source.name);
 }
 
+// The place before the function's body. Nowhere if the program has taken the name of a fact for itself.
+Span room_for_facts(Context& cx, const FunctionSyntax& function) {
+  const bool is_taken =
+      std::ranges::any_of(kFactKinds, [&](FactKind kind) { return find_name(cx, name_of(kind)); });
+  if (is_taken || !function.body || cx.program.library_files.contains(function.span.file)) return {};
+  return {function.body->span.file, function.body->span.begin, function.body->span.begin};
+}
+
 }  // namespace
 
 bool is_fact(Context& cx, const FunctionSyntax& declaration, const Expr& part) {
@@ -197,6 +207,7 @@ void check_is_no_fact(Context& cx, const Expr& call) {
 }
 
 void admit_facts(Context& cx, const Callee& callee) {
+  cx.function.room_for_facts = room_for_facts(cx, *callee.syntax);
   const bool is_definition = cx.function.kind == ir::FunctionKind::Definition;
   const auto exactness = is_definition ? std::optional(OpKind::Admit) : std::nullopt;
   for_each_fact(cx, callee, exactness, {}, [&](StatedFact stated) {

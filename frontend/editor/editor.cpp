@@ -153,8 +153,10 @@ Inquiry inquire(Sources& sources, FileId file, uint32_t offset, const Options& o
 
 // The checker may ask for a barrier between two steps of one expression, where no statement can be written.
 bool can_be_repaired(const Diagnostic& diagnostic, const Sources& sources) {
-  return diagnostic.repair &&
-         (diagnostic.code != Code::Race || starts_statement(sources, diagnostic.repair->edits[0].span));
+  if (!diagnostic.repair) return false;
+  const Repair::Edit& edit = diagnostic.repair->edits[0];
+  const bool adds_barrier = diagnostic.code == Code::Race && edit.text.ends_with("; ");
+  return !adds_barrier || starts_statement(sources, edit.span);
 }
 
 }  // namespace safecuda::frontend

@@ -228,14 +228,15 @@ Value gather(Context& cx, const BuiltinCall& call) {
   return add_access(cx, call, OpKind::Gather, shape, scattered_places(cx, call, shape));
 }
 
-Value scatter(Context& cx, const BuiltinCall& call, ir::AtomicKind atomic) {
+Value scatter(Context& cx, const BuiltinCall& call, std::optional<ir::AtomicKind> atomic) {
   const Shape shape = common_shape(cx, call.arguments, call.span);
   Value value = call.arguments.back().value;
   if (value.is_tile()) value = tile_value(cx, broadcast_to(cx, value.scalar(), shape, call.span));
   const Type* type = tile_type(cx, call.arguments[0].value.type(), shape, call.span);
   std::vector<OpId> operands = scattered_places(cx, call, shape);
   operands.insert(operands.begin() + 1, convert(cx, value, type, call.arguments.back().span).scalar());
-  return add_access(cx, call, OpKind::Scatter, {}, std::move(operands), atomic);
+  return add_access(cx, call, atomic ? OpKind::AtomicScatter : OpKind::Scatter, {}, std::move(operands),
+                    atomic.value_or(ir::AtomicKind{}));
 }
 
 // The Box of all of a shared array, row or window of constant extents. It clips nothing.
@@ -299,12 +300,10 @@ Value write_tile(std::optional<ir::AtomicKind> atomic, Context& cx, const Builti
   if (array.value.is_const()) fail(cx, array.span, "`{}` is const", array.value.view().name);
   if (atomic == ir::AtomicKind::Add && !ir::is_integer(element->scalar) && element->scalar < F16)
     fail(cx, call, "`{}` does not apply to `{}`", call.name, element);
-  if (std::ranges::any_of(indices_of(call), &Value::is_tile, &Argument::value)) {
-    if (atomic) return scatter(cx, call, *atomic);
-    fail(cx, call, "nothing keeps a tile's indices apart, so `store` takes none", Fix{"use `atomic_store`"});
-  }
-  const Shape shape = cx.ir[tile_argument(cx, call, call.arguments.size() - 1)].shape;
   if (!atomic) check_writable(cx, array.value.view(), call.span);
+  if (std::ranges::any_of(indices_of(call), &Value::is_tile, &Argument::value))
+    return scatter(cx, call, atomic);
+  const Shape shape = cx.ir[tile_argument(cx, call, call.arguments.size() - 1)].shape;
   const OpId tile = convert_elements(cx, call.arguments.back().value, element, call.span).scalar();
   if (!atomic && is_local(cx.ir, array) && cx.group->is_one_thread()) return store_local(cx, call, tile);
   const OpId box = make_box(cx, call, array, indices_of(call), shape);

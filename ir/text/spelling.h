@@ -69,7 +69,7 @@ SAFECUDA_MEMBERS(InvokeInfo, head, size, offset, period, repetitions, pattern, w
 SAFECUDA_MEMBERS(ExitInfo, head);
 SAFECUDA_MEMBERS(GapInfo, uniform);
 SAFECUDA_MEMBERS(BarrierInfo, head, what, inserted, _before, for_clearing);
-SAFECUDA_MEMBERS(CheckInfo, kind, head, _fix, _view, proved, on_data);
+SAFECUDA_MEMBERS(CheckInfo, kind, head, _fix, _view, proved, on_data, _remedy);
 SAFECUDA_MEMBERS(RequireInfo, code, head, _fix, _origin);
 SAFECUDA_MEMBERS(UniformInfo, level, head);
 SAFECUDA_MEMBERS(PrintfInfo, head);
@@ -93,8 +93,8 @@ SAFECUDA_MEMBERS(TensorMap, head, box, swizzle);
 SAFECUDA_MEMBERS(Plan, _parameters, facts, grid, min_blocks, block_multiple, threads, max_registers,
                  cluster_size, cooperative, state_bytes, budgeted_shared_bytes, shared_bytes, tensor_maps,
                  reserved_barriers);
-SAFECUDA_MEMBERS(Function, _kind, head, _name, _span, is_private, _plan, shared_budget, _ops, _setup,
-                 block_size, _body);
+SAFECUDA_MEMBERS(Function, _kind, head, _name, _span, _room_for_facts, is_private, _plan, shared_budget, _ops,
+                 _setup, block_size, _body);
 
 #undef SAFECUDA_MEMBERS
 

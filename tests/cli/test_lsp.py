@@ -247,6 +247,33 @@ def test_a_quick_fix_adds_a_statement_only_where_one_can_stand(start, body, is_o
         assert client.check(apply(client.text, action["edit"]["changes"][client.uri])) == []
 
 
+SCATTER = """
+__global__ void k(int n, const int to[n], const int x[n], int y[n]) @ {block == n, thread == 1} {
+  %s
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "errors", "title"),
+    [
+        ("y[to[blockIdx.x]] = 1;", 1, "add `requires(distinct(to))`"),
+        (
+            "y[blockIdx.x] = x[to[blockIdx.x]];",
+            0,
+            "add `requires(within(to, 0, n))` to remove this run-time check",
+        ),
+    ],
+)
+def test_a_quick_fix_states_a_fact(start, body, errors, title):
+    client = start()
+    assert len(client.check(SCATTER % body)) == errors
+    (action,) = client.everywhere("codeAction")
+    assert action["title"] == title
+    assert client.check(apply(client.text, action["edit"]["changes"][client.uri])) == []
+    assert title not in [left["title"] for left in client.everywhere("codeAction")]
+
+
 def test_hints_follow_a_saved_import(start, tmp_path):
     client, imported = start(), tmp_path / "flip.scu"
     client.request("initialize", capabilities={"workspace": {"inlayHint": {"refreshSupport": True}}})

@@ -154,7 +154,10 @@ def test_given_arrays_steer_the_addresses():
     kernel = report(GATHER)
     assert "depend on `at`, for which random values stand" in " ".join(kernel["remarks"])
     assert [(c["text"], c["reason"]) for c in kernel["runtime_checks"]] == [
-        ("x[at[__threadId]]", "it depends on what `at` holds")
+        (
+            "x[at[__threadId]]",
+            "add `requires(within(at, 0, n))` to remove it: it depends on what `at` holds",
+        )
     ]
 
 

@@ -66,7 +66,8 @@ void show(const Request& request, const report::Report& result) {
 }  // namespace
 
 Status write_report(const Request& request) {
-  const Options& options = request.options;
+  Options options = request.options;
+  options.explain_checks = true;
   const Gpu& gpu = gpu_of(request, *options.target);
   const driver::Cache cache = driver::Cache::from_environment();
   driver::Compilation compilation = driver::compile({request.files[0]}, options, cache);

@@ -110,7 +110,7 @@ Json diagnostic_of(const Diagnostic& diagnostic, const Places& places) {
           {"relatedInformation", related}};
 }
 
-Json action_of(const Repair& repair, const Json& diagnostic, const Places& places) {
+Json action_of(const Repair& repair, const Json& range, const Json& diagnostics, const Places& places) {
   Json changes = Json::object();
   for (const Repair::Edit& edit : repair.edits) {
     changes[places.uri(edit.span.file)].push_back(
@@ -118,9 +118,24 @@ Json action_of(const Repair& repair, const Json& diagnostic, const Places& place
   }
   return {{"title", repair.title},
           {"kind", "quickfix"},
-          {"diagnostics", Json::array({diagnostic})},
+          {"diagnostics", diagnostics},
           {"edit", {{"changes", changes}}},
-          {"range", diagnostic["range"]}};
+          {"range", range}};
+}
+
+// A run-time check is no fault, so its action has no diagnostic.
+void add_remedies_of_checks(const runtime::Image& image, const Places& places, Json& actions) {
+  std::set<std::pair<Span, std::string>> offered;
+  for (const runtime::EntryImage& entry : image.entries) {
+    ir::walk(entry.checked, entry.checked.body, [&](ir::OpId id) {
+      const ir::Op& op = entry.checked[id];
+      const auto* check = std::get_if<ir::CheckInfo>(&op.attribute);
+      if (check == nullptr || !check->remedy || !Places::is_here(op.span)) return;
+      const Repair repair{check->remedy->title + " to remove this run-time check", check->remedy->edits};
+      if (offered.emplace(op.span, repair.title).second)
+        actions.push_back(action_of(repair, places.range(op.span), Json::array(), places));
+    });
+  }
 }
 
 Json hints_of(const runtime::Image& image, const Places& places) {
@@ -159,8 +174,10 @@ Json review(const Document& document, const Settings& settings) {
   const std::filesystem::path folder = std::filesystem::path(path_of(document.uri)).parent_path();
   if (std::filesystem::equivalent(folder, settings.library_folder, missing)) return review_of(Json::array());
 
+  Options options = settings.options;
+  options.explain_checks = true;
   driver::Compilation compilation =
-      driver::compile({path_of(document.uri), document.text}, settings.options, driver::Goal::Check);
+      driver::compile({path_of(document.uri), document.text}, options, driver::Goal::Check);
   report::warn_of_slow_accesses(compilation.image, compilation.diagnostics);
   const Places places{compilation.image.sources, document, settings};
   Json diagnostics = Json::array();
@@ -168,8 +185,10 @@ Json review(const Document& document, const Settings& settings) {
   for (const Diagnostic& diagnostic : compilation.diagnostics.all()) {
     diagnostics.push_back(diagnostic_of(diagnostic, places));
     if (driver::can_be_repaired(diagnostic, places.sources))
-      actions.push_back(action_of(*diagnostic.repair, diagnostics.back(), places));
+      actions.push_back(action_of(*diagnostic.repair, diagnostics.back()["range"],
+                                  Json::array({diagnostics.back()}), places));
   }
+  add_remedies_of_checks(compilation.image, places, actions);
   return review_of(diagnostics, hints_of(compilation.image, places), actions);
 }
 

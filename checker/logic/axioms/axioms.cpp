@@ -138,6 +138,56 @@ Term sums_of_equal_addends(Terms& t, Occasion occasion) {
   return t.all(instances);
 }
 
+// A load's last arguments are its coordinates. The others name the last write, and play no part in a fact,
+// since nothing writes an array that has one.
+Term coordinate_of(const Terms& t, const FactRule& rule, Term load, size_t axis) {
+  return t[load].args.at(t[load].args.size() - rule.extents.size() + axis);
+}
+
+// A leaf has a value at any coordinates, and a fact speaks only of those inside the array.
+Term is_element(Terms& t, const FactRule& rule, Term load) {
+  std::vector<Term> inside;
+  for (size_t axis = 0; axis < rule.extents.size(); axis++) {
+    const Term at = coordinate_of(t, rule, load, axis);
+    inside.push_back(t.all({t.not_negative(at), t.lt(at, rule.extents[axis])}));
+  }
+  return t.all(inside);
+}
+
+// What `ascending` or `distinct` says of two loads, in this order.
+Term of_two_loads(Terms& t, const FactRule& rule, Term a, Term b) {
+  std::vector<Term> in_one_array{is_element(t, rule, a), is_element(t, rule, b)};
+  std::vector<Term> same_place;
+  Term distance;
+  for (size_t axis = 0; axis < rule.extents.size(); axis++) {
+    distance = t.sub(coordinate_of(t, rule, b, axis), coordinate_of(t, rule, a, axis));
+    (axis < rule.owner_axes ? in_one_array : same_place).push_back(t.zero(distance));
+  }
+  const Term claim = rule.kind == ir::FactKind::Ascending
+                         ? t.implies(t.not_negative(distance), t.le(a, b))
+                         : t.implies(t.all({t.not_negative(a), t.eq(a, b)}), t.all(same_place));
+  return t.implies(t.all(in_one_array), claim);
+}
+
+Term facts_of_arrays(Terms& t, Occasion occasion) {
+  std::vector<Term> instances;
+  for (const FactRule& rule : t.fact_rules()) {
+    std::vector<Term> loads = applications(t, occasion.formula, kData);
+    std::erase_if(loads, [&](Term load) { return t[load].leaf() != rule.leaf; });
+    for (const Term a : loads) {
+      if (rule.kind == ir::FactKind::Within)
+        instances.push_back(
+            t.implies(is_element(t, rule, a), t.all({t.le(rule.bounds[0], a), t.lt(a, rule.bounds[1])})));
+      for (const Term b : loads) {
+        // `distinct` says the same of both orders.
+        if (rule.kind == ir::FactKind::Ascending ? a != b : rule.kind == ir::FactKind::Distinct && a < b)
+          instances.push_back(of_two_loads(t, rule, a, b));
+      }
+    }
+  }
+  return t.all(instances);
+}
+
 template <Breadth kBreadth>
 Term lemmas(Terms& t, Occasion occasion) {
   return lemmas_for(t, occasion.formula, kBreadth);
@@ -176,6 +226,10 @@ const std::vector<Axiom>& axioms() {
        "Takes do not overlap until their counter saturates. One that is never made counts as saturated.",
        {Meeting},
        disjoint_takes},
+      {"facts-of-arrays",
+       "The launcher has tested `ascending`, `distinct` and `within` on all the elements of their arrays.",
+       {None, Control, Meeting, Counts, ExactCounts},
+       facts_of_arrays},
       {"chosen-lemmas",
        "The sign of a product, and the meaning of a division, for any two terms that a search names.",
        {ChosenLemmas},

@@ -140,12 +140,17 @@ Term Hazards::meeting(const Access& first, const Access& second, Apart apart) {
     parts.push_back(
         t_.inside(t_.sub(address(first), theirs(address(second))), {1 - size(first), size(second) - 1}));
   }
-  // The threads that make one run of an operation together each have their own elements.
-  if (&first == &second && first.holder)
-    parts.push_back(t_.negation(t_.all(
-        {a_.threads.first_holds_second(*first.holder, apart), a_.threads.same_iterations(first.at, apart)})));
-  return t_.all({t_.all(parts), first.at.condition, theirs(second.at.condition),
-                 t_.negation(a_.threads.same_thread(apart))});
+  Term are_rivals = t_.negation(a_.threads.same_thread(apart));
+  // The threads that make one run of an operation together each have their own lanes.
+  if (&first == &second && first.holder) {
+    const Term one_run = t_.all(
+        {a_.threads.first_holds_second(*first.holder, apart), a_.threads.same_iterations(first.at, apart)});
+    std::vector<Term> rivalries{t_.all({are_rivals, t_.negation(one_run)})};
+    for (const Term place : first.lane)
+      rivalries.push_back(t_.all({one_run, t_.negation(a_.threads.same(place, apart))}));
+    are_rivals = t_.any(rivalries);
+  }
+  return t_.all({t_.all(parts), first.at.condition, theirs(second.at.condition), are_rivals});
 }
 
 // For these the solver alone is slow at best.

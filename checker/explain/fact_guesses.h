@@ -1,0 +1,25 @@
+// The facts that a function's arrays might sensibly have, going by what their elements index.
+#pragma once
+
+#include "ir/function.h"
+
+namespace safecuda::checker {
+
+struct FactGuess {
+  // Where several would do, an earlier kind is the better advice.
+  enum class Kind : uint8_t { Distinct, Ascending, UpToExtent, BelowExtent, FarFromWrapping, NotNegative };
+
+  ir::OpId array;
+  Kind kind = Kind::Distinct;
+  ir::OpId extent{};  // A constant, or one of a parameter's.
+
+  auto operator<=>(const FactGuess&) const = default;
+};
+
+// Only of arrays whose elements steer something, and none that the plan has. They are in order.
+std::vector<FactGuess> guess_facts(const ir::Function& function);
+
+// Adds them to the plan, with the bounds of each array joined into `within`s, and gives their text.
+std::string add_facts(ir::Function& function, std::span<const FactGuess> guesses);
+
+}  // namespace safecuda::checker
