@@ -18,6 +18,8 @@ add_test(NAME soundness.pipelines COMMAND soundness generate --pipelines --count
 add_test(NAME soundness.flat COMMAND soundness generate --flat --count 40 --sizes 3 --audit 2 --least-accepted 0.33)
 add_test(NAME soundness.floats COMMAND soundness generate --floats --count 40 --sizes 3 --least-accepted 1)
 add_test(NAME soundness.short COMMAND soundness generate --short --count 200 --sizes 3 --least-accepted 0.33)
+add_test(NAME soundness.data COMMAND soundness generate --data --count 150 --sizes 3 --audit 2 --examples
+                                     --least-accepted 0.33)
 add_test(NAME soundness.every_axiom COMMAND soundness files ${CMAKE_CURRENT_SOURCE_DIR}/axioms/kernels --audit 1
                                             --every-axiom --least-accepted 1)
 add_test(NAME soundness.well_formed COMMAND soundness generate --form --count 4000)

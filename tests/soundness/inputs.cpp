@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "base/error.h"
 #include "ir/evaluate/primitive.h"
 #include "runtime/launch/argument.h"
+#include "tests/soundness/fact_inputs.h"
 #include "tests/soundness/specimen.h"
 
 namespace safecuda::soundness {
@@ -161,6 +163,70 @@ void place(const Example::Element& element, Inputs& inputs, const ir::Plan& plan
   }
 }
 
+// Nothing if the plan states none of that parameter.
+std::optional<Facts> facts_of_parameter(size_t parameter, const ir::Plan& plan,
+                                        const runtime::Launcher& launcher, const runtime::Binding& binding) {
+  std::optional<Facts> facts;
+  for (const ir::ArrayFact& fact : plan.facts) {
+    if (std::cmp_not_equal(fact.parameter, parameter)) continue;
+    const ir::Type type = plan.parameters[parameter].fields[0].type;
+    if (!facts) facts = {ir::min_of(type), ir::max_of(type)};
+    facts->ascends |= fact.kind == ir::FactKind::Ascending;
+    facts->is_distinct |= fact.kind == ir::FactKind::Distinct;
+    if (fact.kind != ir::FactKind::Within) continue;
+    const auto bound = [&](ir::OpId id) {
+      return ir::Wide{static_cast<int64_t>(launcher.value(binding, id))};
+    };
+    facts->low = std::max(facts->low, bound(fact.low()));
+    facts->high = std::min(facts->high, bound(fact.high()) - 1);
+  }
+  return facts;
+}
+
+// Fills each array that has facts with the elements that `make` gives for its parameter, facts and layout, in
+// row-major order. False if the facts then do not hold, as where strides make two elements one.
+template <typename Make>
+bool fill_by_facts(Inputs& inputs, const ir::Plan& plan, const runtime::Launcher& launcher,
+                   const runtime::Binding& binding, Make make) {
+  for (size_t i = 0; i < plan.parameters.size(); i++) {
+    const std::optional<Facts> facts = facts_of_parameter(i, plan, launcher, binding);
+    if (!facts) continue;
+    const runtime::ArrayLayout layout = launcher.layout(binding, i);
+    const int64_t count = runtime::element_count(layout);
+    if (count == 0) continue;
+    if (count > kExampleLimits.bytes || !facts->have_room_for(count)) return false;
+    const auto element = [&](int64_t position) {
+      int64_t at = 0;
+      for (const auto& [extent, stride] : layout.dimensions | std::views::reverse)
+        at += std::exchange(position, position / extent) % extent * stride;
+      return &inputs.memory[inputs.offsets[i] + at * layout.element_bytes];
+    };
+    const ir::Type type = plan.parameters[i].fields[0].type;
+    std::vector<ir::Wide> elements = make(plan.parameters[i], *facts, layout);
+    for (int64_t at = 0; at < count; at++) ir::store_scalar(scalar_of(type, elements[at]), element(at));
+    for (int64_t at = 0; at < count; at++)
+      elements[at] = ir::integer_value(ir::load_scalar(type, element(at)));
+    if (!facts->hold_for(elements)) return false;
+  }
+  return true;
+}
+
+// Those of the example that are in the array, by their position in row-major order.
+std::map<size_t, ir::Wide> elements_given(const Example& example, const ir::Parameter& array,
+                                          const runtime::ArrayLayout& layout) {
+  std::map<size_t, ir::Wide> given;
+  for (const Example::Element& element : example.elements) {
+    bool is_inside = element.array == array.name;
+    int64_t position = 0;
+    for (size_t d = 0; is_inside && d < layout.dimensions.size(); d++) {
+      is_inside = element.coordinates.at(d) < layout.dimensions[d].extent;
+      position = position * layout.dimensions[d].extent + (is_inside ? element.coordinates[d] : 0);
+    }
+    if (is_inside) given[position] = ir::integer_value(scalar_of(array.fields[0].type, element.value));
+  }
+  return given;
+}
+
 }  // namespace
 
 ir::Launch Inputs::launch_in(std::byte* base) const {
@@ -221,7 +287,10 @@ std::optional<Inputs> random_inputs(const ir::Function& kernel, const runtime::L
                     style.is_aligned))
         continue;
       fill_arrays(inputs, kernel.plan, style, dice);
-      return inputs;
+      const auto make = [&](const ir::Parameter&, const Facts& facts, const runtime::ArrayLayout& layout) {
+        return random_elements(facts, runtime::element_count(layout), dice);
+      };
+      if (fill_by_facts(inputs, kernel.plan, launcher, binding, make)) return inputs;
     } catch (const LaunchError&) {
       continue;
     }
@@ -240,6 +309,11 @@ std::optional<Inputs> inputs_of(const Example& example, const ir::Function& kern
   if (!allocate(inputs, kernel, binding, example.blocks, kExampleLimits, true)) return std::nullopt;
   for (const Example::Element& element : example.elements)
     place(element, inputs, kernel.plan, launcher, binding);
+  const auto make = [&](const ir::Parameter& array, const Facts& facts, const runtime::ArrayLayout& layout) {
+    return elements_around(facts, runtime::element_count(layout), elements_given(example, array, layout));
+  };
+  if (!fill_by_facts(inputs, kernel.plan, launcher, binding, make))
+    launcher.refuse(kernel.span, "no arrays with the example's elements have the facts", &binding);
   return inputs;
 }
 

@@ -30,8 +30,8 @@ struct InputStyle {
   bool is_aligned = true;
 };
 
-// Small sizes, those beside a multiple of a warp, and the ends of each integer type. Nothing if the launcher
-// refuses every try.
+// Small sizes, those beside a multiple of a warp, and the ends of each integer type. Arrays have their facts.
+// Nothing if the launcher refuses every try.
 std::optional<Inputs> random_inputs(const ir::Function& kernel, const runtime::Launcher& launcher,
                                     InputStyle style, Dice& dice);
 

@@ -181,6 +181,7 @@ void add_options(CLI::App& app, Campaign& campaign) {
   add_subject("--floats", Subject::Floats, "Float arithmetic, whose bits every device must agree on");
   add_subject("--flat", Subject::Flat, "Kernels that put coordinates together in flat indices");
   add_subject("--short", Subject::Short, "Host functions, and kernels of one twin, edge or carried value");
+  add_subject("--data", Subject::Data, "Kernels that write where their data says");
   app.add_option("--jobs", campaign.jobs, "How many threads")->check(CLI::PositiveNumber);
   app.add_option("--seconds", campaign.seconds, "Start no seed after this long");
   app.add_option("--findings", campaign.most_findings, "Stop after this many");

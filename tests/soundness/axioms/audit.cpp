@@ -81,6 +81,7 @@ namespace {
 
 constexpr int kPairsOfAccesses = 60;
 constexpr int kPairsOfTakes = 8;
+constexpr int kPairsOfElements = 12;
 constexpr int kPairsOfExits = 2;
 constexpr int kPlacesForAxioms = 3;
 constexpr int kEarlyIterations = 3;
@@ -294,7 +295,14 @@ class LaunchAudit {
              return probe.moment == Moment::Value &&
                     (t_.has(value, checker::kTaken) || std::ranges::any_of(t_.laws(), is_governed));
            }),
-           kPairsOfTakes, &LaunchAudit::test_takes);
+           kPairsOfTakes, &LaunchAudit::test_values);
+    sample(events_where([&](const Event&, const ProbePlace& probe) {
+             if (probe.moment != Moment::Value) return false;
+             const ir::Op& op = function[probe.subject];
+             return op.kind == OpKind::Load &&
+                    !checker::facts_about(function, ir::access_parts(function, op).array).empty();
+           }),
+           kPairsOfElements, &LaunchAudit::test_values);
     sample(events_where(
                [](const Event&, const ProbePlace& probe) { return probe.moment == Moment::BeforeLoop; }),
            kPairsOfExits, &LaunchAudit::test_exits);
@@ -303,7 +311,7 @@ class LaunchAudit {
   // A term in which all these occur, for the axioms to speak of.
   Term bundle(std::vector<Term> parts) { return t_.apply(t_.declare({}), std::move(parts)); }
 
-  void test_takes(const Event& first, const Event& second) {
+  void test_values(const Event& first, const Event& second) {
     const checker::Apart apart = set_both(first, second);
     const Term both =
         bundle({place_of(first)->value, theory_.threads.second(place_of(second)->value, apart)});

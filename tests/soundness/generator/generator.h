@@ -110,6 +110,7 @@ class Generator {
   Specimen float_kernel(int most_statements);
   Specimen short_kernel(int most_statements);
   Specimen host_function(int most_statements);
+  Specimen fact_kernel(int most_statements);
   int slips_offered() const { return slips_offered_; }
 
  private:
@@ -168,6 +169,22 @@ class Generator {
   std::pair<Text, Text> order_of_work();
   void write_matrix_by_tiles();
   void run_tiles();
+
+  // facts.cpp
+  Text index_array(const Text& extents);
+  void state_fact(const Text& kind, const Text& indices);
+  void state_bounds(const Text& indices, int low, const Text& high);
+  void deal(std::string_view level, const Text& count, const std::function<void(const Text&)>& body);
+  void walk_rows();
+  void scatter_by_threads();
+  Text tile_of_indices(const Text& indices, const Text& first, int count);
+  void scatter_by_tiles();
+  void scatter_computed_lanes();
+  void write_ragged_tiles();
+  void index_within_bounds();
+  void pass_facts_to_function();
+  void count_slots_by_offsets();
+  Specimen host_function_with_facts();
 
   // twins.cpp
   void define_structs();
