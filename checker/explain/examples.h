@@ -23,6 +23,10 @@ Term with_plain_wraps(Terms& t, Term formula);
 // The arrays with facts have room for their other elements, beside those that the formula loads.
 Term room_for_elements(Terms& terms, Term formula);
 
+// Whether a load from an array with facts is clipped or skipped, so that an example's value for it means
+// nothing.
+bool misses_its_array(const Terms& terms, Term load, Model& model);
+
 // A condition without data that implies this one, or if not `wanted` is implied by it.
 Term whatever_the_data(Terms& t, Term condition, bool wanted);
 

@@ -46,6 +46,15 @@ Term room_to_rise(Terms& t, const FactRule& rule, Term formula) {
 
 }  // namespace
 
+bool misses_its_array(const Terms& t, Term load, Model& model) {
+  const auto rule = std::ranges::find(t.fact_rules(), t[load].leaf(), &FactRule::leaf);
+  if (rule == t.fact_rules().end()) return false;
+  const auto is_inside = [&](Term at, Term extent) {
+    return model.value(at) >= 0 && model.value(at) < model.value(extent);
+  };
+  return !std::ranges::equal(std::span(t[load].args).last(rule->extents.size()), rule->extents, is_inside);
+}
+
 Term room_for_elements(Terms& t, Term formula) {
   std::vector<Term> conditions;
   for (const FactRule& rule : t.fact_rules()) {

@@ -148,6 +148,7 @@ void Witness::illustrate(Diagnostic& diagnostic) {
   }
   for (const Term term : applications(t_, fault_, kParameter | kData)) {
     const Leaf& leaf = t_[t_[term].leaf()];
+    if (misses_its_array(t_, term, model())) continue;
     const auto element = leaf.role == Role::Loaded ? input_element(term) : std::nullopt;
     if (element) {
       say(fmt::format("{}[{}] = {}", element->array, fmt::join(element->coordinates, "]["), value(term)));

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/lists.h"
 #include "checker/trace/tracer.h"
 
 namespace safecuda::checker {
@@ -94,8 +95,7 @@ LeafId Tracer::declare_contents(OpId array) {
   }
   const LeafId leaf = t_.declare({Role::Loaded, range, "", array});
   for (const ir::ArrayFact& fact : facts) {
-    std::vector<Term> bounds;
-    for (const ir::Expression& bound : fact.bounds) bounds.push_back(value(bound.value));
+    const auto bounds = mapped(fact.bounds, [&](const ir::Expression& bound) { return value(bound.value); });
     t_.define({fact.kind, leaf, static_cast<size_t>(fact.owner_axes),
                trace_.values_of(ir::array_parts(function_[array]).extents), bounds});
   }

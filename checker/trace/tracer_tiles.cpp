@@ -13,38 +13,41 @@ using ir::OpKind;
 // Past this size an element's term is not worth following.
 constexpr int kMaxElementSize = 200;
 
+// Only proofs from facts, and of a scatter's lanes, repay following elements through branches and variables.
+bool needs_exact_elements(const ir::Function& function) {
+  return !function.plan.facts.empty() || std::ranges::count(function.ops, OpKind::Scatter, &ir::Op::kind) > 0;
+}
+
 // Then a result is a function of the operands' elements, the coordinates and what is outside the region.
-// Branches are worth following only where they may guard a load from an array with facts.
 bool is_straight(const ir::Function& function, const ir::Region& region) {
   using enum ir::OpClass;
   bool is_function = true;
   ir::walk(function, region, [&](ir::OpId id) {
     const OpKind kind = function[id].kind;
-    const bool is_plain = ir::is_primitive(kind) || kind == OpKind::Check || is_of(kind, TilePart);
+    if (!is_function || ir::is_primitive(kind) || kind == OpKind::Check || is_of(kind, TilePart)) return;
     const bool branches = (is_of(kind, Control, Variable) && !ir::is_loop(kind)) || kind == OpKind::Gap;
-    const bool loads =
-        kind == OpKind::Load && !facts_about(function, access_parts(function, function[id]).array).empty();
-    is_function &= is_plain || loads || (branches && !function.plan.facts.empty());
+    is_function = kind == OpKind::Load
+                      ? !facts_about(function, access_parts(function, function[id]).array).empty()
+                      : branches && needs_exact_elements(function);
   });
   return is_function;
 }
 
-// Whether to follow a tile's variable as one that holds its arbitrary element. Only facts and scatters need
-// that, and no loop may carry it, since a loop's summary knows nothing of places.
+// Whether a tile's variable can be taken for one that holds its arbitrary element. No loop may carry it,
+// since a loop's summary knows nothing of places.
 bool is_followed(const ir::Function& function, ir::OpId variable) {
-  bool is_needed = !function.plan.facts.empty();
+  if (!follows_elements(function[variable]) || !needs_exact_elements(function)) return false;
   bool is_carried = false;
-  ir::walk(function, function.body, [&](ir::OpId outer) {
-    is_needed |= function[outer].kind == OpKind::Scatter;
-    if (!ir::is_loop(function[outer].kind)) return;
+  ir::walk(function, function.body, [&](ir::OpId loop) {
+    if (!ir::is_loop(function[loop].kind)) return;
     bool is_declared = false;
-    ir::walk(function, function[outer].body(), [&](ir::OpId id) {
+    ir::walk(function, function[loop].body(), [&](ir::OpId id) {
       is_declared |= id == variable;
-      is_carried |= !is_declared && function[id].kind == OpKind::Set &&
-                    ir::set_parts(function[id]).variable == variable;
+      is_carried |=
+          !is_declared && function[id].kind == OpKind::Set && set_parts(function[id]).variable == variable;
     });
   });
-  return is_needed && !is_carried && follows_elements(function[variable]);
+  return !is_carried;
 }
 
 // Whether the result is always one of the two elements.

@@ -164,7 +164,9 @@ void run_body(Context& cx, Frame& frame, const Arguments* arguments, const Needs
   }
   const Override inner(cx.frame, &frame);
   state_requirements(cx, callee, arguments ? OpKind::Require : OpKind::Admit, frame.call);
-  arguments ? require_facts(cx, callee, frame.call) : admit_facts(cx, callee);
+  if (!arguments) admit_facts(cx, callee);
+  const std::vector<StatedFact> tested =
+      arguments ? require_facts(cx, callee, frame.call) : std::vector<StatedFact>{};
   check_registers(cx, frame);
   if (function.result.is_pointer) {
     fail(cx, function.result.span, "a function cannot return a pointer",
@@ -185,6 +187,7 @@ void run_body(Context& cx, Frame& frame, const Arguments* arguments, const Needs
   cx.ir.within(frame.exit, [&] {
     function.body ? execute(cx, function.body->statements, function.body->end) : stand_in_for_body(cx, frame);
   });
+  leave_requirements_to_the_host(cx, frame.exit, tested);
   if (!frame.result && frame.result_type && frame.result_type->kind != TypeKind::Void) {
     // On trial, the caller goes on to show its own needs.
     if (cx.mode.is_inferring() && frame.result_type->is_data())

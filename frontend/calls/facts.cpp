@@ -218,7 +218,7 @@ void admit_facts(Context& cx, const Callee& callee) {
   });
 }
 
-void require_facts(Context& cx, const Callee& callee, Span call) {
+std::vector<StatedFact> require_facts(Context& cx, const Callee& callee, Span call) {
   std::vector<StatedFact> to_test;
   for_each_fact(cx, callee, OpKind::Require, call, [&](const StatedFact& wanted) {
     const OpId follows = follows_from(cx.ir.at(call), wanted, facts_around(cx, wanted.array));
@@ -232,6 +232,20 @@ void require_facts(Context& cx, const Callee& callee, Span call) {
              {wanted.fact.span, "the requirement"}});
   });
   if (!to_test.empty()) test_facts(cx, callee, to_test, call);
+  return to_test;
+}
+
+void leave_requirements_to_the_host(Context& cx, OpId call, std::span<const StatedFact> tested) {
+  if (tested.empty()) return;
+  bool has_read_an_element = false;
+  ir::walk(cx.function, cx.ir[call].body(), [&](OpId id) {
+    ir::Op& op = cx.ir[id];
+    if (op.kind == OpKind::Require && has_read_an_element) op.kind = OpKind::Admit;
+    has_read_an_element |=
+        op.kind == OpKind::Load && std::ranges::any_of(tested, [&](const StatedFact& fact) {
+          return fact.array.storage() == ir::access_parts(cx.function, op).storage;
+        });
+  });
 }
 
 }  // namespace safecuda::frontend

@@ -12,7 +12,11 @@ void check_is_no_fact(Context& cx, const Expr& call);
 
 // The facts of the function that is being elaborated go into its plan.
 void admit_facts(Context& cx, const Callee& callee);
-// A device function's facts must follow from that plan's. A host function's are tested, unless they do.
-void require_facts(Context& cx, const Callee& callee, Span call);
+// A device function's facts must follow from that plan's. A host function's are tested, unless they do,
+// and it gives those.
+std::vector<StatedFact> require_facts(Context& cx, const Callee& callee, Span call);
+// The caller's proof knows nothing of facts that are tested at a call. So once the callee has read such an
+// array, the host tests each condition that it would have to prove.
+void leave_requirements_to_the_host(Context& cx, OpId call, std::span<const StatedFact> tested);
 
 }  // namespace safecuda::frontend

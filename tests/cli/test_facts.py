@@ -89,6 +89,13 @@ __global__ void k(int n, const int slot[n], int y[n]) { put(n, slot, y); }
     safecuda("check", "k.scu")
 
 
+def test_an_example_shows_no_element_that_a_tile_clips() -> None:
+    text = (KERNEL % "store(v, load<2>(to, r * 2L), r);").replace("/* facts */", "requires(distinct(to))")
+    (error,) = errors(text)
+    length = int(re.findall(r"\bm = (\d+)", error["remarks"][0])[0])
+    assert all(int(index) < length for index in re.findall(r"to\[(\d+)\]", error["remarks"][0]))
+
+
 def test_an_example_leaves_room_for_distinct_elements() -> None:
     text = (KERNEL % (ONE + "v[to[r] / 2] = 1;")).replace(
         "/* facts */", "requires(m > 5 && distinct(to) && within(to, 0, n))"
