@@ -51,10 +51,11 @@ std::vector<void*> parameter_addresses(const ir::Plan& plan, ir::Launch& launch,
 
 void add_fact_addresses(const ir::Plan& plan, std::span<const ir::FactArguments> given,
                         std::vector<void*>& addresses) {
-  static constexpr ir::FactArguments kHolds;
+  if (given.size() != plan.facts.size())
+    throw InternalError("a kernel is launched with no verdict on its facts");
   for (size_t i = 0; i < plan.facts.size(); i++) {
     // The driver only reads them.
-    auto& fact = const_cast<ir::FactArguments&>(given.empty() ? kHolds : given[i]);
+    auto& fact = const_cast<ir::FactArguments&>(given[i]);
     addresses.insert(addresses.end(),
                      {static_cast<void*>(&fact.verdict), &fact.count, &fact.low, &fact.high});
   }

@@ -58,6 +58,7 @@ class HostRun : ir::Interpreter {
     } else if (is_of(op.kind, Obligation) && op.kind != OpKind::Uniform) {
       define(id, value(obligation_parts(op).condition));
       if (value(id) != 0) return;
+      call_.fail_if_a_fact_is_false();
       if (op.kind == OpKind::Check) call_.fail_check(op.span, message_of(op));
       call_.refuse(op.span, message_of(op));
     } else if (op.kind == OpKind::Launch) {

@@ -21,6 +21,14 @@ void HostCall::require_facts() {
     known.require(host, binding, arguments);
 }
 
+void HostCall::fail_if_a_fact_is_false() {
+  const auto* gpu = dynamic_cast<const GpuQueue*>(&queue);
+  if (host.function().plan.facts.empty() || gpu == nullptr || gpu->lane().capture != 0) return;
+  require_facts();
+  queue.wait();
+  host.throw_failed_check();
+}
+
 bool HostMemory::Storage::holds(int64_t offset, const ArrayLayout& layout) const {
   const auto is_negative = [](const Dimension& d) { return d.extent < 0 || d.stride < 0; };
   const auto reach =

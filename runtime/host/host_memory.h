@@ -17,8 +17,11 @@ struct HostCall {
   KnownFacts known;
   bool has_required_facts = false;
 
-  // Sees that the call fails if a fact of the host function's is false. Only a read can rely on one.
+  // Sees that the call fails if a fact of the host function's is false.
   void require_facts();
+  // Before any other failure. A proof may rest on a fact through a read that is not made, so the host tests
+  // even proved conditions, and a false fact may be why one fails.
+  void fail_if_a_fact_is_false();
 
   int64_t number(ir::OpId value) const { return static_cast<int64_t>(values[value.index]); }
   [[noreturn]] void refuse(Span span, const std::string& reason) const {

@@ -19,7 +19,7 @@ struct Binding {
   std::vector<ir::Bits> values;       // The setup's: see Launcher::value.
   std::vector<Dimension> dimensions;  // Of every array in turn: see Launcher::layout.
 
-  // For a GPU, one for each of the plan's facts. None means that all are known to hold.
+  // For a GPU, one for each of the plan's facts.
   std::span<const ir::FactArguments> facts{};
   bool follows_a_test = false;  // The queue's latest work is a kernel that leaves one of their verdicts.
 };

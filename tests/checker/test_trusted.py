@@ -18,6 +18,15 @@ def test_it_has_at_most_12000_lines():
     assert 0 < sum(file.read_text().count("\n") for file in files) <= 12_000
 
 
+def test_no_other_code_states_what_the_axioms_assume():
+    """Searches build terms, so they can reach these members of `Terms`."""
+    others = [
+        file for file in (ROOT / "checker").rglob("*.*") if str(file.parent.relative_to(ROOT)) not in FOLDERS
+    ]
+    assert others
+    assert not [file for file in others if re.search(r"(\.|->|::)(define|state)\(", file.read_text())]
+
+
 def test_the_manual_names_its_folders():
     table = (ROOT / "docs/safety.md").read_text().split("## What is trusted")[1].split("\n\n")[2]
     assert sorted(re.findall(r"`([a-z/]+)/`", table)) == sorted(FOLDERS)

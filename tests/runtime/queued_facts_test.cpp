@@ -210,6 +210,12 @@ TEST_F(QueuedFactsTest, NorDoesItIfAnotherThreadTakesTheFailureFirst) {
   EXPECT_EQ(log().find("plain"), std::string::npos);
 }
 
+TEST_F(QueuedFactsTest, AFalseFactIsBlamedForWhatElseFailsOnTheHost) {
+  gpu.fails_checks = true;
+  EXPECT_TRUE(fails_with("`distinct(a)` is false",
+                         [&] { run_host("(const int a[4096]) requires(distinct(a)) { assert(false); }"); }));
+}
+
 TEST_F(QueuedFactsTest, ScratchIsClearedThoughAKernelWithFactsWouldFillIt) {
   const auto log_with = [&](const std::string& facts) {
     return run_host(

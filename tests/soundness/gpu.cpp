@@ -86,6 +86,9 @@ std::optional<GpuRun> GpuRunner::run(const Inputs& inputs,
   queue.size_grid(kernel_, binding);
   if (!may_run(binding.launch.grid)) return std::nullopt;
   const std::jthread watching = watchdog(on_hang);
+  const std::vector<ir::FactArguments> all_hold(
+      kernel_.function().plan.facts.size());  // The inputs see to that.
+  binding.facts = all_hold;
   queue.submit(kernel_, binding);
   queue.read(run.memory.data(), memory.get(), bytes);
   try {
