@@ -157,7 +157,7 @@ void Witness::illustrate(Diagnostic& diagnostic) {
       if (a_.function.kind == ir::FunctionKind::Definition) describe_argument(term, arguments);
     } else if (leaf.role != Role::Exit) {
       example.complete = false;
-      untracked |= leaf.role == Role::Opaque && !is_filler(a_.trace, t_[term].leaf());
+      untracked |= leaf.role == Role::Opaque && !(leaf.op && a_.function[leaf.op].kind == ir::OpKind::Latch);
     }
   }
   for (const auto& [name, values] : arguments) {

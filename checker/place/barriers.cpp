@@ -62,10 +62,7 @@ class BarrierSearch {
   // Where part of a block arrives at a latch for the rest, the block's barriers help to order other blocks
   // too.
   void serve_chains() {
-    const auto is_narrow = [&](const Arrival& arrival) {
-      return threads_at(a_, arrival.place) < a_.function.plan.threads;
-    };
-    if (std::ranges::none_of(a_.trace.arrivals, is_narrow)) return;
+    if (!a_.trace.has_narrow_arrivals) return;
     for (const Hazard& hazard : hazards_.across_blocks()) {
       if (!wanted_(hazard)) continue;
       if (!hazards_.is_ordered(hazard, barriers_)) serve(hazard);

@@ -16,7 +16,7 @@ std::vector<Share> guess_shares(const Analysis& analysis, const Touch& addition,
 std::vector<Source> guess_sources(const Analysis& analysis, const Touch& load,
                                   const std::vector<const Touch*>& writes);
 Placement place_barriers(const Analysis& analysis, Hazards& hazards, const Barriers& written);
-std::vector<Seat> guess_seats(const Analysis& analysis, const Access& access);
+std::vector<Seat> guess_seats(const Analysis& analysis, const Access& first, const Access& second);
 std::vector<Run> guess_writers(const Analysis& analysis, const Demand& demand, const Access& write,
                                const Run& first);
 

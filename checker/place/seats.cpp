@@ -7,6 +7,12 @@
 namespace safecuda::checker {
 namespace {
 
+bool names_filler(const Analysis& a, Term term) {
+  return std::ranges::any_of(applications(a.terms, term, kData), [&](Term leaf) {
+    return std::ranges::count(a.trace.arrivals, a.terms[leaf].leaf(), &Arrival::filler) > 0;
+  });
+}
+
 class SeatGuesser {
  public:
   SeatGuesser(const Analysis& analysis, const Access& access)
@@ -61,11 +67,6 @@ class SeatGuesser {
     if (alike != matching) add(arrival, alike);
   }
 
-  bool names_filler(Term term) const {
-    return std::ranges::any_of(applications(t_, term, kData),
-                               [&](Term leaf) { return is_filler(a_.trace, t_[leaf].leaf()); });
-  }
-
   // Another group may take the seat in the thread's stead: the filler of an earlier row, or the one of its
   // block or cluster that arrives for all. So the seat is also tried without the conditions that choose that
   // group.
@@ -80,7 +81,7 @@ class SeatGuesser {
     std::vector<Term> own{t_.without(reached, further), in_run(arrival.takes)};
     std::vector<Term> anyones = own;
     for (const Term conjunct : t_.conjuncts(further)) {
-      if (names_filler(conjunct)) continue;
+      if (names_filler(a_, conjunct)) continue;
       own.push_back(conjunct);
       if (!t_.has(conjunct, kThread | kBlock) || t_.has(conjunct, kIteration)) anyones.push_back(conjunct);
     }
@@ -98,8 +99,10 @@ class SeatGuesser {
 
 }  // namespace
 
-std::vector<Seat> guess_seats(const Analysis& analysis, const Access& access) {
-  return SeatGuesser(analysis, access).guess();
+// Only a thread that has tested an arrival's result can be known to follow a filler.
+std::vector<Seat> guess_seats(const Analysis& analysis, const Access& first, const Access& second) {
+  if (!names_filler(analysis, second.at.condition)) return {};
+  return SeatGuesser(analysis, first).guess();
 }
 
 }  // namespace safecuda::checker

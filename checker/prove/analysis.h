@@ -69,8 +69,9 @@ struct Advisor {
   Placement (*place_barriers)(const Analysis&, Hazards&, const Barriers& written);
   // Runs of the write that may meet the demand, over the symbols of the thread's own `first` run.
   std::vector<Run> (*guess_writers)(const Analysis&, const Demand&, const Access& write, const Run& first);
-  // Seats that may be taken only after the access. One that waits for another's row comes after it.
-  std::vector<Seat> (*guess_seats)(const Analysis&, const Access&);
+  // Seats that may be taken only after the first access, and so order the second. Those of a chain are in
+  // order.
+  std::vector<Seat> (*guess_seats)(const Analysis&, const Access& first, const Access& second);
   // The likeliest comes first. `ticket` is what the addition gives, if that is followed.
   std::vector<Share> (*guess_shares)(const Analysis&, const Touch& addition, Term amount, Term ticket);
   // `writes` are all those to the load's array, or to its member of a ring's slots.

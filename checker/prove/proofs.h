@@ -63,6 +63,9 @@ class ScratchClearing {
   std::set<Argument> filled_;
 };
 
+// No seat of a latch is taken twice, and the threads of a group agree on theirs.
+void prove_seats(const Analysis& analysis);
+
 Barriers written_barriers(const Analysis& analysis);
 
 // Gives the barriers that the proof counts on and the ir lacks. Shared memory must have been laid out.

@@ -142,7 +142,7 @@ struct Arrival {
   ir::OpId latch;
   std::vector<Term> row;
   Term seat;
-  Term count;
+  Term end;  // Just past the last that it takes.
   Term seats;
   Term takes;  // It names a seat or more, and the latch has them.
   // What tells one run from any other: the operation, its group's first thread, the block and the iterations.
@@ -233,6 +233,7 @@ struct Trace {
   std::vector<Collective> collectives;
   std::vector<Collective> gaps;
   std::vector<Arrival> arrivals;
+  bool has_narrow_arrivals = false;  // Of less than a block.
   std::map<ir::OpId, Ring> rings;
   std::vector<SlotUse> slot_uses;
   std::set<ir::OpId> may_wrap;  // Signed operations and narrowing conversions that are not proved to fit.
@@ -258,10 +259,6 @@ struct Trace {
 
 // The loops that both are in.
 size_t common_depth(const Point& a, const Point& b);
-
-inline bool is_filler(const Trace& trace, LeafId leaf) {
-  return std::ranges::count(trace.arrivals, leaf, &Arrival::filler) > 0;
-}
 
 // The ring's Shared, for a Slot. Other storage gives itself.
 ir::OpId backing_storage(const ir::Function& function, ir::OpId storage);

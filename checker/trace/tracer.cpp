@@ -115,6 +115,7 @@ void Tracer::dispatch(OpId id) {
     case Vote:
     case Pipeline:
     case Copy: return run_collective(id);
+    case Latch: return find_stretches();
     case Arrive: return run_arrival(id);
     case Produce:
     case Consume: return run_slot_use(id);
@@ -149,7 +150,6 @@ void Tracer::dispatch(OpId id) {
     case Result: return give([&] { return element(id); });
     case Printf:
     case Launch:
-    case Latch:
     case Box:
     case Yield: return;
     case Relayout:

@@ -7,7 +7,6 @@
 #include "checker/smt/prover.h"
 #include "checker/trace/bit_counts.h"
 #include "checker/trace/loop_summary.h"
-#include "checker/trace/stretches.h"
 
 namespace safecuda::checker {
 
@@ -126,6 +125,7 @@ class Tracer {
   void renew(OpId array, int site);
 
   // tracer_latches.cpp
+  void find_stretches();
   void run_arrival(OpId id);
   void add_viewer(OpId load, OpId storage, std::vector<Term>& version);
 
@@ -187,7 +187,7 @@ class Tracer {
 
   // Loads with one version, which names the last write before them in program order, see the same memory.
   std::map<OpId, std::vector<Term>> versions_;
-  Stretches stretches_{function_};
+  std::map<OpId, int> stretches_;  // Of the loads between two arrivals.
   std::map<OpId, const Context*> storage_contexts_;
   std::map<OpId, UnusedScratch> unused_scratch_;
   std::map<OpId, Assigned> assigned_;

@@ -22,6 +22,8 @@ add_test(NAME soundness.data COMMAND soundness generate --data --count 150 --siz
                                      --least-accepted 0.33)
 add_test(NAME soundness.every_axiom COMMAND soundness files ${CMAKE_CURRENT_SOURCE_DIR}/axioms/kernels --audit 1
                                             --every-axiom --least-accepted 1)
+add_test(NAME soundness.latches COMMAND soundness generate --latches --count 100 --sizes 2 --audit 2 --examples
+                                        --least-accepted 0.33)
 add_test(NAME soundness.well_formed COMMAND soundness generate --form --count 4000)
 add_test(NAME soundness.weakenings_match COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/weaken.py check)
 add_test(NAME soundness.mutated COMMAND soundness mutate ${programs} --count 100 --least-accepted 0.1)

@@ -176,6 +176,7 @@ void add_options(CLI::App& app, Campaign& campaign) {
   const auto add_subject = [&](const std::string& flag, Subject subject, const std::string& help) {
     subjects.add_flag_callback(flag, [&campaign, subject] { campaign.subject = subject; }, help);
   };
+  add_subject("--latches", Subject::Latches, "Kernels whose groups hand data over through latches");
   add_subject("--tiles", Subject::Tiles, "Kernels that all have tiles");
   add_subject("--pipelines", Subject::Pipelines, "Kernels with pipelines and teams");
   add_subject("--floats", Subject::Floats, "Float arithmetic, whose bits every device must agree on");

@@ -33,7 +33,7 @@ inline constexpr std::string_view kVerdictArray = "wrong";
 
 // Threads has some of everything but pipelines. Short has one construct in each program. Data's
 // kernels write where their data says.
-enum class Subject : uint8_t { Threads, Tiles, Flat, Pipelines, Floats, Short, Data };
+enum class Subject : uint8_t { Threads, Latches, Tiles, Flat, Pipelines, Floats, Short, Data };
 
 // A random kernel that is right by construction, or has one slip, or has an expression of unknown meaning.
 // A statement is a whole construct, such as a tree reduction, and one that holds others counts too.

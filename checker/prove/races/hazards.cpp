@@ -268,24 +268,6 @@ std::vector<Hazard> Hazards::across_blocks() {
   return hazards;
 }
 
-// A latch may put the second access first. That must not happen where another proof has taken the first to
-// come first: for memory that is left uncleared, and for a counter. Bytes pass to another use only at
-// barriers.
-Term Hazards::ordering_by_latches(const Hazard& hazard, const Barriers& barriers) {
-  if (a_.trace.arrivals.empty() || is_reuse(hazard) || hazard.is_with_clearing()) return t_.boolean(false);
-  const Access& first = *hazard.first;
-  const Access& second = *hazard.second;
-  const auto* storage = std::get_if<ir::StorageInfo>(&a_.function[first.storage].attribute);
-  const bool keeps_order = (storage && storage->start == ir::Start::Zero && !is_cleared(first.storage)) ||
-                           is_take(a_.function[second.at.op]);
-  Term ordered = latches_.leads(first, second, barriers);
-  if (!keeps_order) ordered = t_.any({ordered, a_.threads.swapped(latches_.leads(second, first, barriers))});
-  Rewriter in_their_blocks(t_, kBlock);
-  for (const Term index : a_.trace.block)
-    in_their_blocks.replace(a_.threads.second(index, kAnyTwo), a_.threads.second(index, hazard.apart()));
-  return in_their_blocks(ordered);
-}
-
 Question Hazards::race(const Hazard& hazard, const Barriers& barriers) {
   const Term ordered = ordering(a_, hazard, barriers);
   if (t_.is(ordered, true)) return {t_.boolean(false)};

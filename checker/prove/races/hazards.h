@@ -1,7 +1,7 @@
 // Pairs of accesses in which two threads may touch one element, and whether barriers order them.
 #pragma once
 
-#include "checker/prove/races/latches.h"
+#include "checker/prove/analysis.h"
 
 namespace safecuda::checker {
 
@@ -29,7 +29,6 @@ class Hazards {
   enum class Blocks : uint8_t { Same, Different, Any };
 
   bool is_handed_over(const Hazard& hazard) const;
-  Term ordering_by_latches(const Hazard& hazard, const Barriers& barriers);
   bool may_conflict(const Access& a, const Access& b) const;
   bool storages_overlap(ir::OpId a, ir::OpId b) const;
   Term address(const Access& access);
@@ -39,10 +38,15 @@ class Hazards {
   std::vector<Term> own_facts(const Access& access);
   const std::vector<const Access*>& rivals_of(const Access& access);
 
+  // latches.cpp. The conditions under which latches order the accesses, and put the first before the second.
+  Term ordering_by_latches(const Hazard& hazard, const Barriers& barriers);
+  Term latch_leads(const Access& first, const Access& second, const Barriers& barriers);
+
   const Analysis& a_;
   Terms& t_;
   std::set<ir::OpId> cleared_;
-  LatchOrder latches_{a_};
+  // Then any arrival is taken to be right, since one at fault would make a race of all that it should order.
+  bool has_failed_ = !a_.failures.empty();
   // For each access. Those of one shape touch the same elements under the same conditions and facts, but
   // for the names of their loops, so a question about one stands for all.
   std::vector<int> shapes_;

@@ -77,6 +77,8 @@ struct Real {
 };
 using Reals = std::vector<Real>;
 
+struct Crowd;
+
 // Groups are numbered within their team.
 struct Ring {
   Text name;
@@ -104,6 +106,7 @@ class Generator {
   Generator(uint64_t seed, int slip) : dice_(seed), slip_(slip) {}
 
   Specimen kernel(int most_statements);
+  Specimen latch_kernel(int most_statements);
   Specimen tile_kernel(int most_statements);
   Specimen flat_kernel(int most_statements);
   Specimen pipeline_kernel(int most_statements);
@@ -230,6 +233,19 @@ class Generator {
   void share_in_part(const Scope& scope);
   void share_in_rounds(const Scope& scope);
   void place_tile_far(const Scope& scope);
+
+  // latches.cpp
+  Text declare_latch(std::string_view stem, const Text& extents);
+  Text crowd_array(const Crowd& crowd, const Text& extents);
+  void in_crowd(const Crowd& crowd, const Body& body);
+  void write_part(const Crowd& crowd, const Text& part);
+  Text add_parts(const Crowd& crowd, const Text& part, const Text& end);
+  void add_when_last(const Crowd& crowd);
+  void add_in_two_levels(const Crowd& crowd);
+  void add_runs_of_steps(const Crowd& crowd);
+  void arrive_by_proxy(Crowd crowd);
+  void change_between_reads(const Crowd& crowd);
+  void stall_before_arriving(const Crowd& crowd);
 
   // hosts.cpp
   Twin function_for_kernel();

@@ -14,6 +14,7 @@ Writer writer_of(Subject subject, uint64_t seed) {
   switch (subject) {
     case Subject::Threads:
       return seed % kSeedsPerHostFunction == 1 ? &Generator::host_function : &Generator::kernel;
+    case Subject::Latches: return &Generator::latch_kernel;
     case Subject::Tiles: return &Generator::tile_kernel;
     case Subject::Flat: return &Generator::flat_kernel;
     case Subject::Pipelines: return &Generator::pipeline_kernel;
