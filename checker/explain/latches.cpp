@@ -91,7 +91,7 @@ std::string fix_for_latches(const Analysis& a, const Hazard& hazard, Witness& wi
   };
   if (std::ranges::none_of(a.trace.arrivals, follows))
     return fmt::format(
-        "`{}` orders only what a group does before it arrives: move this access before `arrive`", latch);
+        "`{}` orders only what a group does before it takes a seat, so `arrive` after this access", latch);
   const SymbolicGroup& group = filling.place.group;
   const auto own = [&](Term term) { return after_second ? term : a.threads.second(term, hazard.apart()); };
   if (group.unit == ir::Unit::Thread &&

@@ -1,4 +1,5 @@
 // Guesses where a loop ends, and what holds of its variables that have no closed form.
+#include "checker/place/cursors.h"
 #include "checker/place/place.h"
 
 namespace safecuda::checker {
@@ -91,6 +92,7 @@ class LoopGuesser {
       guess(t_.any({t_.eq(x, start), t_.all({t_.le(low, x), top})}));
     }
     if (!contains(t_, probe_.finishes, x)) return;
+    for (const Term claim : guess_rows(t_, probe_, variable)) guess(claim);
     // As a place in a heap is.
     for (const Term size : applications(t_, probe_.finishes, kParameter)) {
       if (t_[t_[size].leaf()].role == Role::Parameter) guess(t_.lt(x, size));

@@ -85,7 +85,9 @@ class SeatGuesser {
       own.push_back(conjunct);
       if (!t_.has(conjunct, kThread | kBlock) || t_.has(conjunct, kIteration)) anyones.push_back(conjunct);
     }
-    for (const Term condition : std::set{t_.all(own), t_.all(anyones)}) {
+    std::set<Term> conditions{t_.all(own)};
+    if (own != anyones) conditions.insert(t_.all({t_.all(anyones), access_.at.condition}));
+    for (const Term condition : conditions) {
       seat.condition = condition;
       if (!t_.is(condition, false)) seats_.push_back(seat);
     }

@@ -61,15 +61,18 @@ void Tracer::find_stretches() {
   for (size_t i = first; i < end; i++) stretches_.insert(places[i]);
 }
 
-// Like any version, this one ends in a constant that tells how long it is.
+// A block sees one value throughout a stretch. Groups of whole blocks nest, so a path that leaves it after
+// one load and comes back before another must pass an arrival between the two. Narrower groups may overlap,
+// and there each load stands alone. Like any version, this one ends in a constant that tells how long it is.
 void Tracer::add_viewer(OpId load, OpId storage, std::vector<Term>& version) {
   const auto* buffer = std::get_if<ir::ParamRef>(&function_[storage].attribute);
   const bool is_const = buffer && !function_.plan.parameters[buffer->parameter].writable;
   if (!stretches_.contains(load) || is_const || storage_contexts_.contains(storage)) return;
   std::ranges::copy(trace_.block, std::back_inserter(version));
   std::ranges::copy(iterations(), std::back_inserter(version));
-  version.insert(version.end(), {trace_.has_narrow_arrivals ? trace_.thread : t_.constant(0),
-                                 t_.constant(stretches_.at(load)),
+  const bool stands_alone = trace_.has_narrow_arrivals;
+  version.insert(version.end(), {stands_alone ? trace_.thread : t_.constant(0),
+                                 t_.constant(stands_alone ? load.index : stretches_.at(load)),
                                  t_.constant(function_.ops.size() + context_->loops.size())});
 }
 

@@ -245,6 +245,7 @@ class Generator {
   void add_runs_of_steps(const Crowd& crowd);
   void arrive_by_proxy(Crowd crowd);
   void change_between_reads(const Crowd& crowd);
+  void change_through_teams(const Crowd& crowd);
   void stall_before_arriving(const Crowd& crowd);
 
   // hosts.cpp

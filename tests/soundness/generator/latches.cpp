@@ -9,6 +9,7 @@ struct Crowd {
   Text level;    // Empty if blocks arrive from the grid's scope.
   Text rows;
   int width = 0;
+  bool has_parts = true;  // Otherwise its groups only arrive, and a wrong seat is the one fault.
 
   Text count() const { return spell("{} * {}", rows, width); }
 };
@@ -33,6 +34,7 @@ void Generator::in_crowd(const Crowd& crowd, const Body& body) {
 }
 
 void Generator::write_part(const Crowd& crowd, const Text& part) {
+  if (!crowd.has_parts) return;
   if (crowd.size >= 8 && dice_.one_in(4)) return line("store({}, 0, iota<{}>() + g);", part, crowd.size);
   line("{}[t] = x + {};", part, dice_.below(9));
 }
@@ -40,6 +42,7 @@ void Generator::write_part(const Crowd& crowd, const Text& part) {
 // Gives the name of the sum over `p` below `end`. Each thread reads what another has written.
 Text Generator::add_parts(const Crowd& crowd, const Text& part, const Text& end) {
   Text sum = declare("int", "total", "0");
+  if (!crowd.has_parts) return sum;
   braces(spell("for (int p = 0; p < {}; p++)", end), [&] {
     if (crowd.size >= 8 && dice_.one_in(4)) return line("{} += sum(load<{}>({}, 0));", sum, crowd.size, part);
     line("{} += {}[{} - t];", sum, part, crowd.size - 1);
@@ -76,7 +79,8 @@ void Generator::add_when_last(const Crowd& crowd) {
                  spell("{}", width), {spell("min({}, {} - {} * {})", width + 1, crowd.count(), row, width)});
              const Text sum = add_parts(crowd, spell("{}[{} * {} + p]", part, row, width), end);
              line("{}[i][{}][t] = {};", sums, unless_slip(row, {"0", row + " / 2"}), sum);
-             if (dice_.one_in(3)) line("{}[{} * {}][{} - t] = 0;", part, row, width, crowd.size - 1);
+             if (crowd.has_parts && dice_.one_in(3))
+               line("{}[{} * {}][{} - t] = 0;", part, row, width, crowd.size - 1);
            });
   };
   const Text loop = spell("for (int i = 0; i < {}; i++)", rounds);
@@ -199,6 +203,35 @@ void Generator::change_between_reads(const Crowd& crowd) {
   });
 }
 
+// Of three groups, the last changes an element between two loads of the middle one, which itself never
+// arrives. The order runs out and back in through the barriers of teams that overlap.
+void Generator::change_through_teams(const Crowd& crowd) {
+  is_deterministic_ = false;
+  const Text done = declare_latch("done", spell("[{}][2]", crowd.count()));
+  const Text cell = crowd_array(crowd, spell("[{}]", crowd.count())) + "[__blockId][0]";
+  const Text marks = array("int", spell("[{}][1]", crowd.count()));
+  const Text before = declare("int", "before", "0");
+  const auto in_team = [&](int first, int size, const Body& body) {
+    braces("", [&] {
+      if (first > 0) line("at(thread:{}) earlier;", first * crowd.size);
+      line("at(thread:{}) team;", size * crowd.size);
+      if (first + size < 3) line("at(thread:{}) later;", (3 - first - size) * crowd.size);
+      braces("invoke(team)", body);
+    });
+  };
+  in_team(2, 1, [&] {
+    line("for (int i = 0; i < {}; i++) sync();", dice_.among({1, 20, 20}));
+    line("if (arrive({}[__blockId][0]) && t == 0) {} += 1;", done, cell);
+  });
+  in_team(0, 2, [&] {
+    line("{} = {};", before, cell);
+    line("{}", unless_slip("sync();", {""}));
+  });
+  in_team(1, 2, [&] { line("sync();"); });
+  line("if (__threadId == {}) {}[__blockId][(long){} - {}] = 1;", crowd.size, marks, cell, before);
+  in_team(0, 1, [&] { line("arrive({}[__blockId][1]);", done); });
+}
+
 // The first group would take the seat that the second takes, if it ever got there.
 void Generator::stall_before_arriving(const Crowd& crowd) {
   const Text done = declare_latch("done", "[2]");
@@ -221,6 +254,10 @@ Specimen Generator::latch_kernel(int /*most_statements*/) {
   threads_ = dice_.among({1, 2, 4, 8, 12, 32, 48, 64});
   Crowd crowd{dice_.one_in(2) ? threads_ : std::max(divisor_of(threads_), threads_ / 4)};
   if (threads_ % crowd.size != 0) crowd.size = threads_;
+  const int construct = dice_.below(12);
+  constexpr int kTeams = 7;
+  if (construct == kTeams) threads_ = 3 * (crowd.size = dice_.among({2, 4, 32}));
+  crowd.has_parts = !dice_.one_in(3);
   crowd.level = crowd.size < threads_ ? spell("thread:{}", crowd.size) : dice_.among({"", "block:1"});
   crowd.rows = dice_.among({"1", "2", "3", "m"});
   if (crowd.rows == "m") requirements_.emplace_back("m >= 1 && m <= 5");
@@ -229,7 +266,7 @@ Specimen Generator::latch_kernel(int /*most_statements*/) {
   return kernel_around([&] {
     line("const int g = __blockId * {0} + __threadId / {1}, t = __threadId % {1};", threads_ / crowd.size,
          crowd.size);
-    switch (dice_.below(10)) {
+    switch (construct) {
       case 0:
       case 1: add_in_two_levels(crowd); break;
       case 2:
@@ -237,6 +274,7 @@ Specimen Generator::latch_kernel(int /*most_statements*/) {
       case 4: arrive_by_proxy(crowd); break;
       case 5: change_between_reads(crowd); break;
       case 6: stall_before_arriving(crowd); break;
+      case kTeams: change_through_teams(crowd); break;
       default: add_when_last(crowd);
     }
     return spell("== {} * {}", crowd.rows, blocks);
