@@ -65,12 +65,15 @@ void Generator::add_when_last(const Crowd& crowd) {
   const Text seat = spell("{}[{}][{}][{} * {}]", done, rounds > 1 ? unless_slip("i", {"0", "i / 2"}) : "0",
                           unless_slip(row, {"0", spell("(g + 1) / {} % {}", width, crowd.rows)}),
                           unless_slip(place, {place + " / 2", "t % 2", "(key[g % 8] & 1)"}), each);
-  const Text count = kept < width ? spell("{} < {} ? {} : 0", place, kept, each) : spell("{}", about(each));
+  const Text overlapping = spell("min({0} + 1, ({1} - {2}) * {0})", each, width, place);
+  const Text count = kept < width ? spell("{} < {} ? {} : 0", place, kept, each)
+                                  : unless_slip(spell("{}", about(each)), {overlapping});
   const Text arrival = spell(count == "1" ? "arrive({})" : "arrive({}, {})", seat, count);
 
   const auto write = [&] { write_part(crowd, part + "[g]"); };
   const auto arrive = [&] {
     const Text last = declare("bool", "last", arrival);
+    if (!crowd.has_parts) return line("if ({}) atomic_add(&digest[0], 1);", last);
     if (slip()) write();
     braces(spell("if ({})",
                  unless_slip(last, {"!" + last, spell("{} || g == 0", last), spell("{} == 0", place)})),
