@@ -175,6 +175,8 @@ Diagnostic describe(const Analysis& analysis, Failure& failure, const claim::Ord
   }
   if (witness) {
     witness.illustrate(diagnostic);
+    // Whether a run shows it depends on which group arrives last.
+    if (!analysis.trace.arrivals.empty()) diagnostic.example->complete = false;
     for (size_t i = 0; i < 2; i++) {
       const Access& access = i == 0 ? *hazard.first : *hazard.second;
       Example::Touch& touch = diagnostic.example->touches.at(i);

@@ -6,7 +6,6 @@
 // left over, and a ticket that a formula names and no thread draws counts as one of those.
 #include "checker/logic/axioms/laws.h"
 #include "checker/prove/proofs.h"
-#include "checker/trace/stretches.h"
 
 namespace safecuda::checker {
 namespace {
@@ -50,13 +49,12 @@ class Tickets {
     return true;
   }
 
-  // The race proof keeps each plain store in program order with both, unless a latch may lead back past it.
+  // The race proof keeps each plain store in program order with both, even where a latch could lead back.
   // So none lands between two additions that have none between them in that order.
   Term are_apart(const Touch& a, const Touch& b) {
     const Context* declared = declaration_of(a);
     size_t depth = declared ? declared->loops.size() : 0;
     for (const Touch* store : stores_) {
-      if (stretches_.between_arrivals(store->at.op)) return t_.boolean(true);
       if ((store->at.position < a.at.position) != (store->at.position < b.at.position))
         return t_.boolean(true);
       depth = std::max({depth, common_depth(store->at, a.at), common_depth(store->at, b.at)});
@@ -142,7 +140,6 @@ class Tickets {
   TwoThreads& threads_;
   Wide sign_;
   Wide size_;
-  Stretches stretches_{a_.function};
   std::vector<const Touch*> atomics_;  // These two are all that may write one of its cells.
   std::vector<const Touch*> stores_;
 };

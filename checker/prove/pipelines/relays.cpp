@@ -6,7 +6,6 @@
 #include "checker/logic/axioms/laws.h"
 #include "checker/prove/pipelines/counts.h"
 #include "checker/prove/proofs.h"
-#include "checker/trace/stretches.h"
 
 namespace safecuda::checker {
 namespace {
@@ -176,8 +175,8 @@ void state_for_slot(const Analysis& a, const Touch& load, Term leaf, const std::
 }  // namespace
 
 void state_relayed_values(const Analysis& a) {
-  // The arrivals of a block's parts may order its accesses against the program.
-  if (Stretches(a.function).divide_blocks()) return;
+  // The argument above is made for barriers, and not for latches that order the parts of a block.
+  if (a.trace.has_narrow_arrivals) return;
   for (const Touch& load : a.trace.touches) {
     const Term value = a.trace.values[load.at.op.index];
     if (a.function[load.at.op].kind != ir::OpKind::Load || !value ||

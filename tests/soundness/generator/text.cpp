@@ -20,7 +20,7 @@ Writer writer_of(Subject subject, uint64_t seed) {
     case Subject::Pipelines: return &Generator::pipeline_kernel;
     case Subject::Floats: return &Generator::float_kernel;
     case Subject::Short: return seed % 4 == 1 ? &Generator::host_function : &Generator::short_kernel;
-    case Subject::Data: return &Generator::fact_kernel;
+    case Subject::Data: return seed % 4 == 3 ? &Generator::latch_kernel : &Generator::fact_kernel;
   }
   return nullptr;
 }
