@@ -247,7 +247,6 @@ struct Trace {
   // For messages.
   std::vector<Overflow> overflows;
   std::vector<ListedOverflow> listed_overflows;
-  std::unordered_map<Term, Span> origins;  // Where a conjunct of a condition was tested.
 
   Term value(ir::OpId id) const;  // Throws if it has none.
   std::vector<Term> values_of(ir::Operands ids) const;

@@ -193,10 +193,7 @@ void Tracer::forget(OpId variable, OpId writer) {
       opaque(variable, range_of(function_[variable].type), {t_.constant(writer.index), trace_.thread});
 }
 
-void Tracer::narrow(Term condition, Span origin) {
-  state_.condition = t_.all({state_.condition, condition});
-  for (const Term conjunct : t_.conjuncts(condition)) trace_.origins.try_emplace(conjunct, origin);
-}
+void Tracer::narrow(Term condition) { state_.condition = t_.all({state_.condition, condition}); }
 
 void Tracer::assume(Term claim) {
   if (probing_) return;
@@ -259,7 +256,7 @@ void Tracer::run_if(const Op& op) {
   within(std::move(inner), [&] {
     for (const size_t side : {0, 1}) {
       state_ = entry;
-      narrow(side == 0 ? test : t_.negation(test), function_[op.operand()].span);
+      narrow(side == 0 ? test : t_.negation(test));
       run(op.regions[side]);
       ends.push_back(state_);
     }
@@ -293,7 +290,7 @@ void Tracer::run_invoke(OpId id) {
   State outsiders = state_;
   outsiders.condition = t_.all({entry, t_.negation(member)});
   const Point start = here(probing_ ? OpId{} : id);
-  narrow(member, op.span);
+  narrow(member);
 
   const SymbolicGroup group{op.info<ir::InvokeInfo>().unit, value(parts.first), value(parts.size)};
   if (!probing_) {

@@ -69,7 +69,7 @@ class Tracer {
   void forget(OpId variable, OpId writer);
   void join(std::vector<State> states, Term entry, bool complete);
   std::vector<State> take_jumps(OpId target, size_t from);
-  void narrow(Term condition, Span origin);
+  void narrow(Term condition);
   void assume(Term claim);
   bool proves(Term claim, Effort effort);
   void within(Context context, const std::function<void()>& body);

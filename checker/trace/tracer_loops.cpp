@@ -101,7 +101,7 @@ void Tracer::run_loop(OpId id) {
     const FactId outer_facts = facts_;
     const Term k =
         t_.symbol({Role::Iteration, {0, std::max<Wide>(summary.most_iterations() - 1, 0)}, "", id});
-    narrow(summary.most_iterations() == 0 ? t_.boolean(false) : summary.begins(k), op.span);
+    narrow(summary.most_iterations() == 0 ? t_.boolean(false) : summary.begins(k));
     assume(summary.facts_within(k));
     for (size_t i = 0; i < slots.size(); i++) {
       state_.variables[slots[i]] = summary.head(i, k);
@@ -142,11 +142,10 @@ void Tracer::run_loop(OpId id) {
   assume(summary.facts_after());
   if (counter) {
     for (size_t i = 0; i < slots.size(); i++) state_.variables[slots[i]] = summary.final_value(i);
-    if (has_jumps) narrow(t_.negation(admitted), op.span);
+    if (has_jumps) narrow(t_.negation(admitted));
     ends.push_back(state_);
   }
   join(std::move(ends), entry.condition, jumps_.size() == earlier_jumps);
-  for (const Term conjunct : t_.conjuncts(state_.condition)) trace_.origins.try_emplace(conjunct, op.span);
   for (const OpId array : assigned_in(id).arrays) renew(array, -1 - id.index);
 }
 

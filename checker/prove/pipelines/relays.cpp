@@ -29,12 +29,31 @@ Term precedes(const Analysis& a, const Moment& first, const Moment& second) {
   return is_earlier;
 }
 
+// The data that a leaf's value is worked out from, beside its arguments.
+std::vector<Term> data_behind(const Analysis& a, Term use) {
+  const Terms& t = a.terms;
+  std::vector<Term> parts{use};
+  if (const ExitRule* exit = t.exit_rule(use)) parts.push_back(exit->goes_on);
+  if (const SumRule* sum = t.sum_rule(use)) parts.push_back(sum->addend);
+  if (const auto rule = a.trace.opaque_variables.find(t[use].leaf());
+      rule != a.trace.opaque_variables.end()) {
+    for (const Carried& variable : rule->second.variables)
+      parts.insert(parts.end(), {variable.start, variable.next});
+  }
+  if (const ir::OpId op = t[t[use].leaf()].op; op && a.function[op].kind == ir::OpKind::Vote)
+    parts.push_back(a.trace.values[ir::vote_parts(a.function[op]).value.index]);
+  std::vector<Term> data;
+  for (const Term part : parts) {
+    if (part) std::ranges::copy(applications(t, part, kData), std::back_inserter(data));
+  }
+  return data;
+}
+
 // Whether it depends on a slot of this ring or of one that is declared later.
 bool reads_ring(const Analysis& a, Term term, ir::OpId first) {
   const Terms& t = a.terms;
-  return std::ranges::any_of(applications(t, term, kData), [&](Term use) {
-    if (const ExitRule* exit = t.exit_rule(use)) return reads_ring(a, exit->goes_on, first);
-    if (const SumRule* sum = t.sum_rule(use)) return reads_ring(a, sum->addend, first);
+  const auto behind = [&](Term use) { return data_behind(a, use); };
+  return std::ranges::any_of(reachable(applications(t, term, kData), behind), [&](Term use) {
     if (t[t[use].leaf()].role != Role::Loaded) return false;
     const ir::Op& storage = a.function[ir::storage_under(a.function, t[t[use].leaf()].op)];
     return storage.kind == ir::OpKind::Slot && storage.operand() >= first;
