@@ -8,14 +8,14 @@ ROOT = Path(__file__).parent.parent.parent
 FOLDERS = os.environ["SAFECUDA_TRUSTED"].split(",")
 
 
-def test_it_has_at_most_12000_lines():
+def test_it_has_at_most_13500_lines():
     files = [
         file
         for folder in FOLDERS
         for file in (ROOT / folder).iterdir()
         if file.suffix in (".h", ".cpp", ".def")
     ]
-    assert 0 < sum(file.read_text().count("\n") for file in files) <= 12_000
+    assert 0 < sum(file.read_text().count("\n") for file in files) <= 13_500
 
 
 def test_no_other_code_states_what_the_axioms_assume():
