@@ -36,7 +36,9 @@ constexpr Replacement kReplacements[] = {
     {"__match_any", "write `match_any(x)`"},
     {"__activemask", "a collective always has its whole group: `ballot(true)` gives its lanes"},
     {"__syncwarp", "leave it out, since barriers are inserted, or write `sync()` inside `invoke(warp:1)`"},
-    {"__threadfence", "use `arrive` at a `latch` to find the last block, give atomics `release` and `acquire`, or write `sync()`"},
+    {"__threadfence",
+     "use `arrive` at a `latch` to find the last block, give atomics `release` and `acquire`, or write "
+     "`sync()`"},
     {"__ldg", "index the array: loads from a `const` array are read-only already"},
     {"__ffs", "write `countr_zero(x) + 1`, for an `x` that is not 0"},
     {"__fdividef", "write `x * fast::rcp(y)`"},

@@ -2,6 +2,8 @@
 // again.
 #include <fmt/ranges.h>
 
+#include <span>
+
 #include "tests/soundness/generator/generator.h"
 
 namespace safecuda::soundness {
