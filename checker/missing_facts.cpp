@@ -80,16 +80,23 @@ bool MissingFacts::settle(const Guesses& guesses, ir::OpId failed, Span check) {
          !(failed ? after.failures.contains(failed) : after.checks.contains(check));
 }
 
-// From all the guesses, it drops whole arrays and then single guesses, the worst advice first.
+// From all the guesses it drops each `distinct`, which claims the most and costs the solver the most, then
+// whole arrays, and then single guesses, the worst advice first.
 std::optional<Repair> MissingFacts::repair_for(ir::OpId failed, Span check) {
   if (!source_) return std::nullopt;
   if (!guesses_) guesses_ = guess_facts(*source_);
+  if (guesses_->empty() || settle({}, failed, check)) return std::nullopt;
+  const auto is_distinct = [](const FactGuess& guess) { return guess.kind == FactGuess::Kind::Distinct; };
   Guesses needed = *guesses_;
-  if (needed.empty() || !settle(needed, failed, check) || settle({}, failed, check)) return std::nullopt;
+  std::erase_if(needed, is_distinct);
+  if (!settle(needed, failed, check)) needed = *guesses_;
+  if (!settle(needed, failed, check)) return std::nullopt;
   const auto try_without = [&](const auto& is_dropped) {
     Guesses fewer = needed;
     if (std::erase_if(fewer, is_dropped) > 0 && settle(fewer, failed, check)) needed = std::move(fewer);
   };
+  for (const FactGuess& guess : *guesses_)
+    try_without([&](const FactGuess& other) { return other == guess && is_distinct(other); });
   for (const FactGuess& guess : *guesses_)
     try_without([&](const FactGuess& other) { return other.array == guess.array; });
   // Bounds are the plain cure for a check, where an order might only happen to serve.

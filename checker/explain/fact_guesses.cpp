@@ -65,21 +65,9 @@ std::set<ir::OpId> computed_from(const ir::Function& function, ir::OpId array) {
   return reached;
 }
 
-// As a `requires` can say it. Empty if it cannot.
-std::string text_of_extent(const ir::Function& function, ir::OpId extent) {
-  if (const auto known = ir::constant_integer(function, extent))
-    return *known > 1 && *known != ir::kMaxBlocks ? fmt::to_string(static_cast<int64_t>(*known)) : "";
-  if (function.kind == ir::FunctionKind::Definition) return "";
-  for (const ir::Parameter& parameter : function.plan.parameters) {
-    const auto found = std::ranges::find(parameter.extents, extent, &ir::Expression::value);
-    if (found != parameter.extents.end()) return found->text;
-  }
-  return "";
-}
-
 // The extents of the axes that an access takes at a place which is among the values.
 void add_indexed_extents(const ir::Function& function, const ir::MemoryAccess& memory,
-                         const std::set<ir::OpId>& values, std::set<ir::OpId>& found) {
+                         const std::set<ir::OpId>& values, std::set<Extent>& found) {
   if (!memory.array) return;
   const ir::Operands extents = ir::array_parts(function[memory.array]).extents;
   const ir::Operands origin =
@@ -87,14 +75,15 @@ void add_indexed_extents(const ir::Function& function, const ir::MemoryAccess& m
   for (const ir::Operands places : {origin, memory.offsets}) {
     for (size_t d = 0; d < places.size(); d++) {
       const ir::OpId extent = extents.last(places.size())[d];
-      if (values.contains(places[d]) && !text_of_extent(function, extent).empty()) found.insert(extent);
+      if (values.contains(places[d]) && ir::constant_integer(function, extent) != ir::kMaxBlocks)
+        found.merge(extents_for(function, values, places[d], extent));
     }
   }
 }
 
 void guess_for_array(const ir::Function& function, ir::OpId array, std::vector<FactGuess>& guesses) {
   const std::set<ir::OpId> values = computed_from(function, array);
-  std::set<ir::OpId> extents;
+  std::set<Extent> extents;
   bool steers = false;
   ir::walk(function, function.body, [&](ir::OpId id) {
     for (const ir::MemoryAccess& memory : ir::accesses_of(function, function[id])) {
@@ -109,11 +98,11 @@ void guess_for_array(const ir::Function& function, ir::OpId array, std::vector<F
     return std::ranges::count(facts_about(function, array), kind, &ir::ArrayFact::kind) == 0;
   };
   const auto& info = function[array].info<ir::ArrayInfo>();
-  if (lacks(ir::FactKind::Distinct)) guesses.push_back({array, GuessKind::Distinct});
   if (lacks(ir::FactKind::Ascending) && info.rank == owner_axes_of(function, array) + 1)
     guesses.push_back({array, GuessKind::Ascending});
+  if (lacks(ir::FactKind::Distinct)) guesses.push_back({array, GuessKind::Distinct});
   for (const GuessKind kind : {GuessKind::UpToExtent, GuessKind::BelowExtent}) {
-    for (const ir::OpId extent : extents) guesses.push_back({array, kind, extent});
+    for (const Extent& extent : extents) guesses.push_back({array, kind, extent});
   }
   if (ir::size_of(info.element) >= 4) guesses.push_back({array, GuessKind::FarFromWrapping});
   if (ir::is_signed_integer(info.element)) guesses.push_back({array, GuessKind::NotNegative});
@@ -122,10 +111,11 @@ void guess_for_array(const ir::Function& function, ir::OpId array, std::vector<F
 ir::Expression upper_bound_of(ir::Builder& setup, const FactGuess& guess) {
   if (guess.kind == GuessKind::FarFromWrapping) return {setup.i64(1 << 30), "1 << 30"};
   if (!guess.extent) return {setup.i64(INT32_MAX), "INT_MAX"};
-  const std::string text = text_of_extent(setup.function(), guess.extent);
-  if (guess.kind == GuessKind::BelowExtent) return {guess.extent, text};
-  const ir::OpId next = setup.plus(guess.extent, 1);
-  if (setup.constant_of(next)) return {next, text_of_extent(setup.function(), next)};
+  const std::string text = text_of(setup.function(), *guess.extent);
+  const ir::OpId extent = value_of(setup, *guess.extent);
+  if (guess.kind == GuessKind::BelowExtent) return {extent, text};
+  const ir::OpId next = setup.plus(extent, 1);
+  if (guess.extent->factors.empty()) return {next, fmt::to_string(guess.extent->scale + 1)};
   const bool binds_loosely = text.find_first_of("<>=&|^?") != std::string::npos;
   return {next, binds_loosely ? fmt::format("({}) + 1", text) : text + " + 1"};
 }
@@ -146,7 +136,7 @@ std::string add_facts(ir::Function& function, std::span<const FactGuess> guesses
   ir::Builder setup(function, function.setup);
   std::vector<std::string> texts;
   for (const FactGuess& guess : guesses) {
-    const auto has = [&](GuessKind kind, ir::OpId extent) {
+    const auto has = [&](GuessKind kind, const std::optional<Extent>& extent) {
       return std::ranges::count(guesses, FactGuess{guess.array, kind, extent}) > 0;
     };
     const bool has_upper_bound =

@@ -1,17 +1,17 @@
 // The facts that a function's arrays might sensibly have, going by what their elements index.
 #pragma once
 
-#include "ir/function.h"
+#include "checker/explain/extents.h"
 
 namespace safecuda::checker {
 
 struct FactGuess {
   // Where several would do, an earlier kind is the better advice.
-  enum class Kind : uint8_t { Distinct, Ascending, UpToExtent, BelowExtent, FarFromWrapping, NotNegative };
+  enum class Kind : uint8_t { Ascending, Distinct, UpToExtent, BelowExtent, FarFromWrapping, NotNegative };
 
   ir::OpId array;
   Kind kind = Kind::Distinct;
-  ir::OpId extent{};  // A constant, or one of a parameter's.
+  std::optional<Extent> extent{};
 
   auto operator<=>(const FactGuess&) const = default;
 };

@@ -21,6 +21,12 @@
 namespace safecuda::soundness {
 namespace {
 
+// Its example may have to be large.
+bool needs_a_wrap(const Diagnostic& error) {
+  const auto shows_one = [](const Note& note) { return note.message.starts_with("it takes this wrap"); };
+  return error.code == Code::Overflow || std::ranges::any_of(error.notes, shows_one);
+}
+
 constexpr int64_t kSteps = 50'000;
 // Lowering gives each thread loops of its own, so a run that ended before it gets more steps after it.
 constexpr int64_t kLoweredSteps = 400'000;
@@ -353,7 +359,7 @@ class Judge {
         trial_.examples_replayed++;
       } else if (run.finished && !run.has(emulator::FaultKind::Divergence)) {
         object("untrue example", "the CPU device sees no such fault with " + inputs->description);
-      } else if (!run.finished && error.code != Code::Overflow) {
+      } else if (!run.finished && !needs_a_wrap(error)) {
         object("large example", "it is too large to run");
       }
     } catch (const runtime::LaunchFault& refusal) {
