@@ -143,7 +143,7 @@ void View::select(ir::Builder& ir, OpId condition, const View& otherwise) {
     axis.is_pointer |= other.is_pointer;
   }
   is_const |= otherwise.is_const;
-  if (!if_written) if_written = otherwise.if_written;
+  if (!unless_atomic) unless_atomic = otherwise.unless_atomic;
 }
 
 }  // namespace safecuda::frontend

@@ -70,8 +70,8 @@ class View {
   std::string name;
   Level level;
   Span declared_at{};  // Nowhere for a root.
-  // Of an array that was passed by name to a narrower parameter: the error, if more than an atomic writes it.
-  std::shared_ptr<const Diagnostic> if_written{};
+  // Of an array that was passed by name to a narrower parameter: the error, if more than atomics use it.
+  std::shared_ptr<const Diagnostic> unless_atomic{};
   bool is_const = false;
   bool is_streaming = false;
   bool is_member = false;  // Its elements are parts of the root's.

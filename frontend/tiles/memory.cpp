@@ -194,6 +194,7 @@ OpId make_box(Context& cx, const BuiltinCall& call, const Argument& array, std::
 }
 
 Value load_tile(Context& cx, const BuiltinCall& call) {
+  if (const auto* view = call.arguments[0].value.get_if<View>()) check_plain_access(cx, *view, call.span);
   const Argument& array = call.arguments[0];
   const bool has_fill = array.value.is_array() && call.arguments.size() == array.value.view().rank() + 2;
   check_index_count(cx, call, array, call.arguments.size() - (has_fill ? 2 : 1));
@@ -221,6 +222,7 @@ std::vector<OpId> scattered_places(Context& cx, const BuiltinCall& call, const S
 }
 
 Value gather(Context& cx, const BuiltinCall& call) {
+  if (const auto* view = call.arguments[0].value.get_if<View>()) check_plain_access(cx, *view, call.span);
   check_index_count(cx, call, call.arguments[0], call.arguments.size() - 1);
   if (!has_tile(call.arguments)) tile_argument(cx, call, 1);
   if (is_local(cx.ir, call.arguments[0])) return gather_local(cx, call);
@@ -282,6 +284,7 @@ Value copy(Context& cx, const BuiltinCall& call) {
   const OpId destination = make_shared_box(cx, to, call.name, call.span);
   if (to.value.is_const()) fail(cx, to.span, "`{}` is const", to.value.view().name);
   check_writable(cx, to.value.view(), to.span);
+  if (from.value.is_array()) check_plain_access(cx, from.value.view(), from.span);
   const Shape shape = cx.ir[destination].shape;
   const OpId source = make_box(cx, call, from, std::span(call.arguments).subspan(2), shape);
   const View& view = from.value.view();

@@ -43,6 +43,7 @@ Value settle(Context& cx, Value place, Span span) {
 
 OpId access(Context& cx, OpKind kind, const View& element, std::vector<OpId> values, Span span,
             ir::AccessInfo info) {
+  if (kind == OpKind::Load) check_plain_access(cx, element, span);
   const OpId array = element.arrays()[0];
   const std::vector<OpId> coordinates = element.coordinates(cx.ir.at(span));
   if (kind == OpKind::Load && cx.ir.integer_of(element.guard()) == 1) {
@@ -177,23 +178,26 @@ Value address_of(Context& cx, Value place, Span span) {
   return place;
 }
 
+void check_plain_access(Context& cx, const View& view, Span span) {
+  if (!view.unless_atomic) return;
+  Diagnostic error = *view.unless_atomic;
+  error.notes.push_back({span, "it is used here, and not by an atomic"});
+  // It is the fault of the call that passed the array.
+  Frame* caller = cx.frame;
+  const auto holds_it = [&](const Frame& frame) {
+    return frame.call.file == error.span.file && frame.call.begin <= error.span.begin &&
+           error.span.end <= frame.call.end;
+  };
+  for (Frame* frame = cx.frame; frame; frame = frame->caller)
+    caller = holds_it(*frame) ? frame->caller : caller;
+  const Override at_call(cx.frame, caller);
+  report(cx, std::move(error));
+}
+
 bool check_writable(Context& cx, const View& view, Span span, WriteBy use) {
   const bool is_access = use == WriteBy::Access;
   if ((cx.mode.is_unsafe() && is_access) || cx.mode.is_per_element()) return true;
-  if (view.if_written && is_access) {
-    Diagnostic error = *view.if_written;
-    error.notes.push_back({span, "it is written here, and not by an atomic"});
-    // It is the fault of the call that passed the array.
-    Frame* caller = cx.frame;
-    const auto holds_it = [&](const Frame& frame) {
-      return frame.call.file == error.span.file && frame.call.begin <= error.span.begin &&
-             error.span.end <= frame.call.end;
-    };
-    for (Frame* frame = cx.frame; frame; frame = frame->caller)
-      caller = holds_it(*frame) ? frame->caller : caller;
-    const Override at_call(cx.frame, caller);
-    report(cx, std::move(error));
-  }
+  if (is_access) check_plain_access(cx, view, span);
   if (!view.level.group) infer_level(cx, view.level, span);
   if (view.level.group && cx.frame && view.level.depth < cx.frame->depth)
     infer(cx, {.writes_from = view.level.depth});

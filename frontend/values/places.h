@@ -27,6 +27,7 @@ Value member_of(Context& cx, const Value& object, const Field& field, Span span)
 std::string fix_for_missing_index(const Value& value);  // Empty unless it is a row of an array.
 Value subscript(Context& cx, const Value& array, OpId index, Span span);  // Of an array or an Address.
 Value address_of(Context& cx, Value place, Span span);
+void check_plain_access(Context& cx, const View& view, Span span);  // See `View::unless_atomic`.
 // Only a group that holds the whole of a view's level may write through it, or make a writable view of it.
 bool check_writable(Context& cx, const View& view, Span span, WriteBy use = WriteBy::Access);
 // A view of an argument is made in the caller's scope, which is the one that must hold the array.

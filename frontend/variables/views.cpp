@@ -27,7 +27,7 @@ void check_view_level(Context& cx, View& view, const Variable& target, const Lev
                  view.name, view.level, target.name, level,
                  Fix{"pass each group its own part, as `&{}[i]`, or make the parameter `const`", view.name});
       if (!cx.frame->callee->syntax->body) return report(cx, std::move(error));
-      view.if_written = std::make_shared<Diagnostic>(std::move(error));
+      view.unless_atomic = std::make_shared<Diagnostic>(std::move(error));
     }
   } else if (is_writable && !(is_argument ? check_lendable(cx, view, span)
                                           : check_writable(cx, view, span, WriteBy::View))) {
