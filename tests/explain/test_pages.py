@@ -10,7 +10,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.getenv("SAFECUDA_BUILD", ROOT / "build")).resolve() / "bin" / "safecuda"
-CODES = re.findall(r'case Code::\w+: return "(\w+)"', (ROOT / "base/diagnostic.cpp").read_text())
+ENUM = (ROOT / "base/diagnostic.h").read_text().split("enum class Code")[1].split("}")[0]
+CODES = re.findall(r"^  (\w+),", ENUM.lower(), re.MULTILINE)
 
 
 def safecuda(*arguments):
