@@ -80,23 +80,41 @@ bool MissingFacts::settle(const Guesses& guesses, ir::OpId failed, Span check) {
          !(failed ? after.failures.contains(failed) : after.checks.contains(check));
 }
 
-// From all the guesses it drops each `distinct`, which claims the most and costs the solver the most, then
-// whole arrays, and then single guesses, the worst advice first.
+// The first set of guesses that serves. A trial costs more with each array, and `distinct` claims the most.
+std::optional<MissingFacts::Guesses> MissingFacts::enough_for(ir::OpId failed, Span check) {
+  std::map<ir::OpId, bool> places_it;
+  for (const FactGuess& guess : *guesses_) {
+    if (!places_it.contains(guess.array))
+      places_it[guess.array] = places_access(*source_, guess.array, failed);
+  }
+  for (const bool of_any_array : {false, true}) {
+    for (const bool with_distinct : {false, true}) {
+      Guesses some = *guesses_;
+      std::erase_if(some, [&](const FactGuess& guess) {
+        return (!of_any_array && !places_it[guess.array]) ||
+               (!with_distinct && guess.kind == FactGuess::Kind::Distinct);
+      });
+      if (!some.empty() && settle(some, failed, check)) return some;
+    }
+  }
+  return std::nullopt;
+}
+
+// From those it drops each `distinct`, then whole arrays, and then single guesses, the worst advice first.
 std::optional<Repair> MissingFacts::repair_for(ir::OpId failed, Span check) {
   if (!source_) return std::nullopt;
   if (!guesses_) guesses_ = guess_facts(*source_);
   if (guesses_->empty() || settle({}, failed, check)) return std::nullopt;
-  const auto is_distinct = [](const FactGuess& guess) { return guess.kind == FactGuess::Kind::Distinct; };
-  Guesses needed = *guesses_;
-  std::erase_if(needed, is_distinct);
-  if (!settle(needed, failed, check)) needed = *guesses_;
-  if (!settle(needed, failed, check)) return std::nullopt;
+  const std::optional<Guesses> enough = enough_for(failed, check);
+  if (!enough) return std::nullopt;
+  Guesses needed = *enough;
   const auto try_without = [&](const auto& is_dropped) {
     Guesses fewer = needed;
     if (std::erase_if(fewer, is_dropped) > 0 && settle(fewer, failed, check)) needed = std::move(fewer);
   };
   for (const FactGuess& guess : *guesses_)
-    try_without([&](const FactGuess& other) { return other == guess && is_distinct(other); });
+    try_without(
+        [&](const FactGuess& other) { return other == guess && other.kind == FactGuess::Kind::Distinct; });
   for (const FactGuess& guess : *guesses_)
     try_without([&](const FactGuess& other) { return other.array == guess.array; });
   // Bounds are the plain cure for a check, where an order might only happen to serve.

@@ -32,6 +32,7 @@ class MissingFacts {
 
   const Outcome& outcome_of(const Guesses& guesses);
   bool settle(const Guesses& guesses, ir::OpId failed, Span check);
+  std::optional<Guesses> enough_for(ir::OpId failed, Span check);
   std::optional<Repair> repair_for(ir::OpId failed, Span check);
 
   std::optional<ir::Function> source_;  // Nothing if no fact could be added.

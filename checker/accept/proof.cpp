@@ -7,8 +7,16 @@
 #include "ir/verify/verifier.h"
 
 namespace safecuda::checker {
+namespace {
 
-VerifiedModule::VerifiedModule(const ir::Module& module) : scratch(ir::verify(module)) {}
+ScratchClearing after_verifying(const ir::Module& module) {
+  ir::verify(module);
+  return ScratchClearing(module);
+}
+
+}  // namespace
+
+VerifiedModule::VerifiedModule(const ir::Module& module) : scratch(after_verifying(module)) {}
 
 Proof::Proof(ir::Function& function, const Options& options, const Advisor& advisor, Solver& solver)
     : function_(function),

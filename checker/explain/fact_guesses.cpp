@@ -132,6 +132,13 @@ std::vector<FactGuess> guess_facts(const ir::Function& function) {
   return guesses;
 }
 
+bool places_access(const ir::Function& function, ir::OpId array, ir::OpId access) {
+  if (!access || !ir::is_access(function[access].kind)) return false;
+  const std::set<ir::OpId> values = computed_from(function, array);
+  return std::ranges::any_of(ir::access_parts(function, function[access]).coordinates,
+                             [&](ir::OpId coordinate) { return values.contains(coordinate); });
+}
+
 std::string add_facts(ir::Function& function, std::span<const FactGuess> guesses) {
   ir::Builder setup(function, function.setup);
   std::vector<std::string> texts;

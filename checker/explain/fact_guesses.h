@@ -19,6 +19,9 @@ struct FactGuess {
 // Only of arrays whose elements steer something, and none that the plan has. They are in order.
 std::vector<FactGuess> guess_facts(const ir::Function& function);
 
+// Whether the array's elements go into the coordinates of that operation, which may be none.
+bool places_access(const ir::Function& function, ir::OpId array, ir::OpId access);
+
 // Adds them to the plan, with the bounds of each array joined into `within`s, and gives their text.
 std::string add_facts(ir::Function& function, std::span<const FactGuess> guesses);
 

@@ -160,7 +160,7 @@ void verify(const Function& function) {
   verify_places(function);
 }
 
-const Module& verify(const Module& module) {
+void verify(const Module& module) {
   std::map<std::string_view, const Function*> kernels;
   for (const Function& function : module.functions) {
     verify(function);
@@ -174,7 +174,6 @@ const Module& verify(const Module& module) {
         LaunchRules(function, id).verify(kernels[launch->kernel]);
     });
   }
-  return module;
 }
 
 void require_stage(std::string_view pass, Stage stage, const Function& function) {

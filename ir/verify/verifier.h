@@ -17,7 +17,7 @@ struct Malformed : InternalError {
 
 // Both throw Malformed at the first operation that breaks a rule.
 void verify(const Function& function);
-const Module& verify(const Module& module);  // Each function, and each Launch against its kernel.
+void verify(const Module& module);  // Each function, and each Launch against its kernel.
 
 // Throws UsageError unless the function is at the stage that the pass needs.
 void require_stage(std::string_view pass, Stage stage, const Function& function);

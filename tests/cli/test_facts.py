@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from conftest import safecuda
+from conftest import ROOT, safecuda
 
 KERNEL = """__global__ void k(int m, int n, const int start[m + 1], const int to[m], const int other[m], int v[n])
     @ {block == m, thread == 32} /* facts */ {
@@ -102,3 +102,19 @@ def test_an_example_leaves_room_for_distinct_elements() -> None:
     )
     (error,) = errors(text)
     assert "m = 6, n = 6" in error["remarks"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "facts"),
+    [
+        ("edge_softmax", "ascending(start) && within(start, -1, m + 1)"),
+        ("triangulate_faces", "ascending(tri_start) && within(tri_start, -1, tris + 1)"),
+        ("find_cell_ranges", "ascending(cell)"),
+        ("colour_worklist", "distinct(work)"),
+    ],
+)
+def test_an_offer_counts_a_flat_arrays_rows_and_claims_the_least(name: str, facts: str) -> None:
+    text = (ROOT / f"tests/cases/irregular/{name}.scu").read_text()
+    without, removed = re.subn(r"\n    requires\((ascending|distinct).*\) \{\n", " {\n", text)
+    assert removed == 1
+    assert offers(errors(without)[0]) == [f"requires({facts})"]
