@@ -10,7 +10,7 @@ namespace {
 std::string group_named(const Analysis& a, const Arrival& arrival, Witness& witness,
                         const std::function<Term(Term)>& own) {
   const SymbolicGroup& group = arrival.place.group;
-  const std::string block = fmt::format("block {}", witness.value(own(a.trace.block_id)));
+  std::string block = fmt::format("block {}", witness.value(own(a.trace.block_id)));
   if (group.unit != ir::Unit::Thread) return block;
   const Wide first = witness.value(own(group.first));
   const Wide last = first + witness.value(own(group.size)) - 1;

@@ -42,7 +42,9 @@ TEST(Facts, AreAboutTheElementsThatTheStridesName) {
   CpuQueue queue;
   std::vector<int> a = {0, 7, 1, 7, 2, 7, 3, 7};
   const auto run = [&](std::vector<int64_t> shape, std::vector<int64_t> strides) {
-    launch(program, queue, {kInfer, kInfer, kInfer, kInfer, array(a.data(), shape, strides, Type::I32)});
+    launch(
+        program, queue,
+        {kInfer, kInfer, kInfer, kInfer, array(a.data(), std::move(shape), std::move(strides), Type::I32)});
   };
   run({2, 2}, {4, 2});
   run({2, 2}, {2, 4});

@@ -22,7 +22,7 @@ Text Generator::declare_latch(std::string_view stem, const Text& extents) {
 
 // Of one element for each thread of a group, after those extents.
 Text Generator::crowd_array(const Crowd& crowd, const Text& extents) {
-  const Text whole = array("int", spell("{}[{}]", extents, crowd.size));
+  Text whole = array("int", spell("{}[{}]", extents, crowd.size));
   if (crowd.level.empty()) return whole;
   Text view = fresh("v");
   line("{} auto {} <> {};", crowd.level, view, whole);
