@@ -12,7 +12,7 @@ namespace {
 
 // For one function.
 constexpr size_t kMaxTrialProofs = 64;
-constexpr uint64_t kMaxTrialSteps = 3'000'000;
+constexpr uint64_t kMaxTrialSteps = 8'000'000;
 
 // A trial wants only the verdicts, and the search for a small example takes far longer than they do.
 Advisor without_examples(Advisor advisor) {
