@@ -83,6 +83,9 @@ class LoopGuesser {
     for (const Term claim :
          {t_.le(start, x), t_.le(x, start), t_.not_negative(x), t_.le(x, t_.add(start, k_))})
       guess(claim);
+    // As a cursor is that moves on by a count of votes, and so cannot wrap for a while.
+    const Wide stride = t_.range(t_.sub(without_wraps(move_of(variable.next, x).value), x)).high;
+    if (stride > 1 && stride <= kMaxBlockSize) guess(t_.le(x, t_.add(start, t_.scale(k_, stride))));
     if (const auto& counter = probe_.counter) {
       // As the index of the best element so far is.
       const auto [low, high] = counter->rule.in_order(counter->start, counter->bound);
