@@ -68,6 +68,13 @@ Diagnostic describe(const Analysis& a, Failure& failure, const claim::SeatsDiffe
 std::string fix_for_latches(const Analysis& a, const Hazard& hazard, Witness& witness) {
   const Arrival* const after_first = tested_by(a, *hazard.first);
   const Arrival* const after_second = tested_by(a, *hazard.second);
+  if (after_first && after_first == after_second && !hazard.across_blocks) {
+    const SymbolicGroup& filler = after_first->place.group;
+    // The latch has no part in a race among the filler's own threads.
+    if (witness.holds(a.threads.first_holds_second(filler, hazard.apart())) &&
+        witness.holds(a.threads.same_iterations(after_first->place.at, hazard.apart())))
+      return {};
+  }
   if (after_first && after_second) {
     return after_first->latch == after_second->latch
                ? "the groups that fill different rows are not ordered: give each row its own elements"
@@ -80,8 +87,8 @@ std::string fix_for_latches(const Analysis& a, const Hazard& hazard, Witness& wi
              arrival.place.at.position < hazard.second->at.position;
     };
     if (!hazard.across_blocks || std::ranges::none_of(a.trace.arrivals, is_between)) return {};
-    return "an arrival orders nothing for its own group unless it gives true: do this under `if "
-           "(arrive(...))`";
+    return "an arrival orders nothing for its own group unless it gives true: let the whole group call it, "
+           "and do this under `if (arrive(...))`. A flag in memory does not count";
   }
   const Arrival& filling = after_second ? *after_second : *after_first;
   const Access& other = after_second ? *hazard.first : *hazard.second;

@@ -80,16 +80,14 @@ std::string fix_for(const Analysis& a, const Hazard& hazard, Witness& witness) {
       std::ranges::any_of(second.coordinates, [&](Term term) { return a.terms.has(term, kData); });
   if (on_data &&
       std::ranges::any_of(second.coordinates, [&](Term term) { return is_kept_apart(a.terms, term); }))
-    return "the facts do not keep these two apart. They say nothing of a tile's fill, negative padding, the "
-           "0 of a "
-           "failed load, or what is computed from an element";
+    return "the facts do not keep these two apart. They say nothing of a tile's fill (give `load` one of "
+           "-1), negative padding, the 0 of a failed load, or what is computed from an element";
   if (on_data)
-    return "nothing keeps indices that come from data apart: use an atomic, such as `atomic_add` or "
-           "`atomic_store`";
+    return "only a fact keeps indices from data apart, and only as they are read from a `const` parameter. "
+           "Where two may really meet, use an atomic, such as `atomic_add` or `atomic_store`";
   if (are_two_lanes(a, hazard, witness))
     return "the lanes of a scatter are not ordered: give each its own element, send those that should not "
-           "write "
-           "to -1, or use `atomic_store`";
+           "write to -1, or use `atomic_store`";
   const auto is_fixed = [&](Term term) { return !a.terms.has(term, kThread | kBlock | kIteration); };
   const bool one_element =
       std::ranges::all_of(first.coordinates, is_fixed) && std::ranges::all_of(second.coordinates, is_fixed);

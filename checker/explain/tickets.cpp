@@ -15,9 +15,8 @@ void note_unproved_ticket(const Analysis& a, const Access& access, Diagnostic& d
       diagnostic.notes.push_back({a.function[id].span, "this may give one number twice"});
       diagnostic.remarks.emplace_back(
           "`atomic_add` gives different numbers if no other kind of atomic writes its cell, and if all that "
-          "is "
-          "added cannot wrap round: bound the sizes with `requires`, widen the cell, or `take` from a "
-          "`counter`");
+          "is added cannot wrap round: bound each size by itself with `requires`, make the cell a `long`, or "
+          "`take` from a `counter`");
       return;
     }
   }

@@ -365,7 +365,8 @@ Needs infer_needs(Context& cx, const Callee& callee, const Arguments* arguments,
     if (result) *result = value;
   });
   if (needs.writes_from >= frame.depth) needs.writes_from.reset();
-  needs.is_of_warps &= callee.symbol && !needs.writes_from;
+  // One that shares out work by `rank` or `size` would do only a part of it.
+  needs.is_of_warps &= callee.symbol && !needs.writes_from && !needs.counts_group;
   if (needs.stays_in_block && needs.blocks && needs.blocks->least == 1 && !needs.grid)
     needs.blocks->is_exact = true;
   return needs;

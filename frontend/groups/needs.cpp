@@ -204,7 +204,7 @@ void in_needed_group(Context& cx, const Needs& needs, const Callee& callee, Span
   Cut own = cut_group(cx, unit, size, 0, size, fmt::format("the call to `{}`", callee.name));
   own.info.of_call = true;
   if (needs.is_of_warps) {
-    // The body counts in its block, and yet that need not enter it together.
+    // Its parameters belong to its block, and yet that need not enter it together.
     const Override inner(cx.group, own.group);
     return body();
   }
