@@ -25,6 +25,7 @@ Session::~Session() {
 }
 
 void Session::before_launch_on(int gpu) {
+  if (watch_) watch_->let_it_finish();
   if (used_gpus_.test(gpu)) return;
   // The driver starts first, so that a process with no GPU has no thread.
   runtime::with_gpu_queue({.gpu = gpu}, [](runtime::GpuQueue&) {});

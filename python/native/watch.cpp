@@ -43,7 +43,7 @@ void announce(pid_t launcher) {
 
 // A failure is announced at the second look. A program that goes straight on to wait for the GPU thus gets
 // the exception from that wait, and not from the lines that lead to it.
-void look_until(const std::stop_token& stop) {
+void look_until(const std::stop_token& stop, std::atomic<bool>& is_announcing) {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, nullptr);
@@ -59,8 +59,11 @@ void look_until(const std::stop_token& stop) {
     };
     for (const Held& held : seen) {
       if (!was_seen(held)) continue;
+      is_announcing = true;
       announce(held.launcher);
       failures.release(held);
+      is_announcing = false;
+      is_announcing.notify_all();
     }
     // Those have been released, and their records may fail again before the next look.
     std::erase_if(seen, was_seen);
@@ -69,7 +72,17 @@ void look_until(const std::stop_token& stop) {
 
 }  // namespace
 
-Watch::Watch() : thread_(look_until) { runtime::gpu_backend().failures().set_watched(true); }
+Watch::Watch() : thread_(look_until, std::ref(*is_announcing_)) {
+  runtime::gpu_backend().failures().set_watched(true);
+}
+
+void Watch::let_it_finish() const {
+  if (!*is_announcing_ || is_inherited() || std::this_thread::get_id() == thread_.get_id()) return;
+  const std::shared_ptr<std::atomic<bool>> is_announcing =
+      is_announcing_;  // Another thread may end the watch.
+  const nb::gil_scoped_release unlocked;
+  is_announcing->wait(true);
+}
 
 Watch::~Watch() { runtime::gpu_backend().failures().set_watched(false); }
 

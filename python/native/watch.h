@@ -4,6 +4,8 @@
 
 #include <unistd.h>
 
+#include <atomic>
+#include <memory>
 #include <thread>
 
 namespace safecuda::python {
@@ -17,8 +19,13 @@ class Watch {
 
   bool is_inherited() const { return process_ != getpid(); }
 
+  // For a caller with the GIL, before it launches. The thread sees no new failure while it waits for the GIL
+  // to announce an old one, and the caller may go on to hold that until its own launch has ended.
+  void let_it_finish() const;
+
  private:
   pid_t process_ = getpid();
+  std::shared_ptr<std::atomic<bool>> is_announcing_ = std::make_shared<std::atomic<bool>>();
   std::jthread thread_;
 };
 
