@@ -67,9 +67,7 @@ LoopSummary::LoopSummary(Terms& terms, Trace& trace, Recurrences& recurrences, P
   find_saturating();
   find_tables();
   find_overwritten();
-  std::vector<Term> known(forms_.size());
-  std::ranges::transform(forms_, known.begin(), &Form::always);
-  const LoopGuesses guesses = guess_invariants(t_, probe_, known);
+  const LoopGuesses guesses = guess_invariants(t_, probe_, mapped(forms_, &Form::always));
   make_opaque();
   find_end(guesses.ends);
   if (!drop_all_wraps()) drop_wraps();

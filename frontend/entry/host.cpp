@@ -71,13 +71,9 @@ void plan_tested_fact(Context& cx, const StatedFact& stated) {
   const ir::ParamRef reference = add_parameter(stated.array.name, stated.array.type->scalar);
   parameters.back().extents = extents;
   parameters.back().strides = strides;
-  const auto values_of = [](const std::vector<ir::Expression>& numbers) {
-    std::vector<OpId> values(numbers.size());
-    std::ranges::transform(numbers, values.begin(), &ir::Expression::value);
-    return values;
-  };
   make_arrays(cx, cx.ir.add(OpKind::Buffer, ir::Type::Void, {}, reference), stated.array.name,
-              stated.array.type, values_of(extents), values_of(strides));
+              stated.array.type, mapped(extents, &ir::Expression::value),
+              mapped(strides, &ir::Expression::value));
   fact.parameter = reference.parameter;
   cx.function.plan.facts.push_back(std::move(fact));
 }
