@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "base/diagnostic.h"
+#include "base/numbers.h"
 #include "ir/layout.h"
 #include "ir/type.h"
+#include "target/hardware.h"
 
 namespace safecuda::ir {
 
@@ -72,6 +74,9 @@ struct StorageInfo {
   int64_t padding = 0;  // Shared only: how many of `bytes` lowering added, which count against no budget.
   // Local only: the bytes of a table of constants, which nothing writes and so all threads share.
   std::string table{};
+
+  // Shared only: what the layout gives it. Clearing writes all of that, in whole stores.
+  int64_t room() const { return round_up(bytes, kWideAccessBytes); }
 };
 
 struct ArrayInfo {

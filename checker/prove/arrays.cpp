@@ -139,7 +139,7 @@ bool collect_shared(const ir::Function& function, const ir::Region& region, std:
       for (Interval& bytes : inner) bytes.high += (invoke->repetitions - 1) * stride;
     } else if (op.kind == ir::OpKind::Shared && op.info<ir::StorageInfo>().bytes > 0) {
       const auto& info = op.info<ir::StorageInfo>();
-      const Interval own{info.offset, Wide{info.offset} + info.bytes - 1};
+      const Interval own{info.offset, Wide{info.offset} + info.room() - 1};
       const auto meets = [&](Interval other) { return other.low <= own.high && own.low <= other.high; };
       if (info.offset % kWideAccessBytes != 0 || std::ranges::any_of(later, meets)) return false;
       inner.push_back(own);

@@ -15,9 +15,8 @@ namespace {
 constexpr int kWordsPerStore = kWideAccessBytes / size_of(Type::U32);
 
 void write_zeros(const Backend& backend, Builder& b, OpId storage, const ThreadGroup& group) {
-  // The layout gives each storage whole stores.
   auto& info = b[storage].info<StorageInfo>();
-  const int64_t bytes = round_up(info.bytes, kWideAccessBytes);
+  const int64_t bytes = info.room();
   info.padding += bytes - std::exchange(info.bytes, bytes);
   info.start = Start::Overwritten;
 

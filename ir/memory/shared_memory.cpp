@@ -274,7 +274,7 @@ class Placer {
                     fmt::format("{} for {}", bytes, name),
                     {{function_[id].span, fmt::format("{} bytes", bytes)}}};
     };
-    Amount actual = amount(round_up(info.bytes, kWideAccessBytes));
+    Amount actual = amount(info.room());
     actual.alignment = info.alignment;
     return {info.budgeted ? amount(info.bytes - info.padding) : Amount{}, std::move(actual), {id}};
   }

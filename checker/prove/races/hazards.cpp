@@ -132,10 +132,11 @@ Term Hazards::meeting(const Access& first, const Access& second, Apart apart) {
       parts.push_back(a_.threads.first_holds_second(owner, apart));
     }
   } else {
-    const auto size = [&](const Access& access) {
-      return access.slot || access.clears
-                 ? a_.function[access.storage].info<ir::StorageInfo>().bytes
-                 : ir::size_of(a_.function[access.array].info<ir::ArrayInfo>().element);
+    const auto size = [&](const Access& access) -> int64_t {
+      const auto& storage = a_.function[access.storage].info<ir::StorageInfo>();
+      if (access.clears) return storage.room();
+      return access.slot ? storage.bytes
+                         : ir::size_of(a_.function[access.array].info<ir::ArrayInfo>().element);
     };
     parts.push_back(
         t_.inside(t_.sub(address(first), theirs(address(second))), {1 - size(first), size(second) - 1}));

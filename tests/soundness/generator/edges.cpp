@@ -8,8 +8,9 @@ void Generator::try_edge(const Scope& scope) {
   using G = Generator;
   if (in_function_ || scope.spans_blocks) return try_corner(scope);
   (this->*dice_.among({&G::spin_in_a_round, &G::spin_in_a_round, &G::step_by_parameter, &G::require_exactly,
-                       &G::move_widely, &G::share_in_part, &G::share_in_part, &G::share_in_rounds,
-                       &G::place_tile_far, &G::shrink_an_index}))(scope);
+                       &G::move_widely, &G::share_in_part, &G::share_in_part, &G::share_after_another,
+                       &G::share_in_rounds, &G::invoke_some_groups, &G::place_tile_far,
+                       &G::shrink_an_index}))(scope);
 }
 
 // One thread may never finish a round, and then no later barrier orders what it did before.
@@ -152,6 +153,24 @@ void Generator::share_in_part(const Scope& scope) {
   });
 }
 
+// An array is cleared just after another has had its bytes, and the zeros reach past its own end.
+void Generator::share_after_another(const Scope& scope) {
+  const Text earlier = fresh("s");
+  const Text later = fresh("s");
+  const int cell = dice_.below(8);
+  braces("", [&] {
+    line("SHARED int {}[{}];", earlier, cell + dice_.between(1, 2));
+    line("if ({} == {}) {}[{}] = 7;", scope.rank, dice_.below(scope.size), earlier, cell);
+    line("sync();");
+    expect_equal(spell("{}[{}]", earlier, cell), "7");
+    order_rounds(scope);
+  });
+  braces("", [&] {
+    line("SHARED {} {}[{}];", dice_.among({"int", "uint8_t", "int16_t"}), later, dice_.between(1, 5));
+    expect_equal(later + "[0]", "0");
+  });
+}
+
 // Each round's array is the same memory.
 void Generator::share_in_rounds(const Scope& scope) {
   const Text name = fresh("s");
@@ -164,6 +183,13 @@ void Generator::share_in_rounds(const Scope& scope) {
     line("x += {}[{}];", name, permutation(scope));
     order_rounds(inner);
   });
+}
+
+// Whole groups enter an `invoke`, even one that holds no other collective.
+void Generator::invoke_some_groups(const Scope& scope) {
+  const int size = divisor_of(scope.size);
+  const Text group = unless_slip(spell("{} / {}", scope.rank, size), {scope.rank});
+  line("if ({} % 2 == 0) invoke(thread:{}) {{ x++; }}", group, size);
 }
 
 // A position that wraps back into the array is refused or checked. One that is computed exactly is clipped.
