@@ -13,9 +13,12 @@ namespace {
 // For one function.
 constexpr size_t kMaxTrialProofs = 64;
 constexpr uint64_t kMaxTrialSteps = 8'000'000;
+// For one trial. The right facts mostly make a proof easy, and it is the trials that fail which take long.
+constexpr uint64_t kMaxHardTrialSteps = 100'000;
 
 // A trial wants only the verdicts, and the search for a small example takes far longer than they do.
-Advisor without_examples(Advisor advisor) {
+Advisor for_trials(Advisor advisor) {
+  advisor.heuristics.most_hard_steps = kMaxHardTrialSteps;
   advisor.convincing_example = [](const Analysis&, const Question&) { return std::optional<Model>(); };
   advisor.review = [](const Analysis&, Term, Model&, int) { return std::optional<Occasion>(); };
   return advisor;
@@ -34,9 +37,10 @@ bool may_take_facts(const ir::Function& function) {
 
 MissingFacts::MissingFacts(const Analysis& analysis, const VerifiedModule& module,
                            const PositionParameters& kernels)
-    : source_(may_take_facts(analysis.function) ? std::optional(analysis.function) : std::nullopt),
+    : analysis_(analysis),
+      source_(may_take_facts(analysis.function) ? std::optional(analysis.function) : std::nullopt),
       options_{.target = analysis.options.target, .auto_sync = analysis.options.auto_sync},
-      advisor_(without_examples(analysis.advisor)),
+      advisor_(for_trials(analysis.advisor)),
       module_(module),
       kernels_(kernels) {}
 
@@ -47,18 +51,22 @@ const MissingFacts::Outcome& MissingFacts::outcome_of(const Guesses& guesses) {
   has_given_up_ |= outcomes_.size() > kMaxTrialProofs || solver_.effort_spent() > kMaxTrialSteps;
   if (has_given_up_) return outcome;
 
-  ir::Function function = *source_;
+  // With no guess it is the real proof, which has ended.
+  ir::Function function = guesses.empty() ? analysis_.function : *source_;
   outcome.facts = add_facts(function, guesses);
   const PositionFlow flow(function, kernels_);
   VerifiedModule module = module_;  // What it learns on a guess must not reach the real proofs.
-  Proof proof(function, options_, advisor_, solver_);
-  proof.run(find_relevant(function, flow.all()), module);
-  if (!proof.is_complete()) return outcome;
-  for (const Failure& failure : proof.analysis().failures.all()) outcome.failures.insert(failure.at.op);
+  std::optional<Proof> proof;
+  if (!guesses.empty()) {
+    proof.emplace(function, options_, advisor_, solver_).run(find_relevant(function, flow.all()), module);
+    if (!proof->is_complete()) return outcome;
+  }
+  const Analysis& analysis = proof ? proof->analysis() : analysis_;
+  for (const Failure& failure : analysis.failures.all()) outcome.failures.insert(failure.at.op);
   Diagnostics misplaced;
   try {
     Reporter reporter(misplaced);
-    check_positions(function, proof.analysis(), flow, reporter);
+    check_positions(function, analysis, flow, reporter);
   } catch (const TooLarge&) {
     return outcome;
   }

@@ -10,7 +10,7 @@ namespace safecuda::checker {
 
 class MissingFacts {
  public:
-  // The function has not been proved yet. Nothing more is done until something is asked.
+  // The function has not been proved yet. Nothing more is done until something is asked, after that proof.
   MissingFacts(const Analysis& analysis, const VerifiedModule& module, const PositionParameters& kernels);
 
   // For an error about that operation: the facts become its first fix, and its repair.
@@ -35,6 +35,7 @@ class MissingFacts {
   std::optional<Guesses> enough_for(ir::OpId failed, Span check);
   std::optional<Repair> repair_for(ir::OpId failed, Span check);
 
+  const Analysis& analysis_;
   std::optional<ir::Function> source_;  // Nothing if no fact could be added.
   Options options_;
   Advisor advisor_;

@@ -15,9 +15,7 @@ constexpr unsigned kQuickSteps = 100'000;
 constexpr unsigned kFullSteps = 400'000;
 constexpr unsigned kBitVectorFactor = 4;  // Its steps are shorter.
 constexpr int kNarrowBits = 18;
-// For one function. What a question takes beyond kEasySteps is hard, so a long kernel of easy ones gets by.
-constexpr uint64_t kMaxHardSteps = 2'500'000;
-constexpr uint64_t kMaxSteps = 20'000'000;
+constexpr uint64_t kMaxSteps = 20'000'000;  // For one function.
 
 // A Table's index, if it is a symbol, with the length of its longest Table.
 std::optional<std::pair<Term, size_t>> table_index(const Terms& terms, Term formula) {
@@ -53,6 +51,15 @@ bool all_bounded(const Terms& terms, Term formula) {
     return bounded;
   });
   return bounded;
+}
+
+// Nothing if the model's numbers have a product that no term can hold, which says nothing of the formula.
+std::optional<bool> truth_in(Model& model, Term formula) {
+  try {
+    return model.holds(formula);
+  } catch (const TooLarge&) {
+    return std::nullopt;
+  }
 }
 
 // How the bounds of loops come about rarely matters to the order of a pipeline's waits, and it is what takes
@@ -119,7 +126,8 @@ Verdict Prover::decide(Term goal, const std::vector<Term>& facts, Effort effort,
 Answer Prover::solve(Term formula, Effort effort) {
   formula = with_axioms(formula, Topic::None);  // So that no example breaks the facts about its arrays.
   if (terms_.is(formula, false)) return {Verdict::Impossible};
-  if (Model trivial(terms_, {}); trivial.holds(formula)) return {Verdict::Possible, trivial};
+  if (Model trivial(terms_, {}); truth_in(trivial, formula).value_or(false))
+    return {Verdict::Possible, trivial};
   const bool full = effort == Effort::Full;
   const unsigned steps = full ? kFullSteps : kQuickSteps;
   const bool bitwise = terms_.has(formula, kBitwise);
@@ -178,15 +186,19 @@ Answer Prover::by_chosen_lemmas(Term formula) {
 // Most of what it pins does not depend on the near miss, and is solved once.
 Answer Prover::by_pinning(Term formula, Model near_miss) {
   if (!heuristics_.find_model || is_exhausted()) return {};
-  std::optional<Model> model =
-      heuristics_.find_model(terms_, formula, std::move(near_miss), [&](Term easier) {
-        if (const auto known = without_model_.find(easier); known != without_model_.end())
-          return Answer{known->second};
-        Answer answer = attempt(easier, easier, Theory::Linear, kEasySteps);
-        if (!answer.model) without_model_[easier] = answer.verdict;
-        return answer;
-      });
-  return model && model->holds(formula) ? Answer{Verdict::Possible, std::move(model)} : Answer{};
+  const auto solve_easier = [&](Term easier) {
+    if (const auto known = without_model_.find(easier); known != without_model_.end())
+      return Answer{known->second};
+    Answer answer = attempt(easier, easier, Theory::Linear, kEasySteps);
+    if (!answer.model) without_model_[easier] = answer.verdict;
+    return answer;
+  };
+  try {
+    std::optional<Model> model = heuristics_.find_model(terms_, formula, std::move(near_miss), solve_easier);
+    return model && model->holds(formula) ? Answer{Verdict::Possible, std::move(model)} : Answer{};
+  } catch (const TooLarge&) {
+    return {};  // Two wide factors were pinned, and no term can hold their product.
+  }
 }
 
 // With the index fixed, a Table is a constant, and what was made of it is plain arithmetic.
@@ -208,7 +220,7 @@ Answer Prover::by_cases(Term formula, Term index, size_t length) {
   return {Verdict::Impossible};
 }
 
-bool Prover::is_exhausted() const { return hard_steps_ > kMaxHardSteps; }
+bool Prover::is_exhausted() const { return hard_steps_ > heuristics_.most_hard_steps; }
 
 // `helped` is the formula with lemmas. A model of an abstraction counts only if the formula holds in it;
 // otherwise it comes back as a near miss, with no verdict.
@@ -221,12 +233,9 @@ Answer Prover::attempt(Term formula, Term helped, Theory theory, unsigned steps)
   hard_steps_ += std::max<uint64_t>((solver_.effort_spent() - before) / factor, kEasySteps) - kEasySteps;
   if (solution.verdict != Verdict::Possible) return {solution.verdict};
   Model model(terms_, std::move(solution.values));
-  try {
-    if (!model.holds(formula)) return {Verdict::Unknown, std::move(model)};
-  } catch (const TooLarge&) {
-    return {};  // The solver chose numbers whose product no term can hold, which says nothing of the formula.
-  }
-  return {Verdict::Possible, std::move(model)};
+  const std::optional<bool> holds = truth_in(model, formula);
+  if (!holds) return {};
+  return {*holds ? Verdict::Possible : Verdict::Unknown, std::move(model)};
 }
 
 }  // namespace safecuda::checker

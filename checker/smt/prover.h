@@ -26,6 +26,8 @@ struct Heuristics {
   // Looks for a model of a nonlinear formula by solving linear ones.
   std::optional<Model> (*find_model)(Terms&, Term formula, Model near_miss, const LinearSolve&) = nullptr;
   std::vector<Lemma> (*choose_lemmas)(Terms&, Term formula) = nullptr;
+  // For one function. Only what a question takes beyond an easy one's steps counts, so a long kernel gets by.
+  uint64_t most_hard_steps = 2'500'000;
 };
 
 class Prover {
