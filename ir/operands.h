@@ -29,6 +29,7 @@ AccessParts access_parts(const Function& function, Operands from_the_array);
 inline AccessParts access_parts(const Function& function, const Op& access) {
   return access_parts(function, access.operands);
 }
+inline OpId& guard_of(Op& access) { return access.operands[1]; }
 
 struct BoxParts {
   OpId array;

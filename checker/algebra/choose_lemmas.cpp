@@ -182,9 +182,15 @@ class Search {
       inequalities_.learn().add(division.dividend - division.quotient);
       return;
     }
+    // The length of a ragged row is data, and yet is a size to the threads that share the row.
+    const auto is_index = [&](const Poly& poly) {
+      return std::ranges::any_of(poly.atoms(), [&](Term atom) {
+        return varies(t_, atom) && (t_[atom].kind != Kind::Apply || t_[t_[atom].leaf()].role != Role::Loaded);
+      });
+    };
     for (const Poly& bound : inequalities_.upper_bounds(division.dividend)) {
       for (const auto& [high, low] : long_divisions(bound, division.divisor)) {
-        if (high == 0 || varies(t_, high) || varies(t_, low)) continue;
+        if (high == 0 || is_index(high) || is_index(low)) continue;
         const Poly limit = inequalities_.known().least(-low - 1) >= 0 ? high : high + 1;
         if (!bounded_[division.quotient].insert(limit).second ||
             !prove(limit * division.divisor - 1 - division.dividend))

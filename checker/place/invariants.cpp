@@ -33,6 +33,7 @@ class LoopGuesser {
       if (!ir::is_integer(variable.type)) continue;
       guess_bounds(variable);
       guess_guarded(variable);
+      if (probe_.arrives) guess_tested(variable);
     }
     return guesses_;
   }
@@ -112,6 +113,20 @@ class LoopGuesser {
       if (!difference || !contains(t_, difference, x)) continue;
       guess(t_.not_negative(difference));
       guess(t_.not_negative(t_.scale(difference, -1)));
+    }
+  }
+
+  // What the last iteration tested of the value that it left, as a thread that has come to a node of a tree
+  // has filled that node's row.
+  void guess_tested(const Carried& variable) {
+    const Term x = variable.placeholder;
+    const Term left = t_.symbol({Role::Placeholder, variable.range});
+    for (const Term test : t_.conjuncts(closed_(probe_.finishes))) {
+      const Term of_left = Rewriter(t_, kPlaceholder, [&](Term part, const std::vector<Term>&) {
+        return part == variable.next ? std::optional(left) : std::nullopt;
+      })(test);
+      if (of_left == test || contains(t_, of_left, x)) continue;
+      guess(t_.any({t_.zero(k_), substitute(t_, at(of_left, t_.add(k_, -1)), left, x)}));
     }
   }
 

@@ -56,25 +56,48 @@ class SeatGuesser {
     const Point& at = arrival.place.at;
     Run alike = outer;
     Run matching = outer;
+    Run first = outer;  // As a leaf of a tree is written before the loop that climbs.
     for (size_t depth = common_depth(access_.at, at); depth < at.context->loops.size(); depth++) {
       const Term iteration = iteration_of(at, depth);
       const Term solution = solved(arrival, iteration);
       alike[iteration] =
           depth < access_.at.context->loops.size() ? iteration_of(access_.at, depth) : t_.constant(0);
+      first[iteration] = t_.constant(0);
       matching[iteration] = solution ? solution : alike[iteration];
     }
     add(arrival, matching);
     if (alike != matching) add(arrival, alike);
+    if (first != alike && first != matching && !a_.trace.opaque_variables.empty()) add(arrival, first);
+  }
+
+  // A variable with no closed form, in its loop's first iteration or in the one after the access.
+  std::optional<Term> unfolded(Term term, const std::vector<Term>& args) {
+    const auto& rules = a_.trace.opaque_variables;
+    const auto found = t_[term].kind == Kind::Apply ? rules.find(t_[term].leaf()) : rules.end();
+    if (found == rules.end() || found->second.variables.size() != 1) return std::nullopt;
+    const VariableRule& rule = found->second;
+    const Carried& variable = rule.variables.front();
+    const size_t place = args.size() - rule.inputs.size() - 1;
+    const Term own = t_[term].args[place];
+    if (args[place] == t_.constant(0)) return variable.start;
+    if (args[place] != t_.add(own, 1)) return std::nullopt;
+    return substitute(t_, substitute(t_, variable.next, rule.iteration, own), variable.placeholder, term);
   }
 
   // Another group may take the seat in the thread's stead: the filler of an earlier row, or the one of its
   // block or cluster that arrives for all. So the seat is also tried without the conditions that choose that
   // group.
   void add(const Arrival& arrival, const Run& run) {
-    Rewriter in_run(t_, kIteration);
+    bool is_unfolded = false;
+    Rewriter in_run(t_, kIteration, [&](Term term, const std::vector<Term>& args) {
+      const std::optional<Term> value = unfolded(term, args);
+      is_unfolded |= value.has_value();
+      return value;
+    });
     for (const auto& [symbol, value] : run) in_run.replace(symbol, value);
     Seat seat{&arrival, arrival.row, in_run(arrival.seat), {}};
     for (Term& index : seat.row) index = in_run(index);
+    const bool climbs = is_unfolded;
 
     const Term reached = in_run(arrival.place.at.condition);
     const Term further = t_.without(reached, access_.at.condition);
@@ -87,6 +110,8 @@ class SeatGuesser {
     }
     std::set<Term> conditions{t_.all(own)};
     if (own != anyones) conditions.insert(t_.all({t_.all(anyones), access_.at.condition}));
+    // Nothing shows that a thread goes on to climb a tree, and nobody else could take its seat.
+    if (climbs) conditions = {t_.all({access_.at.condition, in_run(arrival.takes)})};
     for (const Term condition : conditions) {
       seat.condition = condition;
       if (!t_.is(condition, false)) seats_.push_back(seat);

@@ -41,7 +41,8 @@ struct Probe {
   std::vector<Term> outer_iterations;
   std::vector<Carried> variables{};
   Term iteration{};
-  Term finishes{};  // An iteration that has begun reaches its end.
+  Term finishes{};       // An iteration that has begun reaches its end.
+  bool arrives = false;  // The body holds an arrival at a latch.
 };
 
 struct LoopGuesses {

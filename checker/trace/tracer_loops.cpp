@@ -79,7 +79,10 @@ void Tracer::run_loop(OpId id) {
   }
   // A counted loop that changes nothing relevant and has no way out needs no probe.
   bool exits = false;
-  ir::walk(function_, op.body(), [&](OpId inner) { exits |= function_[inner].kind == OpKind::Exit; });
+  ir::walk(function_, op.body(), [&](OpId inner) {
+    exits |= function_[inner].kind == OpKind::Exit;
+    probe.arrives |= function_[inner].kind == OpKind::Arrive;
+  });
   const bool was_probing = std::exchange(probing_, true);
   state_.condition = t_.boolean(true);
   if (exits || !variables.empty()) run_iteration(id, probe.iteration, counter);

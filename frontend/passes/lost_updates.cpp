@@ -1,7 +1,7 @@
 // Warns of an update that is made of an atomic load and an atomic store. It is no race, and is seldom meant.
 #include <algorithm>
-#include <set>
 
+#include "base/lists.h"
 #include "frontend/passes/pass.h"
 #include "frontend/passes/passes.h"
 #include "ir/effects.h"
@@ -15,13 +15,11 @@ bool is_atomic(const ir::Op& op, ir::AtomicKind kind) {
 
 // An atomic load of the stored element, from which the stored value is computed.
 OpId load_behind(const ir::Function& function, const ir::AccessParts& store) {
-  std::set<OpId> seen;
-  for (std::vector<OpId> waiting = {store.values.back()}; !waiting.empty();) {
-    const OpId id = waiting.back();
+  const auto operands_of = [&](OpId id) {
+    return ir::is_primitive(function[id].kind) ? function[id].operands : std::vector<OpId>{};
+  };
+  for (const OpId id : reachable(std::vector{store.values.back()}, operands_of)) {
     const ir::Op& op = function[id];
-    waiting.pop_back();
-    if (!seen.insert(id).second) continue;
-    if (ir::is_primitive(op.kind)) waiting.insert(waiting.end(), op.operands.begin(), op.operands.end());
     if (!is_atomic(op, ir::AtomicKind::Load)) continue;
     const ir::AccessParts load = ir::access_parts(function, op);
     const auto are_alike = [&](OpId one, OpId other) { return are_spelled_alike(function, one, other); };

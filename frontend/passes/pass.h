@@ -40,6 +40,10 @@ void check_local_bytes(PassRun& run);
 
 void warn_of_lost_updates(PassRun& run);
 
+// In `int slot = take(c, 1); out[slot] = x;` two numbers may wrap to one slot, since nothing bounds how many
+// are taken. This makes the access wait for a run-time check that the number fits.
+void check_narrowed_takes(PassRun& run);
+
 // Joins the invokes that a pipeline or `REGS` links into teams, and keeps jumps and nesting out of the bodies
 // of pipelines.
 void form_teams(PassRun& run);

@@ -27,8 +27,9 @@ constexpr std::array kPasses = {
     // Dead code is gone, so these two refuse only what could run.
     Pass{"check_host_code", check_host_code},
     Pass{"check_local_bytes", check_local_bytes},
-    // A loaded value is no longer behind a variable.
+    // For these two, a value that is assigned once is no longer behind a variable.
     Pass{"warn_of_lost_updates", warn_of_lost_updates},
+    Pass{"check_narrowed_takes", check_narrowed_takes},
     // Last: calls and braces no longer keep invokes apart, and nothing may come between a team's members.
     Pass{"form_teams", form_teams},
 };

@@ -23,13 +23,18 @@ struct Verdict {
 // The launcher's word on one fact. As it starts, it says that the fact is known to hold.
 struct FactArguments {
   const Verdict* verdict = nullptr;  // That of a test which comes before the kernel.
-  // Or else each block tests this many adjacent elements itself, which it cannot for `distinct`.
+  // Or else each block tests this many adjacent elements itself, which it cannot for `distinct`. Beside a
+  // verdict it may be kStillTested.
   int64_t count = 0;
   int64_t low = 0;
   int64_t high = 0;
 };
 
-// How many of those elements a thread loads at a time.
-inline constexpr int kFactElementsInFlight = 8;
+// The kernel may have started during the test, and must wait for that.
+inline constexpr int64_t kStillTested = -1;
+
+// A thread loads those elements in pieces, and so many pieces in each trip of its loop.
+constexpr int elements_in_a_piece(Type type) { return size_of(type) == 8 ? 2 : 4; }
+inline constexpr int kPiecesInATrip = 4;
 
 }  // namespace safecuda::ir

@@ -231,7 +231,9 @@ class Generator {
   void require_exactly(const Scope& scope);
   void move_widely(const Scope& scope);
   void share_in_part(const Scope& scope);
+  void share_after_another(const Scope& scope);
   void share_in_rounds(const Scope& scope);
+  void invoke_some_groups(const Scope& scope);
   void place_tile_far(const Scope& scope);
 
   // latches.cpp
@@ -242,6 +244,7 @@ class Generator {
   Text add_parts(const Crowd& crowd, const Text& part, const Text& end);
   void add_when_last(const Crowd& crowd);
   void add_in_two_levels(const Crowd& crowd);
+  void climb_a_tree(const Crowd& crowd);
   void add_runs_of_steps(const Crowd& crowd);
   void arrive_by_proxy(Crowd crowd);
   void change_between_reads(const Crowd& crowd);
@@ -275,6 +278,10 @@ class Generator {
   Schedule choose_rings();
   Text team_of(const Schedule& schedule, const Scripts& scripts);
   Text neighbour_of_rings();
+
+  // counts.cpp
+  std::pair<Text, Text> two_counts(bool has_cluster);
+  Specimen counting_kernel();
 
   // statements.cpp
   void statements(Scope scope);

@@ -130,6 +130,27 @@ void Generator::add_in_two_levels(const Crowd& crowd) {
   });
 }
 
+// The groups are the leaves of a heap, and the last child to finish goes on to its parent.
+void Generator::climb_a_tree(const Crowd& crowd) {
+  const Text leaves = crowd.count();
+  const Text done = declare_latch("done", spell("[{}][2]", leaves));
+  const Text sums = crowd_array(crowd, spell("[2 * {} + 1]", leaves));
+  in_crowd(crowd, [&] {
+    const Text node = declare("int", "node", spell("{} + {}", leaves, unless_slip("g", {"g - 1", "g / 2"})));
+    const auto write = [&](const Text& value) { line("{}[{}][t] = {};", sums, node, value); };
+    write("x");
+    braces(spell("while ({} > {})", node, unless_slip("1", {"0"})), [&] {
+      const Text arrival =
+          spell("arrive({0}[{1} / 2][{2}])", done, node, unless_slip(node + " % 2", {"g % 2"}));
+      line("if ({}) break;",
+           unless_slip("!" + arrival, {arrival, spell("!{} && {} % 2 == 1", arrival, node)}));
+      line("{} /= {};", node, unless_slip("2", {"3", "4"}));
+      write(spell("{0}[2 * {1}][{2} - t] + {0}[2 * {1} + {3}][t]", sums, node, crowd.size - 1,
+                  unless_slip("1", {"2", "-1"})));
+    });
+  });
+}
+
 // Each group takes a run of steps, which may begin and end inside a row.
 void Generator::add_runs_of_steps(const Crowd& crowd) {
   const int steps = dice_.between(2, 7);
@@ -257,7 +278,7 @@ Specimen Generator::latch_kernel(int /*most_statements*/) {
   threads_ = dice_.among({1, 2, 4, 8, 12, 32, 48, 64});
   Crowd crowd{dice_.one_in(2) ? threads_ : std::max(divisor_of(threads_), threads_ / 4)};
   if (threads_ % crowd.size != 0) crowd.size = threads_;
-  const int construct = dice_.below(12);
+  const int construct = dice_.below(13);
   constexpr int kTeams = 7;
   if (construct == kTeams) threads_ = 3 * (crowd.size = dice_.among({2, 4, 32}));
   crowd.has_parts = !dice_.one_in(3);
@@ -278,6 +299,7 @@ Specimen Generator::latch_kernel(int /*most_statements*/) {
       case 5: change_between_reads(crowd); break;
       case 6: stall_before_arriving(crowd); break;
       case kTeams: change_through_teams(crowd); break;
+      case 8: climb_a_tree(crowd); break;
       default: add_when_last(crowd);
     }
     return spell("== {} * {}", crowd.rows, blocks);

@@ -301,6 +301,7 @@ Text Generator::neighbour_of_rings() {
 }
 
 Specimen Generator::pipeline_kernel(int most_statements) {
+  if (dice_.one_in(6)) return counting_kernel();
   auto_sync_ = !dice_.one_in(4);
   statements_left_ = dice_.between(1, most_statements);
   // Then the counts agree, but turns change places and rings may be short.

@@ -191,7 +191,8 @@ void Generator::take(const Scope& scope) {
     order(scope);
     const Text view = lower({places, scope.size}, spell("thread:{}", part), "", scope.size, false).array;
     braces(spell("invoke(thread:{})", part), [&] {
-      const Text first = declare("long", "f", spell("take({}, {})", counter, about(part * share)));
+      const Text first = declare(dice_.among({"long", "long", "int", "int8_t"}), "f",
+                                 spell("take({}, {})", counter, about(part * share)));
       line("if ({0} < {1} && {0} + rank(thread) < {1}) {2}[{0} + rank(thread)] = 7;", first, scope.size,
            view);
     });
