@@ -49,13 +49,15 @@ def small_arrays() -> list[Cost]:
     rows = []
     for fact, kernel in KERNELS.items():
         limit, frozen = LIMIT_MICROSECONDS[fact], safecuda.frozen(_numbers(SMALL))
-        for name, a, threads, added in (
-            ("256 elements", _numbers(256), 256, limit),
-            (f"{SMALL:,} elements", _numbers(SMALL), 256, limit),
-            (f"{SMALL:,} elements, in blocks of 64", _numbers(SMALL), 64, limit),
-            (f"{SMALL:,} frozen elements", frozen, 256, NOISE_MICROSECONDS),
+        for name, a, written, threads, added in (
+            ("256 elements", _numbers(256), 256, 256, limit),
+            (f"{SMALL:,} elements", _numbers(SMALL), SMALL, 256, limit),
+            (f"{SMALL:,} elements, in blocks of 64", _numbers(SMALL), SMALL, 64, limit),
+            (f"{SMALL:,} elements, in 1,024 blocks", _numbers(SMALL), 1024 * 256, 256, limit),
+            (f"{SMALL:,} elements, in 16,384 blocks", _numbers(SMALL), 16384 * 256, 256, limit),
+            (f"{SMALL:,} frozen elements", frozen, SMALL, 256, NOISE_MICROSECONDS),
         ):
-            ours, bare = _microseconds(kernel, a, len(a), LAUNCHES_IN_A_GRAPH, threads)
+            ours, bare = _microseconds(kernel, a, written, LAUNCHES_IN_A_GRAPH, threads)
             name = f"a launch in a graph, with `{fact}` on {name}"
             rows.append(Cost(name, ours, "no fact", bare, "us", bare + added, machine()))
     return rows

@@ -14,10 +14,10 @@ namespace {
 // A host function's loop may meet any number of facts, and each launch searches them.
 constexpr size_t kMaxKnownFacts = 64;
 
-// A kernel of its own costs a test about a microsecond. The blocks do it for less if they wait for memory at
-// most so many times in a row, and their threads make at most so many trips in all.
-constexpr int64_t kMaxWaitsInBlocks = 4;
-constexpr int64_t kMaxTripsInBlocks = int64_t{1} << 18;
+// A kernel of its own costs a test over a microsecond. The blocks do it for less if their threads make at
+// most so many trips one after another, and so many in all.
+constexpr int64_t kMaxTripsInARow = 8;
+constexpr int64_t kMaxTripsInBlocks = int64_t{1} << 16;
 
 int64_t parts_of(int64_t whole, int64_t part) { return round_up(whole, part) / part; }
 
@@ -35,10 +35,13 @@ class KnownFacts::GpuLaunch {
     for (size_t i = 0; i < facts_.size(); i++) {
       if (!given_[i]) test(i);
     }
+    // A block that waits for the test empties its multiprocessor's cache, which would slow those under way.
+    binding_.follows_a_test = !scratch_.empty() && waves() <= 1;
     std::vector<ir::FactArguments> arguments;
     for (size_t i = 0; i < facts_.size(); i++) {
       arguments.push_back({given_[i]->verdict, given_[i]->count, facts_[i].low, facts_[i].high});
       if (!call_.find(facts_[i])) call_.known_.push_back({facts_[i], arguments.back()});
+      if (binding_.follows_a_test && given_[i]->verdict != nullptr) arguments.back().count = ir::kStillTested;
     }
     binding_.facts = arguments;
     queue_.submit(kernel_, binding_);
@@ -68,13 +71,22 @@ class KnownFacts::GpuLaunch {
 
   bool is_cheaper_in_blocks(const BoundFact& fact) {
     const int64_t threads = kernel_.image().lowered.plan.threads;
-    const int64_t trips = parts_of(fact.elements.count, threads * ir::kFactElementsInFlight);
-    if (fact.kind == ir::FactKind::Distinct || !fact.elements.are_packed() || trips > kMaxWaitsInBlocks)
+    const int64_t trips = parts_of(
+        fact.elements.count, threads * ir::kPiecesInATrip * ir::elements_in_a_piece(fact.elements.type));
+    if (fact.kind == ir::FactKind::Distinct || !fact.elements.are_packed() || trips > kMaxTripsInARow)
       return false;
-    if (resident_blocks_ == 0) resident_blocks_ = std::max<int64_t>(queue_.size_grid(kernel_, binding_), 1);
+    return trips * waves() <= kMaxTripsInARow && trips * threads * blocks() <= kMaxTripsInBlocks;
+  }
+
+  int64_t blocks() const {
     const auto [x, y, z] = binding_.launch.grid;
-    return trips * parts_of(x * y * z, resident_blocks_) <= kMaxWaitsInBlocks &&
-           trips * threads * x * y * z <= kMaxTripsInBlocks;
+    return x * y * z;
+  }
+
+  // This settles a grid that the launcher chooses.
+  int64_t waves() {
+    if (resident_blocks_ == 0) resident_blocks_ = std::max<int64_t>(queue_.size_grid(kernel_, binding_), 1);
+    return parts_of(blocks(), resident_blocks_);
   }
 
   // One pass serves a `within` and an `ascending`, in that order.
@@ -100,7 +112,6 @@ class KnownFacts::GpuLaunch {
     const ir::Plan& plan = kernel_.function().plan;
     const size_t rank = plan.parameters[plan.facts[index].parameter].extents.size();
     scratch_.push_back(kernel_.fact_testers().kernels->test(facts, rank, verdicts, queue_));
-    binding_.follows_a_test = true;
     for (const BoundFact& fact : facts) {
       const ir::FactArguments given{verdicts++};
       std::erase_if(call_.known_, [&](const Known& known) { return known.fact == fact; });

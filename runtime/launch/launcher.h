@@ -21,7 +21,8 @@ struct Binding {
 
   // For a GPU, one for each of the plan's facts.
   std::span<const ir::FactArguments> facts{};
-  bool follows_a_test = false;  // The queue's latest work is a kernel that leaves one of their verdicts.
+  // The queue's latest work is a kernel that leaves one of their verdicts, and they tell this one to wait.
+  bool follows_a_test = false;
 };
 
 // Immutable, so any number of threads may use one. The function must outlive it. Arguments come one for each

@@ -82,6 +82,24 @@ def test_strides_padding_and_nothing(m, device):
     assert ran.item() == 4
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint64"])
+@pytest.mark.parametrize("start", range(4))
+def test_a_witness_is_found_at_any_place_and_alignment(m, device, dtype, start):
+    ran = ints([0], device)
+    for n in 2, 3, 7, 14, 2051:
+        for place in sorted({*range(min(n, 8)), *range(max(n - 8, 0), n), n // 2} - {0}):
+            around = np.full(n + 8, 99, dtype)
+            around[start : start + n] = 5
+            m.in_order[np.dtype(dtype)](ints(around, device, dtype)[start : start + n], 1, ran)
+            m.in_range[np.dtype(dtype)](ints(around, device, dtype)[None, start : start + n], 5, 6, 1, ran)
+            around[start + place] = 4
+            a = ints(around, device, dtype)[start : start + n]
+            with fails(f"a[{place - 1}] is 5, and a[{place}] is 4"):
+                m.in_order[np.dtype(dtype)](a, 1, ran)
+            with fails(f"element {place} is 4"):
+                m.in_range[np.dtype(dtype)](a[None], 5, 6, 1, ran)
+
+
 def test_a_grid_that_is_empty_wide_or_cooperative(m, device):
     ran = ints([0], device)
     for blocks in 0, 100_000 if device == "cuda" else 3:

@@ -21,7 +21,7 @@ constexpr int64_t kMany = 100'000;
 
 // Each kernel with facts has four parameters, and then the record's.
 const std::string kKernels = R"(
-  __global__ void rows(int n, const int a[n], int high, int blocks) @ {block == blocks, thread == 64}
+  __global__ void rows(int n, const int a[n], int high, int blocks) @ {block == blocks, thread == 16}
       requires(ascending(a) && within(a, 0, high)) {}
   __global__ void slots(int n, const int a[n], int high, int blocks) @ {block == blocks} requires(distinct(a)) {}
   __global__ void plain(int n, const int a[n]) {}
@@ -105,6 +105,7 @@ TEST_F(QueuedFactsTest, FewBlocksTestASmallArrayThemselves) {
             std::tuple(nullptr, kFew, 0, 7));
   EXPECT_FALSE(gpu.launches.back().starts_early);
   EXPECT_EQ(run("rows", kFew, first, 7, 1'000'000), "16: scan_int_0_true, 16: rows");
+  EXPECT_EQ(std::pair(gpu.launches.back().starts_early, told[0].count), std::pair(false, int64_t{0}));
   EXPECT_EQ(run("rows", 0, first), "16: rows");
   EXPECT_TRUE(is_told_nothing());
 }
@@ -114,6 +115,7 @@ TEST_F(QueuedFactsTest, ASmallTestIsOneKernelAndNothingWaits) {
   EXPECT_EQ(told[0].verdict, told[1].verdict + 1);
   EXPECT_FALSE(gpu.launches[0].starts_early);
   EXPECT_TRUE(gpu.launches[1].starts_early);
+  EXPECT_EQ(told[0].count, ir::kStillTested);
   EXPECT_EQ(run("slots", 4096, first), "16: hash_few_int_0_true, 16: slots");
   EXPECT_NE(told[0].verdict, nullptr);
   EXPECT_EQ(gpu.waits, 0);
