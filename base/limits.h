@@ -22,6 +22,7 @@ inline constexpr int64_t kMaxLocalBytes = 508 << 10;
 inline constexpr int64_t kMaxTypeBytes = int64_t{1} << 32;
 inline constexpr int64_t kMaxValueScalars = 65536;  // In a struct or array that is copied or initialised.
 inline constexpr size_t kMaxTileRank = 8;
+inline constexpr int64_t kMaxTileMembers = 16;  // The numbers in a struct that is the element of a tile.
 inline constexpr int64_t kMaxTileElements = 1 << 20;
 inline constexpr int64_t kMaxTileElementsPerThread = 1024;
 inline constexpr int kMaxErrors = 100;

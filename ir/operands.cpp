@@ -52,6 +52,10 @@ TileAccessParts tile_access_parts(const Function& function, const Op& access) {
           Operands(access.operands).last(offsets)};
 }
 
+Operands yields_of(const Function& function, const Op& owner) {
+  return function[owner.body().back()].operands;
+}
+
 ObligationParts obligation_parts(const Op& obligation) {
   const auto* check = std::get_if<CheckInfo>(&obligation.attribute);
   return {obligation.operands[0], Operands(obligation.operands).subspan(1),
@@ -87,6 +91,7 @@ VoteParts vote_parts(const Op& op) { return by_position<VoteParts>(op, OpKind::V
 RelayedParts relayed_parts(const Op& op) { return by_position<RelayedParts>(op, OpKind::Relayed); }
 MmaParts mma_parts(const Op& op) { return by_position<MmaParts>(op, OpKind::Mma); }
 CopyParts copy_parts(const Op& op) { return by_position<CopyParts>(op, OpKind::Copy); }
+PickParts pick_parts(const Op& op) { return by_position<PickParts>(op, OpKind::Pick); }
 PartParts part_parts(const Op& op) { return by_position<PartParts>(op, OpKind::Part); }
 
 UniformParts uniform_parts(const Op& op) {

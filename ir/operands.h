@@ -51,6 +51,9 @@ struct TileAccessParts {
 };
 TileAccessParts tile_access_parts(const Function& function, const Op& access);
 
+// What the region of a Map or a fold yields: a value for each member.
+Operands yields_of(const Function& function, const Op& owner);
+
 // Of a Check, a Require or an Admit.
 struct ObligationParts {
   OpId condition;
@@ -103,6 +106,9 @@ struct MmaParts {
 struct CopyParts {
   OpId to, from;
 };
+struct PickParts {
+  OpId tile, places;
+};
 struct PartParts {
   OpId storage, offset;
 };
@@ -114,6 +120,7 @@ VoteParts vote_parts(const Op& op);
 RelayedParts relayed_parts(const Op& op);
 MmaParts mma_parts(const Op& op);
 CopyParts copy_parts(const Op& op);
+PickParts pick_parts(const Op& op);
 PartParts part_parts(const Op& op);
 
 struct UniformParts {

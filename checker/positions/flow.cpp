@@ -138,8 +138,8 @@ std::vector<OpId> PositionFlow::sources_of(OpId id) const {
   const ir::Op& op = function_[id];
   const OpKind kind = op.kind;
   if (ir::touches_memory(kind) && kind != OpKind::Mma) return sources_in_memory(op);
-  if (kind == OpKind::Split) return op.operands;
-  if (!is_number(op)) return {};
+  if (kind == OpKind::Split || (kind == OpKind::Member && is_number(op))) return op.operands;
+  if (!is_number(op) && !std::holds_alternative<ir::FoldInfo>(op.attribute)) return {};
   std::vector<OpId> sources = op.operands;
   if (kind == OpKind::Var) {
     if (assigned_.contains(id)) std::ranges::copy(assigned_.at(id), std::back_inserter(sources));
@@ -148,11 +148,11 @@ std::vector<OpId> PositionFlow::sources_of(OpId id) const {
     if (owner.kind == OpKind::Map) sources = {owner.operands.at(op.info<ir::Index>().value)};
   } else if (kind == OpKind::Map || kind == OpKind::Reduce || kind == OpKind::Scan) {
     if (kind == OpKind::Map) sources.clear();
-    sources.push_back(yield_of(function_, op.body()));
+    std::ranges::copy(ir::yields_of(function_, op), std::back_inserter(sources));
   } else if (kind == OpKind::For) {
     sources = {ir::CountedLoop(op).start, ir::CountedLoop(op).step};
   } else if (kind == OpKind::Shl || kind == OpKind::Shr || kind == OpKind::Shuffle ||
-             kind == OpKind::Relayed || kind == OpKind::Extract) {
+             kind == OpKind::Relayed || kind == OpKind::Extract || kind == OpKind::Pick) {
     sources.resize(1);
   } else if (kind == OpKind::Vote || kind == OpKind::Mma || kind == OpKind::Unknown ||
              ir::is_of(kind, ir::OpClass::BitCount)) {

@@ -146,10 +146,13 @@ class Instrumenter {
       for (const OpId argument : flow_.launches().at(id)) refuse_any_wrap(argument);
     }
     if (on_the_way_.contains(id) && ends_shadows(id)) {
-      if (const std::vector<OpId> sources = flow_.sources_of(id); !sources.empty())
-        refuse_any_wrap(sources[0]);
+      std::vector<OpId> sources = op.regions.empty() ? flow_.sources_of(id) : op.operands;
+      if (op.regions.empty() && sources.size() > 1) sources.resize(1);
+      for (const OpId source : sources) refuse_any_wrap(source);
     }
-    if (op.kind == OpKind::Yield && is_in_fold_) refuse_any_wrap(op.operand());
+    if (op.kind == OpKind::Yield && is_in_fold_) {
+      for (const OpId member : op.operands) refuse_any_wrap(member);
+    }
   }
 
   void inside(OpId id) {

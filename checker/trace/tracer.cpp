@@ -136,11 +136,13 @@ void Tracer::dispatch(OpId id) {
     case Map:
     case Reduce:
     case Scan:
+    case Member:
     case Sort:
     case Permute:
     case Reshape:
     case Broadcast:
     case Cat:
+    case Pick:
     case Extract:
     case Mma:
     case Join:

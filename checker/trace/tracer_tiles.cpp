@@ -180,6 +180,10 @@ Term Tracer::tile_value(OpId id) {
   const OpKind kind = op.kind;
   if (kind == OpKind::Get && variables_.contains(op.operand())) return held_by(op.operand());
   if (!follows_elements(op) || ir::is_of(kind, ir::OpClass::Variable)) return opaque_tile(id, range);
+  // Each member of a fold may be made of any of the others.
+  const bool is_fold = kind == OpKind::Reduce || kind == OpKind::Scan;
+  const bool has_members = kind == OpKind::Member || (is_fold && op.operands.size() > 1);
+  if (has_members) return opaque_tile(id, range);
   if (ir::is_tile_access(kind)) return loaded_element(id);
   if (kind == OpKind::Broadcast) return value(op.operand());
   if (kind == OpKind::Permute || kind == OpKind::Reshape) return moved_element(op);
@@ -193,8 +197,9 @@ Term Tracer::tile_value(OpId id) {
     return opaque_tile(id, *sums);
   }
   if (op.regions.empty() || picks_one(function_, op.body())) {
-    range = kind == OpKind::Extract ? Interval{0, 0} : t_.range(value(op.operand()));
-    for (const OpId part : std::span(op.operands).first(kind == OpKind::Extract ? 1 : op.operands.size()))
+    const bool takes_places = kind == OpKind::Extract || kind == OpKind::Pick;
+    range = takes_places ? Interval{0, 0} : t_.range(value(op.operand()));
+    for (const OpId part : std::span(op.operands).first(takes_places ? 1 : op.operands.size()))
       range = hull(range, t_.range(value(part)));
   }
   return opaque_tile(id, range);

@@ -21,11 +21,31 @@ bool cuts_between_registers(const Function& kernel, const Op& op, const Layout& 
   return true;
 }
 
+// The layout of a part, for the whole. Threads that hold copies of one column would each hold all of the
+// columns, so it must stay near a thread's fair share: the operands of a product have a few copies.
+std::optional<Layout> grown(const Layout& layout, const Shape& whole) {
+  constexpr int kMostCopies = 4;
+  constexpr int kMostSpareRegisters = 256;
+  Layout larger = resized(layout, whole);
+  const int share = ceil_div(element_count(whole), count_of(layout.threads));
+  if (count_of(larger.registers) > std::min(kMostCopies * share, share + kMostSpareRegisters))
+    return std::nullopt;
+  return larger;
+}
+
+// Across a Cat, an Extract or a Pick, between two shapes.
+std::optional<Layout> carried(const Function& kernel, const Op& op, const Layout& layout, const Shape& from,
+                              const Shape& to) {
+  if (op.kind == OpKind::Pick) return from == to ? std::optional(layout) : std::nullopt;
+  if (!cuts_between_registers(kernel, op, layout)) return std::nullopt;
+  return element_count(to) > element_count(from) ? grown(layout, to) : resized(layout, to);
+}
+
 }  // namespace
 
 bool is_elementwise(OpKind kind) {
   return kind == OpKind::Var || kind == OpKind::Get || kind == OpKind::Set || kind == OpKind::Map ||
-         kind == OpKind::Scan || is_of(kind, OpClass::IndexedAccess);
+         kind == OpKind::Scan || kind == OpKind::Member || is_of(kind, OpClass::IndexedAccess);
 }
 
 AxisSet folded_axes(const Function& kernel, const Op& fold) {
@@ -39,7 +59,7 @@ std::optional<Layout> result_layout(const Function& kernel, const Op& op, const 
   if (op.kind == OpKind::Reduce) return collapsed(layout, folded_axes(kernel, op));
   if (op.kind == OpKind::Permute) return permuted(layout, op.info<AxisOrder>().axes);
   if (op.kind == OpKind::Reshape) return reshaped(layout, shape, op.shape);
-  return cuts_between_registers(kernel, op, layout) ? std::optional(resized(layout, op.shape)) : std::nullopt;
+  return carried(kernel, op, layout, shape, op.shape);
 }
 
 std::optional<Layout> operand_layout(const Function& kernel, const Op& op, const Shape& shape,
@@ -53,7 +73,7 @@ std::optional<Layout> operand_layout(const Function& kernel, const Op& op, const
     for (size_t axis = 0; axis < axes.size(); axis++) inverse[axes[axis]] = static_cast<int>(axis);
     return permuted(layout, inverse);
   }
-  return cuts_between_registers(kernel, op, layout) ? std::optional(resized(layout, shape)) : std::nullopt;
+  return carried(kernel, op, layout, op.shape, shape);
 }
 
 }  // namespace safecuda::codegen

@@ -114,8 +114,11 @@ class Assigner {
       const Layout& layout = *node(id).layout;
       for (const OpId tile : tiles_of(kernel_[id]))
         offer(tile, operand_layout(kernel_, kernel_[id], kernel_[tile].shape, layout));
-      for (const OpId user : node(id).users)
+      for (const OpId user : node(id).users) {
         offer(user, result_layout(kernel_, kernel_[user], kernel_[id].shape, layout));
+        if (kernel_[user].kind != OpKind::Reduce) continue;
+        for (const OpId member : kernel_[user].operands) offer(member, layout);
+      }
     }
   }
 
@@ -140,12 +143,15 @@ class Assigner {
     }
   }
 
-  // Small tiles follow the large ones that they come from or are broadcast to.
+  // Small tiles follow the large ones that they come from or are broadcast to, and one with an axis cut in
+  // two follows the one with that axis whole.
   void spread_from_the_largest() {
     std::vector<OpId> tiles = order_;
     std::erase_if(tiles, [&](OpId id) { return !kernel_[id].is_tile() || node(id).is_remade; });
     std::ranges::stable_sort(tiles, std::greater{}, [&](OpId id) {
-      return std::pair(element_count(kernel_[id].shape), kernel_[id].kind == OpKind::LoadTile);
+      const Op& op = kernel_[id];
+      const bool is_load = op.kind == OpKind::LoadTile;
+      return std::tuple(element_count(op.shape), is_load, is_load ? 0 : -std::ssize(op.shape));
     });
     for (const OpId id : tiles) {
       if (!node(id).layout) offer(id, best_layout(id));
@@ -223,9 +229,12 @@ class Assigner {
     if (op.kind == OpKind::LoadTile) settled.layout = access_layout(op, *settled.layout, settled.group);
     if ((op.kind == OpKind::Scatter || op.kind == OpKind::AtomicScatter) && !settled.layout)
       settled.layout = current_layout(tile_access_parts(kernel_, op).value);
+    if (op.kind == OpKind::Member) return set_layout(id, kernel_[op.operand()].layout);
     if (op.kind == OpKind::Reduce || op.kind == OpKind::Permute) {
-      const OpId operand = version_of(op.operand(), current_layout(op.operand()), op.span, settled.before);
-      op.operands = {operand};
+      const auto held = std::ranges::find_if(op.operands, [&](OpId tile) { return !node(tile).is_remade; });
+      const Layout layout = current_layout(held == op.operands.end() ? op.operand() : *held);
+      for (OpId& member : op.operands) member = version_of(member, layout, op.span, settled.before);
+      const OpId operand = op.operand();
       if (op.is_tile())
         set_layout(id, *result_layout(kernel_, op, kernel_[operand].shape, kernel_[operand].layout));
       return;
@@ -243,7 +252,9 @@ class Assigner {
       if (!kernel_[tile].is_tile() || kernel_[tile].kind == OpKind::Var) continue;
       std::optional<Layout> wanted = fixed_operand_layout(id, i);
       if (!wanted && layout) wanted = operand_layout(kernel_, op, kernel_[tile].shape, *layout);
-      if (!wanted) wanted = current_layout(tile);
+      // A Pick reads its tile in any layout.
+      const bool stays = op.kind == OpKind::Pick && tile != pick_parts(op).places && !node(tile).is_remade;
+      if (!wanted || stays) wanted = current_layout(tile);
       if (is_of(op.kind, OpClass::BoxAccess)) wanted = access_layout(op, *wanted, node(id).group);
       op.operands[i] = version_of(tile, *wanted, op.span, before);
     }

@@ -19,6 +19,9 @@ struct Exchange {
   bool within_warps = false;  // No warp reads what another wrote.
   bool reshapes = false;      // The target has a shape of its own, and the same row-major order.
   bool is_optional = false;   // There is another way, if shared memory has run out.
+  // An I32 for each register of the target, if any: its coordinate along that axis.
+  Registers places{};
+  int axis = 0;
 };
 
 // Gives the target's registers, or none if it was optional and had no room.
@@ -39,6 +42,9 @@ struct Transfers {
   std::vector<Transfer> writes{};
   std::vector<Transfer> reads{};
 };
+
+// Whether the side's register at that point lies within the space.
+OpId is_in_space(ThreadCode& code, const Side& side, const Shape& space, const Point& point);
 
 // Arranges the elements in the scratch.
 Transfers plan_transfers(ThreadCode& code, const Exchange& exchange);

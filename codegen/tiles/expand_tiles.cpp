@@ -25,6 +25,7 @@ std::string purpose_of(const Function& kernel, const Op& op) {
   if (kind == OpKind::LoadTile) return "`load`";
   if (kind == OpKind::StoreTile || kind == OpKind::Scatter) return "`store`";
   if (kind == OpKind::Broadcast) return "a broadcast";
+  if (kind == OpKind::Pick) return "`gather`";
   if (kind == OpKind::Gather || kind == OpKind::Sort || is_of(kind, OpClass::TileMove))
     return fmt::format("`{}`", traits_of(kind).name);
   return "a tile's change of layout";
@@ -50,6 +51,7 @@ class TileExpander {
   void name_purposes() {
     walk(kernel_, kernel_.body, [&](OpId id) {
       const Op& op = kernel_[id];
+      if (op.kind == OpKind::Member) members_[op.operand()].push_back(id);
       if (!has_tiles(op)) return;
       purposes_[id] = purpose_of(kernel_, op);
       for (const OpId operand : op.operands) {
@@ -65,16 +67,35 @@ class TileExpander {
     Op& op = kernel_[id];
     if (op.kind == OpKind::Result && kernel_[op.operand()].kind == OpKind::Split)
       return scalars_[id] = tiles_.at(op.operand()).registers[op.info<Index>().value];
+    if (op.kind == OpKind::Member) return op.is_tile() ? OpId{} : scalars_.at(id);
     if (!has_tiles(op)) return id;
     for (const Region& region : op.regions)
       walk(kernel_, region, [&](OpId inner) { replace_operands(kernel_[inner], scalars_); });
     ThreadCode code(lowering_, builder, group, ledger_, purposes_.at(id));
+    if (op.kind == OpKind::Reduce || op.kind == OpKind::Scan) return fold(code, id);
     const bool has_own_layout = op.kind == OpKind::Join || op.kind == OpKind::Split;
     Tile result{op.type, op.shape, has_own_layout ? op.info<Layout>() : op.layout};
     result.registers = registers_of(code, op, result);
-    if (op.kind == OpKind::Reduce && !op.is_tile()) return scalars_[id] = result.registers[0];
     tiles_[id] = std::move(result);
     return {};
+  }
+
+  // It gives its Members their values too.
+  OpId fold(ThreadCode& code, OpId id) {
+    Op& op = kernel_[id];
+    const Layout layout = op.kind == OpKind::Scan ? op.layout : tiles_.at(op.operand()).layout;
+    const std::vector<Tile> operands = mapped(op.operands, [&](OpId operand) {
+      const Tile& tile = tiles_.at(operand);
+      return Tile{tile.type, tile.shape, layout, relayout(code, tile, layout)};
+    });
+    const std::vector<Tile> results = (op.kind == OpKind::Scan ? scan : reduce)(code, op, operands);
+    const auto give = [&](OpId value, const Tile& tile) {
+      if (!op.is_tile()) return scalars_[value] = tile.registers[0];
+      tiles_[value] = {tile.type, op.shape, op.layout, relayout(code, tile, op.layout)};
+      return OpId{};
+    };
+    for (const OpId member : members_[id]) give(member, results[kernel_[member].info<Index>().value]);
+    return give(id, results.front());
   }
 
   std::vector<Registers> operands_in(ThreadCode& code, Operands tiles, const Layout& layout) const {
@@ -89,9 +110,9 @@ class TileExpander {
     if (kind == OpKind::Map) return map(code, op, result);
     if (kind == OpKind::Join) return op.operands;
     const Tile& tile = tiles_.at(op.operands.front());
-    if (kind == OpKind::Reduce) {
-      const Tile totals = reduce(code, op, tile);
-      return op.is_tile() ? relayout(code, totals, result.layout) : totals.registers;
+    if (kind == OpKind::Pick) {
+      const Registers places = relayout(code, tiles_.at(pick_parts(op).places), result.layout);
+      return pick_along(code, tile, op.info<Index>().value, places, result);
     }
     if (kind == OpKind::Permute) {
       return relayout(
@@ -104,7 +125,6 @@ class TileExpander {
       return concatenate(code, tile, tiles_.at(op.right()), op.info<Index>().value, result);
     if (kind == OpKind::Extract) return extract(code, tile, std::span(op.operands).subspan(1), result);
     const Tile placed{tile.type, tile.shape, result.layout, relayout(code, tile, result.layout)};
-    if (kind == OpKind::Scan) return scan(code, op, placed);
     return kind == OpKind::Sort ? sort(code, placed, op.info<Index>().value) : placed.registers;
   }
 
@@ -146,7 +166,7 @@ class TileExpander {
             code.plus_exactly(code.thread_offset(result.layout.threads, axis), point[axis]));
       }
     }
-    return function.call(operands, wanted, coordinates);
+    return function.call(operands, wanted, coordinates).front();
   }
 
   const Lowering& lowering_;
@@ -154,7 +174,8 @@ class TileExpander {
   ScratchLedger& ledger_;
   std::unordered_map<OpId, std::string> purposes_;
   std::unordered_map<OpId, Tile> tiles_;
-  Replacements scalars_;  // For the regions that `rewrite_ops` does not enter.
+  std::unordered_map<OpId, std::vector<OpId>> members_;  // Of each fold.
+  Replacements scalars_;                                 // For the regions that `rewrite_ops` does not enter.
 };
 
 }  // namespace

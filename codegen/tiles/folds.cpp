@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "codegen/layout/choice.h"
+#include "codegen/tiles/fold_function.h"
 #include "codegen/tiles/operations.h"
-#include "codegen/tiles/scalar_function.h"
 
 namespace safecuda::codegen {
 namespace {
@@ -51,12 +51,12 @@ Tile without_register_digit(Tile tile, size_t digit, Registers registers) {
 // A partial result is padding just when its first element is, and then its left neighbour stands for both.
 class Reducer {
  public:
-  Reducer(ThreadCode& code, Op& op, Tile tile, size_t lanes)
+  Reducer(ThreadCode& code, const Op& op, FoldFunction& function, Tile tile, size_t lanes)
       : code_(code),
         axes_(folded_axes(code_.function(), op)),
         commutes_(op.info<FoldInfo>().commutes),
-        symmetric_(commutes_ ? sole_primitive(code_.function(), op) : std::nullopt),
-        function_(code_, op),
+        symmetric_(commutes_ ? function.sole() : std::nullopt),
+        function_(function),
         tile_(std::move(tile)),
         lanes_(lanes) {}
 
@@ -124,7 +124,7 @@ class Reducer {
     for (int value = 1; value < digit.size; value++) {
       const std::vector<int> numbers = slice_of(digits, index, value);
       const Registers wanted = mapped(numbers, [&](int i) { return code_.is_inside(tile_, points[i]); });
-      const Registers results = function_.call({totals, pick(tile_.registers, numbers)}, wanted);
+      const Registers results = function_.call(totals, pick(tile_.registers, numbers), wanted);
       for (size_t i = 0; i < numbers.size(); i++) {
         const OpId counts = meets_padding(digit)
                                 ? code_.is_inside(tile_, digit.axis, points[numbers[i]][digit.axis])
@@ -146,7 +146,7 @@ class Reducer {
         point[digit.axis] += distance * digit.step;
         return code_.both(has_later, code_.is_inside(tile_, point));
       });
-      const Registers results = function_.call({tile_.registers, later}, wanted);
+      const Registers results = function_.call(tile_.registers, later, wanted);
       for (size_t i = 0; i < results.size(); i++)
         tile_.registers[i] = code_.select(wanted[i], results[i], tile_.registers[i]);
     }
@@ -175,14 +175,14 @@ class Reducer {
       others.push_back(code_.across_lanes(tile_.registers[others.size()], bit));
       wanted.push_back(code_.is_inside(tile_, point));
     }
-    tile_.registers = function_.call({tile_.registers, others}, wanted);
+    tile_.registers = function_.call(tile_.registers, others, wanted);
   }
 
   ThreadCode& code_;
   AxisSet axes_;
   bool commutes_;
   std::optional<OpKind> symmetric_;
-  ScalarFunction function_;
+  FoldFunction& function_;
   Tile tile_;
   size_t lanes_;
   bool has_shuffled_ = false;
@@ -192,8 +192,8 @@ class Reducer {
 // spoils only padding.
 class Scanner {
  public:
-  Scanner(ThreadCode& code, Op& op, size_t lanes)
-      : code_(code), axes_(folded_axes(code_.function(), op)), function_(code_, op), lanes_(lanes) {}
+  Scanner(ThreadCode& code, const Op& op, FoldFunction& function, size_t lanes)
+      : code_(code), axes_(folded_axes(code_.function(), op)), function_(function), lanes_(lanes) {}
 
   // An exclusive scan leaves anything in the first place.
   Registers scan(const Tile& tile, bool exclusive) {
@@ -229,7 +229,7 @@ class Scanner {
       const std::vector<int> numbers = slice_of(digits, index, value);
       const Registers wanted =
           mapped(numbers, [&](int i) { return is_needed(tile, digits[index], points[i], exclusive); });
-      const Registers before = std::exchange(totals, function_.call({totals, pick(values, numbers)}, wanted));
+      const Registers before = std::exchange(totals, function_.call(totals, pick(values, numbers), wanted));
       put(values, numbers, exclusive ? before : totals);
     }
     return {values, without_register_digit(tile, index, totals)};
@@ -259,7 +259,7 @@ class Scanner {
       const Registers wanted = mapped(tile.points(), [&](const Point& point) {
         return code_.both(has_earlier, is_needed(tile, digit, point, exclusive));
       });
-      const Registers results = function_.call({earlier, values}, wanted);
+      const Registers results = function_.call(earlier, values, wanted);
       for (size_t i = 0; i < values.size(); i++) values[i] = code_.select(has_earlier, results[i], values[i]);
     }
     Tile totals = tile;
@@ -300,7 +300,7 @@ class Scanner {
       carried.push_back(carries[i % stride + i / (stride * size) * stride]);
       wanted.push_back(code_.both(code_.both(has_carry[i], has_own), code_.is_inside(tile, points[i])));
     }
-    Registers values = function_.call({carried, partial.values}, wanted);
+    Registers values = function_.call(carried, partial.values, wanted);
     for (size_t i = 0; i < values.size(); i++) {
       const OpId alone =
           exclusive ? code_.select(has_carry[i], carried[i], partial.values[i]) : partial.values[i];
@@ -311,21 +311,28 @@ class Scanner {
 
   ThreadCode& code_;
   AxisSet axes_;
-  ScalarFunction function_;
+  FoldFunction& function_;
   size_t lanes_;
 };
 
 }  // namespace
 
-Tile reduce(ThreadCode& code, Op& reduction, const Tile& tile) {
+std::vector<Tile> reduce(ThreadCode& code, Op& reduction, const std::vector<Tile>& members) {
+  FoldFunction function(code, reduction);
+  const Tile tile = function.joined(members);
   const auto [lanes, beyond] = split_lanes(tile.layout.threads, shuffle_width(code.group));
-  return Reducer(code, reduction, in_folding_order(tile, lanes, beyond), lanes.size()).reduce();
+  return function.parted(
+      Reducer(code, reduction, function, in_folding_order(tile, lanes, beyond), lanes.size()).reduce());
 }
 
-Registers scan(ThreadCode& code, Op& scan, const Tile& tile) {
+std::vector<Tile> scan(ThreadCode& code, Op& scan, const std::vector<Tile>& members) {
+  FoldFunction function(code, scan);
+  Tile tile = function.joined(members);
   const auto [bits, beyond] = split_lanes(tile.layout.threads, shuffle_width(code.group));
   const Digits lanes = merged(bits);
-  return Scanner(code, scan, lanes.size()).scan(in_folding_order(tile, lanes, beyond), false);
+  tile.registers =
+      Scanner(code, scan, function, lanes.size()).scan(in_folding_order(tile, lanes, beyond), false);
+  return function.parted(std::move(tile));
 }
 
 }  // namespace safecuda::codegen

@@ -10,6 +10,8 @@ namespace {
 
 // Up to one shuffle a word and this many more cost less than scratch and its barriers.
 constexpr size_t kSpareShuffles = 8;
+// A part this many times smaller than its tile repays a test at each write.
+constexpr int kSmallPart = 4;
 
 // A thread's values, by what their registers add to the coordinates.
 using Holdings = std::map<Point, OpId>;
@@ -177,6 +179,22 @@ Tile set_apart(const Tile& tile, const std::vector<size_t>& digits) {
   return apart;
 }
 
+// Only the part passes through the scratch, so a column of a wide tile takes a column's room.
+Registers extract_small_part(ThreadCode& code, const Tile& tile, const Registers& starts,
+                             const Tile& result) {
+  const Registers origin =
+      mapped(starts, [&](OpId start) { return code.primitive(OpKind::Neg, Type::I32, {start}); });
+  Registers registers =
+      exchange(code, {.space = result.shape, .sources = {{tile, origin}}, .target = {result}});
+  size_t number = 0;
+  for (const Point& point : result.points()) {
+    OpId& value = registers[number++];
+    const OpId was_written = is_in_space(code, {result, starts}, tile.shape, point);
+    value = code.select(was_written, value, code.zero(tile.type));
+  }
+  return registers;
+}
+
 }  // namespace
 
 Registers relayout(ThreadCode& code, const Tile& tile, const Layout& layout) {
@@ -250,6 +268,8 @@ Registers extract(ThreadCode& code, const Tile& tile, Operands origin, const Til
     Registers registers = look_up(holdings_of(tile, shift), result.points(), result.shape);
     if (!registers.empty()) return registers;
   }
+  if (element_count(result.shape) <= element_count(tile.shape) / kSmallPart)
+    return extract_small_part(code, tile, starts, result);
   return exchange(code, {.space = tile.shape, .sources = {{tile}}, .target = {result, starts}});
 }
 

@@ -29,6 +29,10 @@ Registers broadcast(ThreadCode& code, const Tile& tile, const Tile& result);
 Registers concatenate(ThreadCode& code, const Tile& first, const Tile& second, int axis, const Tile& result);
 Registers extract(ThreadCode& code, const Tile& tile, Operands origin, const Tile& result);
 
+// In picks.cpp. `places` are I32s in the result's layout.
+Registers pick_along(ThreadCode& code, const Tile& tile, int axis, const Registers& places,
+                     const Tile& result);
+
 // Makes thread digits the highest register digits, so that each thread has the values of all those threads.
 Tile pull(ThreadCode& code, Tile tile, const std::vector<size_t>& digits);
 
@@ -39,10 +43,9 @@ Registers fetch(ThreadCode& code, const Tile& tile, size_t digit, Addressing add
 // folds.cpp and sort.cpp work along an axis, on one digit of the layout at a time: in registers, by shuffles,
 // or through an exchange. Every copy of a result is computed alike, to the bit.
 
-// The result has the operand's layout with the folded axes collapsed.
-Tile reduce(ThreadCode& code, Op& reduction, const Tile& tile);
-
-Registers scan(ThreadCode& code, Op& scan, const Tile& tile);
+// These take and give a tile for each member, all in one layout. A reduction collapses the folded axes.
+std::vector<Tile> reduce(ThreadCode& code, Op& reduction, const std::vector<Tile>& members);
+std::vector<Tile> scan(ThreadCode& code, Op& scan, const std::vector<Tile>& members);
 
 // The tile is in a `sorting_layout`, and its axis may have any length.
 Registers sort(ThreadCode& code, const Tile& tile, int axis);

@@ -5,6 +5,7 @@
 
 #include "codegen/analysis/uses.h"
 #include "codegen/passes/shorthand.h"
+#include "codegen/tiles/low_bits.h"
 #include "ir/evaluate/primitive.h"
 
 namespace safecuda::codegen {
@@ -162,7 +163,8 @@ bool only_computes(const Function& kernel, const Op& op) {
 std::optional<OpKind> sole_primitive(const Function& kernel, const Op& fold) {
   const Op& result = kernel[yield_of(kernel, fold.body())];
   const bool is_sole =
-      only_computes(kernel, fold) && is_primitive(result.kind) && result.operands.size() == 2 &&
+      fold.operands.size() == 1 && only_computes(kernel, fold) && is_primitive(result.kind) &&
+      result.operands.size() == 2 &&
       std::ranges::all_of(result.operands, [&](OpId id) { return is_parameter(kernel[id]); }) &&
       kernel[result.left()].info<Index>().value != kernel[result.right()].info<Index>().value;
   return is_sole ? std::optional(result.kind) : std::nullopt;
@@ -170,10 +172,9 @@ std::optional<OpKind> sole_primitive(const Function& kernel, const Op& fold) {
 
 ScalarFunction::ScalarFunction(ThreadCode& code, Op& op)
     : code_(code),
-      type_(op.type),
       only_computes_(only_computes(code.function(), op)),
       body_(std::move(op.body())),
-      result_(code[body_.back()].operand()) {
+      results_(code[body_.back()].operands) {
   body_.pop_back();
   erase_ops(code.function(), body_, [&](OpId id) {
     if (is_parameter(code[id])) parameters_.push_back(id);
@@ -185,8 +186,8 @@ bool ScalarFunction::uses_coordinates() const {
   return std::ranges::any_of(parameters_, [&](OpId id) { return code_[id].kind == OpKind::Coordinate; });
 }
 
-Registers ScalarFunction::call(const std::vector<Registers>& elements, const Registers& wanted,
-                               const std::vector<Registers>& coordinates) {
+std::vector<Registers> ScalarFunction::call(const std::vector<Registers>& elements, const Registers& wanted,
+                                            const std::vector<Registers>& coordinates) {
   std::vector<int> live;
   for (int i = 0; std::cmp_less(i, wanted.size()); i++) {
     if (!code_.is(wanted[i], false)) live.push_back(i);
@@ -196,15 +197,17 @@ Registers ScalarFunction::call(const std::vector<Registers>& elements, const Reg
     const std::vector<Registers>& given = code_[parameter].kind == OpKind::Element ? elements : coordinates;
     arguments[parameter] = pick(given[code_[parameter].info<Index>().value], live);
   }
-  Registers values = only_computes_ ? compute_together(std::move(arguments), pick(wanted, live))
-                                    : run_apart(arguments, pick(wanted, live));
-  if (live.size() == wanted.size()) return values;
-  Registers results(wanted.size(), code_.zero(type_));
-  put(results, live, values);
-  return results;
+  std::vector<Registers> members = only_computes_ ? compute_together(std::move(arguments), pick(wanted, live))
+                                                  : run_apart(arguments, pick(wanted, live));
+  for (size_t m = 0; m < members.size() && live.size() < wanted.size(); m++) {
+    const Registers values =
+        std::exchange(members[m], Registers(wanted.size(), code_.zero(code_[results_[m]].type)));
+    put(members[m], live, values);
+  }
+  return members;
 }
 
-Registers ScalarFunction::compute_together(Arguments values, const Registers& wanted) {
+std::vector<Registers> ScalarFunction::compute_together(Arguments values, const Registers& wanted) {
   const auto values_of = [&](OpId id) -> const Registers& {
     return values.try_emplace(id, wanted.size(), id).first->second;
   };
@@ -219,6 +222,8 @@ Registers ScalarFunction::compute_together(Arguments values, const Registers& wa
     Registers results(wanted.size());
     if (op.kind == OpKind::Div && op.type == Type::F32)
       share_divisions(code_, values_of(op.left()), values_of(op.right()), results);
+    if (op.kind == OpKind::Shr || op.kind == OpKind::And)
+      share_low_bits(code_, op, values_of(op.left()), results);
     Op model = op;
     for (size_t i = 0; i < wanted.size(); i++) {
       if (results[i]) continue;
@@ -232,24 +237,26 @@ Registers ScalarFunction::compute_together(Arguments values, const Registers& wa
     }
     values[id] = std::move(results);
   }
-  return values_of(result_);
+  return mapped(results_, values_of);
 }
 
-Registers ScalarFunction::run_apart(const Arguments& arguments, const Registers& wanted) {
-  Registers results;
-  for (const OpId is_wanted : wanted) {
+std::vector<Registers> ScalarFunction::run_apart(const Arguments& arguments, const Registers& wanted) {
+  std::vector<Registers> members(results_.size());
+  for (size_t i = 0; i < wanted.size(); i++) {
     Replacements copies;
-    for (const auto& [parameter, values] : arguments) copies[parameter] = values[results.size()];
-    const OpId result = code_.variable("tile", code_.zero(type_));
-    code_.when(is_wanted, [&] {
+    for (const auto& [parameter, values] : arguments) copies[parameter] = values[i];
+    const Registers variables =
+        mapped(results_, [&](OpId result) { return code_.variable("tile", code_.zero(code_[result].type)); });
+    code_.when(wanted[i], [&] {
       code_.within(code_.add(OpKind::Block), [&] {
         for (const OpId id : body_) code_.append({clone(code_.function(), id, copies)});
-        code_.set(result, copies.try_emplace(result_, result_).first->second);
+        set_each(code_, variables,
+                 mapped(results_, [&](OpId id) { return copies.try_emplace(id, id).first->second; }));
       });
     });
-    results.push_back(code_.get(result));
+    for (size_t m = 0; m < members.size(); m++) members[m].push_back(code_.get(variables[m]));
   }
-  return results;
+  return members;
 }
 
 }  // namespace safecuda::codegen

@@ -22,22 +22,21 @@ class ScalarFunction {
 
   bool uses_coordinates() const;
   // Makes a call for each of `wanted`, and each argument has a register for each call. Where `wanted` is
-  // false the arguments may be padding, and the result means nothing.
-  Registers call(const std::vector<Registers>& elements, const Registers& wanted,
-                 const std::vector<Registers>& coordinates = {});
+  // false the arguments may be padding, and the result means nothing. It gives the registers of each member.
+  std::vector<Registers> call(const std::vector<Registers>& elements, const Registers& wanted,
+                              const std::vector<Registers>& coordinates = {});
 
  private:
   using Arguments = std::unordered_map<OpId, Registers>;  // By parameter.
 
-  Registers compute_together(Arguments values, const Registers& wanted);
-  Registers run_apart(const Arguments& arguments, const Registers& wanted);
+  std::vector<Registers> compute_together(Arguments values, const Registers& wanted);
+  std::vector<Registers> run_apart(const Arguments& arguments, const Registers& wanted);
 
   ThreadCode& code_;
-  Type type_;
   bool only_computes_;
   std::vector<OpId> parameters_;  // The Elements and Coordinates.
   Region body_;                   // Without them, and without the Yield.
-  OpId result_;
+  std::vector<OpId> results_;
 };
 
 }  // namespace safecuda::codegen

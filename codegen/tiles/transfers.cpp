@@ -126,18 +126,6 @@ OpId takes_part(ThreadCode& code, const Tile& tile, const Point& point) {
                    code.is_inside(tile, point));
 }
 
-OpId is_in_space(ThreadCode& code, const Side& side, const Shape& space, const Point& point) {
-  OpId inside = code.boolean(true);
-  for (int axis = 0; std::cmp_less(axis, side.origin.size()); axis++) {
-    const std::optional<Wide> known = code.integer_of(side.origin[axis]);
-    if (known && *known >= 0 && *known + side.tile.shape[axis] <= space[axis]) continue;
-    const OpId start = code.plus(side.origin[axis], code.thread_offset(side.tile.layout.threads, axis));
-    const OpId place = code.convert(code.plus_exactly(start, point[axis]), Type::U32);
-    inside = code.both(inside, code.binary(OpKind::Lt, place, space[axis]));
-  }
-  return inside;
-}
-
 void add_transfers(ThreadCode& code, const Side& side, const Shape& space, const Arrangement& arrangement,
                    std::vector<Transfer>& transfers) {
   const Tile& tile = side.tile;
@@ -159,6 +147,36 @@ void add_transfers(ThreadCode& code, const Side& side, const Shape& space, const
     transfers.push_back({&tile, numbers, guard, base, offset,
                          side.origin.empty() ? Range{offset, offset + reach} : Range{0, arrangement.size}});
   }
+}
+
+// Each register of the target is read by itself, from where its place says.
+std::vector<Transfer> reads_at_places(ThreadCode& code, const Exchange& exchange,
+                                      const Arrangement& arrangement) {
+  const Tile& tile = exchange.target.tile;
+  OpId line = code.i32(0);
+  for (int axis = 0; std::cmp_less(axis, tile.shape.size()); axis++) {
+    if (axis != exchange.axis)
+      line = code.plus(line,
+                       code.times(code.thread_offset(tile.layout.threads, axis), arrangement.strides[axis]));
+  }
+  std::vector<Transfer> reads;
+  int next = 0;
+  for (Point point : tile.points()) {
+    const int number = next++;
+    const OpId is_element = code.is_inside(tile, point);
+    if (code.is(is_element, false)) continue;
+    const OpId place = exchange.places[number];
+    const OpId is_inside =
+        code.binary(OpKind::Lt, code.convert(place, Type::U32), exchange.space[exchange.axis]);
+    point[exchange.axis] = 0;
+    reads.push_back({&tile,
+                     {number},
+                     code.both(is_element, is_inside),
+                     code.plus(line, code.times(place, arrangement.strides[exchange.axis])),
+                     dot(point, arrangement.strides),
+                     {0, arrangement.size}});
+  }
+  return reads;
 }
 
 // A set of the bits of an element's row-major number.
@@ -314,8 +332,29 @@ class XorArrangement {
 
 }  // namespace
 
+OpId is_in_space(ThreadCode& code, const Side& side, const Shape& space, const Point& point) {
+  OpId inside = code.boolean(true);
+  for (int axis = 0; std::cmp_less(axis, side.origin.size()); axis++) {
+    const std::optional<Wide> known = code.integer_of(side.origin[axis]);
+    if (known && *known >= 0 && *known + side.tile.shape[axis] <= space[axis]) continue;
+    const int reach = reach_of(side.tile.layout.threads, axis);
+    if (known && (*known + point[axis] >= space[axis] || *known + point[axis] + reach < 0))
+      return code.boolean(false);
+    const OpId start = code.plus(side.origin[axis], code.thread_offset(side.tile.layout.threads, axis));
+    const OpId place = code.convert(code.plus_exactly(start, point[axis]), Type::U32);
+    inside = code.both(inside, code.binary(OpKind::Lt, place, space[axis]));
+  }
+  return inside;
+}
+
 Transfers plan_transfers(ThreadCode& code, const Exchange& exchange) {
   const Tile& target = exchange.target.tile;
+  if (!exchange.places.empty()) {
+    const Arrangement arrangement = row_major(exchange.space);
+    Transfers transfers{.size = arrangement.size, .reads = reads_at_places(code, exchange, arrangement)};
+    add_transfers(code, exchange.sources.front(), exchange.space, arrangement, transfers.writes);
+    return transfers;
+  }
   if (XorArrangement::suits(exchange)) {
     const Tile& source = exchange.sources[0].tile;
     const XorArrangement swizzle(source, target);

@@ -191,9 +191,11 @@ void Assembler::add_effect(OpId id, const Op& op) {
     case OpKind::Join: add_tile_operation(id, &TileStep::join); break;
     case OpKind::Split: add_tile_operation(id, &TileStep::split); break;
     case OpKind::Reduce:
-    case OpKind::Scan:
-      return add_tile_operation(id, [fold = op.kind == OpKind::Scan ? scanned : reduced](Step s) {
-        return fold(s.input(), s.op.info<ir::FoldInfo>().axis, s.fold_function());
+    case OpKind::Scan: add_tile_operation(id, &TileStep::fold); break;
+    case OpKind::Pick:
+      return add_tile_operation(id, [](Step s) {
+        const auto [tile, places] = pick_parts(s.op);
+        return picked(s.tile(tile), s.tile(places), s.op.info<ir::Index>().value);
       });
     case OpKind::Sort:
       return add_tile_operation(id, [](Step s) { return sorted(s.input(), s.op.info<ir::Index>().value); });
@@ -211,6 +213,7 @@ void Assembler::add_effect(OpId id, const Op& op) {
       });
     case OpKind::Element: value = function_.elements + op.info<ir::Index>().value; break;
     case OpKind::Coordinate: value = function_.coordinates + op.info<ir::Index>().value; break;
+    case OpKind::Member:
     case OpKind::Result: value = of(op.operand()) + op.info<ir::Index>().value; break;
     case OpKind::Pipeline: add_pipeline(id, op); break;
     case OpKind::Produce:

@@ -96,12 +96,15 @@ void Assembler::add_arrival(OpId id, const Op& op) {
 
 void Assembler::add_tile_operation(OpId id, TileAction action) {
   const Op& op = kernel_[id];
+  // A fold's members follow it.
+  const int members =
+      std::holds_alternative<ir::FoldInfo>(op.attribute) ? static_cast<int>(op.operands.size()) : 1;
   if (op.is_tile()) {
-    bytecode_.places[id.index] = bytecode_.tile_count++;
+    bytecode_.places[id.index] = std::exchange(bytecode_.tile_count, bytecode_.tile_count + members);
   } else if (op.kind == OpKind::Split) {
     define(id, ir::count_of(op.info<ir::Layout>().registers));
   } else if (op.type != ir::Type::Void) {
-    define(id);
+    define(id, members);
   }
   const Register outer = next_register_;
   const size_t first_site = bytecode_.sites.size();
@@ -126,14 +129,14 @@ FunctionCode Assembler::add_function(const Op& op) {
   const ir::Region& region = op.body();
   const uint32_t skip = emit({.opcode = Opcode::Jump});
   function_ = {.start = here(),
-               .elements = new_registers(std::max<size_t>(op.operands.size(), 2)),
+               .elements = new_registers(op.operands.size() * (op.kind == OpKind::Map ? 1 : 2)),
                .coordinates = new_registers(op.shape.size())};
   const bool traces = std::exchange(traces_, false);
   add_region(region);
   traces_ = traces;
   emit({.opcode = Opcode::Stop});
   land(skip);
-  function_.yielded = of(kernel_[region.back()].operand());
+  for (const OpId member : yields_of(kernel_, op)) function_.yielded.push_back(of(member));
 
   std::unordered_set<OpId> own;
   ir::walk(kernel_, region, [&](OpId id) {

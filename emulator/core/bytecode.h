@@ -122,9 +122,9 @@ struct BoxCode {
 // The region of a Map, a Reduce or a Scan, which ends in a Stop.
 struct FunctionCode {
   uint32_t start = 0;
-  Register elements = 0;     // The first of one for each Element,
-  Register coordinates = 0;  // and for each Coordinate.
-  Register yielded = 0;
+  Register elements = 0;            // The first of one for each Element,
+  Register coordinates = 0;         // and for each Coordinate.
+  std::vector<Register> yielded{};  // For each member.
   std::vector<Register> captures{};
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <utility>
 
 namespace safecuda::emulator {
@@ -17,13 +18,19 @@ void TileStep::perform() {
   // A captured value may differ between threads and not matter, so the function is tried with another's.
   if (Thread* const other = first_to_differ(code_.function.captures)) {
     thread_ = other;
-    if (code_.action(*this).elements != result->elements) report_not_uniform("the captured values", *other);
+    if (code_.action(*this) != *result) report_not_uniform("the captured values", *other);
   }
+  Register place = result_;
+  give(result, place);
+  for (const Tile& member : result->later_members) give({result, &member}, ++place);
+}
+
+void TileStep::give(const std::shared_ptr<const Tile>& result, Register place) const {
   for (Thread& thread : threads_) {
     if (op.is_tile()) {
-      thread.tiles[result_] = result;
+      thread.tiles[place] = result;
     } else {
-      thread.registers[result_] = result->elements[0];
+      thread.registers[place] = result->elements[0];
     }
   }
 }
@@ -57,19 +64,10 @@ void TileStep::test_operands() const {
   }
 }
 
-Bits TileStep::call_function() const {
+void TileStep::call_function() const {
   const uint32_t position = std::exchange(thread_->position, code_.function.start);
   run_to_stop_(*thread_);
   thread_->position = position;
-  return thread_->registers[code_.function.yielded];
-}
-
-Combine TileStep::fold_function() const {
-  return [this](Bits left, Bits right) {
-    thread_->registers[code_.function.elements] = left;
-    thread_->registers[code_.function.elements + 1] = right;
-    return call_function();
-  };
 }
 
 // Makes the access for the tile's element of that place and number. Gives the old value unless it is clipped.
@@ -141,8 +139,35 @@ Tile TileStep::map() const {
     std::ranges::copy(place, registers + code_.function.coordinates);
     Bits* element = registers + code_.function.elements;
     for (const ir::OpId operand : op.operands) *element++ = tile(operand).elements[result.elements.size()];
-    result.elements.push_back(call_function());
+    call_function();
+    result.elements.push_back(registers[code_.function.yielded.front()]);
   });
+  return result;
+}
+
+// It folds the numbers of rows in a table, which has a column for each member, and grows by each result.
+Tile TileStep::fold() const {
+  std::vector<std::vector<Bits>> columns =
+      mapped(op.operands, [&](ir::OpId id) { return tile(id).elements; });
+  const auto combine = [&](Bits earlier, Bits later) -> Bits {
+    Register element = code_.function.elements;
+    for (const std::vector<Bits>& column : columns) {
+      for (const Bits row : {earlier, later}) thread_->registers[element++] = column[row];
+    }
+    call_function();
+    for (size_t m = 0; m < columns.size(); m++)
+      columns[m].push_back(thread_->registers[code_.function.yielded[m]]);
+    return columns.front().size() - 1;
+  };
+  Tile rows{ir::Type::U64, input().shape, input().elements};
+  std::iota(rows.elements.begin(), rows.elements.end(), Bits{0});
+  rows = (op.kind == ir::OpKind::Scan ? scanned : reduced)(rows, op.info<ir::FoldInfo>().axis, combine);
+  const auto member = [&](size_t m) {
+    return Tile{tile(op.operands[m]).type, rows.shape,
+                mapped(rows.elements, [&](Bits row) { return columns[m][row]; })};
+  };
+  Tile result = member(0);
+  for (size_t m = 1; m < columns.size(); m++) result.later_members.push_back(member(m));
   return result;
 }
 

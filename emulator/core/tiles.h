@@ -27,13 +27,13 @@ class TileStep {
 
   const Tile& tile(ir::OpId value) const { return *thread_->tiles[run_.bytecode.of(value)]; }
   const Tile& input() const { return tile(op.operand()); }
-  Combine fold_function() const;
 
   // The actions that need more than those. One that only writes gives an empty tile.
   Tile load() const;
   Tile store() const;
   Tile copy() const;
   Tile map() const;
+  Tile fold() const;
   Tile extract() const;
   Tile multiply() const;
   Tile join() const;
@@ -48,7 +48,8 @@ class TileStep {
   Thread* first_to_differ(std::span<const Register> registers) const;
   void report_not_uniform(std::string_view what, const Thread& other) const;
   void test_operands() const;
-  ir::Bits call_function() const;
+  void call_function() const;
+  void give(const std::shared_ptr<const Tile>& result, Register place) const;
   std::optional<ir::Bits> access(const BoxCode& box, Place place, size_t element, ir::Bits value) const;
   void note_lane(const BoxCode& box, size_t lane, std::map<std::string, size_t>& lanes) const;
   Tile read(const BoxCode& box, ir::Bits fill = 0) const;

@@ -132,6 +132,14 @@ Tile extracted(const Tile& tile, const Shape& shape, std::span<const int64_t> or
   return rearranged(tile, shape, [&](Place at, size_t axis) { return ir::Wide{origin[axis]} + at[axis]; });
 }
 
+Tile picked(const Tile& tile, const Tile& places, int axis) {
+  return rearranged(tile, places.shape, [&](Place place, size_t along) -> ir::Wide {
+    if (along != static_cast<size_t>(axis)) return place[along];
+    const size_t own = *index_in(places.shape, [&](size_t i) { return place[i]; });
+    return ir::integer_value({places.type, places.elements[own]});
+  });
+}
+
 Tile reduced(const Tile& tile, std::optional<int> axis, const Combine& combine) {
   Tile result = with_lines_changed(tile, axis, 1, [&](std::vector<Bits>& line) {
     for (size_t gap = 1; gap < line.size(); gap *= 2) {

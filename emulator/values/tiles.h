@@ -12,6 +12,9 @@ struct Tile {
   ir::Type type = ir::Type::Void;
   ir::Shape shape;
   std::vector<ir::Bits> elements{};
+  std::vector<Tile> later_members{};  // Of a fold's result.
+
+  bool operator==(const Tile&) const = default;
 };
 
 using Place = std::span<const int>;  // An element's coordinates.
@@ -38,6 +41,7 @@ Tile permuted(const Tile& tile, std::span<const int> axes);
 Tile broadcast(const Tile& tile, const ir::Shape& shape);
 Tile concatenated(const Tile& first, const Tile& second, int axis);
 Tile extracted(const Tile& tile, const ir::Shape& shape, std::span<const int64_t> origin);
+Tile picked(const Tile& tile, const Tile& places, int axis);
 
 // Combines neighbours, then neighbouring pairs, and so on. With no axis, the result has no shape.
 Tile reduced(const Tile& tile, std::optional<int> axis, const Combine& combine);

@@ -91,6 +91,8 @@ class Places {
       const Op& op = function_[id];
       expect(op.kind != OpKind::Yield || (parent == around.element_code && id == region.back()),
              "it does not end a tile's function");
+      expect(op.kind != OpKind::Member || parents_[op.operand().index] == parent,
+             "it stands apart from its fold");
       verify_op(op, around);
       // Lowering reorders and merges these by rules of its own, which the CPU device tests.
       if (function_.stage <= Stage::Checked) verify_for_proofs(op, region);
@@ -148,10 +150,8 @@ class Places {
                  static_cast<size_t>(op.info<Index>().value) < tile.shape.size(),
              "the tile has no such axis");
     } else if (op.kind == OpKind::Element) {
-      const auto index = static_cast<size_t>(op.info<Index>().value);
-      const bool is_map = tile.kind == OpKind::Map;
-      expect(index < (is_map ? tile.operands.size() : 2) &&
-                 op.type == function_[tile.operands[is_map ? index : 0]].type,
+      const size_t index = static_cast<size_t>(op.info<Index>().value) / (tile.kind == OpKind::Map ? 1 : 2);
+      expect(index < tile.operands.size() && op.type == function_[tile.operands[index]].type,
              "there is no such element");
     }
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/limits.h"
+#include "base/lists.h"
 #include "ir/verify/rules.h"
 
 namespace safecuda::ir {
@@ -77,7 +78,7 @@ class ShapeRules : Subject {
     const Op& tile = reads ? op_ : operand(1);
     expect(tile.is_tile() && tile.type == element_of(box), "the tile is not of the array's type");
     const AtomicKind atomic = op_.info<AccessInfo>().atomic;
-    expect(atomic == AtomicKind::Add || atomic == AtomicKind::Store, "a tile's atomic adds or stores");
+    expect(atomic <= AtomicKind::Xor || atomic == AtomicKind::Store, "a tile's atomic gives no value");
     if (is_of(op_.kind, OpClass::BoxAccess)) {
       expect(tile.shape == box.shape, "the tile is not of the box's shape");
       return expect(all_are(1, reads ? Shape{} : tile.shape, tile.type), "operand 1 is not a value for it");
@@ -102,17 +103,13 @@ class ShapeRules : Subject {
 
   void verify_value() const {
     if (op_.kind == OpKind::Mma) return verify_mma();
+    if (op_.kind == OpKind::Member) return verify_member();
     if (op_.kind == OpKind::Join) {
       return expect(op_.is_tile() && all_are(0, {}, op_.type) &&
                         std::cmp_equal(count(), count_of(op_.info<Layout>().registers)),
                     "it takes a scalar for each register");
     }
-    if (!op_.regions.empty()) {
-      const Region& body = op_.body();
-      expect(!body.empty() && function_[body.back()].kind == OpKind::Yield &&
-                 function_[yield_of(function_, body)].type == op_.type,
-             "its region does not yield its type");
-    }
+    if (!op_.regions.empty()) verify_yields();
     if (op_.kind == OpKind::Map)
       return expect(op_.is_tile() && all_are(0, op_.shape), "an operand has another shape");
     const Op& tile = operand(0);
@@ -126,6 +123,23 @@ class ShapeRules : Subject {
     Shape shape = op_.kind == OpKind::Reduce && !axis ? Shape{} : tile.shape;
     if (op_.kind == OpKind::Reduce && axis) shape[*axis] = 1;
     expect(op_.shape == shape && op_.type == tile.type, "the result has the wrong shape or type");
+  }
+
+  void verify_yields() const {
+    const auto type_of = [&](OpId id) { return function_[id].type; };
+    const std::vector<Type> types =
+        op_.kind == OpKind::Map ? std::vector{op_.type} : mapped(op_.operands, type_of);
+    expect(!types.empty() && !op_.body().empty() && function_[op_.body().back()].kind == OpKind::Yield &&
+               mapped(yields_of(function_, op_), type_of) == types,
+           "its region does not yield its type");
+  }
+
+  void verify_member() const {
+    const Op& fold = operand(0);
+    const auto index = static_cast<size_t>(op_.info<Index>().value);
+    expect((is(0, OpKind::Reduce) || is(0, OpKind::Scan)) && index < fold.operands.size() &&
+               op_.type == function_[fold.operands[index]].type && op_.shape == fold.shape,
+           "its operand is not a fold with such a member");
   }
 
   void verify_mma() const {
@@ -166,6 +180,10 @@ class ShapeRules : Subject {
       expect(is_axis(axis), "the tile has no such axis");
       shape[axis] = op_.shape[axis] - shape[axis];
       expect(all_are(1, shape, op_.type), "its second tile is not the rest");
+      shape[axis] = op_.shape[axis];
+    } else if (op_.kind == OpKind::Pick) {
+      const int axis = op_.info<Index>().value;
+      expect(is_axis(axis) && all_are(1, op_.shape, Type::I32), "it takes an I32 place along an axis");
       shape[axis] = op_.shape[axis];
     } else {
       for (size_t d = 0; d < shape.size(); d++) shape[d] = shape[d] == 1 ? op_.shape[d] : shape[d];

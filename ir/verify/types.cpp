@@ -74,7 +74,8 @@ class TypeRules : Subject {
       case OpClass::Obligation: kind == OpKind::Uniform ? verify_uniform() : verify_obligation(); break;
       case OpClass::Escape: kind == OpKind::Asm ? verify_asm() : verify_printf(); break;
       case OpClass::TilePart:
-        expect((kind == OpKind::Yield ? type_of(0) : type) != Type::Void, "it has no type");
+        expect(kind == OpKind::Yield ? count() > 0 : type != Type::Void, "it has no type");
+        for (size_t i = 0; i < count(); i++) type_of(i);
         break;
     }
     const auto is_scalar = [&](OpId id) { return function_[id].shape.empty(); };

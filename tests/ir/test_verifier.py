@@ -17,6 +17,11 @@ def mapped(code):
     return TILE + f"%mapped: int[64] = map %tile {{\n{code}\nyield %i0\n}}"
 
 
+def pair_scan(yielded="%earlier, %later", later=3):
+    elements = f"%earlier: int = element <0>\n%later: int = element <{later}>"
+    return TILE + f"%pair: int[64] = scan %tile, %tile <axis=0> {{\n{elements}\nyield {yielded}\n}}\n"
+
+
 def member(offset, team=1):
     return f"invoke %yes, %i0, %i0, %i0 <thread, size=32, offset={offset}, period=64, team={team}> {{\n}}\n"
 
@@ -98,7 +103,13 @@ def test_a_front_end_states_no_fact(body, tmp_path):
         (TILE + "split %tile <threads=[64:1i]«|, registers=[2:64i]»>", "does not deal the tile out"),
         (TILE + "split %tile <threads=[«64:1i]|32:1i], registers=[2:32i]»>", "does not deal the tile out"),
         (TILE + "%all = split %tile <threads=[64:1i]>\n%x: int = result %all <«0|1»>", "no such register"),
-        (TILE + SHARED_BOX + "atomic_tile %to, %tile <atomic=«store|load»>", "adds or stores"),
+        (TILE + SHARED_BOX + "atomic_tile %to, %tile <atomic=«xor|exchange»>", "gives no value"),
+        (pair_scan("%earlier«, %later|»"), "does not yield its type"),
+        (pair_scan() + "%second: int[64] = member %pair <«1|2»>", "not a fold with such a member"),
+        (pair_scan() + "%second: int[64] = member «%pair|%tile» <0>", "not a fold with such a member"),
+        (pair_scan() + "block {\n«|%second: int[64] = member %pair <1>\n»}", "apart from its fold"),
+        (pair_scan(later="«3|4»"), "no such element"),
+        (TILE + "%picked: int[«64|32»] = pick %tile, %tile <0>", "an I32 place along an axis"),
         (
             TILE
             + "invoke %yes, %i0, %i0, %i0 <thread, size=«64|32», period=64> {\n%t: int[64] = sort %tile <0>\n}",

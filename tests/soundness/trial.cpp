@@ -207,8 +207,8 @@ class Judge {
   // Lowering chooses the grouping, and with it the rounding. It also chooses a sort's order of NaNs.
   static bool folds_floats(const ir::Function& kernel) {
     return std::ranges::any_of(kernel.ops, [](const ir::Op& op) {
-      return (op.kind == ir::OpKind::Reduce || op.kind == ir::OpKind::Scan || op.kind == ir::OpKind::Mma ||
-              op.kind == ir::OpKind::Sort) &&
+      return (op.kind == ir::OpKind::Reduce || op.kind == ir::OpKind::Scan || op.kind == ir::OpKind::Member ||
+              op.kind == ir::OpKind::Mma || op.kind == ir::OpKind::Sort) &&
              ir::is_float(op.type);
     });
   }
