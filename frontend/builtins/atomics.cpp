@@ -9,11 +9,6 @@ namespace {
 using ir::AtomicKind;
 using ir::MemoryOrder;
 
-bool applies_to(AtomicKind kind, ir::Type type) {
-  if (kind >= AtomicKind::Exchange) return true;
-  return ir::is_integer(type) || (kind <= AtomicKind::Max && type >= ir::Type::F16);
-}
-
 // The first argument is an address, of a number or else of any element.
 View element_of(Context& cx, const BuiltinCall& call, AtomicKind kind, bool (Type::*suits)() const) {
   const auto& [target, span, code] = call.arguments[0];
@@ -21,7 +16,7 @@ View element_of(Context& cx, const BuiltinCall& call, AtomicKind kind, bool (Typ
     fail(cx, span, "`{}` takes the address of a number in an array", call.name, Fix{"write `&a[i]`"});
   View view = target.view();
   if (view.is_const && kind != AtomicKind::Load) fail(cx, span, "`{}` is const", view.name);
-  if (!applies_to(kind, view.type->scalar))
+  if (!atomic_applies_to(kind, view.type->scalar))
     fail(cx, call, "`{}` does not apply to `{}`", call.name, view.type);
   if (!view.arrays().empty() && cx.ir[view.storage()].kind == OpKind::Local)
     fail(cx, span, "no other thread sees a local array, so it takes no atomics", Fix{"use a plain access"});

@@ -44,7 +44,8 @@ Cost cost_of(const TypeSyntax& syntax, const Type* wanted, const Value& argument
     return syntax.is_reference && syntax.is_const && !target.is_const() ? kAddsConst : kExact;
   if (argument.is_untyped() && given->is_number() && wanted->scalar >= ir::Type::F32) return kExact;
   if (argument.is<List>()) return wanted->is_data() ? kConverts : kMismatch;
-  if (given->kind == TypeKind::Tile) return given->shape == wanted->shape ? kConverts : kMismatch;
+  if (given->kind == TypeKind::Tile)
+    return given->shape == wanted->shape && given->is_leaf() && wanted->is_leaf() ? kConverts : kMismatch;
   if (!given->is_number() || given->is_scoped || wanted->kind != TypeKind::Scalar) return kMismatch;
   const bool widens_float =
       ir::is_float(given->scalar) &&

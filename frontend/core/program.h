@@ -46,6 +46,7 @@ struct Program {
   Types types;
   std::map<const Type*, std::vector<Value>> template_arguments;  // Of each instance of a type template.
   std::map<std::string, const Type*> pipeline_types;             // By the identity of their arguments.
+  std::map<const Type*, const Type*> top_types;  // What `topk` gives, by the type of its values.
   std::deque<Binding> bindings;
   std::deque<Namespace> namespaces;
   std::deque<LazySymbol> lazy_symbols;

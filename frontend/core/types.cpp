@@ -70,16 +70,18 @@ const Type* Types::tile(const Type* element, const ir::Shape& shape) {
   if (type) return type;
   std::string name = "tile<" + element->name;
   for (const int extent : shape) name += ", " + std::to_string(extent);
-  return type = &add({.kind = TypeKind::Tile,
-                      .name = name + ">",
-                      .element = element,
-                      .shape = shape,
-                      .template_name = "tile",
-                      .bytes = element->bytes * ir::element_count(shape),
-                      .alignment = element->alignment,
-                      .scalar_count = 1,
-                      .leaf_count = 1,
-                      .has_tile = true});
+  Type made{.kind = TypeKind::Tile,
+            .name = name + ">",
+            .element = element,
+            .shape = shape,
+            .template_name = "tile"};
+  for (const Field& field : element->fields) made.add_field({field.name, tile(field.type, shape)});
+  for (int64_t i = 0; i < element->count; i++) made.add_field({"", tile(element->element, shape)});
+  made.bytes = element->bytes * ir::element_count(shape);
+  made.alignment = element->alignment;
+  made.scalar_count = made.leaf_count = element->scalar_count;
+  made.has_tile = true;
+  return type = &add(std::move(made));
 }
 
 void for_each_leaf(const Type& type, const LeafVisitor& visit, const std::string& name, int64_t offset) {

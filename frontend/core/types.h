@@ -45,8 +45,8 @@ struct Type {
   ir::Type scalar = ir::Type::Void;  // Of a Scalar or an Enum.
   const Type* element = nullptr;
   int64_t count = 0;
-  ir::Shape shape{};  // Of a Tile.
-  std::vector<Field> fields{};
+  ir::Shape shape{};                 // Of a Tile.
+  std::vector<Field> fields{};       // A tile of structs has a tile for each.
   Namespace* members = nullptr;      // Enumerators, member functions and static members.
   std::string_view template_name{};  // Without its arguments, which can be deduced.
   bool is_scoped = false;
@@ -64,7 +64,7 @@ struct Type {
   bool is_number() const { return kind == TypeKind::Scalar || kind == TypeKind::Enum; }
   bool is_pipeline() const { return kind == TypeKind::Handle && element != nullptr; }  // Of `count` slots.
   // One value of the ir holds it.
-  bool is_leaf() const { return is_number() || kind == TypeKind::Tile; }
+  bool is_leaf() const { return is_number() || (kind == TypeKind::Tile && element->is_number()); }
   // Of a number, or of a tile's elements. Void for anything else.
   ir::Type leaf_scalar() const { return kind == TypeKind::Tile ? element->scalar : scalar; }
   bool is_data() const { return kind != TypeKind::Void && kind != TypeKind::Handle; }

@@ -97,7 +97,7 @@ class NameFinder : public Listener {
     } else if (type) {
       answer.declaration = fmt::format("{} {}", type->name, name);
     }
-    if (value.is<VariableRef, RValue>() && type->has_tile && type->scalar_count == 1) {
+    if (value.is_tile() || (value.is<VariableRef, RValue>() && type->has_tile && type->scalar_count == 1)) {
       answer.remark = "A tile, spread over the registers of the group that made it.";
     } else if (value.is<VariableRef, RValue>() && type->is_number() && is_in_device_code(cx)) {
       ask_uniformity(cx, value, span);

@@ -9,6 +9,7 @@
 #include "frontend/values/constants.h"
 #include "frontend/values/conversions.h"
 #include "frontend/values/places.h"
+#include "frontend/values/storage.h"
 #include "frontend/variables/closures.h"
 #include "frontend/variables/latches.h"
 
@@ -68,6 +69,8 @@ Value evaluate_index(Context& cx, const Expr& expr) {
     const Arguments operands = {{array, expr.operands[0]->span}, operand_of(cx, index)};
     if (std::optional<Value> result = call_operator(cx, "[]", operands, expr.span)) return *result;
   }
+  if (array.is<RValue>() && array.type()->kind == TypeKind::Array)
+    array = make_variable(cx, quote(cx, expr.operands[0]->span), array, true, expr.span);
   if (array.is<Latch>()) return index_latch(cx, array.as<Latch>(), index, expr.span);
   if (!array.is<Address>() && !array.is_array()) {
     fail(cx, expr.span, "`{}` is {}, which takes no index", expr.operands[0]->span, array,
@@ -91,9 +94,9 @@ Value evaluate_member(Context& cx, const Expr& expr) {
       return number(cx, of_group(cx, cut_of(cx, *group, owner, operand.span)));
   }
   const Value object = evaluate(cx, operand);
+  if (const Field* field = object.is_data() ? object.type()->find_field(name.text) : nullptr)
+    return member_of(cx, object, *field, expr.span);
   if (object.is_struct()) {
-    if (const Field* field = object.type()->find_field(name.text))
-      return member_of(cx, object, *field, expr.span);
     if (const Value* found = find_in(*object.type()->members, name.text)) {
       const Value value = use_name(cx, *found, name, expr.span);
       if (value.is<Constant>()) return materialize(cx, value.as<Constant>(), name.text, expr.span);

@@ -49,7 +49,7 @@ std::unordered_set<OpId> find_unsettled(const ir::Function& function) {
       if (function[store.storage].kind == OpKind::Local) sources[store.array].push_back(store.values.back());
     }
     if (op.kind != OpKind::Map && op.kind != OpKind::Reduce && op.kind != OpKind::Scan) return;
-    sources[id].push_back(ir::yield_of(function, op.body()));
+    std::ranges::copy(ir::yields_of(function, op), std::back_inserter(sources[id]));
     ir::walk(function, op.body(), [&](OpId inner) {
       if (function[inner].kind != OpKind::Element) return;
       sources[inner].push_back(op.kind == OpKind::Map ? op.operands[function[inner].info<ir::Index>().value]
@@ -62,7 +62,9 @@ std::unordered_set<OpId> find_unsettled(const ir::Function& function) {
   std::unordered_set<OpId> unsettled;
   reachable(std::move(seen), [&](OpId id) -> std::vector<OpId> {
     const ir::Op& op = function[id];
-    const bool carries_floats = ir::is_float(op.type) || op.kind == OpKind::Array || op.kind == OpKind::Split;
+    const bool carries_floats = ir::is_float(op.type) || op.kind == OpKind::Array ||
+                                op.kind == OpKind::Split ||
+                                std::holds_alternative<ir::FoldInfo>(op.attribute);
     if (!carries_floats || op.kind == OpKind::Mma) return {};
     if (computes(op) && !has_one_nan(function, op)) unsettled.insert(id);
     if (computes(op)) return {};

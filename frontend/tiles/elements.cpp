@@ -6,6 +6,8 @@
 #include "frontend/values/arithmetic.h"
 #include "frontend/values/conversions.h"
 #include "frontend/values/places.h"
+#include "frontend/values/storage.h"
+#include "ir/build/edit.h"
 
 namespace safecuda::frontend {
 namespace {
@@ -24,9 +26,10 @@ class ElementCode {
       const Override alone(cx.group, assume_group(cx, Unit::Thread, fixed_count(cx, 1), 1));
       const Override setting(cx.mode.setting, Setting::TileElement);
       result_ = produce();
-      if (!result_.is<RValue>() || result_.type()->kind != TypeKind::Scalar)
-        fail(cx, span, "a tile holds numbers, and this gives {}", result_);
-      ir_.at(span).add(OpKind::Yield, ir::Type::Void, {result_.scalar()});
+      if (!result_.is<RValue>() || result_.type()->has_tile)
+        fail(cx, span, "a tile holds numbers or structs of them, and this gives {}", result_);
+      tile_type(cx, result_.type(), {1}, span);
+      ir_.at(span).add(OpKind::Yield, ir::Type::Void, result_.scalars());
     });
   }
 
@@ -34,16 +37,38 @@ class ElementCode {
     ir::walk(ir_.function(), code_, [&](OpId id) { inner_.insert(id); });
     ir::walk(ir_.function(), code_, [&](OpId id) { admit(id); });
     if (reads_memory_) gap(cx_, span_);
-    const OpId id = add_tile_operation(cx_, kind, result_.type()->scalar, std::move(shape),
+    const OpId id = add_tile_operation(cx_, kind, ir_[result_.scalar()].type, std::move(shape),
                                        std::move(operands), std::move(attribute), span_);
     ir_[id].body() = std::move(code_);
+    std::vector<OpId> members = {id};
+    while (members.size() < result_.scalars().size()) members.push_back(add_member(id, members.size()));
+    if (kind == OpKind::Map) keep_member(id, 0);
     if (reads_memory_) gap(cx_, span_);
-    Value tile = tile_value(cx_, id);
+    Value tile = tile_of(cx_, result_.type(), std::move(members), span_);
     tile.set_untyped(result_.is_untyped());
     return tile;
   }
 
  private:
+  // A Map gives one tile, so each member has a copy, of which only what it needs will be left.
+  OpId add_member(OpId whole, size_t index) {
+    if (ir_[whole].kind != OpKind::Map) {
+      return add_tile_operation(cx_, OpKind::Member, ir_[result_.scalars()[index]].type, ir_[whole].shape,
+                                {whole}, ir::Index{static_cast<int>(index)}, span_);
+    }
+    ir::Replacements copies;
+    const OpId copy = ir::clone(cx_.function, whole, copies);
+    keep_member(copy, index);
+    ir_.append({copy});
+    return copy;
+  }
+
+  void keep_member(OpId map, size_t index) {
+    const OpId member = ir::yields_of(cx_.function, ir_[map])[index];
+    ir_[ir_[map].body().back()].operands = {member};
+    ir_[map].type = ir_[member].type;
+  }
+
   void refuse(Code code, OpId culprit, std::string_view what, std::string fix) {
     if (std::exchange(is_refused_, true)) return;
     reject(cx_, code, span_, "a function of a tile's elements may not {}", what, Fix{std::move(fix)},
@@ -134,9 +159,14 @@ class ElementCode {
   bool is_refused_ = false;
 };
 
-Argument element(Context& cx, OpId tile, size_t position, Span span) {
-  const ir::Index index{static_cast<int>(position)};
-  return {number(cx, cx.ir.at(span).add(OpKind::Element, cx.ir[tile].type, {}, index)), span};
+// The Elements of its members are numbered from `first`, `step` apart.
+Argument element(Context& cx, const Value& tile, int first, int step, Span span) {
+  RValue value{tile.type()->element};
+  for (const OpId member : tile.scalars()) {
+    const ir::Index index{first + step * static_cast<int>(value.scalars.size())};
+    value.scalars.push_back(cx.ir.at(span).add(OpKind::Element, cx.ir[member].type, {}, index));
+  }
+  return {value, span};
 }
 
 bool is_fp8(const Value& value) {
@@ -184,19 +214,31 @@ OpId broadcast_to(Context& cx, OpId tile, const Shape& shape, Span span) {
   return padded == shape ? tile : add_tile_operation(cx, OpKind::Broadcast, op.type, shape, {tile}, {}, span);
 }
 
+Value reshape(Context& cx, const Value& tile, const Shape& shape, Span span) {
+  const auto each = [&](OpId member) { return reshape(cx, member, shape, span); };
+  return tile_of(cx, tile.type()->element, mapped(tile.scalars(), each), span);
+}
+
+Value broadcast_to(Context& cx, const Value& tile, const Shape& shape, Span span) {
+  const auto each = [&](OpId member) { return broadcast_to(cx, member, shape, span); };
+  return tile_of(cx, tile.type()->element, mapped(tile.scalars(), each), span);
+}
+
 Value by_element(Context& cx, const Arguments& arguments, const ElementRule& rule, Span span, Shape shape) {
   if (shape.empty()) shape = common_shape(cx, arguments, span);
   std::vector<OpId> tiles;
   for (const Argument& argument : arguments) {
-    if (argument.value.is_tile()) tiles.push_back(broadcast_to(cx, argument.value.scalar(), shape, span));
+    if (!argument.value.is_tile()) continue;
+    for (const OpId member : argument.value.scalars()) tiles.push_back(broadcast_to(cx, member, shape, span));
   }
   const auto produce = [&] {
     Arguments elements;
-    size_t next = 0;
+    int next = 0;
     for (const Argument& argument : arguments) {
-      elements.push_back(argument.value.is_tile() ? element(cx, tiles[next], next, argument.span) : argument);
+      elements.push_back(argument.value.is_tile() ? element(cx, argument.value, next, 1, argument.span)
+                                                  : argument);
       elements.back().value.set_untyped(argument.value.is_untyped());
-      next += argument.value.is_tile() ? 1 : 0;
+      next += argument.value.is_tile() ? static_cast<int>(argument.value.scalars().size()) : 0;
     }
     cx.ir.at(span);
     return load(cx, rule(elements), span);
@@ -204,15 +246,43 @@ Value by_element(Context& cx, const Arguments& arguments, const ElementRule& rul
   return ElementCode(cx, produce, span).add(OpKind::Map, std::move(shape), tiles, {});
 }
 
+// The parts have an axis of their own for a while. Those that one thread holds share the code that they have
+// in common.
+Value by_parts(Context& cx, const Arguments& arguments, int count, int axis, const PartsRule& rule,
+               Span span) {
+  if (!has_tile(arguments)) {
+    const std::function<OpId(OpId)> part_at = rule(arguments);
+    RValue parts;
+    for (int i = 0; i < count; i++) parts.scalars.push_back(part_at(cx.ir.i32(i)));
+    parts.type = array_type(cx, type_of(cx, cx.ir[parts.scalars.front()].type), count, span);
+    return parts;
+  }
+  Shape whole = common_shape(cx, arguments, span);
+  Shape cut = whole;
+  cut.insert(cut.begin() + axis + 1, 1);
+  Arguments columns = arguments;
+  for (Argument& column : columns) {
+    if (column.value.is_tile())
+      column.value = reshape(cx, broadcast_to(cx, column.value, whole, span), cut, span);
+  }
+  cut[axis + 1] = count;
+  whole[axis] *= count;
+  const auto each = [&](const Arguments& elements) {
+    const std::function<OpId(OpId)> part_at = rule(elements);
+    return number(cx, part_at(cx.ir.add(OpKind::Coordinate, ir::Type::I32, {}, ir::Index{axis + 1})));
+  };
+  return reshape(cx, by_element(cx, columns, each, span, cut), whole, span);
+}
+
 Value fold(Context& cx, OpKind kind, const Value& tile, ir::FoldInfo info, const ElementRule& rule,
            Span span) {
   Shape shape = info.axis ? tile.type()->shape : Shape{};
   if (kind == OpKind::Reduce && info.axis) shape.at(*info.axis) = 1;
   const auto produce = [&] {
-    const Arguments pair = {element(cx, tile.scalar(), 0, span), element(cx, tile.scalar(), 1, span)};
+    const Arguments pair = {element(cx, tile, 0, 2, span), element(cx, tile, 1, 2, span)};
     return convert(cx, load(cx, rule(pair), span), tile.type()->element, span);
   };
-  return ElementCode(cx, produce, span).add(kind, std::move(shape), {tile.scalar()}, info);
+  return ElementCode(cx, produce, span).add(kind, std::move(shape), tile.scalars(), info);
 }
 
 Value convert_elements(Context& cx, const Value& tile, const Type* element, Span span) {
@@ -233,6 +303,17 @@ Value convert_to_tile(Context& cx, const Value& value, const Type* type, Span sp
          Fix{"`reshape`, `broadcast_to` and `transpose` change a tile's shape"});
   }
   return convert_elements(cx, value, type->element, span);
+}
+
+ElementRule primitive_rule(Context& cx, OpKind kind) {
+  return [&cx, kind](const Arguments& pair) {
+    using enum ir::Type;
+    const ir::Type own = pair[0].value.type()->scalar;
+    const ir::Type type = own == E4M3 || own == E5M2 ? F32 : own;
+    const OpKind combiner = own != Bool ? kind : kind == OpKind::Min ? OpKind::And : OpKind::Or;
+    const OpId left = cx.ir.convert(pair[0].value.scalar(), type);
+    return number(cx, cx.ir.binary(combiner, left, cx.ir.convert(pair[1].value.scalar(), type)));
+  };
 }
 
 Value where(Context& cx, const Arguments& arguments, Span span) {

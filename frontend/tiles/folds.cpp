@@ -1,16 +1,14 @@
 // The tile operations that compute: those that fill a tile, `map`, reductions, scans and `sort`.
 #include "frontend/tiles/elements.h"
 #include "frontend/tiles/values.h"
+#include "frontend/values/arithmetic.h"
 #include "frontend/values/conversions.h"
+#include "ir/evaluate/primitive.h"
 
 namespace safecuda::frontend {
 namespace {
 
 using enum ir::Type;
-
-void check_no_template_arguments(Context& cx, const BuiltinCall& call) {
-  if (!call.template_arguments.empty()) fail(cx, call, "`{}` takes no template arguments", call.name);
-}
 
 Value full(Context& cx, const BuiltinCall& call) {
   const Type* type = tile_type(cx, call.name, call.template_arguments, call.span);
@@ -41,6 +39,7 @@ Value cast_elements(Context& cx, const BuiltinCall& call) {
   if (stated.size() != 1 || !stated[0].is<TypeName>() || stated[0].type()->kind != TypeKind::Scalar)
     fail(cx, call, "`cast` needs the type of the elements, as in `cast<float>(t)`");
   const Value& value = call.arguments[0].value;
+  if (value.is_tile()) tile_argument(cx, call, 0);
   return value.is_tile() ? convert_elements(cx, value, stated[0].type(), call.span)
                          : convert(cx, value, stated[0].type(), call.span, Conversion::Explicit);
 }
@@ -58,24 +57,15 @@ Value map(Context& cx, const BuiltinCall& call) {
   return by_element(cx, operands, rule_of(cx, call, 0), call.span);
 }
 
-ElementRule primitive_rule(Context& cx, OpKind kind) {
-  return [&cx, kind](const Arguments& pair) {
-    const ir::Type own = pair[0].value.type()->scalar;
-    const ir::Type type = own == E4M3 || own == E5M2 ? F32 : own;
-    const OpKind combiner = own != Bool ? kind : kind == OpKind::Min ? OpKind::And : OpKind::Or;
-    const OpId left = cx.ir.convert(pair[0].value.scalar(), type);
-    return number(cx, cx.ir.binary(combiner, left, cx.ir.convert(pair[1].value.scalar(), type)));
-  };
-}
-
 std::optional<int> axis_of_fold(Context& cx, const BuiltinCall& call, OpKind kind) {
-  const size_t rank = cx.ir[tile_argument(cx, call, 0)].shape.size();
+  const size_t rank = any_tile_argument(cx, call, 0)->shape.size();
   return kind == OpKind::Scan ? required_axis(cx, call, rank) : axis_argument(cx, call, rank);
 }
 
 // `element` gives the type that the tile's elements are converted to first.
 Builtin builtin_fold(OpKind kind, OpKind combiner, ir::Type (*element)(ir::Type) = nullptr) {
   const auto run = [=](Context& cx, const BuiltinCall& call) {
+    tile_argument(cx, call, 0);
     const ir::FoldInfo info{axis_of_fold(cx, call, kind), true};
     Value tile = call.arguments[0].value;
     if (element)
@@ -93,6 +83,7 @@ Value custom_fold(OpKind kind, Context& cx, const BuiltinCall& call) {
 // The least position that holds the extreme. Where all are NaN, so is that, and the first is taken.
 Value position_of(OpKind extreme, Context& cx, const BuiltinCall& call) {
   ir::Builder& ir = cx.ir;
+  tile_argument(cx, call, 0);
   const ir::FoldInfo info{axis_of_fold(cx, call, OpKind::Reduce), true};
   Value tile = call.arguments[0].value;
   const Shape shape = tile.type()->shape;
@@ -117,6 +108,20 @@ Value sort(Context& cx, const BuiltinCall& call) {
   return tile_value(cx, add_tile_operation(cx, OpKind::Sort, op.type, op.shape, {tile}, axis, call.span));
 }
 
+// The narrow floats compute in `float`. Where the power overflows, the quotient is 0.
+Value sigmoid(Context& cx, const BuiltinCall& call) {
+  check_no_template_arguments(cx, call);
+  const ir::Type own = arithmetic_type(cx, call.arguments);
+  const ir::Type result = ir::is_float(own) ? own : F64;
+  const ir::Type type = accumulator_type(result);
+  const OpId given = convert(cx, call.arguments[0], type);
+  ir::Builder& ir = cx.ir.at(call.span);
+  const OpId power =
+      ir.primitive(OpKind::Math, type, {ir.primitive(OpKind::Neg, type, {given})}, ir::MathFunction::Exp);
+  const OpId one = ir.constant(ir::float_scalar(type, 1));
+  return number(cx, ir.convert(ir.binary(OpKind::Div, one, ir.plus(one, power)), result));
+}
+
 Value choose_elements(Context& cx, const BuiltinCall& call) {
   check_no_template_arguments(cx, call);
   return where(cx, call.arguments, call.span);
@@ -130,6 +135,7 @@ void add_tile_folds(Builtins& builtins) {
   builtins["iota"] = {0, 0, iota};
   builtins["cast"] = {1, 1, cast_elements};
   builtins["where"] = {3, 3, choose_elements};
+  builtins["sigmoid"] = {1, 1, sigmoid, BuiltinKind::OnNumbers};
   builtins["map"] = {2, SIZE_MAX, map};
   builtins["sum"] = builtin_fold(OpKind::Reduce, OpKind::Add, accumulator_type);
   builtins["min"] = builtin_fold(OpKind::Reduce, OpKind::Min);

@@ -4,6 +4,7 @@
 #include "frontend/groups/hierarchy.h"
 #include "frontend/tiles/elements.h"
 #include "frontend/tiles/values.h"
+#include "frontend/tiles/writes.h"
 #include "frontend/values/conversions.h"
 #include "frontend/values/places.h"
 
@@ -130,10 +131,6 @@ BoxOperands place_box(Context& cx, const BuiltinCall& call, const Argument& arra
   return box;
 }
 
-std::span<const Argument> indices_of(const BuiltinCall& call) {
-  return std::span(call.arguments).subspan(1, call.arguments[0].value.view().rank());
-}
-
 // Gives the tile that it reads, if any.
 Value add_access(Context& cx, const BuiltinCall& call, OpKind kind, const Shape& shape,
                  std::vector<OpId> operands, ir::AtomicKind atomic = {}) {
@@ -222,6 +219,7 @@ std::vector<OpId> scattered_places(Context& cx, const BuiltinCall& call, const S
 }
 
 Value gather(Context& cx, const BuiltinCall& call) {
+  if (call.arguments[0].value.is_tile()) return gather_in_tile(cx, call);
   if (const auto* view = call.arguments[0].value.get_if<View>()) check_plain_access(cx, *view, call.span);
   check_index_count(cx, call, call.arguments[0], call.arguments.size() - 1);
   if (!has_tile(call.arguments)) tile_argument(cx, call, 1);
@@ -230,15 +228,19 @@ Value gather(Context& cx, const BuiltinCall& call) {
   return add_access(cx, call, OpKind::Gather, shape, scattered_places(cx, call, shape));
 }
 
-Value scatter(Context& cx, const BuiltinCall& call, std::optional<ir::AtomicKind> atomic) {
-  const Shape shape = common_shape(cx, call.arguments, call.span);
-  Value value = call.arguments.back().value;
-  if (value.is_tile()) value = tile_value(cx, broadcast_to(cx, value.scalar(), shape, call.span));
-  const Type* type = tile_type(cx, call.arguments[0].value.type(), shape, call.span);
-  std::vector<OpId> operands = scattered_places(cx, call, shape);
-  operands.insert(operands.begin() + 1, convert(cx, value, type, call.arguments.back().span).scalar());
-  return add_access(cx, call, atomic ? OpKind::AtomicScatter : OpKind::Scatter, {}, std::move(operands),
-                    atomic.value_or(ir::AtomicKind{}));
+// The same for the call's box: one at its position, and each element's own place.
+std::vector<OpId> places_in_box(Context& cx, const BuiltinCall& call, const Shape& shape) {
+  const size_t rank = indices_of(call).size();
+  BoxOperands box = place_box(cx, call, call.arguments[0], indices_of(call), shape);
+  // A pointer's offset and an index may both be far.
+  if (!is_small(cx.ir, call.arguments[0].value.view().open_axes().front().offset)) {
+    OpId& outermost = std::span(box.origin).last(rank).front();
+    outermost = within_reach(cx.ir, outermost);
+  }
+  const OpId corner = box.add(cx, Shape(rank, 1), fmt::format("the position of `{}`", call.name), call.span);
+  std::vector<OpId> operands = own_offsets(cx, shape, rank, call.span);
+  operands.insert(operands.begin(), corner);
+  return operands;
 }
 
 // The Box of all of a shared array, row or window of constant extents. It clips nothing.
@@ -296,18 +298,29 @@ Value copy(Context& cx, const BuiltinCall& call) {
   return {};
 }
 
-Value write_tile(std::optional<ir::AtomicKind> atomic, Context& cx, const BuiltinCall& call) {
+Value write_tile(const Write& write, Context& cx, const BuiltinCall& call) {
   const Argument& array = call.arguments[0];
-  check_index_count(cx, call, array, call.arguments.size() - 2);
+  const Argument* mask = mask_of(cx, call);
+  check_index_count(cx, call, array, call.arguments.size() - (mask ? 3 : 2));
   const Type* element = array.value.type();
+  const std::optional<ir::AtomicKind> atomic = write.atomic;
   if (array.value.is_const()) fail(cx, array.span, "`{}` is const", array.value.view().name);
-  if (atomic == ir::AtomicKind::Add && !ir::is_integer(element->scalar) && element->scalar < F16)
+  if (atomic && !atomic_applies_to(*atomic, element->scalar))
     fail(cx, call, "`{}` does not apply to `{}`", call.name, element);
   if (!atomic) check_writable(cx, array.value.view(), call.span);
-  if (std::ranges::any_of(indices_of(call), &Value::is_tile, &Argument::value))
-    return scatter(cx, call, atomic);
-  const Shape shape = cx.ir[tile_argument(cx, call, call.arguments.size() - 1)].shape;
-  const OpId tile = convert_elements(cx, call.arguments.back().value, element, call.span).scalar();
+  const bool scatters = std::ranges::any_of(indices_of(call), &Value::is_tile, &Argument::value);
+  const size_t value = 1 + indices_of(call).size();
+  if (!scatters || call.arguments[value].value.is_tile()) tile_argument(cx, call, value);
+  const Shape shape =
+      scatters ? common_shape(cx, call.arguments, call.span) : call.arguments[value].value.type()->shape;
+  const OpId tile = written_tile(cx, call, write, shape);
+  if (scatters || mask) {
+    std::vector<OpId> operands = (scatters ? scattered_places : places_in_box)(cx, call, shape);
+    if (mask) operands[1] = masked_offsets(cx, *mask, operands[1], call.span);
+    operands.insert(operands.begin() + 1, tile);
+    return add_access(cx, call, atomic ? OpKind::AtomicScatter : OpKind::Scatter, {}, std::move(operands),
+                      atomic.value_or(ir::AtomicKind{}));
+  }
   if (!atomic && is_local(cx.ir, array) && cx.group->is_one_thread()) return store_local(cx, call, tile);
   const OpId box = make_box(cx, call, array, indices_of(call), shape);
   return add_access(cx, call, atomic ? OpKind::AtomicTile : OpKind::StoreTile, {}, {box, tile},
@@ -374,12 +387,21 @@ Value mma(Precision precision, Context& cx, const BuiltinCall& call) {
 }  // namespace
 
 void add_tile_accesses(Builtins& builtins) {
-  builtins["load"] = {1, 2 + kMaxArrayRank, load_tile};
-  builtins["gather"] = {2, 1 + kMaxArrayRank, gather};
+  builtins["load"] = for_each_member({1, 2 + kMaxArrayRank, load_tile});
+  builtins["gather"] = for_each_member({2, 1 + kMaxArrayRank, gather});
   builtins["copy"] = {2, 2 + kMaxArrayRank, copy};
-  builtins["store"] = {2, 2 + kMaxArrayRank, std::bind_front(write_tile, std::nullopt)};
-  builtins["atomic_store"] = {2, 2 + kMaxArrayRank, std::bind_front(write_tile, ir::AtomicKind::Store)};
-  builtins["atomic_add"] = {2, 2 + kMaxArrayRank, std::bind_front(write_tile, ir::AtomicKind::Add)};
+  const auto writer = [](Write write) {
+    return Builtin{2, 3 + kMaxArrayRank, std::bind_front(write_tile, write)};
+  };
+  builtins["store"] = for_each_member(writer({}));
+  builtins["atomic_store"] = writer({ir::AtomicKind::Store});
+  builtins["atomic_add"] = writer({ir::AtomicKind::Add});
+  builtins["atomic_sub"] = writer({ir::AtomicKind::Add, true});
+  builtins["atomic_min"] = writer({ir::AtomicKind::Min});
+  builtins["atomic_max"] = writer({ir::AtomicKind::Max});
+  builtins["atomic_and"] = writer({ir::AtomicKind::And});
+  builtins["atomic_or"] = writer({ir::AtomicKind::Or});
+  builtins["atomic_xor"] = writer({ir::AtomicKind::Xor});
   builtins["mma"] = {3, 3, std::bind_front(mma, Precision::Full)};
   builtins["mma_tf32"] = {3, 3, std::bind_front(mma, Precision::Tf32)};
 }

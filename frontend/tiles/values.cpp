@@ -6,21 +6,32 @@
 #include "frontend/groups/needs.h"
 
 namespace safecuda::frontend {
+namespace {
+
+// For templates to deduce, of the tile and those of its members.
+void note_template_arguments(Context& cx, const Type* tile) {
+  std::vector<Value>& arguments = cx.program.template_arguments[tile];
+  if (!arguments.empty()) return;
+  arguments.push_back(TypeName{tile->element});
+  for (const int extent : tile->shape) arguments.push_back(Constant(type_of(cx, ir::Type::I32), extent));
+  for (const Field& member : tile->fields) note_template_arguments(cx, member.type);
+}
+
+}  // namespace
 
 const Type* tile_type(Context& cx, const Type* element, const Shape& shape, Span span) {
-  if (element->kind != TypeKind::Scalar) {
-    fail(cx, span, "a tile holds numbers, and not `{}`", element,
-         Fix{element->kind == TypeKind::Struct ? "use one tile for each member" : ""});
+  if (!element->is_data() || element->has_tile || element->scalar_count == 0)
+    fail(cx, span, "a tile holds numbers or structs of them, and not `{}`", element);
+  if (element->scalar_count > kMaxTileMembers) {
+    fail(cx, Code::Limit, span, "a tile's element has at most {} numbers, and `{}` has {}", kMaxTileMembers,
+         element, element->scalar_count, Fix{"use several tiles, or one with another axis"});
   }
   int64_t elements = 1;
   for (const int extent : shape) elements = std::min(elements * extent, kMaxTileElements + 1);
   if (shape.size() > kMaxTileRank || elements > kMaxTileElements)
     exceed(cx, span, "a tile has at most {} dimensions and {} elements", kMaxTileRank, kMaxTileElements);
   const Type* type = cx.program.types.tile(element, shape);
-  std::vector<Value>& arguments = cx.program.template_arguments[type];
-  if (!arguments.empty()) return type;
-  arguments.push_back(TypeName{element});
-  for (const int extent : shape) arguments.push_back(Constant(type_of(cx, ir::Type::I32), extent));
+  note_template_arguments(cx, type);
   return type;
 }
 
@@ -48,7 +59,15 @@ bool has_tile(const Arguments& arguments) {
 
 OpId tile_argument(Context& cx, const BuiltinCall& call, size_t position) {
   const Argument& argument = call.arguments[position];
-  if (argument.value.is_tile()) return argument.value.scalar();
+  const Type* type = any_tile_argument(cx, call, position);
+  if (type->is_leaf()) return argument.value.scalar();
+  fail(cx, argument.span, "`{}` is a tile of `{}`, and `{}` needs one of numbers", argument.span,
+       type->element, call.name, Fix{"take a member of the tile, or use `map`, `reduce` or `scan`"});
+}
+
+const Type* any_tile_argument(Context& cx, const BuiltinCall& call, size_t position) {
+  const Argument& argument = call.arguments[position];
+  if (argument.value.is_tile()) return argument.value.type();
   fail(cx, argument.span, "`{}` is {}, and `{}` needs a tile here", argument.span, argument.value, call.name,
        Fix{argument.value.is_array() ? "`load` makes a tile from an array" : ""});
 }
@@ -57,6 +76,15 @@ Value tile_value(Context& cx, OpId tile) {
   const ir::Op& op = cx.ir[tile];
   if (op.shape.empty()) return op.type == ir::Type::Void ? Value{} : number(cx, tile);
   return RValue{tile_type(cx, type_of(cx, op.type), op.shape, op.span), {tile}};
+}
+
+Value tile_of(Context& cx, const Type* element, std::vector<OpId> members, Span span) {
+  const Shape& shape = cx.ir[members.front()].shape;
+  return RValue{shape.empty() ? element : tile_type(cx, element, shape, span), std::move(members)};
+}
+
+void check_no_template_arguments(Context& cx, const BuiltinCall& call) {
+  if (!call.template_arguments.empty()) fail(cx, call, "`{}` takes no template arguments", call.name);
 }
 
 OpId add_tile_operation(Context& cx, OpKind kind, ir::Type type, Shape shape, std::vector<OpId> operands,
@@ -84,6 +112,9 @@ const Builtins& tile_functions() {
     add_tile_accesses(all);
     add_tile_folds(all);
     add_tile_shapes(all);
+    add_tile_orders(all);
+    add_random_numbers(all);
+    add_four_bit_numbers(all);
     return all;
   }();
   return table;

@@ -1,5 +1,6 @@
-// The types and values of tiles. A tile is data with one "scalar", whose operation has a shape. So variables,
-// parameters, results and struct members hold tiles as they hold numbers.
+// The types and values of tiles. A tile of numbers is data with one "scalar", whose operation has a shape,
+// and a tile of structs has one for each member. So variables, parameters, results and struct members hold
+// tiles as they hold numbers.
 #pragma once
 
 #include "frontend/core/builtin.h"
@@ -13,9 +14,14 @@ const Type* tile_type(Context& cx, const Type* element, const Shape& shape, Span
 const Type* tile_type(Context& cx, std::string_view owner, std::span<const Value> arguments, Span span,
                       const Type* element = nullptr);
 bool has_tile(const Arguments& arguments);
-// The argument's operation, or an error that names the call.
+// The argument's type, or an error that names the call.
+const Type* any_tile_argument(Context& cx, const BuiltinCall& call, size_t position);
+// The same for a tile of numbers, which gives its operation.
 OpId tile_argument(Context& cx, const BuiltinCall& call, size_t position);
 Value tile_value(Context& cx, OpId tile);  // Or the number, or the nothing, that a tile operation gives.
+// A tile of such elements, from the operation of each member.
+Value tile_of(Context& cx, const Type* element, std::vector<OpId> members, Span span);
+void check_no_template_arguments(Context& cx, const BuiltinCall& call);
 // Adds a collective of the current group. The shape is empty where it gives no tile. One that takes a Box is
 // a step of its own.
 OpId add_tile_operation(Context& cx, OpKind kind, ir::Type type, Shape shape, std::vector<OpId> operands,
@@ -31,10 +37,19 @@ std::optional<int> axis_argument(Context& cx, const BuiltinCall& call, size_t ra
 int required_axis(Context& cx, const BuiltinCall& call, size_t rank);
 int axis_of(Context& cx, const BuiltinCall& call, const Value& stated, size_t rank);
 
-// These are in folds.cpp, memory.cpp, shapes.cpp and scopes.cpp.
+// In struct_arrays.cpp. The load, gather or store, made for each member where the array's elements are
+// structs.
+Builtin for_each_member(Builtin access);
+// In orders.cpp: `gather` from a tile.
+Value gather_in_tile(Context& cx, const BuiltinCall& call);
+
+// These are in folds.cpp, memory.cpp, shapes.cpp, orders.cpp, random.cpp, four_bits.cpp and scopes.cpp.
 void add_tile_folds(Builtins& builtins);
 void add_tile_accesses(Builtins& builtins);
 void add_tile_shapes(Builtins& builtins);
+void add_tile_orders(Builtins& builtins);
+void add_random_numbers(Builtins& builtins);
+void add_four_bit_numbers(Builtins& builtins);
 // Reports each tile that is used outside its scope, is too large for its group, or stands for a number.
 void check_tile_uses(Context& cx);
 

@@ -24,6 +24,10 @@ class ListReader {
       return read_member(type);
     if (type->is_number()) return scalars_.push_back(cx_.ir.zero(type->scalar));
     if (type->is_leaf()) return append(zero(cx_, type, span_));
+    if (type->kind == TypeKind::Tile && (is_done() || item().type() == type->element)) {
+      const Value each = is_done() ? convert(cx_, List{}, type->element, span_) : list_.items[next_++];
+      return append(convert_to_tile(cx_, each, type, span_));
+    }
     for (int64_t i = 0; i < type->count; i++)
       has_positional() ? read_member(type->element) : add_default(type->element);
     const auto first = std::ssize(scalars_);
@@ -101,7 +105,8 @@ Value convert(Context& cx, const Value& value, const Type* type, Span span, Conv
   if (value.is<Text>() && type == type_of(cx, ir::Type::Bool)) return number(cx, cx.ir.boolean(true));
   if (value.is_untyped() && type->is_number() && !is_explicit) check_literal_range(cx, value, type, span);
   if (type_of(cx, value) == type) return value.is<RValue>() ? RValue{type, value.scalars()} : value;
-  if (type->kind == TypeKind::Tile && value.is<RValue>() && value.type()->is_leaf())
+  if (type->kind == TypeKind::Tile && value.is<RValue>() &&
+      (type->is_leaf() ? value.type()->is_leaf() : value.type() == type->element))
     return convert_to_tile(cx, value, type, span);
   const bool are_numbers = value.is_number() && type->is_number();
   if (!are_numbers || (!is_explicit && (value.type()->is_scoped || type->kind == TypeKind::Enum))) {

@@ -62,6 +62,11 @@ OpId access(Context& cx, OpKind kind, const View& element, std::vector<OpId> val
   return cx.ir.add(kind, type, std::move(operands), info);
 }
 
+bool atomic_applies_to(ir::AtomicKind kind, ir::Type type) {
+  if (kind >= ir::AtomicKind::Exchange) return true;
+  return ir::is_integer(type) || (kind <= ir::AtomicKind::Max && type >= ir::Type::F16);
+}
+
 void for_each_scalar(Context& cx, const Value& place, Span span,
                      const std::function<void(const Value&)>& visit) {
   const auto nested = nest(cx, span);

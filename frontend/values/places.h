@@ -32,5 +32,6 @@ void check_plain_access(Context& cx, const View& view, Span span);  // See `View
 bool check_writable(Context& cx, const View& view, Span span, WriteBy use = WriteBy::Access);
 // A view of an argument is made in the caller's scope, which is the one that must hold the array.
 bool check_lendable(Context& cx, const View& view, Span span);
+bool atomic_applies_to(ir::AtomicKind kind, ir::Type type);
 
 }  // namespace safecuda::frontend
