@@ -27,6 +27,13 @@ bool is_elementwise(OpKind kind);
 // The axes that a Reduce or a Scan runs along.
 AxisSet folded_axes(const Function& kernel, const Op& fold);
 
+// The most neighbours that a layout gives one thread: a wide access of 4-bit numbers.
+inline constexpr int kLongestRun = 2 * kWideAccessBytes;
+
+// Where a Reshape lays out several results for each element of a smaller tile, as unpacking does: how many
+// neighbours come from one element, or from one wide load of them. For any other operation it gives 0.
+int unpacked_run(const Function& kernel, const Op& op, bool is_loaded);
+
 // These carry a layout between an operation's result and an operand of that shape, if no element need change
 // threads.
 std::optional<Layout> result_layout(const Function& kernel, const Op& op, const Shape& shape,

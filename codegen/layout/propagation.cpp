@@ -1,5 +1,6 @@
 // Carries layouts through operations.
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "codegen/layout/choice.h"
@@ -51,6 +52,21 @@ bool is_elementwise(OpKind kind) {
 AxisSet folded_axes(const Function& kernel, const Op& fold) {
   const std::optional<int> axis = fold.info<FoldInfo>().axis;
   return axis ? 1U << *axis : (1U << kernel[fold.operand()].shape.size()) - 1;
+}
+
+int unpacked_run(const Function& kernel, const Op& op, bool is_loaded) {
+  if (op.kind != OpKind::Reshape) return 0;
+  const Op& parts = kernel[op.operand()];
+  const int each = parts.shape.back();
+  if (parts.kind != OpKind::Map || each >= op.shape.back() ||
+      !std::has_single_bit(static_cast<unsigned>(each)))
+    return 0;
+  const auto is_spread = [&](OpId id) {
+    return kernel[id].kind == OpKind::Broadcast && kernel[kernel[id].operand()].shape.back() == 1;
+  };
+  if (parts.operands.empty() || !std::ranges::all_of(parts.operands, is_spread)) return 0;
+  const int elements = is_loaded ? kWideAccessBytes / size_of(kernel[parts.operand()].type) : 1;
+  return std::min({each * elements, kLongestRun, op.shape.back() & -op.shape.back()});
 }
 
 std::optional<Layout> result_layout(const Function& kernel, const Op& op, const Shape& shape,

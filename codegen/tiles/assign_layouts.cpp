@@ -179,11 +179,12 @@ class Assigner {
   // Loads may take a thread's run in several pieces, which the cache joins. Stores should fill their sectors.
   Layout best_layout(OpId tile) {
     int widest = 0;
-    int stored = kWideAccessBytes;
+    int stored = kLongestRun;
     AxisSet folded = 0;
     for (const OpId id : family_of(tile)) {
       const Op& op = kernel_[id];
       if (op.kind == OpKind::Reduce || op.kind == OpKind::Scan) folded |= folded_axes(kernel_, op);
+      widest = std::max(widest, unpacked_run(kernel_, op, node(id).has_load));
       if (is_of(op.kind, OpClass::IndexedAccess)) widest = std::max(widest, 1);
       if (!is_of(op.kind, OpClass::BoxAccess)) continue;
       const int run = widest_tile_run(lowering_, op);

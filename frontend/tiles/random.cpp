@@ -122,7 +122,8 @@ std::array<OpId, 3> keys_of_call(Context& cx, std::string_view name, const Argum
   keys.back() = cx.ir.zero(U64);
   for (size_t i = 0; i < arguments.size(); i++) {
     const OpId given = to_integer(cx, arguments[i], fmt::format("an argument of `{}`", name));
-    keys.at(i) = bits_of(cx.ir.at(span), cx.ir[given].type == U64 ? given : cx.ir.convert(given, I64));
+    cx.ir.at(span);
+    keys.at(i) = bits_of(cx.ir, cx.ir[given].type == U64 ? given : cx.ir.convert(given, I64));
   }
   return keys;
 }
