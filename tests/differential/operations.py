@@ -160,6 +160,84 @@ def sort(w: Writer, tile: Tile) -> Tile:
     return replace(tile, text=f"sort<{axis}>({tile.text})")
 
 
+def fold_pairs(w: Writer, tile: Tile) -> Tile:
+    """The last element that is not zero, with a member of another size that counts those after it."""
+    tile = computable(tile)
+    axis, pair, counter = (
+        w.dice.randrange(len(tile.shape)),
+        w.name("P"),
+        w.dice.choice(["int16_t", "int", "long", "double"]),
+    )
+    w.say(f"struct {pair} {{ {tile.type} last; {counter} since; }};")
+    pairs = f"map([]({tile.type} p) {{ return {pair}{{p, 1}}; }}, {tile.text})"
+    later = f"q.last != {tile.type}(0) ? q : {pair}{{p.last, {counter}(p.since + q.since)}}"
+    verb = w.dice.choice(["scan", "reduce"])
+    shape = tile.shape if verb == "scan" else with_extent(tile.shape, axis, 1)
+    both = w.define(
+        f"{verb}<{axis}>({pairs}, []({pair} p, {pair} q) {{ return {later}; }})", pair, shape, math.inf
+    )
+    w.store(Tile(f"{both.text}.since", counter, shape, tile.shape[axis]))
+    return Tile(f"{both.text}.last", tile.type, shape, tile.bound)
+
+
+def order(w: Writer, tile: Tile) -> Tile:
+    axis = w.dice.randrange(len(tile.shape))
+    size = tile.shape[axis]
+    if w.chance(0.3):
+        return Tile(f"argsort<{axis}>({tile.text})", "int", tile.shape, size)
+    count = w.dice.randint(1, w.dice.choice([size, min(size, 4)]))
+    text, shape = f"topk<{count}, {axis}>({tile.text})", with_extent(tile.shape, axis, count)
+    return (
+        Tile(f"{text}.indices", "int", shape, size)
+        if w.chance(0.5)
+        else replace(tile, text=f"{text}.values", shape=shape)
+    )
+
+
+def pick(w: Writer, tile: Tile) -> Tile:
+    axis = w.dice.randrange(len(tile.shape))
+    size = tile.shape[axis]
+    shape = with_extent(tile.shape, axis, w.dice.choice([size, size, w.dice.randint(1, 2 * size)]))
+    places = f"(cast<unsigned>({w.load('int', shape).text}) + iota<{listed(shape)}>() * 7) % {size}"
+    return replace(tile, text=f"gather<{axis}>({tile.text}, {places})", shape=shape)
+
+
+def four_bits(w: Writer, tile: Tile) -> Tile:
+    axis, form = w.dice.randrange(len(tile.shape)), w.dice.choice(["int4", "uint4", "fp4"])
+    word = w.dice.choice(["uint8_t", "int16_t", "unsigned", "long"])
+    size, each = tile.shape[axis], 2 * BYTES[word]
+    if size % each == 0:
+        text = f"cast<int>(pack_{form}<{word}, {axis}>({tile.text}) % 97)"
+        return Tile(text, "int", with_extent(tile.shape, axis, size // each), 97)
+    if math.prod(tile.shape) * each > 2 * most_elements(w):
+        return tile
+    element = w.dice.choice(["half", "bfloat16", "float", "int8_t", "int"])
+    text = f"unpack_{form}<{element}, {axis}>(cast<{word}>(rand_bits(id, {cast(tile, 'int').text})))"
+    return Tile(f"cast<int>({text} * 2)", "int", with_extent(tile.shape, axis, size * each), 30)
+
+
+def random_numbers(w: Writer, tile: Tile) -> Tile:
+    places = f"iota<{listed(tile.shape)}>() + {w.number(w.dice.choice([0, 8, 3]), True)}"
+    w.store(Tile(f"{w.dice.choice(['rand', 'randn'])}(id, {places})", "float", tile.shape))
+    return Tile(
+        f"cast<int>(rand_bits(id, {places}) % 4) + {cast(within(tile, 100), 'int').text}",
+        "int",
+        tile.shape,
+        103,
+    )
+
+
+def masked(w: Writer, tile: Tile) -> Tile:
+    shape = tuple(1 if w.chance(0.4) else size for size in tile.shape)
+    verb = w.dice.choice(
+        ["store", "store", "atomic_sub", "atomic_min", "atomic_max", "atomic_and", "atomic_or", "atomic_xor"]
+    )
+    element = tile.type if verb == "store" else "int"
+    place = f"{w.output(element, tile.shape)}, {listed(w.origin(tile.shape))}"
+    w.say(f"{verb}({place}, {cast(tile, element).text}, {w.load('bool', shape).text});")
+    return tile
+
+
 def permute(w: Writer, tile: Tile) -> Tile:
     axes = w.dice.sample(range(len(tile.shape)), len(tile.shape))
     text = f"transpose({tile.text})" if axes == [1, 0] else f"permute<{listed(axes)}>({tile.text})"
@@ -301,4 +379,5 @@ OPERATIONS: list[Callable[[Writer, Tile], Tile]] = [
         broadcast,
     ),
     *(cat, extract, gather, scatter, through_shared, through_threads, loop, branch),
+    *(fold_pairs, order, pick, four_bits, random_numbers, masked),
 ]

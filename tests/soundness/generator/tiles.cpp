@@ -7,13 +7,16 @@ namespace safecuda::soundness {
 Text Generator::tile_of_positions(int count) {
   const int rows = divisor_of(count);
   const int columns = count / rows;
-  switch (dice_.below(5)) {
+  switch (dice_.below(6)) {
     case 0: return spell("({} - iota<{}>())", about(count - 1), count);
     case 1: return spell("reshape<{}>(transpose(iota<{}, {}>()) + {})", count, rows, columns, slip() ? 1 : 0);
     case 2:
       return spell("reshape<{}>(reshape<{}, 1>(iota<{}>()) * {} + iota<{}>())", count, rows, rows,
                    about(columns), columns);
     case 3: return spell("sort(iota<{}>() + {})", count, slip() ? dice_.among({-1, 1}) : 0);
+    case 4:
+      return spell("gather(iota<{0}>() + {1}, {2} - iota<{0}>())", count, slip() ? dice_.among({-1, 1}) : 0,
+                   count - 1);
     default:
       return spell("extract<{0}>(cat(iota<{0}>(), iota<{0}>() + {1}), {2})", count, slip() ? 1 : 0,
                    dice_.below(count + 1));
@@ -31,7 +34,7 @@ void Generator::touch_by_tile(const Scope& scope, const Region& region) {
       spell("{}{}{}", region.base, offset, unless_slip("", {" + " + scope.rank, " + (x & 1)"}));
   const Text guard = slip() ? spell("if ({}) ", nearly_uniform_condition(scope)) : "";
   const Text start = region.base + "0";
-  switch (dice_.below(10)) {
+  switch (dice_.below(12)) {
     case 0:
     case 1:
       return line("{}store({}, {}, iota<{}>() * {});", guard, array, first, count, unless_slip("p", {"x"}));
@@ -51,6 +54,17 @@ void Generator::touch_by_tile(const Scope& scope, const Region& region) {
         order(scope);
         line("x += copied[{} % {}];", scope.rank, about(count));
         order_rounds(scope);
+      });
+    case 9:
+      return line("{}store({}, {}, iota<{}>() + p, iota<{}>() < {});", guard, array, first, count + 3,
+                  count + 3, about(count));
+    case 10:
+      return braces("", [&] {
+        line("struct Pair {{ int a, b; }};");
+        line("const auto pairs = map([](int i) {{ return Pair{{i, i}}; }}, iota<{}>());", count);
+        line("const auto join = [](Pair l, Pair r) {{ return Pair{{max(l.a, r.a), {}}}; }};",
+             unless_slip("r.b", {"l.b + r.b"}));
+        line("x += sum(map([&](int i) {{ return {}[{} + i]; }}, scan(pairs, join).b));", array, first);
       });
     default:
       if (!region.limit.empty())
