@@ -23,7 +23,8 @@ class LowBits {
     const Op& op = code_[value];
     if (depth > 0 && op.kind == OpKind::Add) {
       const std::optional<int> left = of(op.left(), depth - 1);
-      const std::optional<int> right = left ? of(op.right(), depth - 1) : std::nullopt;
+      if (!left) return std::nullopt;
+      const std::optional<int> right = of(op.right(), depth - 1);
       return right && *left + *right < unit_ ? std::optional(*left + *right) : std::nullopt;
     }
     if (depth > 0 && keeps_them(op)) return of(op.operand(), depth - 1);
