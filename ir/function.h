@@ -36,6 +36,8 @@ struct Function {
   Region setup;
   OpId block_size;  // An I32 of the setup: `plan.threads`, except in a Definition.
   Region body;      // Its current group is the grid.
+  // While a pass rebuilds the body, which then lacks its later operations: how many there were before.
+  std::optional<size_t> ops_before_rewrite;
 
   Op& operator[](OpId id) { return ops[id]; }
   const Op& operator[](OpId id) const { return ops[id]; }

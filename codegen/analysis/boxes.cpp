@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 #include <unordered_map>
+#include <utility>
 
 #include "codegen/analysis/integers.h"
 
@@ -55,15 +56,17 @@ class Multiples {
     return of(op.left()) << std::min(count, kAnyZeros);
   }
 
+  // During a rewrite the body is not whole, and a new variable's later assignments do not exist yet.
   int64_t of_variable(OpId variable) {
+    if (kernel_.ops_before_rewrite && std::cmp_greater_equal(variable.index, *kernel_.ops_before_rewrite))
+      return 1;
     const int64_t assumed = known_[variable] = assumed_.try_emplace(variable, kAnyMultiple).first->second;
     int64_t multiple = std::min(assumed, of(kernel_[variable].operand()));
-    walk(kernel_, kernel_.body, [&](OpId id) {
-      const Op& op = kernel_[id];
+    for (const Op& op : kernel_.ops) {
       if (op.kind == OpKind::Set && set_parts(op).variable == variable)
         multiple = std::min(multiple, of(set_parts(op).value));
       if (op.kind == OpKind::Asm && std::ranges::count(op.operands, variable) != 0) multiple = 1;
-    });
+    }
     lowered_ |= multiple < assumed;
     return known_[variable] = assumed_[variable] = multiple;
   }

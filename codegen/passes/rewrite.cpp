@@ -27,7 +27,9 @@ void rewrite_region(Function& kernel, Region& region, const ThreadGroup& group, 
 
 void rewrite_ops(Function& kernel, const Rewrite& rewrite) {
   Replacements replacements;
+  kernel.ops_before_rewrite = kernel.ops.size();
   rewrite_region(kernel, kernel.body, block_of(kernel), rewrite, replacements);
+  kernel.ops_before_rewrite.reset();
 }
 
 void erase_unused(Function& kernel, const OpTest& may_go) {

@@ -28,8 +28,7 @@ class LowBits {
       return right && *left + *right < unit_ ? std::optional(*left + *right) : std::nullopt;
     }
     if (depth > 0 && keeps_them(op)) return of(op.operand(), depth - 1);
-    const bool is_aligned = known_multiple(code_.function(), value) % unit_ == 0 && !reads_a_variable(value);
-    return is_aligned ? std::optional(0) : std::nullopt;
+    return known_multiple(code_.function(), value) % unit_ == 0 ? std::optional(0) : std::nullopt;
   }
 
   // Of a value for which they are known.
@@ -43,14 +42,6 @@ class LowBits {
   }
 
  private:
-  // Its later assignments are still to be written, so nothing can be known of one.
-  bool reads_a_variable(OpId value) const {
-    const std::set<OpId> sources = reachable(std::vector{value}, [&](OpId id) {
-      return is_primitive(code_[id].kind) || code_[id].kind == OpKind::For ? code_[id].operands : Registers{};
-    });
-    return std::ranges::any_of(sources, [&](OpId id) { return code_[id].kind == OpKind::Get; });
-  }
-
   bool keeps_them(const Op& op) const {
     return is_of(op.kind, OpClass::Conversion) && is_integer(code_[op.operand()].type);
   }

@@ -94,7 +94,7 @@ SAFECUDA_MEMBERS(Plan, _parameters, facts, grid, min_blocks, block_multiple, thr
                  cluster_size, cooperative, state_bytes, budgeted_shared_bytes, shared_bytes, tensor_maps,
                  reserved_barriers);
 SAFECUDA_MEMBERS(Function, _kind, head, _name, _span, _room_for_facts, is_private, _plan, shared_budget, _ops,
-                 _setup, block_size, _body);
+                 _setup, block_size, _body, _ops_before_rewrite);
 
 #undef SAFECUDA_MEMBERS
 
