@@ -237,7 +237,8 @@ void obey_facts(PtxEmitter& e) {
   };
   e.when(any(&FactTest::is_open), [&] {
     if (e.target.can_start_early()) {
-      e.when(any(&FactTest::is_still_tested),
+      // A kernel with a wait of its own starts early after any kernel, which may be writing the arrays.
+      e.when(e.launch_wait ? e.getTrue() : any(&FactTest::is_still_tested),
              [&] { create_ptx(e, AsmEffect::Collective, e.getVoidTy(), "griddepcontrol.wait;"); });
     }
     Value* is_refuted = any([&](FactTest& test) { return e.CreateIsNotNull(test.load_verdict()); });
