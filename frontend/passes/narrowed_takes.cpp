@@ -1,4 +1,5 @@
-// Guards the accesses that a counter's number keeps apart, where it has been put in a narrower integer.
+// Guards the accesses that a counter's number keeps apart, where it has been put in 32 bits.
+// A product of it, or a type of 8 or 16 bits, is taken to wrap on purpose, and gets no check.
 #include <fmt/format.h>
 
 #include <map>
@@ -42,11 +43,12 @@ class NarrowedTakes {
   std::vector<OpId> sources_of(OpId id) {
     const ir::Op& op = function_[id];
     if (op.kind == OpKind::Get) return assigned_[op.operand()];
+    if (op.kind == OpKind::Mul) return {};
     return op.kind == OpKind::Shuffle || op.kind == OpKind::Relayed ? op.operands : addends_of(op);
   }
 
   bool narrows_a_take(const ir::Op& op) {
-    if (op.kind != OpKind::Convert || !ir::is_integer(op.type) || ir::size_of(op.type) == 8 ||
+    if (op.kind != OpKind::Convert || !ir::is_integer(op.type) || ir::size_of(op.type) != 4 ||
         function_[op.operand()].type != ir::Type::I64)
       return false;
     return std::ranges::any_of(reachable(op.operands, [&](OpId id) { return sources_of(id); }),
