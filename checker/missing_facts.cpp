@@ -51,13 +51,14 @@ const MissingFacts::Outcome& MissingFacts::outcome_of(const Guesses& guesses) {
   has_given_up_ |= outcomes_.size() > kMaxTrialProofs || solver_.effort_spent() > kMaxTrialSteps;
   if (has_given_up_) return outcome;
 
-  // With no guess it is the real proof, which has ended.
-  ir::Function function = guesses.empty() ? analysis_.function : *source_;
+  // The real proof has ended. Where it may add no check, its failures are not a trial's.
+  const bool is_the_real_proof = guesses.empty() && !analysis_.options.deny_runtime_checks;
+  ir::Function function = is_the_real_proof ? analysis_.function : *source_;
   outcome.facts = add_facts(function, guesses);
   const PositionFlow flow(function, kernels_);
   VerifiedModule module = module_;  // What it learns on a guess must not reach the real proofs.
   std::optional<Proof> proof;
-  if (!guesses.empty()) {
+  if (!is_the_real_proof) {
     proof.emplace(function, options_, advisor_, solver_).run(find_relevant(function, flow.all()), module);
     if (!proof->is_complete()) return outcome;
   }
