@@ -83,7 +83,8 @@ EmittedCode emit_ptx(const Compilation& compilation, Language language) {
   if (llvm::any_of(compilation.kernels, moves_registers)) inline_every_call(module);
   code.optimize("nvvm-reflect,", {release_floats, keep_choices, keep_approximations, keep_endless_loops,
                                   widen_accesses, spell_accesses, widen_clearings});
-  return {code.text(language), std::move(entries)};
+  std::string text = code.text(language);
+  return {language == Language::Llvm ? std::move(text) : keep_low_bits(text), std::move(entries)};
 }
 
 }  // namespace safecuda::codegen::emit

@@ -1,4 +1,4 @@
-// The LLVM passes that steer round what instruction selection or ptxas would do, in the order of running.
+// The passes that steer round what instruction selection or ptxas would do, in the order of running.
 #pragma once
 
 #include "codegen/llvm/module.h"
@@ -23,5 +23,10 @@ KernelPass keep_endless_loops;
 
 // Spells out relaxed stores, and gives streaming accesses their cache operator, which LLVM cannot ask for.
 KernelPass spell_accesses;
+
+// A store of a register that is wider than the store keeps its low bits. But where a float instruction made
+// the value, ptxas converts it to an integer. So such a register is stored through one that is declared an
+// integer, which costs no instruction. Instruction selection makes these stores, so this works on the PTX.
+std::string keep_low_bits(llvm::StringRef ptx);
 
 }  // namespace safecuda::codegen::emit
