@@ -114,9 +114,11 @@ void LoopSummary::find_tables() {
     const bool constants = std::ranges::all_of(values[i], [&](Term value) { return t_[value].tabular; });
     const auto cycle = cycle_of(probe_.variables[i].placeholder);
     const bool is_short = constants || steps <= kMaxSymbolicEntries || !t_.is(probe_.finishes, true);
-    // A thread that climbs a tree of latches is followed by induction. A case for each two levels is too
-    // slow.
-    if (probe_.arrives && !constants && t_.has(probe_.variables[i].start, kThread | kBlock)) continue;
+    // A thread that climbs a tree of latches until it is at the root is followed by induction. A case for
+    // each two of the levels that its type allows is too slow.
+    const bool climbs =
+        probe_.arrives && !probe_.counter && t_.has(probe_.variables[i].start, kThread | kBlock);
+    if (climbs && !constants) continue;
     if (cycle) {
       const std::vector<Term> once(values[i].begin(),
                                    values[i].begin() + static_cast<ptrdiff_t>(cycle->second));
