@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMaxTrialProofs = 64;
 constexpr uint64_t kMaxTrialSteps = 8'000'000;
 // For one trial. The right facts mostly make a proof easy, and it is the trials that fail which take long.
-constexpr uint64_t kMaxHardTrialSteps = 100'000;
+constexpr uint64_t kMaxHardTrialSteps = 400'000;
 
 // A trial wants only the verdicts, and the search for a small example takes far longer than they do.
 Advisor for_trials(Advisor advisor) {
