@@ -168,7 +168,10 @@ void Generator::add_runs_of_steps(const Crowd& crowd) {
       const Text taken = unless_slip("to - from", {"min(to - from + 1, " + spell("{} - from)", steps), "to"});
       braces(spell("if (arrive({}[r][from], {}))", done, taken), [&] {
         const Text sum = add_parts(crowd, row + "[p]", spell("{}", steps));
-        line("{}[{}][t] = {};", sums, unless_slip("r", {"r / 2", "begin / " + spell("{}", steps)}), sum);
+        const Text place = unless_slip("r", {"r / 2", "begin / " + spell("{}", steps)});
+        // A place of the group's own is no race, but then it matters which rows the group happens to fill.
+        is_deterministic_ &= place == "r";
+        line("{}[{}][t] = {};", sums, place, sum);
       });
     });
   });
