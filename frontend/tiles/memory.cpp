@@ -115,6 +115,31 @@ void check_index_count(Context& cx, const BuiltinCall& call, const Argument& arr
        call.name, view.name, view.rank(), given);
 }
 
+// A view's offset and an index are each brought within reach, so two far ones must not cancel.
+void check_far_pairs(Context& cx, const Argument& array, std::span<const Argument> indices) {
+  ir::Builder& ir = cx.ir;
+  View view = array.value.view();
+  view.settle(cx, array.span);
+  for (size_t i = 0; i < indices.size(); i++) {
+    const OpId offset = view.axes()[view.indexed() + i].offset;
+    const Value& index = indices[i].value;
+    if (is_small(ir, offset) || (index.is_tile() && ir::size_of(ir[index.scalar()].type) < 8)) continue;
+    // Any element of a tile might be the offset's opposite.
+    const OpId other = index.is_tile() ? ir.binary(OpKind::Sub, ir.i64(0), within_reach(ir, offset))
+                                       : coordinate_of(cx, indices[i]);
+    if (is_small(ir, other)) continue;
+    const OpId may_pass = ir.binary(
+        OpKind::Or, ir.binary(OpKind::Le, ir.binary(OpKind::Max, offset, other), ir.i64(kFarthest / 2)),
+        ir.binary(OpKind::Le, ir.i64(-kFarthest / 2), ir.binary(OpKind::Min, offset, other)));
+    ir.at(indices[i].span);
+    check(cx, may_pass,
+          {.kind = ir::CheckKind::Assert,
+           .message = {"the pointer's offset ", " is too far from its array for this index"},
+           .fix = "add the offset to the index, and pass the array itself"},
+          {offset});
+  }
+}
+
 // From one index for each dimension of the array.
 BoxOperands place_box(Context& cx, const BuiltinCall& call, const Argument& array,
                       std::span<const Argument> indices, const Shape& shape) {
@@ -124,6 +149,7 @@ BoxOperands place_box(Context& cx, const BuiltinCall& call, const Argument& arra
     fail(cx, call, "a shape of {} has more dimensions than `{}`, which has {} here", shape, view.name,
          view.rank(), Fix{"`reshape` changes a tile's dimensions"});
   }
+  check_far_pairs(cx, array, indices);
   BoxOperands box = whole_view(cx, array);
   const std::span<OpId> origin = std::span(box.origin).last(indices.size());
   for (size_t i = 0; i < indices.size(); i++)
@@ -155,6 +181,7 @@ Value load_local(Context& cx, const BuiltinCall& call, const Shape& shape, OpId 
 }
 
 Value gather_local(Context& cx, const BuiltinCall& call) {
+  check_far_pairs(cx, call.arguments[0], std::span(call.arguments).subspan(1));
   const BoxOperands box = whole_view(cx, call.arguments[0]);
   const auto read = [&](const Arguments& indices) {
     const auto offsets = mapped(indices, [&](const Argument& index) { return coordinate_of(cx, index); });
@@ -211,6 +238,7 @@ std::vector<OpId> scattered_places(Context& cx, const BuiltinCall& call, const S
   const Argument& array = call.arguments[0];
   const Shape unit(array.value.view().rank(), 1);
   const std::string what = fmt::format("the array of `{}`", call.name);
+  check_far_pairs(cx, array, indices_of(call));
   std::vector<OpId> operands = {whole_view(cx, array).add(cx, unit, what, call.span)};
   const auto widen = [&](const Arguments& index) { return number(cx, coordinate_of(cx, index[0])); };
   for (const Argument& index : indices_of(call))
