@@ -81,11 +81,24 @@ void add_indexed_extents(const ir::Function& function, const ir::MemoryAccess& m
   }
 }
 
+// Whether the operation is an `if` on the sign of one of the values, as it was loaded.
+bool branches_on_sign(const ir::Function& function, const ir::Op& op, const std::set<ir::OpId>& values) {
+  if (op.kind != ir::OpKind::If) return false;
+  const ir::Op& test = function[op.operand()];
+  if (test.kind != ir::OpKind::Lt && test.kind != ir::OpKind::Le) return false;
+  const auto [value, zero] = test.kind == ir::OpKind::Lt ? std::pair(test.left(), test.right())
+                                                         : std::pair(test.right(), test.left());
+  return values.contains(value) && !ir::is_primitive(function[value].kind) &&
+         ir::constant_integer(function, zero) == 0;
+}
+
 void guess_for_array(const ir::Function& function, ir::OpId array, std::vector<FactGuess>& guesses) {
   const std::set<ir::OpId> values = computed_from(function, array);
   std::set<Extent> extents;
   bool steers = false;
+  bool expects_negatives = false;  // Ruling them out would only remove the code that copes with them.
   ir::walk(function, function.body, [&](ir::OpId id) {
+    expects_negatives |= branches_on_sign(function, function[id], values);
     for (const ir::MemoryAccess& memory : ir::accesses_of(function, function[id])) {
       add_indexed_extents(function, memory, values, extents);
       steers |= std::ranges::any_of(memory.offsets, [&](ir::OpId tile) { return values.contains(tile); });
@@ -105,7 +118,8 @@ void guess_for_array(const ir::Function& function, ir::OpId array, std::vector<F
     for (const Extent& extent : extents) guesses.push_back({array, kind, extent});
   }
   if (ir::size_of(info.element) >= 4) guesses.push_back({array, GuessKind::FarFromWrapping});
-  if (ir::is_signed_integer(info.element)) guesses.push_back({array, GuessKind::NotNegative});
+  if (ir::is_signed_integer(info.element) && !expects_negatives)
+    guesses.push_back({array, GuessKind::NotNegative});
 }
 
 ir::Expression upper_bound_of(ir::Builder& setup, const FactGuess& guess) {
