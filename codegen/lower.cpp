@@ -33,10 +33,12 @@ std::vector<Pass> passes_for(const Target& target) {
   // The passes for tiles learn alignment and clipping from the shape of an index, so that must be plain.
   add({{"simplify", simplify, Tiles, Tiles, kAlways}});
   add(own.before_staging);
-  // Which engine can take a product depends on where its operands are,
+  // Which engine can take a product depends on where its operands are.
   add({{"stage_operands", stage_operands, Tiles, Tiles}});
   add(own.before_layouts);
-  // and layouts spread from what the engines want.
+  // Layouts follow the widths of accesses,
+  add({{"find_index_runs", find_index_runs, Tiles, Tiles}});
+  // and spread from what the engines want.
   add({{"assign_layouts", assign_layouts, Tiles, LaidOut}});
   // While rings are still operations, so that a product in flight can keep its slot.
   add({{"lower_mma", lower_mma, LaidOut, LaidOut}});
@@ -50,8 +52,12 @@ std::vector<Pass> passes_for(const Target& target) {
   add({{"clear_shared", clear_shared, Lowered, Lowered, kAlways}});
   // The passes above leave a variable for each register, and compute many an index twice.
   add({{"simplify_registers", simplify, Lowered, Lowered}});
-  // It makes loops with a constant number of trips,
+  // A loop that is left with no check may merge its accesses.
+  add({{"hoist_checks", hoist_checks, Lowered, Lowered, kAlways}});
+  add({{"widen_ragged_loops", widen_ragged_loops, Lowered, Lowered, kAlways}});
+  // These two make loops with a constant number of trips and plain accesses,
   add({{"split_full_trips", split_full_trips, Lowered, Lowered, kAlways}});
+  add({{"split_aligned_runs", split_aligned_runs, Lowered, Lowered, kAlways}});
   // which this may then unroll.
   add({{"choose_unrolling", choose_unrolling, Lowered, Lowered, kAlways}});
   // Last, so that no pass need clear up after itself.

@@ -103,7 +103,14 @@ struct AccessInfo {
   bool streaming = false;
   AtomicKind atomic = AtomicKind::Add;
   MemoryOrder order = MemoryOrder::Relaxed;
+  int run = 1;  // Lowering finds that the offsets of a gather or a scatter name so many aligned neighbours at
+                // a time,
+  bool is_cut = false;  // unless a mask leaves some of them out.
 };
+
+// The offset of an element that a mask leaves out. A Box lies little more than 2^61 from 0, so this is
+// outside every array, and the sum fits.
+inline constexpr int64_t kMaskedOut = -(int64_t{1} << 62);
 
 struct LoopInfo {
   // For: the loop runs while counter < bound, or counter > bound going down, or equal to it if inclusive.
@@ -262,6 +269,7 @@ struct CopyInfo {
   // It is proved that the blocks of the ring's cluster all make this copy alike, and that nothing else in the
   // body touches its destination.
   bool multicast = false;
+  int run = 1;  // As in AccessInfo, for both sides.
 };
 
 enum class Instruction : uint8_t;
@@ -277,6 +285,7 @@ struct MachineInfo {
   bool streaming = false;
   int map = 0;
   Bits descriptor = 0;
+  AtomicKind atomic = AtomicKind::Add;
 };
 
 using Attribute =

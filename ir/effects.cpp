@@ -50,10 +50,15 @@ std::vector<MemoryAccess> accesses_of(const Function& function, const Op& op) {
       access.guard = parts.guard;
       access.box = id;
       if (is_tile_access(op.kind)) access.offsets = tile_access_parts(function, op).offsets;
+      if (op.kind == OpKind::Copy && !access.may_write()) access.offsets = copy_parts(op).offsets;
     }
     accesses.push_back(access);
   }
   return accesses;
+}
+
+AtomicKind atomic_kind_of(const Op& op) {
+  return op.kind == OpKind::Machine ? op.info<MachineInfo>().atomic : op.info<AccessInfo>().atomic;
 }
 
 bool is_unsafe(const Op& op) {

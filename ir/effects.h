@@ -31,6 +31,9 @@ std::vector<MemoryAccess> accesses_of(const Function& function, const Op& op);
 
 inline bool touches_memory(OpKind kind) { return traits_of(kind).memory != Memory::None; }
 
+// Of an operation that has an atomic access.
+AtomicKind atomic_kind_of(const Op& op);
+
 // Whether the proofs leave its accesses out. An unsafe Mma's are still in the race proof.
 bool is_unsafe(const Op& op);
 

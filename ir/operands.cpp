@@ -90,7 +90,9 @@ ShuffleParts shuffle_parts(const Op& op) { return by_position<ShuffleParts>(op, 
 VoteParts vote_parts(const Op& op) { return by_position<VoteParts>(op, OpKind::Vote); }
 RelayedParts relayed_parts(const Op& op) { return by_position<RelayedParts>(op, OpKind::Relayed); }
 MmaParts mma_parts(const Op& op) { return by_position<MmaParts>(op, OpKind::Mma); }
-CopyParts copy_parts(const Op& op) { return by_position<CopyParts>(op, OpKind::Copy); }
+CopyParts copy_parts(const Op& op) {
+  return {op.operands.at(0), op.operands.at(1), Operands(op.operands).subspan(2)};
+}
 PickParts pick_parts(const Op& op) { return by_position<PickParts>(op, OpKind::Pick); }
 PartParts part_parts(const Op& op) { return by_position<PartParts>(op, OpKind::Part); }
 

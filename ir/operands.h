@@ -30,6 +30,9 @@ inline AccessParts access_parts(const Function& function, const Op& access) {
   return access_parts(function, access.operands);
 }
 inline OpId& guard_of(Op& access) { return access.operands[1]; }
+inline OpId& last_coordinate_of(const Function& function, Op& access) {
+  return access.operands[1 + access_parts(function, access).coordinates.size()];
+}
 
 struct BoxParts {
   OpId array;
@@ -105,6 +108,7 @@ struct MmaParts {
 };
 struct CopyParts {
   OpId to, from;
+  Operands offsets;
 };
 struct PickParts {
   OpId tile, places;

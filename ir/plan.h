@@ -74,8 +74,17 @@ struct TensorMap {
   OpId array;            // An Array of the setup, over a Buffer.
   std::vector<int> box;  // What one instruction moves: a size for each dimension, outermost first.
   int swizzle = 0;       // As in ArrayInfo.
+  bool adds = false;     // Floats are added to the array through it.
 
   bool operator==(const TensorMap&) const = default;
+};
+
+// Why lowering did not give a tile's access a faster way.
+struct Shortfall {
+  Span span;
+  std::string reason;
+  std::string fix{};
+  bool is_costly = false;  // It leaves a loop of products waiting for memory.
 };
 
 struct Plan {
@@ -100,6 +109,7 @@ struct Plan {
   // Lowering sets the rest.
   std::vector<TensorMap> tensor_maps{};
   int reserved_barriers = 0;  // Named barriers that Machine operations use.
+  std::vector<Shortfall> shortfalls{};
 };
 
 inline constexpr int64_t kGridBarrierBytes = 16;

@@ -159,6 +159,7 @@ class JsonWriter {
       object["bank_conflicts"] = (access.transactions - access.ideal) / access.requests;
     }
     object["follows"] = access.data;
+    object["missed"] = access.missed;
     object["caller"] = at(access.caller);
     if (!for_page_) return object;
     const Geometry& array = access.geometry;

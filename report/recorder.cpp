@@ -218,7 +218,9 @@ KernelReport Recorder::report_on(const runtime::Kernel& kernel, runtime::Binding
     sampling.pictured_blocks = kPicturedBlocks;
     report.timeline = timeline_of({checked, binding.launch, {}, read});
   }
-  report.profile = profile_of({lowered, binding.launch, aligned, read}, *kernel.sources(), sampling);
+  const std::string_view ptx =
+      detail_ == Detail::Bound ? std::string_view() : kernel.code(report.variant).ptx;
+  report.profile = profile_of({lowered, binding.launch, aligned, read, ptx}, *kernel.sources(), sampling);
   keep_the_sources_branches(report.profile.branches, checked);
   report.estimate = estimate_of(report.profile.work, gpu_, report.blocks(), report.occupancy.blocks());
   if (detail_ != Detail::Bound)

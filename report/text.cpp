@@ -154,11 +154,12 @@ class TextWriter {
     if (!access.engine.empty()) notes.push_back(fmt::format("by {}", access.engine));
     if (!access.data.empty()) notes.push_back(fmt::format("follows `{}`", access.data));
     if (access.caller.file) notes.push_back("called at " + place(access.caller));
+    notes.insert(notes.end(), access.missed.begin(), access.missed.end());
     rows.push_back(
         {place(access.span), excerpt(access.span, sources_),
          fmt::format("{} {} {}", name_of(access.action), name_of(access.space), quoted_name(access.array)),
          fmt::format("{} B", access.width()), cost_of(access), with_prefix(access.requests, ""),
-         fmt::to_string(fmt::join(notes, ", "))});
+         fmt::to_string(fmt::join(notes, access.missed.empty() ? ", " : "; "))});
   }
 
   void add(Rows& rows, const Branch& branch) const {

@@ -179,11 +179,23 @@ void warn_of(const runtime::EntryImage& entry, const Sources& sources, Diagnosti
   }
 }
 
+void warn_of_shortfalls(const ir::Plan& plan, const Sources& sources, Diagnostics& diagnostics) {
+  for (const auto& [span, reason, fix, is_costly] : plan.shortfalls) {
+    if (!is_costly || is_in_library(span, sources)) continue;
+    diagnostics.report({.code = Code::Performance,
+                        .span = span,
+                        .message = "the loop waits for this load: " + reason,
+                        .remarks = {fix},
+                        .severity = Severity::Warning});
+  }
+}
+
 }  // namespace
 
 void warn_of_slow_accesses(const runtime::Image& image, Diagnostics& diagnostics) {
   for (const runtime::EntryImage& entry : image.entries) {
     if (entry.lowered.body.empty() || is_in_library(entry.checked.span, image.sources)) continue;
+    warn_of_shortfalls(entry.lowered.plan, image.sources, diagnostics);
     // Advice is no reason to refuse a program. The launcher may refuse the defaults, and `report` shows any
     // other failure.
     try {

@@ -38,7 +38,8 @@ struct Target {
   bool has_fp8_mma() const { return capability >= 89; }
   bool has_tma() const { return capability >= 90; }  // And stmatrix.
   bool has_wgmma() const { return capability == 90; }
-  bool can_start_early() const { return capability >= 90; }  // While the stream's previous kernel ends.
+  bool can_start_early() const { return capability >= 90; }     // While the stream's previous kernel ends.
+  bool has_wide_additions() const { return capability >= 90; }  // Atomic ones, of floats.
   bool can_move_registers() const { return capability >= 90; }
 
   // Whether its code runs on a GPU of that compute capability.

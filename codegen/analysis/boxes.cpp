@@ -50,10 +50,13 @@ class Multiples {
     if (kind == For) return std::min(of(CountedLoop(op).start), of(CountedLoop(op).step));
     if (kind == Add || kind == Sub || kind == Min || kind == Max || kind == Or || kind == Xor || kind == Rem)
       return std::min(of(op.left()), of(op.right()));
-    if (kind != Shl) return 1;
-    const int count =
-        static_cast<int>(constant_integer(kernel_, op.right()).value_or(0) & (8 * size_of(op.type) - 1));
-    return of(op.left()) << std::min(count, kAnyZeros);
+    if (kind != Shl && kind != Shr && kind != Div) return 1;
+    const std::optional<Wide> right = constant_integer(kernel_, op.right());
+    const int count = static_cast<int>(right.value_or(0) & (8 * size_of(op.type) - 1));
+    const int64_t left = of(op.left());
+    if (kind == Shl) return left << std::min(count, kAnyZeros);
+    const Wide divisor = kind == Div ? right.value_or(0) : right ? Wide{1} << count : 0;
+    return divisor > 0 && left % divisor == 0 ? left / static_cast<int64_t>(divisor) : 1;
   }
 
   // During a rewrite the body is not whole, and a new variable's later assignments do not exist yet.
@@ -140,6 +143,13 @@ bool is_assumed_pitch(const Function& kernel, Variant variant, const BoxParts& p
          are_equal(kernel, value, array.extents.back());
 }
 
+bool ends_in_step(const Function& kernel, Variant variant, const Op& box, int count) {
+  const BoxParts parts = box_parts(kernel, box);
+  const int bytes = count * size_of(array_info(kernel, box).element);
+  return known_multiple(kernel, parts.high.back()) % count == 0 ||
+         (kWideAccessBytes % bytes == 0 && is_assumed_pitch(kernel, variant, parts, parts.high.back()));
+}
+
 }  // namespace
 
 OpId shared_storage_of(const Function& kernel, OpId view) {
@@ -182,13 +192,14 @@ bool clips_whole_runs(const Function& kernel, Variant variant, const Op& box, in
   const BoxParts parts = box_parts(kernel, box);
   const size_t last = parts.origin.size() - 1;
   const bool is_in_step = known_multiple(kernel, parts.origin[last]) % count == 0;
-  const int bytes = count * size_of(array_info(kernel, box).element);
-  const bool ends_in_step =
-      known_multiple(kernel, parts.high[last]) % count == 0 ||
-      (kWideAccessBytes % bytes == 0 && is_assumed_pitch(kernel, variant, parts, parts.high[last]));
   return (stays_above_low(kernel, box, last) ||
           (is_in_step && known_multiple(kernel, parts.low[last]) % count == 0)) &&
-         (stays_below_high(kernel, box, last) || (is_in_step && ends_in_step));
+         (stays_below_high(kernel, box, last) || (is_in_step && ends_in_step(kernel, variant, box, count)));
+}
+
+bool has_edges_in_step(const Function& kernel, Variant variant, const Op& box, int count) {
+  return known_multiple(kernel, box_parts(kernel, box).low.back()) % count == 0 &&
+         ends_in_step(kernel, variant, box, count);
 }
 
 bool stays_above_low(const Function& kernel, const Op& box, size_t dimension) {
@@ -201,6 +212,14 @@ bool stays_below_high(const Function& kernel, const Op& box, size_t dimension) {
   const size_t spanned_from = parts.origin.size() - box.shape.size();
   const int extent = dimension < spanned_from ? 1 : box.shape[dimension - spanned_from];
   return least_distance(kernel, parts.origin[dimension], parts.high[dimension]) >= extent;
+}
+
+bool is_whole_array(const Function& kernel, const Op& box) {
+  const BoxParts parts = box_parts(kernel, box);
+  const auto is_zero = [&](OpId low) { return constant_integer(kernel, low) == 0; };
+  const auto are_same = [&](OpId high, OpId extent) { return are_equal(kernel, high, extent); };
+  return std::ranges::all_of(parts.low, is_zero) &&
+         std::ranges::equal(parts.high, array_parts(kernel[parts.array]).extents, are_same);
 }
 
 bool is_bounded_by_array(const Function& kernel, const Op& box) {

@@ -28,10 +28,16 @@ int widest_run(const Function& kernel, Variant variant, const Op& box);
 // Whether each such run of `count` elements is clipped either whole or not at all.
 bool clips_whole_runs(const Function& kernel, Variant variant, const Op& box, int count);
 
+// The same of runs that start at a multiple of `count`, wherever they lie.
+bool has_edges_in_step(const Function& kernel, Variant variant, const Op& box, int count);
+
 // Whether the box is known to stay within its bounds along one dimension of its Array: at the low end, and at
 // the high end.
 bool stays_above_low(const Function& kernel, const Op& box, size_t dimension);
 bool stays_below_high(const Function& kernel, const Op& box, size_t dimension);
+
+// Whether its bounds are the Array's, so that it is harmless wherever it lies.
+bool is_whole_array(const Function& kernel, const Op& box);
 
 // Whether only the Array's own edges clip it, as they would for TMA. The guard is not looked at.
 bool is_bounded_by_array(const Function& kernel, const Op& box);

@@ -65,10 +65,36 @@ bool has_neighbour(const Function& kernel, const Op& access, SeenOffsets& offset
 
 }  // namespace
 
+bool is_short_loop(const Function& kernel, OpId id) {
+  if (kernel[id].kind != OpKind::For) return false;
+  const CountedLoop rule(kernel[id]);
+  const Wide trips = constant_trips(kernel, rule).value_or(0);
+  return constant_of(kernel, rule.start) && trips > 0 && trips <= kMaxMergedTrips;
+}
+
+bool starts_at_own_data(const Function& kernel, const CountedLoop& loop) {
+  // A variable may hold anything.
+  const auto is_own = [&](OpId id) {
+    return kernel[id].kind == OpKind::ThreadId || kernel[id].kind == OpKind::Get;
+  };
+  const auto sources_of = [&](OpId id) {
+    const Op& op = kernel[id];
+    const bool is_computed = is_primitive(op.kind) || op.kind == OpKind::For || op.kind == OpKind::Load;
+    return is_computed ? Operands(op.operands) : Operands();
+  };
+  return std::ranges::any_of(reachable(std::vector{loop.start}, sources_of), [&](OpId id) {
+    return kernel[id].kind == OpKind::Load &&
+           std::ranges::any_of(reachable(std::vector{id}, sources_of), is_own);
+  });
+}
+
 std::vector<OpId> loops_over_neighbours(const Function& kernel, const Op& access) {
   std::vector<OpId> loops;
   if (!is_mergeable(kernel, access)) return loops;
-  for (const auto& [value, bytes] : offset_in_row(kernel, access).terms) {
+  for (const auto& [term, bytes] : offset_in_row(kernel, access).terms) {
+    // As in `j / 4 * 64 + j % 4`.
+    const bool is_low_part = kernel[term].kind == OpKind::Rem && constant_of(kernel, kernel[term].right());
+    const OpId value = is_low_part && is_short_loop(kernel, kernel[term].left()) ? kernel[term].left() : term;
     if (kernel[value].kind != OpKind::For) continue;
     const std::optional<Scalar> step = constant_of(kernel, CountedLoop(kernel[value]).step);
     if (step && is_short(bytes * step->bits)) loops.push_back(value);

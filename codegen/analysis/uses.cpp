@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/error.h"
+
 namespace safecuda::codegen {
 
 bool contains(const Function& kernel, Operands ops, const OpTest& test) {
@@ -28,7 +30,19 @@ bool writes(const Function& kernel, OpId op, const OpTest& is_wanted) {
   });
 }
 
+std::set<OpId> written_storages(const Function& kernel) {
+  std::set<OpId> storages;
+  walk(kernel, kernel.body, [&](OpId id) {
+    for (const MemoryAccess& access : accesses_of(kernel, kernel[id])) {
+      if (access.may_write()) storages.insert(access.storage);
+    }
+  });
+  return storages;
+}
+
 bool is_written(const Function& kernel, Operands ops, OpId storage) {
+  if (kernel.ops_before_rewrite && ops.data() == kernel.body.data() && ops.size() == kernel.body.size())
+    throw InternalError("a rewrite asks about a body that is not whole");
   return contains(kernel, ops,
                   [&](OpId id) { return writes(kernel, id, [&](OpId other) { return other == storage; }); });
 }
@@ -46,6 +60,13 @@ bool orders_memory(const Op& op) {
 bool may_change_during(const Function& kernel, Operands ops, OpId storage) {
   const bool sees_others = contains(kernel, ops, [&](OpId id) { return orders_memory(kernel[id]); });
   return is_written(kernel, sees_others ? kernel.body : ops, storage);
+}
+
+bool only_computes(const Function& kernel, const Op& op) {
+  return std::ranges::all_of(op.body(), [&](OpId id) {
+    const OpKind kind = kernel[id].kind;
+    return is_given(kind) || is_primitive(kind) || is_of(kind, OpClass::TilePart);
+  });
 }
 
 std::vector<OpId> exits_from(const Function& kernel, const Region& region) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <set>
 #include <unordered_map>
 
 #include "codegen/analysis/vocabulary.h"
@@ -21,6 +22,8 @@ bool touches(const Function& kernel, OpId op, const OpTest& is_wanted);
 bool writes(const Function& kernel, OpId op, const OpTest& is_wanted);
 
 bool is_written(const Function& kernel, Operands ops, OpId storage);
+// By the whole body, which a rewrite must ask before it starts.
+std::set<OpId> written_storages(const Function& kernel);
 
 // The blocks meet where such a Pipeline is declared, and again where its region ends.
 bool is_cluster_ring(const Op& op);
@@ -35,6 +38,10 @@ bool orders_memory(const Op& op);
 
 // Whether a read of the storage may give other values at one place among the operations than at another.
 bool may_change_during(const Function& kernel, Operands ops, OpId storage);
+
+// Whether the region of a Map or a fold only computes: it cannot fail, loop or read memory, whatever it is
+// given.
+bool only_computes(const Function& kernel, const Op& op);
 
 // The Exits in a region that go on outside it.
 std::vector<OpId> exits_from(const Function& kernel, const Region& region);

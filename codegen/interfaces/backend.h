@@ -59,14 +59,19 @@ class Backend {
   // most kWideAccessBytes. A word is a U32, of the values that fill it from its low end.
   virtual Registers load(Builder& b, const Access& first, int count, const AccessInfo& info) const = 0;
   virtual void store(Builder& b, const Access& first, Operands values, const AccessInfo& info) const = 0;
+  // Atomics that give no result, and the most elements of an Array that one can take.
+  virtual void update(Builder& b, const Access& first, Operands values, const AccessInfo& info) const = 0;
+  virtual int widest_update(const Lowering& lowering, OpId array, AtomicKind kind) const = 0;
+  virtual void keep_order(Builder& b) const = 0;  // The loads before it are issued before what follows.
+  virtual int least_copied_bytes() const = 0;     // By one instruction that copies to shared memory.
   virtual OpId pack(Builder& b, Registers values) const = 0;
   virtual Registers unpack(Builder& b, OpId word, Type type) const = 0;
   virtual bool is_unpacking(const Op& op) const = 0;       // Of its one operand.
   virtual bool is_removable(const Op& machine) const = 0;  // If nothing uses its values.
 
-  // Whether some units reach the kernel's shared memory past its barriers, and what orders a thread's
+  // The shared storages that some units reach past the kernel's barriers, and what orders a thread's
   // accesses before theirs.
-  virtual bool needs_shared_fences(const Function& kernel) const = 0;
+  virtual std::set<OpId> fenced_storages(const Function& kernel) const = 0;
   virtual void add_shared_fence(Builder& b) const = 0;
 
   // All the shared memory that a block of a lowered kernel takes.

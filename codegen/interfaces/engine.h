@@ -27,8 +27,9 @@ struct ProductLayouts {
 // Where an operand that is a tile comes from.
 struct Provenance {
   bool is_loaded = false;
-  bool is_reused = false;  // It is made outside a loop around the Mma.
-  bool is_sum = false;     // It is computed from another Mma's result, and not transposed.
+  bool is_reused = false;    // It is made outside a loop around the Mma.
+  bool is_sum = false;       // It is computed from another Mma's result, and not transposed.
+  bool is_unpacked = false;  // It is computed by element from shared memory and small tiles, in any layout.
 };
 
 // An engine serves one pass over one kernel, and keeps its plan for each product that it takes.

@@ -1,9 +1,19 @@
 // Walks the ir's regions, and hands each operation to the part that translates it.
 #include "base/error.h"
+#include "codegen/analysis/uses.h"
 #include "codegen/llvm/emitter.h"
 
 namespace safecuda::codegen::emit {
 namespace {
+
+// Where both sides of a branch end with a store to one place, LLVM makes one store after them. That would
+// take it from its neighbours.
+bool ends_run_of_stores(const Function& kernel, const Region& side) {
+  const auto is_store = [&](OpId id) { return kernel[id].kind == OpKind::Store; };
+  return std::ranges::count_if(side, is_store) > 1 ||
+         (!side.empty() && kernel[side.back()].kind == OpKind::For &&
+          contains(kernel, side.back(), is_store));
+}
 
 void emit_if(Emitter& e, const Op& op) {
   const std::array<llvm::BasicBlock*, 2> sides = {e.new_block(), e.new_block()};
@@ -12,6 +22,8 @@ void emit_if(Emitter& e, const Op& op) {
   for (const auto& [side, region] : llvm::zip(sides, op.regions)) {
     e.SetInsertPoint(side);
     emit_region(e, region);
+    if (!op.regions.back().empty() && ends_run_of_stores(e.kernel, region))
+      e.CreateIntrinsic(llvm::Intrinsic::sideeffect, {});
     e.CreateBr(after);
   }
   e.SetInsertPoint(after);
@@ -108,7 +120,7 @@ void emit_op(Emitter& e, OpId id) {
     case OpKind::Load:
     case OpKind::Store:
     case OpKind::Atomic:
-    case OpKind::Address: result = emit_access(e, op); break;
+    case OpKind::Address: emit_accesses(e, {&id, 1}); break;
     case OpKind::If: emit_if(e, op); break;
     case OpKind::Loop: emit_loop(e, id); break;
     case OpKind::For: emit_for(e, id); break;
@@ -148,23 +160,63 @@ void emit_op(Emitter& e, OpId id) {
   }
 }
 
+// Loads or stores under one guard take one branch, behind which they can merge, as a struct's members should.
+class GuardedRun {
+ public:
+  explicit GuardedRun(Emitter& e) : e_(e) {}
+
+  // Emits the run, unless it can wait until after that operation.
+  void make_way_for(const Op& op) {
+    const auto is_waiting = [&](OpId operand) { return llvm::is_contained(run_, operand); };
+    if (!run_.empty() &&
+        ((effect_of(op.kind) != Effect::Pure && !goes_with_run(op)) || llvm::any_of(op.operands, is_waiting)))
+      flush();
+  }
+
+  bool take(OpId id) {
+    const Op& op = e_.kernel[id];
+    if ((op.kind != OpKind::Load && op.kind != OpKind::Store) || constant_of(e_.kernel, guard_of(op)))
+      return false;
+    run_.push_back(id);
+    return true;
+  }
+
+  void flush() {
+    if (!run_.empty()) emit_accesses(e_, std::exchange(run_, {}));
+  }
+
+ private:
+  OpId guard_of(const Op& access) const { return access_parts(e_.kernel, access).guard; }
+
+  bool goes_with_run(const Op& op) const {
+    const Op& first = e_.kernel[run_.front()];
+    return op.kind == first.kind && guard_of(op) == guard_of(first);
+  }
+
+  Emitter& e_;
+  std::vector<OpId> run_;
+};
+
 }  // namespace
 
 void emit_ops(Emitter& e, const Region& region) {
   // A team's members wait here for the last, while the values between them are computed.
   std::vector<OpId> team;
+  GuardedRun guarded(e);
   for (const OpId id : region) {
     const Op& op = e.kernel[id];
+    guarded.make_way_for(op);
     if (!team.empty() && team_of(op) != team_of(e.kernel[team[0]]) && effect_of(op.kind) != Effect::Pure)
       emit_team(e, std::exchange(team, {}));
     if (op.span.file) e.SetCurrentDebugLocation(e.locate(op.span));
     e.before(id);
     if (team_of(op) != 0) {
       team.push_back(id);
-    } else {
+    } else if (!guarded.take(id)) {
       emit_op(e, id);
     }
   }
+  guarded.flush();
   if (!team.empty()) emit_team(e, team);
 }
 

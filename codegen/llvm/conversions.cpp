@@ -63,7 +63,14 @@ Value* to_float_rounded_to_odd(Emitter& e, Value* value, Type from) {
                                   : e.CreateICmpNE(is_signed ? e.CreateFPToSI(cut, value->getType())
                                                              : e.CreateFPToUI(cut, value->getType()),
                                                    value);
-  return e.from_bits(e.CreateOr(e.to_bits(cut, 32), e.to_bits(lost, 32)), e.getFloatTy());
+  Value* odd = e.from_bits(e.CreateOr(e.to_bits(cut, 32), e.to_bits(lost, 32)), e.getFloatTy());
+  if (from == Type::F64) return odd;
+  // A float holds a small integer exactly. Where its range is known, as of a few bits, only this side is
+  // left.
+  Value* limit = llvm::ConstantInt::get(value->getType(), 1 << kFloatFractionBits);
+  Value* is_small = is_signed ? e.CreateICmpULT(e.CreateAdd(value, limit), e.CreateShl(limit, 1))
+                              : e.CreateICmpULT(value, limit);
+  return e.CreateSelect(is_small, convert(e, value, from, Type::F32), odd);
 }
 
 // From a float or a double.

@@ -128,7 +128,7 @@ Value* convert(Emitter& e, Value* value, Type from, Type to);
 
 // memory.cpp
 void declare_storage(Emitter& e, OpId id);
-Value* emit_access(Emitter& e, const Op& op);
+void emit_accesses(Emitter& e, Operands accesses);  // They have one guard.
 Value* address_of(Emitter& e, const AccessParts& access);
 void describe_access(Emitter& e, llvm::Instruction* access, OpId storage, bool streaming);
 

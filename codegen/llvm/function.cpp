@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "codegen/analysis/boxes.h"
 #include "codegen/llvm/emitter.h"
 
 namespace safecuda::codegen::emit {
@@ -62,6 +63,12 @@ void emit_setup(Emitter& e) {
       const bool is_widened = op.kind == OpKind::Convert && is_signed_integer(e.kernel[op.operand()].type);
       e.CreateAssumption(e.CreateIsNotNeg(e.value(is_widened ? op.operand() : extent.value)));
     }
+  }
+  // A contract speaks of a widened copy, from which LLVM learns nothing about the parameter.
+  for (const OpId id : e.kernel.setup) {
+    const int64_t multiple = e.kernel[id].kind == OpKind::Param ? known_multiple(e.kernel, id) : 1;
+    if (multiple > 1 && size_of(e.kernel[id].type) == 4)
+      e.CreateAssumption(e.CreateIsNull(e.CreateAnd(e.value(id), multiple - 1)));
   }
 }
 

@@ -134,12 +134,26 @@ void declare_storage(Emitter& e, OpId id) {
   record_footprint(e, op, scope);
 }
 
-Value* emit_access(Emitter& e, const Op& op) {
-  const AccessParts parts = access_parts(e.kernel, op);
-  const auto access = [&] { return perform(e, op, parts); };
-  if (op.type != Type::Void) return e.choose(e.value(parts.guard), access, e.constant({op.type, 0}));
-  e.when(e.value(parts.guard), access);
-  return nullptr;
+void emit_accesses(Emitter& e, Operands accesses) {
+  Value* guard = e.value(access_parts(e.kernel, e.kernel[accesses.front()]).guard);
+  llvm::BasicBlock* skipping = e.GetInsertBlock();
+  llvm::BasicBlock* performing = nullptr;
+  e.when(guard, [&] {
+    for (const OpId id : accesses) {
+      const Op& op = e.kernel[id];
+      if (op.span.file) e.SetCurrentDebugLocation(e.locate(op.span));
+      e.value(id) = perform(e, op, access_parts(e.kernel, op));
+    }
+    performing = e.GetInsertBlock();
+  });
+  for (const OpId id : accesses) {
+    const Type type = e.kernel[id].type;
+    if (type == Type::Void || guard == e.getTrue()) continue;
+    llvm::PHINode* result = e.CreatePHI(e.type_of(type), 2);
+    result->addIncoming(e.constant({type, 0}), skipping);
+    result->addIncoming(e.value(id), performing);
+    e.value(id) = result;
+  }
 }
 
 }  // namespace safecuda::codegen::emit

@@ -101,6 +101,7 @@ void CodeModule::optimize(const std::string& first, llvm::ArrayRef<KernelPass*> 
   };
   run(first + kSimplifying.str());
   on_kernels(infer_alignment);
+  on_kernels(share_reciprocals);
   run(kUnrolling);
   llvm::for_each(last, on_kernels);
 }

@@ -37,6 +37,9 @@ class CodeModule {
 // Runs before loops are unrolled with a remainder too, since that hides what their counters are multiples of.
 KernelPass infer_alignment;
 
+// Takes the dear half of a division out of the loops that do not change its divisor.
+KernelPass share_reciprocals;
+
 // Merges a thread's neighbouring accesses, once LLVM has unrolled the loops around them. It leaves relaxed
 // atomic stores disguised as plain ones, and the back end must spell them out.
 KernelPass widen_accesses;

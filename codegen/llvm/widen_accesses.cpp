@@ -2,7 +2,6 @@
 //
 // LLVM's vectorizer fills the gaps of a run of loads, and extends three neighbours to four, since an aligned
 // access cannot fault. It masks the lanes that it adds, but the GPU reads them all the same.
-#include <llvm/Analysis/ScalarEvolution.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
@@ -14,6 +13,7 @@
 #include <utility>
 
 #include "codegen/analysis/boxes.h"
+#include "codegen/llvm/alignment.h"
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/module.h"
 
@@ -140,23 +140,17 @@ void record_footprint(Emitter& e, const Op& storage, llvm::MDNode* scope) {
                                              llvm::ValueAsMetadata::get(e.getInt1(footprint.is_dense))}));
 }
 
-// Scalar evolution sees through loops and long sums, where LLVM's own inference stops.
-void infer_alignment(llvm::Function& function, llvm::FunctionAnalysisManager& analyses) {
-  llvm::ScalarEvolution& evolution = analyses.getResult<llvm::ScalarEvolutionAnalysis>(function);
-  for (llvm::Instruction& access : llvm::instructions(function)) {
-    Value* address = llvm::getLoadStorePointerOperand(&access);
-    if (address == nullptr) continue;
-    const uint32_t zeros = evolution.getMinTrailingZeros(evolution.getSCEV(address));
-    const llvm::Align alignment(uint64_t{1} << std::min(zeros, llvm::Log2_32(kWideAccessBytes)));
-    llvm::setLoadStoreAlignment(&access, std::max(llvm::getLoadStoreAlignment(&access), alignment));
-  }
-}
-
 void widen_accesses(llvm::Function& function, llvm::FunctionAnalysisManager& analyses) {
   infer_alignment(function, analyses);
   disguise_relaxed_stores(function);
-  llvm::LoadStoreVectorizerPass().run(function, analyses);
-  analyses.invalidate(function, llvm::PreservedAnalyses::none());
+  // Where two runs of stores alternate and may meet, the first can merge only once the second has.
+  for (int round = 0; round < 2; round++) {
+    ResidueAliases residues(function);
+    analyses.getResult<llvm::AAManager>(function).addAAResult(residues);
+    const bool is_settled = llvm::LoadStoreVectorizerPass().run(function, analyses).areAllPreserved();
+    analyses.clear(function, function.getName());  // The aliases among them, which refer to `residues`.
+    if (is_settled) break;
+  }
   for (llvm::Instruction* instruction : all<llvm::Instruction>(function)) {
     const std::optional<PartialLoad> load = as_partial_load(*instruction);
     if (load && !stays_inside(*load)) split_load(*load);

@@ -68,7 +68,11 @@ std::map<OpId, SharedMembers> find_members(const Function& kernel) {
       const OpId shared = shared_storage_of(kernel, access.storage);
       if (shared && access.mode == MemoryAccess::Mode::Any) storages[shared].is_exposed = true;
       const bool is_copied_to = op.kind == OpKind::Copy && access.may_write();
-      if (!is_copied_to && op.kind != OpKind::Mma) continue;
+      // What a ring of the compiler's holds for a product is read in the layout of its fragments.
+      const bool is_fetched_ahead = op.kind == OpKind::LoadTile &&
+                                    kernel[access.storage].kind == OpKind::Slot &&
+                                    kernel[shared].info<StorageInfo>().internal;
+      if (!is_copied_to && !is_fetched_ahead && op.kind != OpKind::Mma) continue;
       Member& member = member_of(access.array);
       member.is_wanted_dense = true;
       if (!is_copied_to) member.swizzle = std::max(member.swizzle, swizzle_for(kernel, kernel[access.array]));

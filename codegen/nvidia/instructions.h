@@ -16,6 +16,8 @@ inline constexpr int kStepBytes = 32;
 inline constexpr int kMatrixLines = 8;
 inline constexpr int kLanesInLine = 4;
 
+inline constexpr int kLeastAsyncBytes = 4;  // Of a cp.async.
+
 inline constexpr std::array kSwizzleBytes = {128, 64, 32};  // Of a panel's row, the widest first.
 
 inline bool has_try_wait(const Target& target) { return target.capability >= 90; }

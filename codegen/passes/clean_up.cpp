@@ -7,8 +7,11 @@
 namespace safecuda::codegen {
 namespace {
 
-bool is_only_a_value(const Backend& backend, const Op& op) {
-  if (op.kind == OpKind::Machine) return backend.is_removable(op);
+bool is_only_a_value(const Lowering& lowering, const Op& op) {
+  if (op.kind == OpKind::Machine) return lowering.backend.is_removable(op);
+  if (op.kind == OpKind::Map) return only_computes(lowering.kernel, op);
+  if (op.kind == OpKind::LoadTile || op.kind == OpKind::Gather || is_of(op.kind, OpClass::TileMove))
+    return true;
   return effect_of(op.kind) == Effect::Pure || op.kind == OpKind::Get || op.kind == OpKind::Var ||
          op.kind == OpKind::Box;
 }
@@ -29,8 +32,7 @@ void drop_markers(const Lowering& lowering) {
 }
 
 void remove_dead_code(const Lowering& lowering) {
-  erase_unused(lowering.kernel,
-               [&](OpId id) { return is_only_a_value(lowering.backend, lowering.kernel[id]); });
+  erase_unused(lowering.kernel, [&](OpId id) { return is_only_a_value(lowering, lowering.kernel[id]); });
 }
 
 }  // namespace safecuda::codegen

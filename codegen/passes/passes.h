@@ -19,9 +19,18 @@ void place_shared_memory(const Lowering& lowering);
 // Writes the zeros that shared memory starts with. The checker has put the barriers around them.
 void clear_shared(const Lowering& lowering);
 
+// Gives a counted loop a second copy, without the checks that one test before it shows to pass.
+void hoist_checks(const Lowering& lowering);
+
+// Gives a loop over a sparse row a second copy, which loads aligned runs of elements.
+void widen_ragged_loops(const Lowering& lowering);
+
 // Gives a short loop with a guarded tail a second copy, with no guards, for the threads that make every
 // trip. The accesses of that copy are unconditional, so they can merge.
 void split_full_trips(const Lowering& lowering);
+
+// Gives a short loop a second copy for where the sizes in its indices turn out to keep its accesses aligned.
+void split_aligned_runs(const Lowering& lowering);
 
 // Asks for full unrolling where it lets accesses merge, or keeps a local array in registers.
 void choose_unrolling(const Lowering& lowering);

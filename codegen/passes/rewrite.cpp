@@ -64,6 +64,43 @@ void insert_before_each(Function& kernel, Region& region, Operands ops, const In
   insert_before_each(kernel, region, [&](OpId id) { return std::ranges::count(ops, id) != 0; }, write);
 }
 
+void add_predicated(Builder& b, OpId condition, const Region& code) {
+  const auto is_straight = [&](OpId id) {
+    const OpKind kind = b[id].kind;
+    return kind == OpKind::Const || kind == OpKind::Check || kind == OpKind::Var || variable_of(b[id]) ||
+           is_primitive(kind) || is_access(kind);
+  };
+  if (!std::ranges::all_of(code, is_straight)) return b.branch(condition, [&] { b.append(code); });
+  for (const OpId id : code) {
+    Op& op = b[id];
+    b.at(op.span);
+    // The checker's facts held only under the condition.
+    op.exact = false;
+    op.range.reset();
+    if (is_access(op.kind)) guard_of(op) = b.both(guard_of(op), condition);
+    if (op.kind == OpKind::Check)
+      op.operands.front() = b.either(obligation_parts(op).condition, b.negation(condition));
+    if (op.kind == OpKind::Set)
+      op.operands.back() = b.select(condition, set_parts(op).value, b.get(variable_of(op)));
+    b.append({id});
+  }
+}
+
+// A collective must stay in one place, and a local array in memory would take its bytes twice.
+bool can_copy_loop(const Function& kernel, OpId loop) {
+  constexpr int kMaxCopiedOps = 400;
+  int count = 0;
+  return !contains(kernel, kernel[loop].body(), [&](OpId id) {
+    const Op& op = kernel[id];
+    const auto* invoke = std::get_if<InvokeInfo>(&op.attribute);
+    const bool is_alone =
+        invoke != nullptr && invoke->unit == Unit::Thread && invoke->size == 1 && invoke->team == 0;
+    return ++count > kMaxCopiedOps || (effect_of(op.kind) == Effect::Collective && !is_alone) ||
+           op.kind == OpKind::Asm ||
+           (op.kind == OpKind::Local && op.info<StorageInfo>().bytes > kMaxBytesInRegisters);
+  });
+}
+
 size_t position_of(const Region& region, OpId op) { return std::ranges::find(region, op) - region.begin(); }
 
 }  // namespace safecuda::codegen

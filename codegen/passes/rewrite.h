@@ -24,6 +24,13 @@ void insert_at(Function& kernel, Region& region, size_t position, Span span, con
 void insert_before_each(Function& kernel, Region& region, const OpTest& test, const Insertion& write);
 void insert_before_each(Function& kernel, Region& region, Operands ops, const Insertion& write);
 
+// Appends code that takes effect only if the condition holds. Straight code gets no branch, so its loads can
+// be in flight with those around it.
+void add_predicated(Builder& b, OpId condition, const Region& code);
+
+// Whether the loop is small, and may stand on both sides of a branch that threads take differently.
+bool can_copy_loop(const Function& kernel, OpId loop);
+
 size_t position_of(const Region& region, OpId op);
 
 }  // namespace safecuda::codegen

@@ -33,12 +33,12 @@ void write_zeros(const Backend& backend, Builder& b, OpId storage, const ThreadG
 
 void place_shared_memory(const Lowering& lowering) {
   Function& kernel = lowering.kernel;
-  const std::unordered_set<OpId> ordering =
-      lay_out_lowered_shared_memory(kernel, lowering.target, lowering.diagnostics);
-  const bool needs_fence = lowering.backend.needs_shared_fences(kernel);
+  const Orderings ordering = lay_out_lowered_shared_memory(kernel, lowering.target, lowering.diagnostics);
+  const std::set<OpId> fenced = lowering.backend.fenced_storages(kernel);
   rewrite_ops(kernel, [&](Builder& b, OpId id, const ThreadGroup& group) {
     if (ordering.contains(id)) {
-      if (needs_fence) lowering.backend.add_shared_fence(b);
+      if (std::ranges::any_of(ordering.at(id), [&](OpId storage) { return fenced.contains(storage); }))
+        lowering.backend.add_shared_fence(b);
       if (kernel[id].kind == OpKind::Gap) add_barrier(b, group);
     }
     return kernel[id].kind == OpKind::Gap ? OpId{} : id;
@@ -51,7 +51,7 @@ void clear_shared(const Lowering& lowering) {
     return op.kind == OpKind::Shared && op.info<StorageInfo>().start == Start::Zero;
   };
   if (std::ranges::none_of(kernel.ops, is_cleared)) return;
-  const bool needs_fence = lowering.backend.needs_shared_fences(kernel);
+  const bool needs_fence = !lowering.backend.fenced_storages(kernel).empty();
   rewrite_ops(kernel, [&](Builder& b, OpId id, const ThreadGroup& group) {
     if (!is_cleared(kernel[id])) return id;
     const OpId storage = b.add(OpKind::Shared, Type::Void, {}, kernel[id].attribute);

@@ -101,6 +101,17 @@ inline Access add_plain_access(Builder& b, OpId array, Registers coordinates) {
   return {array, b.boolean(true), std::move(coordinates)};
 }
 
+// Whether an access lies inside its Array.
+inline OpId add_is_inside(Builder& b, const AccessParts& access) {
+  OpId holds = b.boolean(true);
+  for (size_t d = 0; d < access.coordinates.size(); d++) {
+    holds = b.both(holds, b.binary(OpKind::Le, b.i64(0), access.coordinates[d]));
+    holds =
+        b.both(holds, b.binary(OpKind::Lt, access.coordinates[d], array_parts(b[access.array]).extents[d]));
+  }
+  return holds;
+}
+
 // A Box's guard, and that its origin is within bounds in the dimensions that it does not span.
 inline OpId add_outer_guard(Builder& b, const Op& box) {
   const BoxParts parts = box_parts(b.function(), box);
@@ -112,6 +123,39 @@ inline OpId add_outer_guard(Builder& b, const Op& box) {
       guard = b.both(guard, b.binary(OpKind::Lt, parts.origin[d], parts.high[d]));
   }
   return guard;
+}
+
+// An I64 that is the origin wherever that is near any array. Differences from it cannot wrap.
+inline OpId tame_origin(Builder& b, OpId origin) {
+  constexpr int64_t kFarthest = int64_t{1} << 62;
+  const Op& op = b[origin];
+  const Type from = op.kind == OpKind::Convert ? b[op.operand()].type : Type::Void;
+  const bool is_narrow = is_integer(from) && size_of(from) < 8;
+  const bool is_near = op.range && op.range->low >= -kFarthest && op.range->high <= kFarthest;
+  return is_narrow || is_near ? origin : add_clamp(b, origin, -kFarthest, kFarthest);
+}
+
+// The element of a Box that one register of each tile of offsets names, under a guard that it is inside too.
+inline Access add_indexed_access(Builder& b, const Op& box, OpId guard, std::span<const Registers> offsets,
+                                 int number) {
+  const BoxParts parts = box_parts(b.function(), box);
+  const size_t outer = parts.origin.size() - offsets.size();
+  Access access{parts.array, guard, {parts.origin.begin(), parts.origin.end() - std::ssize(offsets)}};
+  for (size_t d = outer; d < parts.origin.size(); d++) {
+    const OpId origin = tame_origin(b, parts.origin[d]);
+    const OpId offset = offsets[d - outer][number];
+    const OpId above = b.binary(OpKind::Le, b.binary(OpKind::Sub, parts.low[d], origin), offset);
+    const OpId below = b.binary(OpKind::Lt, offset, b.binary(OpKind::Sub, parts.high[d], origin));
+    access.guard = b.both(access.guard, b.both(above, below));
+    // An unsigned word takes fewer instructions to multiply by a pitch.
+    const ArrayParts array = array_parts(b[parts.array]);
+    const std::optional<Range> extent = b[array.extents[d]].range;
+    const bool is_word = !b.constant_of(array.strides[d]) && extent && extent->high <= max_of(Type::U32);
+    const OpId coordinate = b.plus(origin, offset);
+    access.coordinates.push_back(is_word ? b.convert(b.convert(coordinate, Type::U32), Type::I64)
+                                         : coordinate);
+  }
+  return access;
 }
 
 // A variable for each register.

@@ -79,15 +79,36 @@ OpId fold(Function& kernel, OpId id) {
 
 using Available = std::map<ValueKey, OpId>;
 
+// A Check of what an earlier one has checked is never a thread's first failure, so it would report nothing.
+std::optional<ValueKey> key_of(const Op& op) {
+  if (op.kind == OpKind::Check)
+    return value_key({.kind = op.kind, .operands = {obligation_parts(op).condition}});
+  const bool is_value =
+      op.kind == OpKind::Const || is_of(op.kind, OpClass::Position) || is_primitive(op.kind);
+  return is_value ? std::optional(value_key(op)) : std::nullopt;
+}
+
+// Each parameter computes its own extents in the setup, which stays as it is.
+Replacements repeated_in_setup(const Function& kernel) {
+  Available available;
+  Replacements replacements;
+  for (const OpId id : kernel.setup) {
+    Op op = kernel[id];
+    replace_operands(op, replacements);
+    const std::optional<ValueKey> key = key_of(op);
+    if (key && !available.emplace(*key, id).second) replacements.emplace(id, available.at(*key));
+  }
+  return replacements;
+}
+
 void number_values(Function& kernel, Region& region, Available& available, Replacements& replacements) {
   std::vector<Available::iterator> added;
   for (const OpId id : std::exchange(region, {})) {
     Op& op = kernel[id];
     replace_operands(op, replacements);
     OpId value = fold(kernel, id);
-    if (value == id &&
-        (op.kind == OpKind::Const || is_of(op.kind, OpClass::Position) || is_primitive(op.kind))) {
-      const auto [place, is_new] = available.emplace(value_key(op), id);
+    if (const std::optional<ValueKey> key = value == id ? key_of(op) : std::nullopt) {
+      const auto [place, is_new] = available.emplace(*key, id);
       if (is_new) added.push_back(place);
       value = place->second;
     }
@@ -106,7 +127,7 @@ void number_values(Function& kernel, Region& region, Available& available, Repla
 void simplify(const Lowering& lowering) {
   forward_variables(lowering.kernel);
   Available available;
-  Replacements replacements;
+  Replacements replacements = repeated_in_setup(lowering.kernel);
   number_values(lowering.kernel, lowering.kernel.body, available, replacements);
 }
 

@@ -7,6 +7,7 @@
 #include "codegen/passes/rewrite.h"
 #include "codegen/passes/scratch.h"
 #include "codegen/passes/shorthand.h"
+#include "codegen/products/loads.h"
 #include "codegen/products/products.h"
 
 namespace safecuda::codegen {
@@ -80,20 +81,41 @@ class Stager {
     return stop != rest.end() && !contains(kernel_, Operands(rest.begin(), stop), interferes);
   }
 
+  // The load that a Copy can make where the tile stands, if any.
+  OpId copied_for(OpId tile) const {
+    OpId load = tile;
+    while (keeps_rows(kernel_, kernel_[load])) load = kernel_[load].operand();
+    return can_be_copied(kernel_, kernel_[load]) && (load == tile || may_postpone(load, tile)) ? load
+                                                                                               : OpId{};
+  }
+
+  // Whether each element is computed from what any thread can read as well as another.
+  bool suits_any_layout(OpId tile, const ThreadGroup& group) const {
+    const Op& op = kernel_[tile];
+    if (element_count(op.shape) <= group.threads || is_in_shared_memory(kernel_, op)) return true;
+    return (op.kind == OpKind::Map || op.kind == OpKind::Broadcast || op.kind == OpKind::Permute) &&
+           std::ranges::all_of(op.operands, [&](OpId operand) { return suits_any_layout(operand, group); });
+  }
+
   void choose(OpId id, int side, const ThreadGroup& group) {
     Op& mma = kernel_[id];
     OpId& operand = mma.operands[side];
     if (!kernel_[operand].is_tile()) return;
     const auto [source, is_transposed] = source_of(kernel_, operand);
     const Op& tile = kernel_[source];
-    const Provenance provenance{.is_loaded = tile.kind == OpKind::LoadTile,
+    const Provenance provenance{.is_loaded = tile.kind == OpKind::LoadTile || copied_for(source),
                                 .is_reused = nesting_.loops(source).size() < nesting_.loops(id).size(),
-                                .is_sum = !is_transposed && sums_.contains(source)};
+                                .is_sum = !is_transposed && sums_.contains(source),
+                                .is_unpacked = tile.kind == OpKind::Map && suits_any_layout(source, group)};
     const bool is_there = is_in_shared_memory(kernel_, tile) && may_postpone(source, id);
     const bool may_stage = !lowering_.is_short_of_memory() && group.threads > 1;
     if (!is_there && !(may_stage && products_.engine_of(id).wants_staged(id, side, provenance))) return;
     for (OpId step = operand; step != source; step = kernel_[step].operand()) bypassed_.insert(step);
     if (provenance.is_loaded) bypassed_.insert(source);
+    if (const OpId load = copied_for(source)) {
+      copied_[source] = load;
+      for (OpId step = source; step != load;) bypassed_.insert(step = kernel_[step].operand());
+    }
     operand = is_there ? tile_access_parts(kernel_, tile).box : source;
     (side == 0 ? mma.info<MmaInfo>().a_transposed : mma.info<MmaInfo>().b_transposed) = is_transposed;
     if (is_there) return;
@@ -107,18 +129,13 @@ class Stager {
   }
 
   void fill(Builder& b, OpId box, OpId id) const {
-    const Op& tile = kernel_[id];
-    const auto [from, padding, offsets] =
-        tile.kind == OpKind::LoadTile ? tile_access_parts(kernel_, tile) : TileAccessParts{};
-    const bool is_plain_load = from && constant_of(kernel_, padding) == Scalar{tile.type, 0} &&
-                               kernel_[storage_under(kernel_, from)].kind == OpKind::Buffer;
-    if (!is_plain_load) {
+    const auto load = copied_.find(id);
+    if (load == copied_.end()) {
       b.add(OpKind::StoreTile, Type::Void, {box, id}, AccessInfo{});
       return;
     }
-    const auto& access = tile.info<AccessInfo>();
-    b.add(OpKind::Copy, Type::Void, {box, from},
-          CopyInfo{.view = access.view, .unsafe = access.unsafe, .streaming = access.streaming});
+    const TileAccessParts parts = tile_access_parts(kernel_, kernel_[load->second]);
+    add_copy_for(b, kernel_[load->second], box, parts.box, parts.offsets);
   }
 
   void rewrite(Region& region, const ThreadGroup& group) {
@@ -156,6 +173,7 @@ class Stager {
   std::set<std::pair<OpId, int>> staged_;  // Mmas and their operands.
   std::map<OpId, std::set<OpId>> before_mma_;
   std::unordered_set<OpId> after_source_;
+  Replacements copied_;                // The loads behind some of the staged tiles.
   Replacements lasting_;               // The Boxes of those.
   std::unordered_set<OpId> bypassed_;  // Loads and Permutes that an Mma no longer uses.
 };

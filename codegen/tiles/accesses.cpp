@@ -1,26 +1,11 @@
 #include <algorithm>
+#include <numeric>
 
 #include "codegen/passes/shorthand.h"
 #include "codegen/tiles/operations.h"
 
 namespace safecuda::codegen {
 namespace {
-
-// An origin this far out is outside every array, and differences from it cannot wrap.
-constexpr int64_t kFarthestOrigin = int64_t{1} << 62;
-
-OpId tame_origin(ThreadCode& code, OpId origin) {
-  const Op& op = code[origin];
-  const Type from = op.kind == OpKind::Convert ? code[op.operand()].type : Type::Void;
-  const bool is_narrow = is_integer(from) && size_of(from) < 8;
-  const bool is_near = op.range && op.range->low >= -kFarthestOrigin && op.range->high <= kFarthestOrigin;
-  return is_narrow || is_near ? origin : add_clamp(code, origin, -kFarthestOrigin, kFarthestOrigin);
-}
-
-void add_atomic(ThreadCode& code, const Access& access, OpId value, const AccessInfo& info) {
-  const Type type = info.atomic == AtomicKind::Store ? Type::Void : code[value].type;
-  code.add(OpKind::Atomic, type, access.operands({&value, 1}), info);
-}
 
 using Run = std::vector<int>;  // The numbers of its registers.
 
@@ -182,10 +167,15 @@ class Placement {
 }  // namespace
 
 int widest_tile_run(const Lowering& lowering, const Op& access) {
-  if (access.kind == OpKind::AtomicTile) return 1;
-  const Op& box = box_of(lowering.kernel, access);
+  const Function& kernel = lowering.kernel;
+  const Op& box = box_of(kernel, access);
   // No run is part padding.
-  return std::min(widest_run(lowering.kernel, lowering.variant, box), box.shape.back() & -box.shape.back());
+  const int run = is_of(access.kind, OpClass::BoxAccess)
+                      ? std::gcd(widest_run(kernel, lowering.variant, box), box.shape.back())
+                      : access.info<AccessInfo>().run;
+  if (traits_of(access.kind).memory != Memory::Updates) return run;
+  return std::min(run, lowering.backend.widest_update(lowering, box_parts(kernel, box).array,
+                                                      access.info<AccessInfo>().atomic));
 }
 
 // Nothing here computes with what a wide load gives, so the loads of this tile and the next are in flight
@@ -226,16 +216,13 @@ Registers load_tile(ThreadCode& code, const Op& load, const Tile& tile) {
 
 void store_tile(ThreadCode& code, const Op& store, const Tile& tile) {
   Placement placement(code, store, tile);
-  const auto& info = store.info<AccessInfo>();
   const auto whole = [&](size_t i, OpId guard) {
     if (code.is(guard, false)) return;
     const Run& run = placement.runs()[i];
-    const Access access = placement.access_of(run[0], guard);
-    if (store.kind == OpKind::AtomicTile) return add_atomic(code, access, tile.registers[run[0]], info);
-    code.store(access, pick(tile.registers, run), info);
+    code.write(store, placement.access_of(run[0], guard), pick(tile.registers, run));
   };
   const auto write_one = [&](const Access& access, OpId value) {
-    code.store(access, {&value, 1}, info);
+    code.write(store, access, {&value, 1});
     return value;
   };
   placement.for_each_run(whole, [&](size_t i) {
@@ -243,38 +230,6 @@ void store_tile(ThreadCode& code, const Op& store, const Tile& tile) {
     placement.rotate(run, add_variables(code, code.pack(pick(tile.registers, run), placement.each())),
                      write_one);
   });
-}
-
-Registers access_at_offsets(ThreadCode& code, const Op& op, const Tile& tile,
-                            std::span<const Registers> offsets) {
-  const Op& box = box_of(code.function(), op);
-  const BoxParts parts = box_parts(code.function(), box);
-  const size_t outer = parts.origin.size() - offsets.size();
-  OpId guard = add_outer_guard(code, box);
-  if (op.kind != OpKind::Gather) guard = code.both(guard, code.is_first_copy(tile.layout.threads));
-  std::vector<Access> accesses;
-  for (const Point& point : tile.points()) {
-    Access access{parts.array,
-                  code.both(guard, code.is_inside(tile, point)),
-                  {parts.origin.begin(), parts.origin.end() - std::ssize(offsets)}};
-    for (size_t d = outer; d < parts.origin.size(); d++) {
-      const OpId origin = tame_origin(code, parts.origin[d]);
-      const OpId offset = offsets[d - outer][accesses.size()];
-      const OpId above = code.binary(OpKind::Le, code.binary(OpKind::Sub, parts.low[d], origin), offset);
-      const OpId below = code.binary(OpKind::Lt, offset, code.binary(OpKind::Sub, parts.high[d], origin));
-      access.guard = code.both(access.guard, code.both(above, below));
-      access.coordinates.push_back(code.plus(origin, offset));
-    }
-    accesses.push_back(std::move(access));
-  }
-  const auto& info = op.info<AccessInfo>();
-  Registers loaded;
-  for (size_t i = 0; i < accesses.size(); i++) {
-    if (op.kind == OpKind::Gather) loaded.push_back(code.load(accesses[i], 1, info).front());
-    if (op.kind == OpKind::Scatter) code.store(accesses[i], {&tile.registers[i], 1}, info);
-    if (op.kind == OpKind::AtomicScatter) add_atomic(code, accesses[i], tile.registers[i], info);
-  }
-  return loaded;
 }
 
 }  // namespace safecuda::codegen

@@ -24,6 +24,8 @@ namespace {
 constexpr int kMostRemade = 24;
 constexpr int kLeastStoreBytes = 8;
 
+bool is_load(const Op& op) { return op.kind == OpKind::LoadTile || op.kind == OpKind::Gather; }
+
 class Assigner {
  public:
   explicit Assigner(const Lowering& lowering)
@@ -67,12 +69,11 @@ class Assigner {
     const std::vector<OpId> tiles = tiles_of(op);
     if (!op.is_tile() && tiles.empty()) return;
     Node made{group};
-    made.is_remade =
-        op.kind == OpKind::Map ? only_computes(kernel_, op)
-        : op.kind == OpKind::LoadTile
-            ? element_count(op.shape) <= group.threads
-            : op.kind == OpKind::Permute || op.kind == OpKind::Reshape || op.kind == OpKind::Broadcast;
-    made.has_load = op.kind == OpKind::LoadTile;
+    made.is_remade = op.kind == OpKind::Map ? only_computes(kernel_, op)
+                     : is_load(op)          ? element_count(op.shape) <= group.threads
+                                            : op.kind == OpKind::Permute || op.kind == OpKind::Reshape ||
+                                                  op.kind == OpKind::Broadcast;
+    made.has_load = is_load(op);
     for (const OpId tile : tiles) {
       made.has_load = made.has_load || node(tile).has_load;
       node(tile).users.push_back(id);
@@ -95,6 +96,11 @@ class Assigner {
 
   std::optional<Layout> fixed_operand_layout(OpId id, size_t operand) {
     if (kernel_[id].kind == OpKind::Split) return kernel_[id].info<Layout>();
+    if (const auto* copy = std::get_if<CopyInfo>(&kernel_[id].attribute)) {
+      const Op& tile = kernel_[kernel_[id].operands[operand]];
+      return tile.is_tile() ? std::optional(coalesced_layout(tile.shape, copy->run, node(id).group))
+                            : std::nullopt;
+    }
     const std::optional<ProductLayouts>& mma = node(id).mma;
     if (!mma || !kernel_[kernel_[id].operands[operand]].is_tile()) return std::nullopt;
     return operand == 0 ? mma->a : operand == 1 ? mma->b : mma->accumulator;
@@ -150,8 +156,7 @@ class Assigner {
     std::erase_if(tiles, [&](OpId id) { return !kernel_[id].is_tile() || node(id).is_remade; });
     std::ranges::stable_sort(tiles, std::greater{}, [&](OpId id) {
       const Op& op = kernel_[id];
-      const bool is_load = op.kind == OpKind::LoadTile;
-      return std::tuple(element_count(op.shape), is_load, is_load ? 0 : -std::ssize(op.shape));
+      return std::tuple(element_count(op.shape), is_load(op), is_load(op) ? 0 : -std::ssize(op.shape));
     });
     for (const OpId id : tiles) {
       if (!node(id).layout) offer(id, best_layout(id));
@@ -185,37 +190,41 @@ class Assigner {
       const Op& op = kernel_[id];
       if (op.kind == OpKind::Reduce || op.kind == OpKind::Scan) folded |= folded_axes(kernel_, op);
       widest = std::max(widest, unpacked_run(kernel_, op, node(id).has_load));
-      if (is_of(op.kind, OpClass::IndexedAccess)) widest = std::max(widest, 1);
-      if (!is_of(op.kind, OpClass::BoxAccess)) continue;
+      if (!is_tile_access(op.kind)) continue;
       const int run = widest_tile_run(lowering_, op);
       widest = std::max(widest, run);
-      if (op.kind != OpKind::LoadTile && run > 1) stored = std::min(stored, run);
+      if (!is_load(op) && run > 1) stored = std::min(stored, run);
     }
     if (widest == 0) widest = kWideAccessBytes / std::max(kRegisterBytes, size_of(kernel_[tile].type));
     return cheapest_layout(kernel_[tile].shape, std::min(widest, stored), node(tile).group, folded);
   }
 
+  const Shape& shape_moved_by(const Op& access) const {
+    return is_load(access) ? access.shape : kernel_[tile_access_parts(kernel_, access).value].shape;
+  }
+
   // Whether an access in that layout makes good use of the memory that it touches.
   bool suits(const Op& access, const Layout& layout, const ThreadGroup& group) const {
     const Op& box = box_of(kernel_, access);
+    const Shape& shape = shape_moved_by(access);
     const OpKind storage = kernel_[box_parts(kernel_, box).storage].kind;
     const bool is_global = storage == OpKind::Buffer || storage == OpKind::State;
-    if (!is_global || element_count(box.shape) <= 4 * group.threads) return true;
-    const int last = static_cast<int>(box.shape.size()) - 1;
+    if (!is_global || element_count(shape) <= 4 * group.threads) return true;
+    const int last = static_cast<int>(shape.size()) - 1;
     const int element = size_of(array_info(kernel_, box).element);
     const int piece = warp_run_of(layout, last) * element;
     // The cache serves the halves of a sector to two loads, so they may be half as wide as stores.
-    const int share = access.kind == OpKind::LoadTile ? 2 : 1;
+    const int share = is_load(access) ? 2 : 1;
     const bool is_wide = run_of(layout, last) >=
                          std::min(kLeastStoreBytes / share / element, widest_tile_run(lowering_, access));
-    return piece >= std::min(is_wide ? kSectorBytes / share : kLineBytes, box.shape.back() * element);
+    return piece >= std::min(is_wide ? kSectorBytes / share : kLineBytes, shape.back() * element);
   }
 
   // The layout for an access whose tile is in `layout`, or is wanted in it. Any serves if scratch has run
   // out.
   Layout access_layout(const Op& access, const Layout& layout, const ThreadGroup& group) const {
     if (lowering_.is_short_of_memory() || suits(access, layout, group)) return layout;
-    const Shape& shape = box_of(kernel_, access).shape;
+    const Shape& shape = shape_moved_by(access);
     const int widest = widest_tile_run(lowering_, access);
     const int last = static_cast<int>(shape.size()) - 1;
     const Layout traded = with_longer_runs(layout, last, widest, shuffle_width(group));
@@ -231,6 +240,11 @@ class Assigner {
     if ((op.kind == OpKind::Scatter || op.kind == OpKind::AtomicScatter) && !settled.layout)
       settled.layout = current_layout(tile_access_parts(kernel_, op).value);
     if (op.kind == OpKind::Member) return set_layout(id, kernel_[op.operand()].layout);
+    // Offsets are dearer to move than the elements that they name.
+    if (is_of(op.kind, OpClass::IndexedAccess) && op.info<AccessInfo>().run > 1 &&
+        std::ranges::all_of(tile_access_parts(kernel_, op).offsets,
+                            [&](OpId tile) { return node(tile).is_remade; }))
+      settled.layout = access_layout(op, *settled.layout, settled.group);
     if (op.kind == OpKind::Reduce || op.kind == OpKind::Permute) {
       const auto held = std::ranges::find_if(op.operands, [&](OpId tile) { return !node(tile).is_remade; });
       const Layout layout = current_layout(held == op.operands.end() ? op.operand() : *held);
@@ -271,7 +285,7 @@ class Assigner {
     if (const auto found = std::ranges::find_if(wanted.versions, serves); found != wanted.versions.end())
       return *found;
     const bool follows =
-        op.kind != OpKind::LoadTile &&
+        !is_load(op) &&
         (op.operands.empty() || operand_layout(kernel_, op, kernel_[op.operands.front()].shape, layout));
     const bool is_free = wanted.is_remade && (follows || !wanted.has_load);
     Region& place = is_free ? before : wanted.after;
@@ -288,7 +302,7 @@ class Assigner {
 
   OpId new_relayout(OpId tile, Span use) {
     const Op& op = kernel_[tile];
-    const Span span = op.kind == OpKind::Permute || op.kind == OpKind::LoadTile ? op.span : use;
+    const Span span = op.kind == OpKind::Permute || is_load(op) ? op.span : use;
     return kernel_.ops.add(
         {.kind = OpKind::Relayout, .type = op.type, .span = span, .operands = {tile}, .shape = op.shape});
   }

@@ -7,7 +7,7 @@ namespace safecuda::codegen {
 
 // accesses.cpp moves a tile to or from an array.
 
-// The most neighbours that one access of a LoadTile, StoreTile or AtomicTile may take, in any layout.
+// The most neighbours that one access of a tile's may take, in any layout.
 int widest_tile_run(const Lowering& lowering, const Op& access);
 
 // `tile` has no registers yet.
@@ -16,7 +16,8 @@ Registers load_tile(ThreadCode& code, const Op& load, const Tile& tile);
 // For a StoreTile or an AtomicTile.
 void store_tile(ThreadCode& code, const Op& store, const Tile& tile);
 
-// For a Gather, which gives the registers of `tile`, or either scatter. The offsets are in its layout.
+// indexed_accesses.cpp. For a Gather, which gives the registers of `tile`, or either scatter. The offsets are
+// in its layout.
 Registers access_at_offsets(ThreadCode& code, const Op& op, const Tile& tile,
                             std::span<const Registers> offsets);
 

@@ -6,6 +6,7 @@
 #include "codegen/analysis/uses.h"
 #include "codegen/passes/shorthand.h"
 #include "codegen/tiles/low_bits.h"
+#include "codegen/tiles/masks.h"
 #include "ir/evaluate/primitive.h"
 
 namespace safecuda::codegen {
@@ -153,13 +154,6 @@ OpId as_one_map(Function& kernel, OpId tile) {
   return map;
 }
 
-bool only_computes(const Function& kernel, const Op& op) {
-  return std::ranges::all_of(op.body(), [&](OpId id) {
-    const OpKind kind = kernel[id].kind;
-    return is_given(kind) || is_primitive(kind) || is_parameter(kernel[id]) || kind == OpKind::Yield;
-  });
-}
-
 std::optional<OpKind> sole_primitive(const Function& kernel, const Op& fold) {
   const Op& result = kernel[yield_of(kernel, fold.body())];
   const bool is_sole =
@@ -224,6 +218,12 @@ std::vector<Registers> ScalarFunction::compute_together(Arguments values, const 
       share_divisions(code_, values_of(op.left()), values_of(op.right()), results);
     if (op.kind == OpKind::Shr || op.kind == OpKind::And)
       share_low_bits(code_, op, values_of(op.left()), results);
+    if (op.kind == OpKind::Select && is_float(op.type) && size_of(op.type) >= kRegisterBytes) {
+      const SelectParts parts = select_parts(op);
+      results = select_unless_interior(code_, values_of(parts.condition), values_of(parts.then),
+                                       values_of(parts.otherwise));
+      results.resize(wanted.size());
+    }
     Op model = op;
     for (size_t i = 0; i < wanted.size(); i++) {
       if (results[i]) continue;

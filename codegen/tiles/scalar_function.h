@@ -5,9 +5,6 @@
 
 namespace safecuda::codegen {
 
-// Whether the region only computes: it cannot fail, loop or read memory, whatever it is given.
-bool only_computes(const Function& kernel, const Op& op);
-
 // The primitive that is all of a fold's region, if there is one.
 std::optional<OpKind> sole_primitive(const Function& kernel, const Op& fold);
 

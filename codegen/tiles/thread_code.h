@@ -68,6 +68,11 @@ class ThreadCode final : public Builder {
   void store(const Access& first, Operands values, const AccessInfo& info = {}) {
     lowering.backend.store(*this, first, values, info);
   }
+  // For a tile's store or scatter, atomic or not.
+  void write(const Op& op, const Access& first, Operands values) {
+    if (traits_of(op.kind).memory != Memory::Updates) return store(first, values, op.info<AccessInfo>());
+    lowering.backend.update(*this, first, values, op.info<AccessInfo>());
+  }
 
  private:
   struct ThreadOffset {

@@ -66,7 +66,7 @@ Site Assembler::site_of(const Op& op, const ir::MemoryAccess& access) const {
   if (const auto* copy = std::get_if<ir::CopyInfo>(&op.attribute))
     site.watched = access.may_write() || !copy->unsafe;
   if (access.mode != ir::MemoryAccess::Mode::Atomic) return site;
-  const ir::AtomicKind atomic = op.info<ir::AccessInfo>().atomic;
+  const ir::AtomicKind atomic = atomic_kind_of(op);
   const ir::Type type = site.array->element;
   site.kind = atomic == ir::AtomicKind::Load ? AccessKind::AtomicRead : AccessKind::AtomicWrite;
   const bool flushes = atomic == ir::AtomicKind::Add && type == ir::Type::F32 && site.space == Space::Global;

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "emulator/core/run.h"
+#include "ir/effects.h"
 
 namespace safecuda::emulator {
 namespace {
@@ -25,7 +26,7 @@ void narrow_cells(int& shift, uintptr_t multiple) { shift = std::min(shift, std:
 
 bool uses_old_value(const Site& site) {
   if (site.kind != AccessKind::AtomicWrite) return site.kind != AccessKind::Write;
-  const ir::AtomicKind atomic = site.op->info<ir::AccessInfo>().atomic;
+  const ir::AtomicKind atomic = atomic_kind_of(*site.op);
   return atomic != ir::AtomicKind::Store && atomic != ir::AtomicKind::Exchange;
 }
 
@@ -64,6 +65,15 @@ std::string element_of(const Site& site, const Thread& thread) {
 std::string_view verb_of(const Site& site) {
   constexpr std::array kVerbs = {"written", "read", "read atomically", "written atomically"};
   return kVerbs.at(static_cast<size_t>(site.kind));
+}
+
+void write_elements(const Site& site, const std::byte* from, std::byte* to, int bytes) {
+  const ir::Type type = site.array->element;
+  if (site.combine == nullptr) std::copy_n(from, bytes, to);
+  for (int at = 0; site.combine != nullptr && at < bytes; at += ir::size_of(type)) {
+    const Bits next = site.combine(read_element(to + at, type), read_element(from + at, type), 0);
+    std::memcpy(to + at, &next, ir::size_of(type));
+  }
 }
 
 Bits read_element(const std::byte* place, ir::Type type) {

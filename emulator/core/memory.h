@@ -9,6 +9,8 @@ namespace safecuda::emulator {
 std::string element_of(const Site& site, const Thread& thread);
 std::string_view verb_of(const Site& site);  // "written"
 ir::Bits read_element(const std::byte* place, ir::Type type);
+// Copies them, or applies the atomic of the site to each.
+void write_elements(const Site& site, const std::byte* from, std::byte* to, int bytes);
 
 class Memory {
  public:

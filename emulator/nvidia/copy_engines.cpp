@@ -10,9 +10,10 @@ namespace {
 
 constexpr Time kEndOfTime = std::numeric_limits<Time>::max();
 
-void move_pieces(Flight& flight) {
+void move_pieces(Flight& flight, const Site& site) {
   for (const Flight::Piece& piece : flight.pieces) {
-    std::fill(std::copy_n(piece.from, piece.bytes, piece.to), piece.to + piece.size, std::byte{});
+    write_elements(site, piece.from, piece.to, piece.bytes);
+    std::fill(piece.to + piece.bytes, piece.to + piece.size, std::byte{});
   }
   flight.pieces.clear();
 }
@@ -47,7 +48,7 @@ class TensorBox {
   int64_t extent(size_t d) const { return value(site_.dimensions[d].extent); }
   int64_t stride(size_t d) const { return value(site_.dimensions[d].stride); }
   int row_bytes() const { return map_.box.back() * site_.size; }
-  bool stores() const { return site_.kind == AccessKind::Write; }
+  bool stores() const { return site_.kind != AccessKind::Read; }
 
   bool test_map() const {
     const auto expect = [&](bool holds, std::string_view what) {
@@ -143,7 +144,7 @@ void Flights::issue(Chip& chip, const Step& step, Flight flight) {
   }
   if (!chip.run.memory.shadow_of(chip.site(flight.global_site))) flight.stretches = {};
   flight.issued = chip.run.order.tick();
-  if (chip.run.settings.finish == Finish::Early) move_pieces(flight);
+  if (chip.run.settings.finish == Finish::Early) move_pieces(flight, chip.site(flight.global_site));
   flights_.push_back(std::move(flight));
 }
 
@@ -163,7 +164,7 @@ void Flights::finish(Chip& chip, const Block& block, Time time, bool through_bar
   for (; !flights_.empty() && flights_.front().issued < time; flights_.pop_front()) {
     Flight& flight = flights_.front();
     const Thread& thread = block.threads[flight.thread];
-    move_pieces(flight);
+    move_pieces(flight, chip.site(flight.global_site));
     for (const auto& [address, bytes] : flight.stretches) {
       chip.async.test_untouched(chip.site(flight.global_site), address, bytes, flight.issued, thread);
     }

@@ -27,8 +27,8 @@ bool passes_tokens(const Op& op) {
 
 bool is_synchronous(Kind kind) {
   using enum ir::Instruction;
-  return is_among(kind,
-                  {Pack, Unpack, LoadWide, StoreWide, LoadMatrix, StoreMatrix, MmaSync, Elect, Misalignment});
+  return is_among(kind, {Pack, Unpack, LoadWide, StoreWide, AtomicWide, LoadMatrix, StoreMatrix, MmaSync,
+                         Elect, Misalignment, KeepOrder});
 }
 
 }  // namespace
@@ -123,6 +123,8 @@ MachineOp Decoder::decode(Assembler& assembler, const Op& op) {
   MachineOp machine;
   if (kind == LoadWide || kind == StoreWide) {
     machine.access = operands.access(kind == LoadWide ? Mode::Read : Mode::Write, info.count);
+  } else if (kind == AtomicWide) {
+    machine.access = operands.access(Mode::Atomic, info.count);
   } else if (kind == LoadMatrix || kind == StoreMatrix || kind == Descriptor) {
     machine.address = operands.address(kind == StoreMatrix ? AccessKind::Write : AccessKind::Read);
     if (kind == Descriptor) machine.storage = number_described(operands.storage, machine.address);
@@ -136,8 +138,8 @@ MachineOp Decoder::decode(Assembler& assembler, const Op& op) {
     const bool loads = kind == TensorLoad;
     machine.address = operands.address(loads ? AccessKind::Write : AccessKind::Read);
     if (loads) machine.barrier = operands.barrier();
-    machine.access =
-        operands.array(kernel_.plan.tensor_maps.at(info.map).array, loads ? Mode::Read : Mode::Write);
+    const ir::TensorMap& map = kernel_.plan.tensor_maps.at(info.map);
+    machine.access = operands.array(map.array, loads ? Mode::Read : map.adds ? Mode::Atomic : Mode::Write);
   } else if (kind == MmaSync) {
     machine.a = operands.registers(4);
     machine.b = operands.registers(2);

@@ -85,7 +85,8 @@ bool MachineModel::perform(const Step& step) {
     case Pack: repack(step, ir::Type::U32); break;
     case Unpack: repack(step, step.info().element); break;
     case LoadWide:
-    case StoreWide: move_wide(step, instruction == StoreWide); break;
+    case StoreWide:
+    case AtomicWide: move_wide(step, instruction != LoadWide); break;
     case LoadMatrix:
     case StoreMatrix: move_matrices(chip_, step, instruction == StoreMatrix); break;
     case MmaSync: tensor_core_.multiply(step); break;
@@ -107,6 +108,7 @@ bool MachineModel::perform(const Step& step) {
     case FenceProxy: chip_.run.order.pass_proxy_fence(step.block.order, step.thread.id); break;
     case FenceGlobal: chip_.async.pass_global_fence(step.thread); break;
     case ClusterSync: break;  // The decoder has made it a barrier of the core's.
+    case KeepOrder: break;
     case Elect:
       // Not the first lane, on which nothing may count.
       for (Thread& lane : step.threads()) lane.registers[step.op.results] = lane.id % kWarpSize == 1 ? 1 : 0;
@@ -138,7 +140,11 @@ void MachineModel::move_wide(const Step& step, bool stores) {
     chip_.run.memory.record(step.op.access, address, site.size, step.block, step.thread);
     std::byte* const place = chip_.run.memory.space_of(site, step.block, step.thread).data() + address;
     std::memcpy(bytes.data(), place, site.size);
-    if (stores) gather(step, place);
+    if (stores) {
+      decltype(bytes) given{};
+      gather(step, given.data());
+      write_elements(site, given.data(), place, site.size);
+    }
     if (std::memcmp(bytes.data(), place, site.size) != 0) chip_.run.memory.count_change();
   }
   if (!stores) scatter(step, step.info().count, site.array->element, bytes.data());

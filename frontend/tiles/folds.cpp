@@ -1,4 +1,5 @@
 // The tile operations that compute: those that fill a tile, `map`, reductions, scans and `sort`.
+#include "frontend/tiles/bits.h"
 #include "frontend/tiles/elements.h"
 #include "frontend/tiles/values.h"
 #include "frontend/values/arithmetic.h"
@@ -118,7 +119,7 @@ Value sigmoid(Context& cx, const BuiltinCall& call) {
   ir::Builder& ir = cx.ir.at(call.span);
   const OpId power =
       ir.primitive(OpKind::Math, type, {ir.primitive(OpKind::Neg, type, {given})}, ir::MathFunction::Exp);
-  const OpId one = ir.constant(ir::float_scalar(type, 1));
+  const OpId one = float_constant(ir, type, 1);
   return number(cx, ir.convert(ir.binary(OpKind::Div, one, ir.plus(one, power)), result));
 }
 

@@ -181,7 +181,7 @@ Value load_local(Context& cx, const BuiltinCall& call, const Shape& shape, OpId 
 }
 
 Value gather_local(Context& cx, const BuiltinCall& call) {
-  check_far_pairs(cx, call.arguments[0], std::span(call.arguments).subspan(1));
+  check_far_pairs(cx, call.arguments[0], indices_of(call));
   const BoxOperands box = whole_view(cx, call.arguments[0]);
   const auto read = [&](const Arguments& indices) {
     const auto offsets = mapped(indices, [&](const Argument& index) { return coordinate_of(cx, index); });
@@ -234,16 +234,20 @@ Value load_tile(Context& cx, const BuiltinCall& call) {
 }
 
 // The Box of the whole array, and the offsets in it.
-std::vector<OpId> scattered_places(Context& cx, const BuiltinCall& call, const Shape& shape) {
-  const Argument& array = call.arguments[0];
+std::vector<OpId> places_in(Context& cx, const BuiltinCall& call, const Argument& array,
+                            std::span<const Argument> indices, const Shape& shape) {
   const Shape unit(array.value.view().rank(), 1);
   const std::string what = fmt::format("the array of `{}`", call.name);
-  check_far_pairs(cx, array, indices_of(call));
+  check_far_pairs(cx, array, indices);
   std::vector<OpId> operands = {whole_view(cx, array).add(cx, unit, what, call.span)};
   const auto widen = [&](const Arguments& index) { return number(cx, coordinate_of(cx, index[0])); };
-  for (const Argument& index : indices_of(call))
+  for (const Argument& index : indices)
     operands.push_back(by_element(cx, {index}, widen, call.span, shape).scalar());
   return operands;
+}
+
+std::vector<OpId> scattered_places(Context& cx, const BuiltinCall& call, const Shape& shape) {
+  return places_in(cx, call, call.arguments[0], indices_of(call), shape);
 }
 
 Value gather(Context& cx, const BuiltinCall& call) {
@@ -316,13 +320,18 @@ Value copy(Context& cx, const BuiltinCall& call) {
   check_writable(cx, to.value.view(), to.span);
   if (from.value.is_array()) check_plain_access(cx, from.value.view(), from.span);
   const Shape shape = cx.ir[destination].shape;
-  const OpId source = make_box(cx, call, from, std::span(call.arguments).subspan(2), shape);
+  const auto indices = std::span(call.arguments).subspan(2);
+  check_index_count(cx, call, from, indices.size());
+  std::vector<OpId> operands = std::ranges::any_of(indices, &Value::is_tile, &Argument::value)
+                                   ? places_in(cx, call, from, indices, shape)
+                                   : std::vector{make_box(cx, call, from, indices, shape)};
+  operands.insert(operands.begin(), destination);
   const View& view = from.value.view();
   // In a wider group, the race proof sees an overlap.
   if (thread_count(cx).most == 1 && view.arrays() == to.value.view().arrays())
     fail(cx, Code::Race, call.span, "one thread's `copy` needs two different arrays", Fix{"write a loop"});
   const ir::CopyInfo info{view.declared_at, cx.mode.is_unsafe(), view.is_streaming};
-  add_tile_operation(cx, OpKind::Copy, Void, {}, {destination, source}, info, call.span);
+  add_tile_operation(cx, OpKind::Copy, Void, {}, std::move(operands), info, call.span);
   return {};
 }
 

@@ -47,7 +47,8 @@ class TileUses {
   }
 
   void check_use(const ir::Op& user, OpId tile, const Holder& holder) {
-    if (!is_of(user.kind, ir::OpClass::Variable, ir::OpClass::TilePart) && !is_tile_collective(user.kind))
+    if (!is_of(user.kind, ir::OpClass::Variable, ir::OpClass::TilePart) && !is_tile_collective(user.kind) &&
+        user.kind != OpKind::Copy)
       return reject(cx_, Code::Type, user.span, "this takes a thread's own values, and not a tile");
     const Holder* owner = owners_.at(tile);
     const Holder* entered = &holder;

@@ -49,10 +49,8 @@ std::vector<OpId> own_offsets(Context& cx, const Shape& shape, size_t rank, Span
 }
 
 OpId masked_offsets(Context& cx, const Argument& mask, OpId offsets, Span span) {
-  // Its Box lies little more than 2^61 from 0, so this leaves every array, and the sum fits.
-  constexpr int64_t kMaskedOut = -(int64_t{1} << 62);
   const auto choose = [&](const Arguments& x) {
-    return number(cx, cx.ir.select(x[0].value.scalar(), x[1].value.scalar(), cx.ir.i64(kMaskedOut)));
+    return number(cx, cx.ir.select(x[0].value.scalar(), x[1].value.scalar(), cx.ir.i64(ir::kMaskedOut)));
   };
   return by_element(cx, {mask, {tile_value(cx, offsets), span}}, choose, span, cx.ir[offsets].shape).scalar();
 }

@@ -135,7 +135,7 @@ class Placer {
   Placer(Function& function, Reuse reuse, Diagnostics& diagnostics)
       : function_(function), reuse_(reuse), diagnostics_(diagnostics) {}
 
-  std::unordered_set<OpId> lay_out(const Target& target) {
+  Orderings lay_out(const Target& target) {
     const Total total = of_group(function_.body, false);
     function_.plan.budgeted_shared_bytes = total.budgeted.bytes;
     function_.plan.shared_bytes = total.actual.bytes;
@@ -211,13 +211,17 @@ class Placer {
     };
     for (size_t i = 0; i < uses.size(); i++) {
       std::optional<int> conflict;
+      std::vector<OpId> storages = uses[i].total.storages;
       for (size_t j = 0; j < uses.size(); j++) {
         const bool meet = i == j ? uses[i].is_lowerings : reaches(i, j) && reaches(j, i);
-        if (meet) conflict = std::max(conflict, last_conflict(uses[i], uses[j], j < i));
+        const std::optional<int> own = meet ? last_conflict(uses[i], uses[j], j < i) : std::nullopt;
+        if (own) std::ranges::copy(uses[j].total.storages, std::back_inserter(storages));
+        conflict = std::max(conflict, own);
       }
       const Approach& approach = uses[i].approach;
-      if (conflict)
-        ordering_.insert(approach.barrier.time > *conflict ? approach.barrier.op : approach.gap.op);
+      if (!conflict) continue;
+      const OpId point = approach.barrier.time > *conflict ? approach.barrier.op : approach.gap.op;
+      std::ranges::copy(storages, std::back_inserter(ordering_[point]));
     }
   }
 
@@ -307,7 +311,7 @@ class Placer {
   Function& function_;
   Reuse reuse_;
   Diagnostics& diagnostics_;
-  std::unordered_set<OpId> ordering_;
+  Orderings ordering_;
   std::vector<SharedUse> uses_;
 };
 
@@ -331,11 +335,10 @@ std::vector<SharedUse> shared_uses(Function function, const Target& target) {
   return placer.uses();
 }
 
-std::unordered_set<OpId> lay_out_lowered_shared_memory(Function& kernel, const Target& target,
-                                                       Diagnostics& diagnostics) {
+Orderings lay_out_lowered_shared_memory(Function& kernel, const Target& target, Diagnostics& diagnostics) {
   if (!kernel.shared_budget) {
     Diagnostics overruns;
-    std::unordered_set<OpId> ordering = Placer(kernel, Reuse::Sparing, overruns).lay_out(target);
+    Orderings ordering = Placer(kernel, Reuse::Sparing, overruns).lay_out(target);
     if (overruns.error_count() == 0) return ordering;
   }
   return Placer(kernel, Reuse::Ordered, diagnostics).lay_out(target);

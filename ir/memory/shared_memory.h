@@ -4,7 +4,7 @@
 // each Invoke around it.
 #pragma once
 
-#include <unordered_set>
+#include <unordered_map>
 
 #include "ir/function.h"
 #include "target/target.h"
@@ -15,11 +15,13 @@ namespace safecuda::ir {
 // between them, so in unchecked ir nothing is shared.
 void lay_out_shared_memory(Function& function, const Target& target, Diagnostics& diagnostics);
 
-// The same, once lowering has added to it and the checker is gone. Gives the Gaps that must become barriers,
-// and the Barriers that already serve, so that no use meets an earlier one of its bytes. A brief use is kept
-// from its own last iteration too.
-std::unordered_set<OpId> lay_out_lowered_shared_memory(Function& kernel, const Target& target,
-                                                       Diagnostics& diagnostics);
+// The Gaps that must become barriers, and the Barriers that already serve, each with the storages whose uses
+// it parts.
+using Orderings = std::unordered_map<OpId, std::vector<OpId>>;
+
+// The same, once lowering has added to it and the checker is gone. Gives what keeps each use from an earlier
+// one of its bytes. A brief use is kept from its own last iteration too.
+Orderings lay_out_lowered_shared_memory(Function& kernel, const Target& target, Diagnostics& diagnostics);
 
 // A declared budget, and what counts against it.
 struct SharedUse {

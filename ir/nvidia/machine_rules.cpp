@@ -123,8 +123,11 @@ class MachineRules : Subject {
         expect(size_of(info_.element) >= 1 && size_of(info_.element) <= 4,
                "its elements do not make up 4 bytes");
         return take(Type::U32);
+      case AtomicWide:
+        expect(info_.atomic == AtomicKind::Add || info_.atomic == AtomicKind::Store, "it adds or stores");
+        [[fallthrough]];
       case LoadWide:
-      case StoreWide: return take_wide(info_.instruction == StoreWide);
+      case StoreWide: return take_wide(info_.instruction != LoadWide);
       case LoadMatrix:
       case StoreMatrix: return take_matrices(info_.instruction == StoreMatrix);
       case MmaSync: take(Type::U32, 6); return take_accumulators(4);
@@ -158,6 +161,7 @@ class MachineRules : Subject {
       case FenceInit:
       case FenceProxy:
       case FenceGlobal:
+      case KeepOrder:
       case Elect:
       case ClusterSync:
       case TensorCommit:

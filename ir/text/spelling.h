@@ -60,7 +60,7 @@ SAFECUDA_MEMBERS(Named, head);
 SAFECUDA_MEMBERS(StorageInfo, head, bytes, internal, budgeted, offset, start, brief, alignment, padding,
                  table);
 SAFECUDA_MEMBERS(ArrayInfo, head, element, _rank, offset, swizzle);
-SAFECUDA_MEMBERS(AccessInfo, _view, unsafe, streaming, atomic, order);
+SAFECUDA_MEMBERS(AccessInfo, _view, unsafe, streaming, atomic, order, run, is_cut);
 SAFECUDA_MEMBERS(LoopInfo, down, inclusive, counter, unroll, pingpong);
 SAFECUDA_MEMBERS(SharedBudget, head, _span);
 SAFECUDA_MEMBERS(CallInfo, head, shared_budget, checked_alone, has_body, may_diverge);
@@ -82,17 +82,17 @@ SAFECUDA_MEMBERS(MmaInfo, a_transposed, b_transposed, tf32, unsafe);
 SAFECUDA_MEMBERS(Layout, registers, threads);
 SAFECUDA_MEMBERS(PipelineInfo, head, depth, slot_bytes, blocks, may_lag);
 SAFECUDA_MEMBERS(ConsumeInfo, keeps_slot);
-SAFECUDA_MEMBERS(CopyInfo, _view, unsafe, streaming, multicast);
+SAFECUDA_MEMBERS(CopyInfo, _view, unsafe, streaming, multicast, run);
 SAFECUDA_MEMBERS(MachineInfo, head, count, element, other, transposed, other_transposed, streaming, map,
-                 descriptor);
+                 descriptor, atomic);
 SAFECUDA_MEMBERS(Field, head, type, offset);
 SAFECUDA_MEMBERS(Parameter, _name, _span, _type_name, element_bytes, alignment, fields, extents, strides,
                  writable, is_lambda);
 SAFECUDA_MEMBERS(ArrayFact, head, parameter, bounds, text, _span, owner_axes);
-SAFECUDA_MEMBERS(TensorMap, head, box, swizzle);
+SAFECUDA_MEMBERS(TensorMap, head, box, swizzle, adds);
 SAFECUDA_MEMBERS(Plan, _parameters, facts, grid, min_blocks, block_multiple, threads, max_registers,
                  cluster_size, cooperative, state_bytes, budgeted_shared_bytes, shared_bytes, tensor_maps,
-                 reserved_barriers);
+                 reserved_barriers, _shortfalls);
 SAFECUDA_MEMBERS(Function, _kind, head, _name, _span, _room_for_facts, is_private, _plan, shared_budget, _ops,
                  _setup, block_size, _body, _ops_before_rewrite);
 

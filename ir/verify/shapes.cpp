@@ -90,7 +90,15 @@ class ShapeRules : Subject {
   }
 
   void verify_copy() const {
-    expect(is(0, OpKind::Box) && is(1, OpKind::Box) && operand(0).shape == operand(1).shape,
+    expect(count() >= 2 && is(0, OpKind::Box) && is(1, OpKind::Box), "it takes two boxes");
+    const Shape& to = operand(0).shape;
+    const Shape& from = operand(1).shape;
+    if (count() > 2) {
+      return expect(count() == 2 + from.size() && all_are(2, to, Type::I64),
+                    "it takes a tile of offsets for each dimension");
+    }
+    expect(to == from ||
+               (to.size() == 2 && to.back() == from.back() && element_count(to) == element_count(from)),
            "it takes two boxes of one shape");
   }
 

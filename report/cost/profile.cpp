@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/nvidia/machine.h"
+#include "report/cost/emitted_widths.h"
 #include "report/cost/traffic.h"
 
 namespace safecuda::report {
@@ -182,11 +183,18 @@ class Meter final : public Observer {
       touch.bytes = op.info<MachineInfo>().count * (copies ? 1 : touch.bytes);
     } else {
       const bool is_plain = parts.mode != MemoryAccess::Mode::Atomic;
-      touch.merges = (is_plain || action == Action::Store) && !is_guarded;
+      if (is_plain || (action == Action::Store && !is_guarded))
+        touch.merged_bytes = emitted_width(id, action);
       touch.is_reusable = is_plain && access.data.empty();
       touch.serializes = action == Action::Atomic && !is_increment(op, parts);
     }
-    if (is_guarded && op.kind != OpKind::Machine) traffic_.flush();
+    // The accesses under one guard have a branch of their own.
+    const OpId guard = is_guarded && op.kind != OpKind::Machine ? parts.guard : OpId{};
+    if (guard != guard_ || (guard && id == first_guarded_)) {
+      traffic_.flush();
+      guard_ = guard;
+      first_guarded_ = id;
+    }
     if (access.space == Space::Global && !sampler_.is_repeat()) count_instructions(kAddressInstructions);
     const bool is_far = traffic_.add(std::move(touch));
     if (copies)
@@ -212,7 +220,8 @@ class Meter final : public Observer {
     } else if (instruction == StoreMatrix) {
       count_by_address(id, Action::Store, "stmatrix", kWideAccessBytes, info.count * kMatrixRows);
     } else if (instruction == TensorLoad || instruction == TensorStore) {
-      count_box(id, op, instruction == TensorLoad ? Action::Load : Action::Store);
+      const Action writes = kernel_.plan.tensor_maps[info.map].adds ? Action::Atomic : Action::Store;
+      count_box(id, op, instruction == TensorLoad ? Action::Load : writes);
     } else if (instruction == MmaSync || instruction == Wgmma) {
       // A warp's share of either has 16 rows.
       const double products = 16.0 * (instruction == Wgmma ? info.count : 8) * kMmaDepthBytes;
@@ -263,6 +272,14 @@ class Meter final : public Observer {
     });
   }
 
+  int emitted_width(OpId id, Action action) {
+    const auto [known, is_new] = emitted_widths_.try_emplace(id, kWideAccessBytes);
+    if (!is_new || !kernel_[id].span.file) return known->second;
+    const Position position = sources_.position(kernel_[id].span);
+    return known->second = emitted_.at(position.line, position.column, action == Action::Store)
+                               .value_or(kWideAccessBytes);
+  }
+
   size_t site_of(OpId id, const std::string& array, OpId root, Action action, std::string_view engine) {
     const auto [known, is_new_op] = sites_of_ops_.try_emplace({id, action});
     if (!is_new_op) return known->second;
@@ -271,6 +288,11 @@ class Meter final : public Observer {
                   .space = kernel_[root].kind == OpKind::Shared ? Space::Shared : Space::Global,
                   .action = action,
                   .engine = engine};
+    for (const Shortfall& shortfall : kernel_.plan.shortfalls) {
+      if (shortfall.span == access.span && access.space == Space::Global &&
+          std::ranges::count(access.missed, shortfall.reason) == 0)
+        access.missed.push_back(shortfall.reason);
+    }
     for (const OpId scope : sampler_.scopes()) {
       if (kernel_[scope].kind != OpKind::Call || !is_in_library(access.span, sources_)) continue;
       if (!is_in_library(kernel_[scope].span, sources_)) access.caller = kernel_[scope].span;
@@ -301,6 +323,10 @@ class Meter final : public Observer {
   Profile profile_;
   Work& work_ = profile_.work;
   Traffic traffic_;
+  EmittedWidths emitted_{sampler_.subject().ptx};
+  std::map<OpId, int> emitted_widths_;
+  OpId guard_;          // Of the latest access,
+  OpId first_guarded_;  // and the first of those in a row that had it.
 
   std::map<std::tuple<Span, Span, std::string, Action, std::string_view>, size_t> sites_;
   std::map<std::pair<OpId, Action>, size_t> sites_of_ops_;

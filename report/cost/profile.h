@@ -47,6 +47,8 @@ struct Access : Cost {
   std::string_view engine{};  // "cp.async", "TMA", "ldmatrix" or "stmatrix".
   std::string data{};         // An array from whose elements the address is computed.
 
+  std::vector<std::string> missed{};  // Why it did not get a faster way.
+
   std::map<int, double> widths{};  // Requests, by the bytes that each thread moves.
   Geometry geometry{};
   std::vector<Snapshot> snapshots{};

@@ -123,7 +123,7 @@ bool Traffic::add(BlockAccess touch) {
 
   const Bits leader = touch.address[Tally::of(touch.threads).first];
   const bool is_far = access.space == Space::Global && !sectors_.contains(leader / kSectorBytes);
-  const int known = touch.merges ? std::min(1 << std::min(touch.address.known, 8), kWideAccessBytes) : 0;
+  const int known = std::min(1 << std::min(touch.address.known, 8), touch.merged_bytes);
   const int bytes = std::max(touch.bytes, known);
   const Member member{touch.site, bytes == touch.bytes ? 0 : static_cast<int>(leader % bytes), touch.bytes};
   if (bytes > touch.bytes) {

@@ -21,7 +21,7 @@ struct BlockAccess {
   const Lanes* origin = nullptr;  // The address of the array's storage,
   int64_t offset = 0;             // and the array's place in it.
   int bytes = 0;
-  bool merges = false;
+  int merged_bytes = 0;      // The most that it may move together with its neighbours.
   bool may_pair = false;     // See passes_of.
   bool is_reusable = false;  // The same address means the same expression.
   bool serializes = false;   // Threads with one address take turns.

@@ -21,9 +21,7 @@ std::optional<ElementAccess> element_access(const Function& kernel, const Op& op
   if (!access.array || access.box || mode == Mode::Any) return std::nullopt;
   const AccessParts parts =
       access_parts(kernel, {std::ranges::find(op.operands, access.array), op.operands.end()});
-  const auto is_atomic = [&](AtomicKind kind) {
-    return mode == Mode::Atomic && op.info<AccessInfo>().atomic == kind;
-  };
+  const auto is_atomic = [&](AtomicKind kind) { return mode == Mode::Atomic && atomic_kind_of(op) == kind; };
   const Action action = mode == Mode::Read || is_atomic(AtomicKind::Load)     ? Action::Load
                         : mode == Mode::Write || is_atomic(AtomicKind::Store) ? Action::Store
                                                                               : Action::Atomic;
@@ -90,7 +88,7 @@ RegionSummary Flow::survey(OpId id) const {
     summary.memory = true;
     (access->mode == Mode::Write ? stored : loaded).insert(access->root);
     if (access->mode != Mode::Atomic) return;
-    const AtomicKind atomic = op.info<AccessInfo>().atomic;
+    const AtomicKind atomic = atomic_kind_of(op);
     takes |= atomic == AtomicKind::Take;
     summary.waits_on_memory |= atomic == AtomicKind::Load && kernel_[access->root].kind != OpKind::Shared;
   };

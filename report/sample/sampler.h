@@ -35,6 +35,7 @@ struct Subject {
   const ir::Launch& launch;
   ir::AlignmentNeeds aligned{};
   ElementReader read{};
+  std::string_view ptx{};  // If it is at hand.
 };
 
 // A step is one operation in one thread.

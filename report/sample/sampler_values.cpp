@@ -257,11 +257,10 @@ void Sampler::access(OpId id, const Op& op, const ElementAccess& parts) {
   const Lanes address = address_of(parts);
   const Threads touching = where(parts.guard);
   const bool is_atomic = parts.mode == MemoryAccess::Mode::Atomic;
-  if (is_atomic && op.info<AccessInfo>().atomic == AtomicKind::Take &&
-      kernel_[parts.root].kind == OpKind::State)
+  if (is_atomic && atomic_kind_of(op) == AtomicKind::Take && kernel_[parts.root].kind == OpKind::State)
     return take(id, parts, touching);
   const Type type = kernel_[parts.array].info<ArrayInfo>().element;
-  const Evaluator combine = is_atomic ? emulator::arithmetic_of(op.info<AccessInfo>().atomic, type) : nullptr;
+  const Evaluator combine = is_atomic ? emulator::arithmetic_of(atomic_kind_of(op), type) : nullptr;
   const bool is_wide_load = is_instruction(op, Instruction::LoadWide);
   steps_ += tally_.threads * kStepsPerElement;
   compute_each(values_[id.index], [&](int thread) -> Bits {
@@ -274,8 +273,14 @@ void Sampler::access(OpId id, const Op& op, const ElementAccess& parts) {
       return 0;
     }
     const Bits old = load(parts.array, at);
-    if (parts.action != Action::Load)
+    if (op.kind == OpKind::Machine) {
+      for (size_t i = 0; i < parts.values.size(); i++) {
+        const Bits place = at + i * size_of(type);
+        written_[place] = combine(load(parts.array, place), of(parts.values[i])[thread], 0);
+      }
+    } else if (parts.action != Action::Load) {
       written_[at] = combine(old, of(parts.values.front())[thread], of(parts.values.back())[thread]);
+    }
     return old;
   });
 }

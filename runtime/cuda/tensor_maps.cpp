@@ -10,8 +10,12 @@ namespace {
 
 constexpr size_t kMaxEntries = 32;
 
-// Only the size matters to a copy.
-CUtensorMapDataType type_of_size(int bytes) {
+// Only the size matters to a copy. An atomic addition of floats in global memory flushes subnormals.
+CUtensorMapDataType type_for(ir::Type element, bool adds) {
+  if (adds && element == ir::Type::F32) return CU_TENSOR_MAP_DATA_TYPE_FLOAT32_FTZ;
+  if (adds)
+    return element == ir::Type::F16 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+  const int bytes = size_of(element);
   if (bytes <= 2) return bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
   return bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT64;
 }
@@ -39,7 +43,7 @@ void encode_afresh(const ir::Function& kernel, MappedTensor& mapped) {
   std::ranges::reverse_copy(map.box, box.begin());
   constexpr std::array<cuuint32_t, kMaxTensorRank> kSteps = {1, 1, 1, 1, 1};
   check(api().cuTensorMapEncodeTiled(reinterpret_cast<CUtensorMap*>(mapped.encoding.data()),
-                                     type_of_size(size_of(kernel[map.array].info<ir::ArrayInfo>().element)),
+                                     type_for(kernel[map.array].info<ir::ArrayInfo>().element, map.adds),
                                      map.box.size(), tensor.data, tensor.extents.data(), &tensor.strides[1],
                                      box.data(), kSteps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                                      swizzle_of(map.swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,

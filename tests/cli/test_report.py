@@ -374,3 +374,36 @@ def test_a_parameter_may_have_no_fields():
     assert {kernel["entry"] for kernel in kernels(EMPTY, "n=4")} == {"k", "raise"}
     assert safecuda("run", "k.scu", "--kernel=raise", "n=1").stdout == "b = [1]\n"
     assert safecuda("run", "k.scu", "--kernel=k", "n=1", "e=[]").stdout == "b = [1]\n"
+
+
+def test_a_load_says_why_it_got_no_faster_way():
+    kernel = report(ROOT / "tests/cases/speed/load_that_is_not_fetched_ahead.scu")
+    assert [a["missed"] for a in accesses(kernel, "a")] == [
+        ["it is not fetched ahead, since its fill is not 0"]
+    ]
+    assert [a["missed"] for a in accesses(kernel, "b")] == [[]]
+
+
+def test_gathered_rows_say_why_they_miss_tma():
+    kernel = report(
+        ROOT / "tests/cases/speed/gathered_and_scattered_product.scu",
+        "m=64",
+        "k=256",
+        "order=" + str([*range(64)]),
+    )
+    assert [(a["width"], a["missed"]) for a in accesses(kernel, "x")] == [
+        (16, ["it does not go by TMA, since it gathers its rows"])
+    ]
+
+
+def test_no_access_is_wider_than_in_the_ptx():
+    # The two runs of stores might meet, so they stay in order and by element.
+    source = """__global__ void k(const int gap[1], int y[4096]) @ {block == 1, thread == 1} {
+      const int far = clamp(gap[0], 0, 64);
+      for (int j = 0; j < 4; j++) {
+        y[j] = j;
+        y[far + j] = -j;
+      }
+    }"""
+    assert [a["width"] for a in accesses(report(source, "gap=[64]"), "y", "write")] == [4, 4]
+    assert ".v4" not in safecuda("build", "k.scu").stdout

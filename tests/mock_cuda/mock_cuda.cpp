@@ -10,6 +10,7 @@
 #include <cstring>
 #include <list>
 #include <mutex>
+#include <regex>
 #include <span>
 #include <thread>
 #include <utility>
@@ -125,7 +126,12 @@ void find_record(std::string_view ptx, void** parameters) {
   machine.last_record = nullptr;
   const size_t claim = ptx.find("atom.global.cas.b32 old");
   if (claim == std::string_view::npos) return;
-  machine.last_check = std::stoi(&ptx[ptx.find(kClaim, claim) + kClaim.size()]);
+  // The number of a check is in a register, whose last assignment has it as a constant.
+  const size_t name = ptx.find(kClaim, claim) + kClaim.size();
+  const std::string assigned = "\t" + std::string(ptx.substr(name, ptx.find(';', name) - name)) + ",";
+  std::cmatch constant;
+  std::regex_search(&ptx[ptx.rfind(assigned, claim)], constant, std::regex(", ([1-9-][0-9]*)[,;]"));
+  machine.last_check = static_cast<uint32_t>(std::stoll(constant[1]));
   const size_t entry = ptx.find(".entry");
   for (size_t at = ptx.find(".param", entry); at < ptx.find(')', entry); at = ptx.find(".param", at + 1)) {
     void* parameter = *parameters++;

@@ -28,8 +28,8 @@ bool can_multicast(const Analysis& a, const Point& copy, const Access& fill) {
   const ir::Function& function = a.function;
   const ir::OpId ring = function[fill.slot].operand();
   const int blocks = function[ring].info<ir::PipelineInfo>().blocks;
-  if (blocks == 1 || space_of(function, ir::copy_parts(function[copy.op]).from) != OpKind::Buffer)
-    return false;
+  const ir::CopyParts parts = ir::copy_parts(function[copy.op]);
+  if (blocks == 1 || space_of(function, parts.from) != OpKind::Buffer || !parts.offsets.empty()) return false;
   const auto body = std::ranges::find_if(
       a.trace.slot_uses, [&](const SlotUse& use) { return use.ring == ring && use.holds(fill.at); });
   // Code that the race proof leaves out might touch anything.

@@ -4,6 +4,7 @@
 
 #include "codegen/nvidia/barrier_plan.h"
 #include "codegen/nvidia/engines/tensor_cores.h"
+#include "codegen/nvidia/instructions.h"
 #include "codegen/nvidia/pipelines/passes.h"
 #include "codegen/nvidia/ptx/ptx.h"
 #include "codegen/nvidia/swizzle.h"
@@ -57,6 +58,32 @@ class NvidiaBackend final : public Backend {
     b.add(count == 1 ? OpKind::Store : OpKind::Machine, Type::Void, first.operands(values), how);
   }
 
+  void update(Builder& b, const Access& first, Operands values, const AccessInfo& info) const override {
+    if (values.size() > 1) {
+      const MachineInfo how{.instruction = Instruction::AtomicWide,
+                            .count = static_cast<int>(values.size()),
+                            .atomic = info.atomic};
+      add_instruction(b, how, first.operands(values));
+      return;
+    }
+    const Type type = info.atomic == AtomicKind::Store ? Type::Void : b[values.front()].type;
+    b.add(OpKind::Atomic, type, first.operands(values), info);
+  }
+
+  int widest_update(const Lowering& lowering, OpId array, AtomicKind kind) const override {
+    const Type type = lowering.kernel[array].info<ArrayInfo>().element;
+    const int all = kWideAccessBytes / size_of(type);
+    if (kind == AtomicKind::Store) return all;
+    if (kind != AtomicKind::Add ||
+        lowering.kernel[storage_under(lowering.kernel, array)].kind != OpKind::Buffer)
+      return 1;
+    if (!lowering.target.has_wide_additions()) return type == Type::F16 ? 2 : 1;
+    return type == Type::F16 || type == Type::BF16 || type == Type::F32 ? all : 1;
+  }
+
+  void keep_order(Builder& b) const override { issue(b, Instruction::KeepOrder); }
+  int least_copied_bytes() const override { return kLeastAsyncBytes; }
+
   OpId pack(Builder& b, Registers values) const override {
     if (values.size() == 1) return b.primitive(OpKind::BitCast, Type::U32, std::move(values));
     return issue(b, Instruction::Pack, std::move(values)).front();
@@ -72,8 +99,17 @@ class NvidiaBackend final : public Backend {
   }
 
   // TMA and wgmma.
-  bool needs_shared_fences(const Function& kernel) const override {
-    return !kernel.plan.tensor_maps.empty() || uses(kernel, Instruction::Wgmma);
+  std::set<OpId> fenced_storages(const Function& kernel) const override {
+    std::set<OpId> storages;
+    walk(kernel, kernel.body, [&](OpId id) {
+      const Op& op = kernel[id];
+      if (!is_instruction(op, Instruction::TensorLoad) && !is_instruction(op, Instruction::TensorStore) &&
+          !is_instruction(op, Instruction::Descriptor))
+        return;
+      const Op& storage = kernel[op.operands.front()];
+      storages.insert(storage.kind == OpKind::Part ? part_parts(storage).storage : op.operands.front());
+    });
+    return storages;
   }
   void add_shared_fence(Builder& b) const override { issue(b, Instruction::FenceProxy); }
 

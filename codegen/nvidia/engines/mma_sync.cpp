@@ -89,6 +89,8 @@ class MmaSync final : public Engine {
     const FragmentPlan& plan = plans_.at(mma);
     const FragmentFactor& factor = operand == 0 ? plan.a : plan.b;
     if (provenance.is_reused) return !is_cheap_to_hold(plan.layout_of(factor), factor.multiplied);
+    // Where no two warps need one element, none computes it twice.
+    if (provenance.is_unpacked && (operand == 0 ? plan.b : plan.a).ways == 1) return false;
     return provenance.is_loaded || (!plan.is_in_place(operand, provenance) && plan.group.threads > kWarpSize);
   }
 

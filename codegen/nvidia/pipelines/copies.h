@@ -22,6 +22,19 @@ class Clipping {
   Registers end_;
 };
 
+// The one axis but the last along which a shape has rows, or 0 if it has one row. Nothing if there are
+// several.
+inline std::optional<size_t> axis_of_rows(const Shape& shape) {
+  const auto has_rows = [](int extent) { return extent > 1; };
+  const auto leading = std::span(shape).first(shape.size() - 1);
+  if (std::ranges::count_if(leading, has_rows) > 1) return std::nullopt;
+  const auto found = std::ranges::find_if(leading, has_rows);
+  return found == leading.end() ? 0 : found - leading.begin();
+}
+
+// The I32 offsets in a Copy's source, of that shape, for those in its destination.
+Registers offsets_in_source(Builder& b, const Shape& source, Operands offsets);
+
 // Each thread of the group moves runs of neighbours.
 struct RunKind {
   int run = 1;
@@ -52,7 +65,7 @@ bool suits_tensor_load(const Lowering& lowering, const Op& source);
 
 // The number of a map of the box's array in the plan, which gains it if it is new. `piece` spans the last
 // dimensions.
-int tensor_map_of(Function& kernel, const Op& box, const Shape& piece, int swizzle);
+int tensor_map_of(Function& kernel, const Op& box, Shape piece, int swizzle, bool adds = false);
 
 // The I32 coordinates of a box's origin, where any that no array reaches stays out of reach.
 Registers add_tensor_origin(Builder& b, const Op& box);
@@ -66,6 +79,9 @@ struct TensorCopy {
 
 // For a Copy into a slot, whose storage must then have kTensorAlignment.
 std::optional<TensorCopy> plan_tensor_copy(const Lowering& lowering, const Op& copy, int blocks);
+
+// Notes the Shortfall of such a Copy that goes by threads, on a target that has TMA.
+void note_missed_tma(const Lowering& lowering, const Op& copy, const ThreadCopy& plan);
 
 // `barrier` is the address of the mbarrier that counts the bytes.
 void add_tensor_copy(Builder& b, const Op& copy, const TensorCopy& plan, Operands barrier);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "codegen/analysis/uses.h"
 
@@ -13,8 +14,12 @@ class LookAhead {
       : kernel_(kernel), nesting_(nesting), loop_(loop), rule_(kernel[loop]) {}
 
   // Whether it depends only on the trip's number and on what the loop does not change. Where a trip may not
-  // reach the value, `is_certain` is false: then it may read no memory, and loses what the checker learned.
+  // reach the value, `is_certain` is false: then it may read only tiles of whole arrays, and loses what the
+  // checker learned.
   bool can_compute(OpId value, bool is_certain);
+
+  // The loop's loads from which the values are computed, without those that lie behind others.
+  std::set<OpId> loads_behind(std::vector<OpId> values) const;
 
   // Appends, before the loop, the unsigned number of its last trip, which means nothing if it makes none.
   OpId add_last_trip(Builder& b) const;
@@ -29,8 +34,10 @@ class LookAhead {
     Trip(const LookAhead& owner, Builder& b, OpId number, bool is_certain)
         : owner_(owner), b_(b), number_(number), is_certain_(is_certain) {}
     OpId operator()(OpId value);
+    void take_as_known(OpId value, OpId known) { values_[value] = known; }
 
    private:
+    OpId copy_map(OpId map);
     OpId after_steps(OpKind kind, OpId start, OpId step, int extra_steps);
 
     const LookAhead& owner_;
@@ -51,6 +58,7 @@ class LookAhead {
 
   bool is_inside(OpId value) const { return nesting_.is_inside(value, loop_); }
   bool can_read(OpId variable);
+  std::vector<OpId> inputs_of(OpId value) const;
 
   Function& kernel_;
   const Nesting& nesting_;

@@ -6,17 +6,18 @@
 //     consume what is left
 //   }
 #include <algorithm>
-#include <ranges>
+#include <functional>
 #include <utility>
 
 #include "codegen/analysis/integers.h"
 #include "codegen/nvidia/instructions.h"
 #include "codegen/nvidia/pipelines/copies.h"
-#include "codegen/nvidia/pipelines/look_ahead.h"
 #include "codegen/nvidia/pipelines/passes.h"
+#include "codegen/nvidia/pipelines/prefetches.h"
 #include "codegen/passes/passes.h"
 #include "codegen/passes/rewrite.h"
 #include "codegen/passes/scratch.h"
+#include "codegen/products/loads.h"
 
 namespace safecuda::codegen {
 namespace {
@@ -34,12 +35,13 @@ constexpr int64_t kSmallSlotBytes = 16 << 10;
 constexpr int kOtherRegisters = 56;
 constexpr int64_t kOtherSharedBytes = 2 << 10;
 
-// A load that goes through the ring.
-struct Prefetch {
+// A value that is loaded a trip before it is needed, which is `distance` trips before its own.
+struct EarlyLoad {
   OpId load;
-  std::vector<std::pair<OpId, bool>> conditions;  // Of the Ifs around it, with the value that leads to it.
-  bool is_certain = true;                         // Every trip of the count makes it.
-  int64_t offset = 0;                             // In the slot.
+  bool is_certain = true;
+  int distance = 0;
+  OpId variable{};
+  OpId present{};  // Its value in this trip of the loop.
 };
 
 class LoopPipeliner {
@@ -48,14 +50,26 @@ class LoopPipeliner {
       : lowering_(lowering), users_(users), loop_(loop), group_(group) {}
 
   void pipeline() {
-    if (!suits()) return;
+    // An inner loop of products has a better use for shared memory.
+    const auto multiplies_in_loop = [&](OpId id) {
+      return is_loop(kernel_[id].kind) && contains(kernel_, kernel_[id].body(), OpKind::Mma);
+    };
+    if (contains(kernel_, body(), multiplies_in_loop)) return;
     walk(kernel_, body(), [&](OpId id) {
       if (kernel_[id].kind == OpKind::Mma) mmas_.push_back(id);
-      if (kernel_[id].kind == OpKind::LoadTile) consider(id);
     });
+    for (const Prefetch& prefetch : choose_prefetches(lowering_, nesting_, users_, ahead_, loop_, group_)) {
+      if (prefetch.way == Prefetch::Way::Registers) {
+        early_.push_back({prefetch.load, prefetch.is_certain});
+      } else {
+        give_room(prefetch);
+      }
+    }
     if (prefetches_.empty()) return;
     choose_schedule();
+    find_early_indices();
     Region& region = nesting_.region(loop_);
+    take_fixed_operands(region);
     const size_t position = position_of(region, loop_);
     std::erase(region, loop_);
     insert_at(kernel_, region, position, kernel_[loop_].span, [&](Builder& b) { write(b); });
@@ -65,92 +79,52 @@ class LoopPipeliner {
   Region& body() const { return kernel_[loop_].body(); }
   const Op& source_of(const Prefetch& prefetch) const { return box_of(kernel_, kernel_[prefetch.load]); }
 
-  bool suits() const {
-    // An inner loop of products has a better use for shared memory.
-    const auto multiplies_in_loop = [&](OpId id) {
-      return is_loop(kernel_[id].kind) && contains(kernel_, kernel_[id].body(), OpKind::Mma);
-    };
-    return has_positive_step(kernel_, kernel_[loop_]) && group_.is_made_of(kWarpSize) &&
-           !contains(kernel_, body(), multiplies_in_loop) &&
-           std::ranges::all_of(exits_, [&](OpId exit) { return nesting_.scope(exit) == group_.invoke; });
-  }
-
-  bool only_feeds_mmas(OpId tile) const {
-    const auto found = users_.find(tile);
-    return found != users_.end() && std::ranges::all_of(found->second, [&](OpId user) {
-             const Op& op = kernel_[user];
-             return op.kind == OpKind::Mma ? mma_parts(op).accumulator != tile
-                                           : op.kind == OpKind::Permute && only_feeds_mmas(user);
-           });
-  }
-
-  void consider(OpId load) {
-    const Op& op = kernel_[load];
-    const TileAccessParts parts = tile_access_parts(kernel_, op);
-    const OpId storage = storage_under(kernel_, parts.box);
-    const std::optional<Scalar> fill = constant_of(kernel_, parts.value);
-    if (!fill || fill->bits != 0 || kernel_[storage].kind != OpKind::Buffer || op.info<AccessInfo>().unsafe ||
-        nesting_.scope(load) != group_.invoke || !only_feeds_mmas(load) ||
-        may_change_during(kernel_, body(), storage))
-      return;
-    Prefetch prefetch = {.load = load, .conditions = {}, .is_certain = is_certain(load)};
-    for (OpId inner = load; nesting_.parent(inner) != loop_; inner = nesting_.parent(inner)) {
-      const Op& outer = kernel_[nesting_.parent(inner)];
-      if (outer.kind == OpKind::Invoke) prefetch.conditions.emplace_back(invoke_parts(outer).member, true);
-      if (outer.kind == OpKind::If)
-        prefetch.conditions.emplace_back(outer.operand(), &nesting_.region(inner) == &outer.body());
-    }
-    const auto can_compute = [&](OpId value) { return ahead_.can_compute(value, prefetch.is_certain); };
-    if (!can_compute(parts.box) ||
-        !std::ranges::all_of(prefetch.conditions, can_compute, &std::pair<OpId, bool>::first))
-      return;
-    // A trip that would not have made the load must be harmless wherever its box lies.
-    if (!prefetch.is_certain &&
-        (!is_whole_array(source_of(prefetch)) || is_written(kernel_, kernel_.body, storage) || !is_uniform()))
-      return;
+  void give_room(const Prefetch& prefetch) {
+    const Op& op = kernel_[prefetch.load];
     const int64_t bytes = int64_t{element_count(op.shape)} * size_of(op.type);
     const int64_t alignment = bytes >= kOperandAlignment ? kOperandAlignment : kTensorAlignment;
-    prefetch.offset = round_up(slot_bytes_, alignment);
-    slot_bytes_ = prefetch.offset + round_up(bytes, alignment);
-    prefetches_.push_back(std::move(prefetch));
+    const int64_t offset = offsets_[prefetch.load] = round_up(slot_bytes_, alignment);
+    slot_bytes_ = offset + round_up(bytes, alignment);
+    prefetches_.push_back(prefetch);
   }
 
-  bool is_certain(OpId load) const {
-    return exits_.empty() && !contains(kernel_, body(), [&](OpId id) {
-             const Op& op = kernel_[id];
-             if (op.kind == OpKind::Exit) return nesting_.is_inside(load, op.info<ExitInfo>().target);
-             const bool may_skip = op.kind == OpKind::If || (op.kind == OpKind::Invoke &&
-                                                             !constant_of(kernel_, invoke_parts(op).member));
-             const bool may_not_end =
-                 is_loop(op.kind) && (op.kind == OpKind::Loop || !has_positive_step(kernel_, op));
-             return may_not_end || (may_skip && nesting_.is_inside(load, id));
-           });
-  }
-
-  // Whether the group makes each trip, and leaves, as one. A load that every trip makes shows that by itself.
-  bool is_uniform() const {
-    const Region* start = &body();
-    while (!start->empty() && kernel_[start->front()].kind == OpKind::Block)
-      start = kernel_[start->front()].regions.data();
-    const auto is_mark = [&](OpId id) {
-      return kernel_[id].kind == OpKind::Gap || !kernel_[id].regions.empty();
+  // Operands that are loaded before the loop move after the first copies, so that all are in flight together.
+  void take_fixed_operands(Region& region) {
+    const auto serves_only_loop = [&](OpId id) {
+      const auto is_taken = [&](OpId user) {
+        return nesting_.is_inside(user, loop_) || std::ranges::count(fixed_, user) > 0;
+      };
+      return users_.contains(id) && std::ranges::all_of(users_.at(id), is_taken);
     };
-    const auto starts_at_gap = [&](auto&& ops) {
-      const auto mark = std::ranges::find_if(ops, is_mark);
-      return mark != ops.end() && kernel_[*mark].kind == OpKind::Gap;
-    };
-    return starts_at_gap(*start) && std::ranges::all_of(exits_, [&](OpId exit) {
-             const Region& region = nesting_.region(exit);
-             return starts_at_gap(std::span(region).first(position_of(region, exit)) | std::views::reverse);
-           });
+    for (const OpId mma : mmas_) {
+      for (OpId tile : {mma_parts(kernel_[mma]).a, mma_parts(kernel_[mma]).b}) {
+        const size_t before = fixed_.size();
+        for (; std::ranges::count(region, tile) > 0 && serves_only_loop(tile);
+             tile = kernel_[tile].operand()) {
+          fixed_.insert(fixed_.begin(), tile);
+          if (kernel_[tile].kind != OpKind::Permute && kernel_[tile].kind != OpKind::Reshape) break;
+        }
+        const Op& source = kernel_[tile];
+        const bool is_constant =
+            source.kind == OpKind::LoadTile && can_be_copied(kernel_, source) &&
+            !is_written(kernel_, kernel_.body, storage_under(kernel_, source.operands.front()));
+        if (!is_constant || fixed_.empty() || fixed_.front() != tile)
+          fixed_.erase(fixed_.begin(), fixed_.end() - static_cast<ptrdiff_t>(before));
+        std::erase_if(region, [&](OpId id) { return std::ranges::count(fixed_, id) > 0; });
+      }
+    }
   }
 
-  bool is_whole_array(const Op& box) const {
-    const BoxParts parts = box_parts(kernel_, box);
-    const auto is_zero = [&](OpId low) { return constant_integer(kernel_, low) == 0; };
-    const auto are_same = [&](OpId high, OpId extent) { return are_equal(kernel_, high, extent); };
-    return std::ranges::all_of(parts.low, is_zero) &&
-           std::ranges::equal(parts.high, array_parts(kernel_[parts.array]).extents, are_same);
+  // Otherwise each trip would wait for them before it could start its copies.
+  void find_early_indices() {
+    for (const bool is_certain : {true, false}) {
+      std::vector<OpId> positions;
+      for (const Prefetch& prefetch : prefetches_) {
+        if (prefetch.is_certain == is_certain) append(positions, kernel_[prefetch.load].operands);
+      }
+      for (const OpId load : depth_ > 1 ? ahead_.loads_behind(std::move(positions)) : std::set<OpId>{})
+        early_.push_back({load, is_certain, depth_ - 1});
+    }
   }
 
   // Whether nothing in the loop looks at a sum, so that a product can stay in flight into the next trip.
@@ -191,7 +165,8 @@ class LoopPipeliner {
     // Where only a jump shows the last trip, threads may disagree about the count, which then decides no
     // control.
     const auto suits_tma = [&](const Prefetch& prefetch) {
-      return suits_tensor_load(lowering_, source_of(prefetch));
+      return kernel_[prefetch.load].kind == OpKind::LoadTile &&
+             suits_tensor_load(lowering_, source_of(prefetch));
     };
     runs_past_end_ = !is_counted || (!may_lag_ && std::ranges::none_of(prefetches_, suits_tma));
   }
@@ -224,16 +199,28 @@ class LoopPipeliner {
       add_rolled_loop(b, b.i32(0), b.i32(depth_ - 1), 1,
                       [&](OpId distance) { produce(b, first, b.convert(distance, type)); });
     }
+    for (EarlyLoad& early : early_) {
+      const OpId value = load_early(b, early, first, early.distance);
+      early.variable = b.shaped(OpKind::Var, b[value].type, b[value].shape, {value}, Named{"loaded early"});
+    }
+    b.append(fixed_);
     const OpId trip = b.variable("trip", first);
     b.append({loop_});
 
     Region original = std::exchange(body(), {});
     b.within(body(), [&] {
+      Registers coming;
+      for (EarlyLoad& early : early_) {
+        const Op& variable = b[early.variable];
+        early.present = b.shaped(OpKind::Get, variable.type, variable.shape, {early.variable});
+        coming.push_back(load_early(b, early, b.get(trip), early.distance + 1));
+      }
       const auto produce_ahead = [&] { produce(b, b.get(trip), b.integer(type, depth_ - 1)); };
       if (!consumes_first_) produce_ahead();
       const OpId consume = b.add(OpKind::Consume, Type::Void, {ring_}, ConsumeInfo{});
       if (consumes_first_) produce_ahead();
       if (!exits_.empty()) b.when(b.binary(OpKind::Ne, b.get(leaving), 0), [&] { b.exit(loop_); });
+      for (size_t i = 0; i < early_.size(); i++) b.set(early_[i].variable, coming[i]);
       b.set(trip, b.plus(b.get(trip), 1));
       read_slot(kernel_[consume].body(), original, leaving);
     });
@@ -243,48 +230,96 @@ class LoopPipeliner {
     }
   }
 
+  // Whether the loop has a trip that far after another, and the number of that one or else of the last.
+  std::pair<OpId, OpId> trip_after(Builder& b, OpId trip, OpId distance) const {
+    const OpId exists = b.binary(OpKind::Le, distance, b.binary(OpKind::Sub, last_, trip));
+    return {exists, b.select(exists, b.plus(trip, distance), last_)};
+  }
+
+  OpId load_early(Builder& b, const EarlyLoad& early, OpId trip, int distance) const {
+    const OpId number = trip_after(b, trip, b.integer(b[trip].type, distance)).second;
+    return LookAhead::Trip(ahead_, b, number, early.is_certain)(early.load);
+  }
+
   // Past the last trip it copies nothing, or else zeros, which keeps a branch out of the loop.
   void produce(Builder& b, OpId trip, OpId distance) {
-    const OpId exists = b.binary(OpKind::Le, distance, b.binary(OpKind::Sub, last_, trip));
+    const auto [exists, number] = trip_after(b, trip, distance);
     b.when(runs_past_end_ ? b.boolean(true) : exists, [&] {
-      const OpId later = b.plus(trip, distance);
-      const OpId number = runs_past_end_ ? b.select(exists, later, trip) : later;
+      const OpId later = runs_past_end_ ? number : b.plus(trip, distance);
       b.within(b.add(OpKind::Produce, Type::Void, {ring_}), [&] {
         const OpId slot = b.add(OpKind::Slot, Type::Void, {ring_});
-        for (const Prefetch& prefetch : prefetches_) {
-          LookAhead::Trip value_of(ahead_, b, number, prefetch.is_certain);
-          std::vector<OpId> parts = source_of(prefetch).operands;
-          for (OpId& part : parts) part = value_of(part);
-          const OpId own_guard = value_of(box_parts(kernel_, source_of(prefetch)).guard);
-          OpId guard = runs_past_end_ ? b.both(own_guard, exists) : own_guard;
-          for (const auto& [condition, wanted] : prefetch.conditions)
-            guard = b.both(guard, b.equals(value_of(condition), wanted ? 1 : 0));
-          std::ranges::replace(parts, own_guard, guard);
-          const OpId source = b.shaped(OpKind::Box, Type::Void, source_of(prefetch).shape, std::move(parts));
-          const auto& access = kernel_[prefetch.load].info<AccessInfo>();
-          const OpId copy = b.add(OpKind::Copy, Type::Void, {add_slot_box(b, slot, prefetch), source},
-                                  CopyInfo{.view = access.view, .streaming = access.streaming});
-          kernel_[copy].span = kernel_[prefetch.load].span;
+        LookAhead::Trip certain(ahead_, b, later, true);
+        LookAhead::Trip uncertain(ahead_, b, later, false);
+        for (const EarlyLoad& early : early_) {
+          if (early.present && early.distance > 0)
+            (early.is_certain ? certain : uncertain).take_as_known(early.load, early.present);
         }
+        for (const Prefetch& prefetch : prefetches_)
+          add_copy(b, slot, prefetch, prefetch.is_certain ? certain : uncertain, exists);
       });
     });
   }
 
+  void add_copy(Builder& b, OpId slot, const Prefetch& prefetch, LookAhead::Trip& value_of,
+                OpId exists) const {
+    const Op& load = kernel_[prefetch.load];
+    std::vector<OpId> parts = source_of(prefetch).operands;
+    for (OpId& part : parts) part = value_of(part);
+    const OpId own_guard = value_of(box_parts(kernel_, source_of(prefetch)).guard);
+    OpId guard = runs_past_end_ ? b.both(own_guard, exists) : own_guard;
+    for (const auto& [condition, wanted] : prefetch.conditions)
+      guard = b.both(guard, b.equals(value_of(condition), wanted ? 1 : 0));
+    std::ranges::replace(parts, own_guard, guard);
+    const OpId source = b.shaped(OpKind::Box, Type::Void, source_of(prefetch).shape, std::move(parts));
+    const Registers offsets = mapped(tile_access_parts(kernel_, load).offsets, std::ref(value_of));
+    add_copy_for(b, load, add_slot_box(b, slot, prefetch), source, offsets);
+  }
+
   OpId add_slot_box(Builder& b, OpId slot, const Prefetch& prefetch) const {
     const Op& load = kernel_[prefetch.load];
-    const std::string& name = array_info(kernel_, source_of(prefetch)).name;
-    const OpId array = add_matrix(
-        b, slot, {.name = "a tile of " + name, .element = load.type, .rank = 2, .offset = prefetch.offset},
-        load.shape[0], load.shape[1]);
-    return add_corner_box(b, array, load.shape);
+    const Shape shape = {element_count(load.shape) / load.shape.back(), load.shape.back()};
+    const ArrayInfo info{.name = "a tile of " + array_info(kernel_, source_of(prefetch)).name,
+                         .element = load.type,
+                         .rank = 2,
+                         .offset = offsets_.at(prefetch.load)};
+    return add_corner_box(b, add_matrix(b, slot, info, shape.front(), shape.back()), shape);
+  }
+
+  // The load keeps its id, so its users stay as they are.
+  void load_from_slot(Region& original, OpId id, OpId box) {
+    insert_before_each(kernel_, original, Operands(&id, 1), [&](Builder& b) {
+      Op& load = kernel_[id];
+      const OpId fill = b.zero(load.type);
+      const bool is_matrix = load.shape == b[box].shape;
+      load.operands = {box, fill};
+      load.kind = OpKind::LoadTile;
+      load.attribute = AccessInfo{};
+      if (is_matrix) return;
+      load.operands = {b.shaped(OpKind::LoadTile, load.type, b[box].shape, load.operands, AccessInfo{})};
+      load.kind = OpKind::Reshape;
+      load.attribute = {};
+    });
   }
 
   void read_slot(Region& consumed, Region& original, OpId leaving) {
     Builder b(kernel_, consumed, kernel_[loop_].span);
     const OpId slot = b.add(OpKind::Slot, Type::Void, {ring_});
     std::vector<OpId> replaced;
-    for (const Prefetch& prefetch : prefetches_)
-      read_as_box(prefetch.load, add_slot_box(b, slot, prefetch), false, replaced);
+    for (const Prefetch& prefetch : prefetches_) {
+      const OpId box = add_slot_box(b, slot, prefetch);
+      if (prefetch.way == Prefetch::Way::Slot) {
+        load_from_slot(original, prefetch.load, box);
+        continue;
+      }
+      for (OpId step = prefetch.tile; step != prefetch.load;)
+        replaced.push_back(step = kernel_[step].operand());
+      read_as_box(prefetch.tile, box, false, replaced);
+    }
+    Replacements at_hand;
+    for (const EarlyLoad& early : early_) {
+      if (early.distance == 0) at_hand[early.load] = early.present;
+    }
+    walk(kernel_, original, [&](OpId id) { replace_operands(kernel_[id], at_hand); });
     erase_ops(kernel_, original, [&](OpId id) { return std::ranges::count(replaced, id) != 0; });
     if (exits_.empty()) return b.append(original);
     // No jump may leave a Consume, so each notes where it was going, and goes on once the ring is empty.
@@ -321,8 +356,11 @@ class LoopPipeliner {
   std::vector<OpId> exits_ = exits_from(kernel_, body());
   std::vector<OpId> targets_;  // Of each of those.
   std::vector<OpId> mmas_;
-  std::vector<Prefetch> prefetches_;
+  std::vector<Prefetch> prefetches_;  // Those that go through the ring.
+  std::map<OpId, int64_t> offsets_;   // Of each of their loads, in the slot.
   int64_t slot_bytes_ = 0;
+  std::vector<EarlyLoad> early_;
+  Region fixed_;
 
   int depth_ = 1;
   bool consumes_first_ = false;
@@ -337,7 +375,7 @@ class LoopPipeliner {
 
 void pipeline_loops(const Lowering& lowering) {
   Function& kernel = lowering.kernel;
-  if (lowering.is_short_of_memory() || !contains(kernel, kernel.body, OpKind::Mma)) return;
+  if (!contains(kernel, kernel.body, OpKind::Mma)) return;
   remove_dead_code(lowering);
   const Users users = users_of(kernel);
   std::vector<std::pair<OpId, ThreadGroup>> loops;
@@ -346,6 +384,7 @@ void pipeline_loops(const Lowering& lowering) {
       loops.emplace_back(id, group);
   });
   for (const auto& [loop, group] : loops) LoopPipeliner(lowering, users, loop, group).pipeline();
+  remove_dead_code(lowering);
 }
 
 }  // namespace safecuda::codegen

@@ -121,6 +121,7 @@ class RingFinder {
     plan.tensor =
         plan_tensor_copy(lowering_, kernel_[id], kernel_[ring.pipeline].info<PipelineInfo>().blocks);
     if (plan.tensor || plan.threads.may_be_async()) plan.produce = produce;
+    if (!plan.tensor) note_missed_tma(lowering_, kernel_[id], plan.threads);
     ring.has_tensor_copies |= plan.tensor.has_value();
     ring.has_async_copies |= !plan.tensor && plan.threads.may_be_async();
     ring.producer.has_plain_accesses |= !plan.tensor && !plan.threads.otherwise.is_async;

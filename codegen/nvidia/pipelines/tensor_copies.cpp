@@ -102,9 +102,15 @@ bool suits_tensor_load(const Lowering& lowering, const Op& source) {
          !is_written(kernel, kernel.body, box_parts(kernel, source).storage);
 }
 
-int tensor_map_of(Function& kernel, const Op& box, const Shape& piece, int swizzle) {
+int tensor_map_of(Function& kernel, const Op& box, Shape piece, int swizzle, bool adds) {
   const BoxParts parts = box_parts(kernel, box);
-  TensorMap map{parts.array, std::vector<int>(parts.origin.size() - piece.size(), 1), swizzle};
+  if (piece.size() != box.shape.size()) {
+    Shape spread(box.shape.size(), 1);
+    spread[axis_of_rows(box.shape).value_or(0)] = piece.front();
+    spread.back() = piece.back();
+    piece = spread;
+  }
+  TensorMap map{parts.array, std::vector<int>(parts.origin.size() - piece.size(), 1), swizzle, adds};
   map.box.insert(map.box.end(), piece.begin(), piece.end());
   std::vector<TensorMap>& maps = kernel.plan.tensor_maps;
   const auto index = static_cast<size_t>(std::ranges::find(maps, map) - maps.begin());
@@ -132,11 +138,36 @@ std::optional<TensorCopy> plan_tensor_copy(const Lowering& lowering, const Op& c
   const Op& to = kernel[copy_parts(copy).to];
   const Op& from = kernel[copy_parts(copy).from];
   const Type element = array_info(kernel, to).element;
-  if (element != array_info(kernel, from).element || !suits_tensor_load(lowering, from)) return std::nullopt;
+  if (element != array_info(kernel, from).element || !copy_parts(copy).offsets.empty() ||
+      (to.shape != from.shape && !axis_of_rows(from.shape)) || !suits_tensor_load(lowering, from))
+    return std::nullopt;
   if (!copy.info<CopyInfo>().multicast || !has_multicast(lowering.target)) blocks = 1;
   const std::optional<Shape> piece = Destination(kernel, to).piece(blocks);
   if (!piece) return std::nullopt;
   return TensorCopy{*piece, blocks, element_count(to.shape) * size_of(element)};
+}
+
+void note_missed_tma(const Lowering& lowering, const Op& copy, const ThreadCopy& plan) {
+  const Function& kernel = lowering.kernel;
+  const auto [to, source, offsets] = copy_parts(copy);
+  const Op& from = kernel[source];
+  if (!lowering.target.has_tma() || kernel[storage_under(kernel, source)].kind != OpKind::Buffer) return;
+  const auto note = [&](const std::string& reason, std::string fix = {}) {
+    const bool is_costly = !plan.may_be_async() && !fix.empty();
+    lowering.kernel.plan.shortfalls.push_back(
+        {copy.span, "it does not go by TMA, since " + reason, std::move(fix), is_costly});
+  };
+  if (!offsets.empty()) return note("it gathers its rows");
+  if (array_info(kernel, kernel[to]).element != array_info(kernel, from).element)
+    return note("it converts its elements",
+                "copy them as they are, and convert what is loaded from the slot");
+  if (!suits_tensor_map(lowering, from)) {
+    return note("its rows are not known to start at multiples of 16 bytes",
+                "state the multiples of its sizes and its position with `requires`");
+  }
+  if (!is_bounded_by_array(kernel, from)) return note("a window clips it");
+  note(is_written(kernel, kernel.body, storage_under(kernel, source)) ? "the kernel writes its array"
+                                                                      : "its shape takes too many pieces");
 }
 
 void add_tensor_copy(Builder& b, const Op& copy, const TensorCopy& plan, Operands barrier) {
@@ -155,12 +186,10 @@ void add_tensor_copy(Builder& b, const Op& copy, const TensorCopy& plan, Operand
   for (size_t d = 0; d < counts.size(); d++) counts[d] /= plan.piece[d];
   const auto add_piece = [&](OpId number) {
     Registers offsets = digits_of(b, number, counts);
-    Registers operands = origin;
-    const std::span<OpId> spanned = std::span(operands).last(offsets.size());
-    for (size_t d = 0; d < offsets.size(); d++) {
+    for (size_t d = 0; d < offsets.size(); d++)
       offsets[d] = counts[d] == 1 ? b.i32(0) : b.times(offsets[d], plan.piece[d]);
-      spanned[d] = b.plus(spanned[d], offsets[d]);
-    }
+    Registers operands = origin;
+    add_to_last(b, operands, offsets_in_source(b, from.shape, offsets));
     const OpId address =
         add_shared_offset(b, destination.array, add_shared_coordinates(b, to, offsets), Xor::LeftOut);
     operands.insert(operands.begin(), {destination.storage, address, barrier.front(), barrier.back()});

@@ -1,9 +1,10 @@
-// Stores of accumulators through TMA.
+// Stores and atomic additions of accumulators through TMA.
 //
 // Each warp cuts its share into pieces of 16 rows and one swizzled panel, writes each to a buffer of its own
 // in shared memory, and has one lane send it on. So no warp waits for another, nor for global memory.
 #include <array>
 #include <map>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -15,6 +16,7 @@
 #include "codegen/nvidia/swizzle.h"
 #include "codegen/passes/rewrite.h"
 #include "codegen/passes/scratch.h"
+#include "codegen/products/loads.h"
 
 namespace safecuda::codegen {
 namespace {
@@ -27,6 +29,7 @@ constexpr int kBriefBuffers = 4;
 struct StagedStore {
   OpId id;
   OpId tile;
+  Type type;  // Of the array.
   ThreadGroup group;
   int columns = 0;                   // Of a piece.
   std::vector<Point> pieces{};       // Their corners, from the warp's.
@@ -55,7 +58,7 @@ bool cut_into_pieces(const Op& tile, StagedStore& store) {
     return false;
   for (size_t i = 0; i < places.size(); i++) store.registers[places[i]] = static_cast<int>(i);
   for (const int bytes : kSwizzleBytes) {
-    store.columns = bytes / size_of(tile.type);
+    store.columns = bytes / size_of(store.type);
     std::set<Point> corners;
     for (const Point& place : places) {
       if (place[0] % kMatrixLines != 0 || place[1] % kMatrixLines > 1) return false;
@@ -67,14 +70,22 @@ bool cut_into_pieces(const Op& tile, StagedStore& store) {
   return false;
 }
 
-// The tile that this one only converts, or else itself. Two conversions that stand by their Pack become one.
-OpId before_cast(const Function& kernel, OpId tile) {
-  const Op& op = kernel[tile];
+bool is_cast(const Function& kernel, const Op& op) {
   if (op.kind != OpKind::Map || op.operands.size() != 1 || kernel[op.operand()].layout != op.layout)
-    return tile;
+    return false;
   const Op& result = kernel[yield_of(kernel, op.body())];
-  const bool is_cast = result.kind == OpKind::Convert && kernel[result.operand()].kind == OpKind::Element;
-  return is_cast ? op.operand() : tile;
+  return result.kind == OpKind::Convert && kernel[result.operand()].kind == OpKind::Element;
+}
+
+// The tile whose rows these are, but for one conversion. Two conversions that stand by their Pack become one.
+OpId source_of_rows(const Function& kernel, OpId tile, bool may_convert = true) {
+  const Op& op = kernel[tile];
+  if (op.kind == OpKind::Relayout || keeps_rows(kernel, op))
+    return source_of_rows(kernel, op.operand(), may_convert);
+  if (!may_convert || !is_cast(kernel, op)) return tile;
+  // One that stays in the layout of its fragments is better than one in any other.
+  const OpId source = source_of_rows(kernel, op.operand(), false);
+  return kernel[source].shape.size() == 2 && has_fragment_lanes(kernel[source].layout) ? source : tile;
 }
 
 class StoreWriter {
@@ -83,10 +94,10 @@ class StoreWriter {
       : lowering_(lowering), b_(b), store_(store), buffers_(buffers) {}
 
   void write() {
-    values_ = add_split(b_, before_cast(kernel_, store_.tile), tile_.layout);
+    values_ = add_split(b_, store_.tile, tile_.layout);
     staging_ =
         add_matrix(b_, store_.storage,
-                   {.name = "the staging of a store", .element = tile_.type, .rank = 2, .swizzle = swizzle_},
+                   {.name = "the staging of a store", .element = store_.type, .rank = 2, .swizzle = swizzle_},
                    store_.group.threads / kWarpSize * buffers_ * kFragmentRows, store_.columns);
     lane_ = add_lane(b_);
     const int threads = store_.group.threads;
@@ -95,7 +106,7 @@ class StoreWriter {
     const OpId first_row = b_.times(b_.binary(OpKind::Div, first, kWarpSize), Wide{buffers_} * kFragmentRows);
     const std::array corner = {add_thread_offset(b_, tile_.layout.threads, first, 0),
                                add_thread_offset(b_, tile_.layout.threads, first, 1)};
-    const OpId suits = add_is_clipped_as_by_tma();
+    const OpId suits = adds_ ? b_.boolean(true) : add_is_clipped_as_by_tma();
     const Registers origin = add_tensor_origin(b_, box_);
 
     for (size_t i = 0; i < store_.pieces.size(); i++) {
@@ -117,11 +128,11 @@ class StoreWriter {
 
  private:
   OpId value_at(int row, int column) {
-    return b_.convert(values_[store_.registers.at({row, column})], tile_.type);
+    return b_.convert(values_[store_.registers.at({row, column})], store_.type);
   }
 
   void stage(const Point& piece, OpId row) {
-    if (size_of(tile_.type) == 2) return stage_matrices(piece, row);
+    if (size_of(store_.type) == 2) return stage_matrices(piece, row);
     const OpId lane_row = b_.plus(row, b_.binary(OpKind::Div, lane_, kLanesInLine));
     const OpId lane_column = b_.times(b_.binary(OpKind::Rem, lane_, kLanesInLine), 2);
     for (int down = 0; down < kFragmentRows; down += kMatrixLines) {
@@ -152,9 +163,9 @@ class StoreWriter {
   }
 
   void send(OpId row, Registers operands, std::span<const OpId, 2> offsets) {
-    add_to_last(b_, operands, offsets);
+    add_to_last(b_, operands, offsets_in_source(b_, box_.shape, offsets));
     operands.insert(operands.begin(), {store_.storage, b_.times(row, swizzle_)});
-    const int map = tensor_map_of(kernel_, box_, {kFragmentRows, store_.columns}, swizzle_);
+    const int map = tensor_map_of(kernel_, box_, {kFragmentRows, store_.columns}, swizzle_, adds_);
     const bool streaming = kernel_[store_.id].info<AccessInfo>().streaming;
     add_instruction(b_, {.instruction = Instruction::TensorStore, .streaming = streaming, .map = map},
                     operands);
@@ -166,8 +177,8 @@ class StoreWriter {
     const Clipping clipping(b_, box_);
     add_rolled_loop(b_, lane_, b_.i32(Wide{kFragmentRows} * store_.columns), kWarpSize, [&](OpId element) {
       const Registers place = digits_of(b_, element, std::array{kFragmentRows, store_.columns});
-      const Access to =
-          clipping.access(b_, std::array{b_.plus(offsets[0], place[0]), b_.plus(offsets[1], place[1])});
+      const std::array in_tile = {b_.plus(offsets[0], place[0]), b_.plus(offsets[1], place[1])};
+      const Access to = clipping.access(b_, offsets_in_source(b_, box_.shape, in_tile));
       const Access from = add_plain_access(b_, staging_, {b_.plus(row, place[0]), place[1]});
       lowering_.backend.store(b_, to, lowering_.backend.load(b_, from, 1, {}),
                               kernel_[store_.id].info<AccessInfo>());
@@ -180,8 +191,8 @@ class StoreWriter {
   OpId add_is_clipped_as_by_tma() {
     const BoxParts parts = box_parts(kernel_, box_);
     const Operands extents = array_parts(kernel_[parts.array]).extents;
-    const size_t unspanned = extents.size() - 2;
-    const int run = kWideAccessBytes / size_of(tile_.type);
+    const size_t unspanned = extents.size() - box_.shape.size();
+    const int run = kWideAccessBytes / size_of(store_.type);
     OpId holds = parts.guard;
     for (size_t d = 0; d < extents.size(); d++) {
       if (!stays_above_low(kernel_, box_, d))
@@ -205,8 +216,9 @@ class StoreWriter {
   const StagedStore& store_;
   const Op& tile_ = kernel_[store_.tile];
   const Op& box_ = box_of(kernel_, kernel_[store_.id]);
+  bool adds_ = kernel_[store_.id].kind == OpKind::AtomicTile;
   int buffers_;
-  int swizzle_ = store_.columns * size_of(tile_.type);
+  int swizzle_ = store_.columns * size_of(store_.type);
   Registers values_;
   OpId staging_;
   OpId lane_;
@@ -219,7 +231,7 @@ class TensorStores {
 
   void lower() {
     walk_groups(kernel_, [&](OpId id, const ThreadGroup& group) {
-      if (kernel_[id].kind == OpKind::StoreTile) consider(id, group);
+      if (kernel_[id].kind == OpKind::StoreTile || is_bulk_addition(kernel_[id])) consider(id, group);
     });
     std::vector<ScratchRequest> requests;
     for (auto& [id, store] : stores_) requests.push_back(declare_buffers(store));
@@ -235,16 +247,33 @@ class TensorStores {
       StoreWriter(lowering_, b, store, static_cast<int>(buffers)).write();
       return OpId{};
     });
-    erase_unused(kernel_, [&](OpId id) { return kernel_[id].kind == OpKind::Relayout; });
+    erase_unused(kernel_, [&](OpId id) {
+      const Op& op = kernel_[id];
+      return op.kind == OpKind::Relayout || op.kind == OpKind::Reshape || is_cast(kernel_, op);
+    });
   }
 
  private:
+  // Additions by TMA and by threads need not be atomic to each other, so TMA must be able to make all of
+  // them.
+  bool is_bulk_addition(const Op& op) const {
+    if (op.kind != OpKind::AtomicTile || op.info<AccessInfo>().atomic != AtomicKind::Add) return false;
+    const Op& box = box_of(kernel_, op);
+    const BoxParts parts = box_parts(kernel_, box);
+    const int run = kWideAccessBytes / size_of(array_info(kernel_, box).element);
+    const auto starts_inside = [&](size_t d) { return stays_above_low(kernel_, box, d); };
+    return lowering_.backend.widest_update(lowering_, parts.array, AtomicKind::Add) > 1 &&
+           constant_integer(kernel_, parts.guard) == 1 && is_bounded_by_array(kernel_, box) &&
+           std::ranges::all_of(std::views::iota(size_t{0}, parts.origin.size()), starts_inside) &&
+           clips_whole_runs(kernel_, lowering_.variant, box, run);
+  }
+
   void consider(OpId id, const ThreadGroup& group) {
     const Op& op = kernel_[id];
     const TileAccessParts parts = tile_access_parts(kernel_, op);
     const auto is_target = [&](OpId storage) { return storage == storage_under(kernel_, parts.box); };
-    StagedStore store = {.id = id, .tile = parts.value, .group = group};
-    while (kernel_[store.tile].kind == OpKind::Relayout) store.tile = kernel_[store.tile].operand();
+    StagedStore store = {id, source_of_rows(kernel_, parts.value), kernel_[parts.value].type, group};
+    if (!axis_of_rows(kernel_[parts.box].shape)) return;
     const Op& tile = kernel_[store.tile];
     // Ordinary accesses to the same array would need fences between the two ways to memory, and so would
     // whatever may publish the result.
@@ -257,7 +286,7 @@ class TensorStores {
     // The end of a cluster's ring is no operation before which a wait could stand.
     const auto is_cluster = [&](OpId other) { return is_cluster_ring(kernel_[other]); };
     const std::vector<OpId> loops = nesting_.loops(id);
-    if (tile.shape.size() != 2 || size_of(tile.type) > kRegisterBytes || tile.type == Type::Bool ||
+    if (tile.shape.size() != 2 || size_of(store.type) > kRegisterBytes || store.type == Type::Bool ||
         !group.is_made_of(kWarpSize) || op.info<AccessInfo>().unsafe ||
         !suits_tensor_map(lowering_, kernel_[parts.box]) || !cut_into_pieces(tile, store) ||
         contains(kernel_, kernel_.body, is_other_access) || may_precede_arrival(id) ||
@@ -294,8 +323,7 @@ class TensorStores {
 
   // One for each warp.
   int64_t buffer_bytes(const StagedStore& store) const {
-    return int64_t{store.group.threads} / kWarpSize * kFragmentRows * store.columns *
-           size_of(kernel_[store.tile].type);
+    return int64_t{store.group.threads} / kWarpSize * kFragmentRows * store.columns * size_of(store.type);
   }
 
   ScratchRequest declare_buffers(StagedStore& store) {
@@ -305,7 +333,7 @@ class TensorStores {
               [&](Builder& b) { store.storage = begin_scratch(b, "the buffers of `store`", 0); });
     auto& info = kernel_[store.storage].info<StorageInfo>();
     info.brief = !store.loop;
-    info.alignment = kSwizzleRows * store.columns * size_of(kernel_[store.tile].type);
+    info.alignment = kSwizzleRows * store.columns * size_of(store.type);
     if (!store.loop) insert_at(kernel_, region, position_of(region, store.user()) + 1, span, end_scratch);
 
     ScratchRequest request = {store.storage, {}};

@@ -4,14 +4,13 @@
 #include <utility>
 
 #include "codegen/analysis/integers.h"
+#include "codegen/layout/choice.h"
 #include "codegen/nvidia/instructions.h"
 #include "codegen/nvidia/pipelines/copies.h"
 #include "codegen/nvidia/swizzle.h"
 
 namespace safecuda::codegen {
 namespace {
-
-constexpr int kLeastAsyncBytes = 4;
 
 // What a thread handles in one trip of its loop: runs whose addresses it keeps in registers, or else the
 // registers that its loads fill.
@@ -113,6 +112,10 @@ class ThreadCopier {
     return offsets;
   }
 
+  Access source_of(Operands offsets) {
+    return clipping_.access(b_, offsets_in_source(b_, from_.shape, offsets));
+  }
+
   void move(OpId first_trip, int trips) {
     std::vector<Registers> offsets;
     for (int trip = 0; trip < trips; trip++) offsets.push_back(offsets_of(first_trip, trip));
@@ -132,7 +135,7 @@ class ThreadCopier {
       OpId elements = b_.i32(plan_.run);
       if (plan_.has_short_runs)
         elements = b_.binary(OpKind::Min, elements, clipping_.left_in_row(b_, place.back()));
-      Registers operands = clipping_.access(b_, place).operands();
+      Registers operands = source_of(place).operands();
       operands.insert(operands.begin(), {to.storage, address, b_.times(elements, size)});
       add_instruction(b_, info, std::move(operands));
     }
@@ -140,12 +143,12 @@ class ThreadCopier {
 
   Registers load(Registers offsets) {
     const AccessInfo info{.view = info_.view, .unsafe = info_.unsafe, .streaming = info_.streaming};
-    if (plan_.loads_runs) return backend_.load(b_, clipping_.access(b_, offsets), plan_.run, info);
+    if (plan_.loads_runs) return backend_.load(b_, source_of(offsets), plan_.run, info);
     const OpId first = offsets.back();
     Registers values;
     for (int i = 0; i < plan_.run; i++) {
       offsets.back() = b_.plus(first, i);
-      values.push_back(backend_.load(b_, clipping_.access(b_, offsets), 1, info).front());
+      values.push_back(backend_.load(b_, source_of(offsets), 1, info).front());
     }
     return values;
   }
@@ -226,7 +229,58 @@ OpId add_address_bits(Builder& b, const Op& box) {
   return bits;
 }
 
+// Each thread has the offsets of its own runs, in the layout that `assign_layouts` has given them.
+void add_gathering_copy(Builder& b, const Op& copy, const ThreadGroup& group) {
+  const auto [to, from, tiles] = copy_parts(copy);
+  const Shape& shape = b[to].shape;
+  const int run = copy.info<CopyInfo>().run;
+  const int bytes = run * size_of(element_of(b.function(), b[to]));
+  const Layout layout = coalesced_layout(shape, run, group);
+  const std::vector<Registers> offsets = mapped(tiles, [&](OpId tile) { return add_split(b, tile, layout); });
+  const OpId rank = add_rank(b, group);
+  const OpId is_first_copy = b.equals(add_thread_offset(b, layout.threads, rank, kCopies), 0);
+  Registers start;
+  for (int axis = 0; std::cmp_less(axis, shape.size()); axis++)
+    start.push_back(add_thread_offset(b, layout.threads, rank, axis));
+  const OpId guard = add_outer_guard(b, b[from]);
+  const BoxParts destination = box_parts(b.function(), b[to]);
+  const std::vector<Point> points = points_of(layout.registers, shape.size());
+  for (const std::vector<int>& numbers :
+       runs_of(layout, shape.size(), static_cast<int>(shape.size()) - 1, run)) {
+    OpId takes_part = is_first_copy;
+    Registers place;
+    for (int axis = 0; std::cmp_less(axis, shape.size()); axis++) {
+      const int offset = points[numbers[0]][axis];
+      place.push_back(b.plus(start[axis], offset));
+      if (offset + reach_of(layout.threads, axis) >= shape[axis])
+        takes_part = b.both(takes_part, b.binary(OpKind::Lt, place.back(), shape[axis]));
+    }
+    b.when(takes_part, [&] {
+      const OpId address = add_shared_offset(b, destination.array, add_shared_coordinates(b, b[to], place));
+      Registers operands = add_indexed_access(b, b[from], guard, offsets, numbers[0]).operands();
+      operands.insert(operands.begin(), {destination.storage, address, b.i32(bytes)});
+      add_instruction(b,
+                      {.instruction = Instruction::CopyAsync,
+                       .count = bytes,
+                       .streaming = copy.info<CopyInfo>().streaming},
+                      std::move(operands));
+    });
+  }
+}
+
 }  // namespace
+
+Registers offsets_in_source(Builder& b, const Shape& source, Operands offsets) {
+  if (offsets.size() == source.size()) return {offsets.begin(), offsets.end()};
+  Registers spread(source.size() - 1, b.i32(0));
+  if (const std::optional<size_t> axis = axis_of_rows(source)) {
+    if (!spread.empty()) spread[*axis] = offsets.front();
+  } else {
+    spread = digits_of(b, offsets.front(), std::span(source).first(spread.size()));
+  }
+  spread.push_back(offsets.back());
+  return spread;
+}
 
 Clipping::Clipping(Builder& b, const Op& box)
     : parts_(box_parts(b.function(), box)), guard_(add_outer_guard(b, box)) {
@@ -258,6 +312,8 @@ OpId Clipping::left_in_row(Builder& b, OpId offset) const {
 }
 
 ThreadCopy plan_thread_copy(const Lowering& lowering, const Op& copy, const ThreadGroup& group) {
+  if (!copy_parts(copy).offsets.empty())
+    return {.otherwise = {.run = copy.info<CopyInfo>().run, .is_async = true}};
   const Function& kernel = lowering.kernel;
   const Op& to = kernel[copy_parts(copy).to];
   const Op& from = kernel[copy_parts(copy).from];
@@ -284,6 +340,7 @@ ThreadCopy plan_thread_copy(const Lowering& lowering, const Op& copy, const Thre
 
 void add_thread_copy(const Backend& backend, Builder& b, const Op& copy, const ThreadCopy& plan,
                      const ThreadGroup& group) {
+  if (!copy_parts(copy).offsets.empty()) return add_gathering_copy(b, copy, group);
   const Op& from = b[copy_parts(copy).from];
   const OpId bits = plan.runs_if_aligned.empty() ? OpId{} : add_address_bits(b, from);
   const int size = size_of(element_of(b.function(), from));

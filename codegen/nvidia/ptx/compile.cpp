@@ -32,13 +32,14 @@ const llvm::Target& register_nvptx() {
 }
 
 // The first version of PTX that has it, times ten, or 0 if every target's own has.
-int version_of(const MachineInfo& info) {
+int version_of(const MachineInfo& info, const Target& target) {
   using enum Instruction;
   const Instruction instruction = info.instruction;
   if (instruction == BarrierArriveIn || (instruction == BarrierWait && info.count != 0))
     return kRemoteArrivalPtxVersion;
   if (instruction == MmaSync && is_float(info.element) && size_of(info.element) == 1) return 84;
   if (instruction == Wgmma && is_integer(info.element) && info.element != info.other) return 84;
+  if (instruction == AtomicWide && info.atomic == AtomicKind::Add && target.has_wide_additions()) return 81;
   return instruction == CopyAsync ? 75 : 0;  // With a predicate.
 }
 
@@ -50,7 +51,7 @@ std::unique_ptr<llvm::TargetMachine> machine_for(const Compilation& compilation)
     if (parameter_bytes(kernel->plan) > kShortParameterBytes) version = std::max(version, 81);
     walk(*kernel, kernel->body, [&](OpId id) {
       if (const auto* info = std::get_if<MachineInfo>(&(*kernel)[id].attribute))
-        version = std::max(version, version_of(*info));
+        version = std::max(version, version_of(*info, target));
     });
   }
   return std::unique_ptr<llvm::TargetMachine>(
@@ -81,8 +82,9 @@ EmittedCode emit_ptx(const Compilation& compilation, Language language) {
     return uses(*kernel, Instruction::LowerRegisters);
   };
   if (llvm::any_of(compilation.kernels, moves_registers)) inline_every_call(module);
-  code.optimize("nvvm-reflect,", {release_floats, keep_choices, keep_approximations, keep_endless_loops,
-                                  widen_accesses, spell_accesses, widen_clearings});
+  code.optimize("nvvm-reflect,",
+                {release_floats, keep_choices, keep_approximations, keep_endless_loops, widen_accesses,
+                 pair_halves, hoist_addresses, spell_accesses, widen_clearings});
   std::string text = code.text(language);
   return {language == Language::Llvm ? std::move(text) : keep_low_bits(text), std::move(entries)};
 }

@@ -132,7 +132,7 @@ CompiledKernel emit_entry(llvm::Module& module, const Function& kernel, const Co
   emit_setup(e);
   find_block_index(e);
   emit_ops(e, kernel.body);
-  hold_failed_launch(e);
+  report_failed_check(e);
   e.CreateRetVoid();
   return compiled;
 }

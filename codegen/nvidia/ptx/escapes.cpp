@@ -1,27 +1,12 @@
-// What reaches outside the language: the report of a failed check, `printf` and `asm`.
+// What reaches outside the language: `printf` and `asm`.
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/IR/MDBuilder.h>
 
 #include "base/error.h"
 #include "codegen/nvidia/ptx/ptx_emitter.h"
-#include "ir/nvidia/abi.h"
 
 namespace safecuda::codegen::emit {
 namespace {
-
-Value* recorded_flag(PtxEmitter& e) {
-  if (e.has_recorded == nullptr) {
-    llvm::AllocaInst* flag = e.new_slot(e.getInt1Ty());
-    llvm::IRBuilder<>(flag->getParent(), std::next(flag->getIterator())).CreateStore(e.getFalse(), flag);
-    e.has_recorded = flag;
-  }
-  return e.has_recorded;
-}
-
-llvm::MDNode* rarely(PtxEmitter& e) {
-  return llvm::MDBuilder(e.getContext()).createBranchWeights(1, 1 << 20);
-}
 
 // CUDA writes an operand as %0 and a percent sign as %%. LLVM writes ${0}, and a dollar sign as $$.
 std::string in_llvm_syntax(llvm::StringRef text) {
@@ -57,53 +42,6 @@ llvm::Type* register_type(PtxEmitter& e, const std::string& constraint) {
 
 }  // namespace
 
-// The record may be in the host's memory, where an atomic is slow, so later failures only read it.
-void record_failure(PtxEmitter& e, uint32_t check, Value* block, const Values& shown) {
-  std::string text = fmt::format(
-      "{{ .reg .b32 old; .reg .pred first; ld.volatile.global.u32 old, [$1]; setp.eq.u32 first, old, 0; "
-      "@first atom.global.cas.b32 old, [$1], 0, {}; setp.eq.u32 first, old, 0;",
-      check);
-  AsmOperands ptx(e);
-  ptx.output(e.getInt32Ty());
-  ptx.input(e.failure);
-  const auto store = [&](size_t offset, Value* value) {
-    const unsigned width = value->getType()->getScalarSizeInBits();
-    text += fmt::format(" @first st.global.b{} [$1+{}], {};", width, offset, ptx.input(value));
-  };
-  store(offsetof(CheckFailure, block), block);
-  store(offsetof(CheckFailure, thread), thread_id(e));
-  for (size_t i = 0; i < shown.size(); i++) store(offsetof(CheckFailure, shown) + i * sizeof(Bits), shown[i]);
-  Value* old = ptx.run(AsmEffect::Hidden, text + " mov.b32 $0, old; }").front();
-  Value* flag = recorded_flag(e);
-  e.CreateStore(e.CreateOr(e.CreateLoad(e.getInt1Ty(), flag), e.CreateIsNull(old)), flag);
-}
-
-Value* PtxEmitter::emit_check(OpId id) {
-  Value* holds = value(obligation_parts(kernel[id]).condition);
-  const auto record = [&] {
-    Value* block = block_id(*this);
-    Values shown;
-    for (const OpId number : obligation_parts(kernel[id]).shown)
-      shown.push_back(extend(number, getInt64Ty()));
-    record_failure(*this, id.index + 1, block, shown);
-  };
-  when(CreateNot(holds), record, rarely(*this));
-  return holds;
-}
-
-// Waiting here, and not at the check, keeps loops out of the kernel's own and leaves its barriers alone.
-void hold_failed_launch(PtxEmitter& e) {
-  if (e.has_recorded == nullptr) return;
-  const std::string text = fmt::format(
-      "{{ .reg .b32 hold; .reg .b64 start, spent; .reg .pred again; fence.acq_rel.sys; "
-      "mov.u64 start, %globaltimer; held: nanosleep.u32 20000; ld.volatile.global.u32 hold, [$0+{}]; "
-      "mov.u64 spent, %globaltimer; sub.u64 spent, spent, start; setp.lt.u64 again, spent, {}; "
-      "setp.ne.and.u32 again, hold, 0, again; @again bra held; }}",
-      offsetof(CheckFailure, hold), kMaxHoldNanoseconds);
-  const auto wait = [&] { create_ptx(e, AsmEffect::Ordered, e.getVoidTy(), text, {e.failure}); };
-  e.when(e.CreateLoad(e.getInt1Ty(), e.has_recorded), wait, rarely(e));
-}
-
 void PtxEmitter::emit_printf(const Op& op) {
   const std::vector<llvm::Type*> types = mapped(values_of(op.operands), &Value::getType);
   llvm::StructType* layout = llvm::StructType::get(getContext(), types);
@@ -118,6 +56,7 @@ void PtxEmitter::emit_printf(const Op& op) {
 
 void PtxEmitter::emit_asm(const Op& op) {
   const auto& info = op.info<AsmInfo>();
+  if (llvm::StringRef(info.text).contains("exit")) report_failed_check(*this);
   const auto outputs = static_cast<unsigned>(info.outputs);
   std::vector<std::string> constraints = info.constraints;
   llvm::SmallVector<llvm::Type*> types;

@@ -46,12 +46,13 @@ class FactTest {
     return e_.choose(has_elements(), search_all, e_.getFalse());
   }
 
-  void report() {
+  // Sets the flag in that slot if this thread fills in the record.
+  void report(Value* has_recorded) {
     e_.when(e_.CreateAnd(e_.CreateIsNotNull(verdict_), e_.CreateIsNull(thread_id(e_))), [&] {
       Values witness;
       for (size_t i = 0; i < Witness().size(); i++)
         witness.push_back(word_of_verdict(offsetof(Verdict, witness) + i * sizeof(Bits)));
-      record(witness);
+      record(witness, has_recorded);
     });
     if (fact_.kind == FactKind::Distinct) return;
     for_each_trip(e_.CreateSelect(has_elements(), count(), e_.getInt32(0)), 1, [&](Value* place) {
@@ -59,7 +60,7 @@ class FactTest {
         Values witness = {e_.CreateZExt(up_to_the_last(place), e_.getInt64Ty())};
         witness.push_back(widened(element(place)));
         witness.push_back(widened(element(after(place))));
-        record(witness);
+        record(witness, has_recorded);
       });
     });
   }
@@ -188,9 +189,10 @@ class FactTest {
     latch->setMetadata(llvm::LLVMContext::MD_loop, loop);
   }
 
-  void record(Values witness) const {
+  void record(Values witness, Value* has_recorded) const {
     if (fact_.kind == FactKind::Within) witness = {witness[0], witness[1], given_.low, given_.high};
-    record_failure(e_, kFirstFactFailure + static_cast<uint32_t>(index_), e_.getInt32(0), witness);
+    Value* is_first = record_failure(e_, e_.getInt32(kFirstFactFailure + index_), e_.getInt32(0), witness);
+    e_.CreateStore(e_.CreateOr(is_first, e_.CreateLoad(e_.getInt1Ty(), has_recorded)), has_recorded);
   }
 
   PtxEmitter& e_;
@@ -215,10 +217,11 @@ Value* is_first_block(PtxEmitter& e) {
 // The record is in the host's memory, which is too slow for a whole grid to look at.
 void fail_launch(PtxEmitter& e, std::vector<FactTest>& tests) {
   e.when(is_first_block(e), [&] {
-    for (FactTest& test : tests) test.report();
-    hold_failed_launch(e);
+    Value* has_recorded = e.new_slot(e.getInt1Ty());
+    e.CreateStore(e.getFalse(), has_recorded);
+    for (FactTest& test : tests) test.report(has_recorded);
+    hold_failed_launch(e, e.CreateLoad(e.getInt1Ty(), has_recorded));
   });
-  e.has_recorded = nullptr;
   e.CreateRetVoid();
   e.SetInsertPoint(e.new_block());
 }

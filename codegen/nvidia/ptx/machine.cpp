@@ -26,10 +26,12 @@ class MachineEmitter {
       case Instruction::Unpack: return unpack(e_, take(), info_.element);
       case Instruction::LoadWide: return emit_wide_load(e_, op_);
       case Instruction::StoreWide: emit_wide_store(e_, op_); return {};
+      case Instruction::AtomicWide: emit_wide_atomic(e_, op_); return {};
       case Instruction::LoadMatrix: return load_matrix();
       case Instruction::StoreMatrix: return store_matrix();
       case Instruction::MmaSync: return mma_sync();
       case Instruction::Misalignment: return {misalignment()};
+      case Instruction::KeepOrder: return ordered("pmevent 0;");
       case Instruction::CopyAsync: return copy_async();
       case Instruction::CopyCommit: return ordered("cp.async.commit_group;");
       case Instruction::CopyWait: return ordered(counted("cp.async.wait_group {};"));
@@ -185,8 +187,9 @@ class MachineEmitter {
   Values tensor_store() {
     ptx_.input(take_address());
     const size_t rank = rest_.size();
-    return ordered(
-        fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group {}, [$0];", rank, take_tensor()));
+    const bool adds = e_.kernel.plan.tensor_maps[info_.map].adds;
+    return ordered(fmt::format("cp{}.async.bulk.tensor.{}d.global.shared::cta{}.bulk_group {}, [$0];",
+                               adds ? ".reduce" : "", rank, adds ? ".add" : "", take_tensor()));
   }
 
   Value* descriptor() {

@@ -21,7 +21,14 @@ KernelPass keep_approximations;
 // only for threads that leave the loop. Each such loop gets an effect.
 KernelPass keep_endless_loops;
 
-// Spells out relaxed stores, and gives streaming accesses their cache operator, which LLVM cannot ask for.
+// Computes `half` and `bfloat16` two at a time. It comes after accesses have merged, which shows the pairs.
+KernelPass pair_halves;
+
+// Moves the arithmetic of each cp.async above the wait for its slot.
+KernelPass hoist_addresses;
+
+// Spells out relaxed stores and atomics whose results are not used, and gives streaming accesses their cache
+// operator, which LLVM cannot ask for.
 KernelPass spell_accesses;
 
 // A store of a register that is wider than the store keeps its low bits. But where a float instruction made

@@ -29,7 +29,9 @@ struct PtxEmitter final : Emitter {
   Values tensor_maps;
 
   std::array<Value*, 3> block_index{};
-  Value* has_recorded = nullptr;  // The address of a flag: this thread has filled in the CheckFailure.
+  // The slots in which a thread notes its first failed Check: one more than its id, and what it shows.
+  Value* noted_check = nullptr;
+  Values noted_words;
 
   Value* emit_position(const Op& op) override;
   void emit_barrier(OpId id) override;
@@ -67,6 +69,7 @@ Value* block_count(PtxEmitter& e);
 // wide_accesses.cpp
 Values emit_wide_load(PtxEmitter& e, const Op& op);
 void emit_wide_store(PtxEmitter& e, const Op& op);
+void emit_wide_atomic(PtxEmitter& e, const Op& op);
 Value* pack(Emitter& e, llvm::ArrayRef<Value*> values, llvm::Type* packed);
 Values unpack(Emitter& e, Value* packed, Type element);
 
@@ -75,9 +78,12 @@ void initialize_barriers(PtxEmitter& e);
 // The second barrier of an Arrive. Gives all of the group a flag that only its first thread can have set.
 Value* share_at_barrier(PtxEmitter& e, OpId arrival, Value* flag);
 
-// escapes.cpp. The first fills in a CheckFailure, and the second comes where the thread ends.
-void record_failure(PtxEmitter& e, uint32_t check, Value* block, const Values& shown);
-void hold_failed_launch(PtxEmitter& e);
+// checks.cpp
+// Fills in the CheckFailure, unless another thread has. Gives whether this one did.
+Value* record_failure(PtxEmitter& e, Value* check, Value* block, const Values& shown);
+// Keeps the launch from ending until the host has seen the record.
+void hold_failed_launch(PtxEmitter& e, Value* has_recorded);
+void report_failed_check(PtxEmitter& e);  // Both of those, where the thread ends.
 
 // facts.cpp. Before all else.
 void obey_facts(PtxEmitter& e);

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <map>
+
 #include "base/error.h"
 #include "codegen/nvidia/ptx/inline_ptx.h"
 #include "codegen/nvidia/ptx/passes.h"
@@ -74,11 +76,38 @@ void finish_load(llvm::LoadInst* load) {
   load->eraseFromParent();
 }
 
+// Null if `red` has no such form.
+const char* reduction_for(const llvm::AtomicRMWInst& atomic) {
+  using Rmw = llvm::AtomicRMWInst;
+  const llvm::Type* type = atomic.getType();
+  if (atomic.getOperation() == Rmw::FAdd) return type->isFloatTy() || type->isDoubleTy() ? "add.f" : nullptr;
+  const std::map<Rmw::BinOp, const char*> forms = {
+      {Rmw::Add, "add.u"}, {Rmw::And, "and.b"}, {Rmw::Or, "or.b"},    {Rmw::Xor, "xor.b"},
+      {Rmw::Min, "min.s"}, {Rmw::Max, "max.s"}, {Rmw::UMin, "min.u"}, {Rmw::UMax, "max.u"}};
+  return type->getScalarSizeInBits() >= 32 && forms.contains(atomic.getOperation())
+             ? forms.at(atomic.getOperation())
+             : nullptr;
+}
+
+void finish_atomic(llvm::AtomicRMWInst* atomic) {
+  const char* form = reduction_for(*atomic);
+  if (form == nullptr || !atomic->use_empty() || atomic->getPointerAddressSpace() != kGlobalSpace) return;
+  llvm::IRBuilder<> builder(atomic);
+  create_ptx(
+      builder, AsmEffect::Ordered, builder.getVoidTy(),
+      fmt::format("red.relaxed.gpu.global.{}{} [$0], $1;", form, atomic->getType()->getScalarSizeInBits()),
+      {atomic->getPointerOperand(), atomic->getValOperand()});
+  atomic->eraseFromParent();
+}
+
 }  // namespace
 
 void spell_accesses(llvm::Function& function, llvm::FunctionAnalysisManager& /*analyses*/) {
   for (llvm::StoreInst* store : all<llvm::StoreInst>(function)) finish_store(store);
   for (llvm::LoadInst* load : all<llvm::LoadInst>(function)) finish_load(load);
+  // A `red` reads nothing, so a fence after it would acquire nothing.
+  if (!all<llvm::FenceInst>(function).empty()) return;
+  for (llvm::AtomicRMWInst* atomic : all<llvm::AtomicRMWInst>(function)) finish_atomic(atomic);
 }
 
 }  // namespace safecuda::codegen::emit

@@ -21,6 +21,18 @@ struct WideAccess {
   // A branch around each would keep a tile's loads from being in flight together.
   bool is_predicated = guard != e.getTrue() && e.kernel[parts.storage].kind == OpKind::Buffer;
 
+  // What is stored, in words, or in whole elements where those are wider. Two conversions to a 16-bit type
+  // then become one.
+  Values pieces() const {
+    const Values values = e.values_of(parts.values);
+    const size_t each = std::clamp<size_t>(kRegisterBytes / size_of(element), 1, values.size());
+    Values packed;
+    for (size_t i = 0; i < values.size(); i += each)
+      packed.push_back(
+          pack(e, llvm::ArrayRef(values).slice(i, each), e.getIntNTy(8 * each * size_of(element))));
+    return packed;
+  }
+
   std::string form() const {
     return bytes > 4 ? fmt::format("v{}.b32", bytes / 4) : fmt::format("b{}", 8 * bytes);
   }
@@ -70,15 +82,7 @@ Values emit_wide_load(PtxEmitter& e, const Op& op) {
 
 void emit_wide_store(PtxEmitter& e, const Op& op) {
   const WideAccess access{e, op};
-  const Values values = e.values_of(access.parts.values);
-  // Word by word, so that two conversions to a 16-bit type become one.
-  const size_t per_piece = std::clamp<size_t>(4 / size_of(access.element), 1, values.size());
-  Values pieces;
-  for (size_t i = 0; i < values.size(); i += per_piece) {
-    pieces.push_back(pack(e, llvm::ArrayRef(values).slice(i, per_piece),
-                          e.getIntNTy(8 * per_piece * size_of(access.element))));
-  }
-  Value* vector = pack(e, pieces, access.words);
+  Value* vector = pack(e, access.pieces(), access.words);
   if (!access.is_predicated) {
     return e.when(access.guard, [&] {
       describe_access(e, e.CreateAlignedStore(vector, access.address, llvm::Align(access.bytes)),
@@ -90,6 +94,26 @@ void emit_wide_store(PtxEmitter& e, const Op& op) {
   ptx.input(e.CreatePtrToInt(access.address, e.getInt64Ty()));
   ptx.run(AsmEffect::Ordered, fmt::format("@$0 st.global{}.{} [$1], {};", access.streaming ? ".cs" : "",
                                           access.form(), ptx.inputs(unpack(e, vector, access.word))));
+}
+
+// Each part of a vector is atomic by itself, so none may cut an element.
+void emit_wide_atomic(PtxEmitter& e, const Op& op) {
+  const WideAccess access{e, op};
+  const bool adds = op.info<MachineInfo>().atomic == AtomicKind::Add;
+  const bool is_shared = access.address->getType()->getPointerAddressSpace() == kSharedSpace;
+  const Values pieces = access.pieces();
+  const std::string vector = pieces.size() > 1 ? fmt::format(".v{}", pieces.size()) : "";
+  const std::string instruction =
+      !adds ? fmt::format("st.relaxed.{}{}.b{}", is_shared ? "cta.shared" : "gpu.global", vector,
+                          pieces.front()->getType()->getIntegerBitWidth())
+      : access.element == Type::F32 ? fmt::format("red.relaxed.gpu.global.add{}.f32", vector)
+                                    : fmt::format("red.relaxed.gpu.global.add.noftz{}.{}x2", vector,
+                                                  access.element == Type::F16 ? "f16" : "bf16");
+  AsmOperands ptx(e);
+  ptx.input(access.guard);
+  ptx.input(e.CreatePtrToInt(access.address, e.getIntNTy(is_shared ? 32 : 64)));
+  const std::string list = pieces.size() > 1 ? ptx.inputs(pieces) : ptx.input(pieces.front());
+  ptx.run(AsmEffect::Ordered, fmt::format("@$0 {} [$1], {};", instruction, list));
 }
 
 }  // namespace safecuda::codegen::emit

@@ -50,7 +50,9 @@ void Generator::touch_by_tile(const Scope& scope, const Region& region) {
     case 8:
       return braces("", [&] {
         line("SHARED int copied[{}];", count);
-        line("{}copy(copied, {}, {});", guard, array, first);
+        const Text indices =
+            dice_.one_in(2) ? "" : spell(" + iota<{}>() * {}", count, unless_slip("1", {"2", "-1"}));
+        line("{}copy(copied, {}, {}{});", guard, array, first, indices);
         order(scope);
         line("x += copied[{} % {}];", scope.rank, about(count));
         order_rounds(scope);
