@@ -38,7 +38,8 @@ class Contest:
     tensor_cores: bool = True
     reset: Callable[[], object] | None = None  # Before each check, where a run reads what it writes.
     note: str = ""
-    mean: str = ""  # As in Speed.
+    mean: str = ""  # These two are as in Speed.
+    mean_floor: float | None = None
 
 
 @dataclass
@@ -211,4 +212,5 @@ def measure(workload: Workload) -> Speed:
         machine(),
         contest.note,
         contest.mean,
+        contest.mean_floor,
     )

@@ -26,7 +26,7 @@ def _floor(ratio: float, floor: float | None) -> str:
 
 def _mean_rows(rows: Sequence[Speed]) -> list[list[str]]:
     means = []
-    for name, floor in {row.mean: row.floor for row in rows if row.mean}.items():
+    for name, floor in {row.mean: row.mean_floor or row.floor for row in rows if row.mean}.items():
         ratios = [row.ratio for row in rows if row.mean == name]
         ratio = statistics.geometric_mean(ratios)
         means.append(
@@ -41,7 +41,7 @@ def _speed_row(row: Speed) -> list[str]:
         _figure(row.rate(OURS), row.unit),
         f"{row.peer}, {_figure(row.rate(row.peer), row.unit)}",
         f"{row.ratio:.3f}",
-        "in the mean" if row.mean else _floor(row.ratio, row.floor),
+        "in the mean" if row.mean and not row.mean_floor else _floor(row.ratio, row.floor),
         f"{row.rate(OURS) / row.ceiling:.0%}" if row.ceiling else "",
         f"{row.spread:.1%}",
     ]

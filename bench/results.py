@@ -17,6 +17,7 @@ class Speed:
     machine: str
     note: str = ""
     mean: str = ""  # Rows that have one name here hold their geometric mean to the floor, not each ratio.
+    mean_floor: float | None = None  # Or else the mean has this floor, and each row keeps its own.
 
     @property
     def peer(self) -> str:
